@@ -1,0 +1,1 @@
+//! Knative channel that carries CloudEvents over JetStream or memory.

@@ -1,0 +1,1 @@
+//! Kubernetes controller that keeps static, OS and rule-based labels on Nodes.

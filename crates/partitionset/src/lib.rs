@@ -1,0 +1,1 @@
+//! Kubernetes controller that groups Shards by label dimensions into Partitions.

@@ -1,0 +1,52 @@
+//! A failed call to the API server.
+
+use http::StatusCode;
+
+use crate::service::causes;
+
+/// What was asked of the API server, and why it failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot {verb} {subject}: {cause}")]
+pub struct ApiError {
+    verb: &'static str,
+    subject: String,
+    code: Option<StatusCode>,
+    cause: String,
+}
+
+impl ApiError {
+    /// Wraps the failure of an attempt to `verb` the `subject`.
+    pub fn new(verb: &'static str, subject: impl Into<String>, error: &kube::Error) -> Self {
+        let (code, cause) = match error {
+            kube::Error::Api(status) => (StatusCode::from_u16(status.code).ok(), status.message.trim().to_owned()),
+            kube::Error::Service(error) => (None, format!("no answer from the API server: {}", causes(&**error))),
+            error => (None, causes(error)),
+        };
+        Self { verb, subject: subject.into(), code, cause }
+    }
+
+    pub(super) fn missing_kind(subject: String) -> Self {
+        let cause = "the API server does not serve this kind; install its CRD".to_owned();
+        Self { verb: "list", subject, code: Some(StatusCode::NOT_FOUND), cause }
+    }
+
+    /// The server's own words, or why it was not reached.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// The HTTP status, if the server answered.
+    pub fn code(&self) -> Option<StatusCode> {
+        self.code
+    }
+
+    /// Whether the object, its namespace or its kind does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(StatusCode::NOT_FOUND)
+    }
+
+    /// Whether the object was made, changed or removed since the cache saw it.
+    pub fn is_stale(&self) -> bool {
+        self.code == Some(StatusCode::CONFLICT) || (self.verb == "patch" && self.is_not_found())
+    }
+}

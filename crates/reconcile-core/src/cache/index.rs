@@ -1,0 +1,79 @@
+//! Look-ups by something other than the name, so that no change scans every object.
+
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+    sync::Arc,
+};
+
+use parking_lot::RwLock;
+
+use super::{Cache, Entry, Part};
+use crate::{Ignored, Key, Object};
+
+type Groups<By, Spec, Status> = HashMap<By, BTreeMap<Key, Entry<Spec, Status>>>;
+
+/// A cache's objects, grouped. Clones share their contents.
+pub struct Index<By, Spec = Ignored, Status = Ignored>(Arc<RwLock<Groups<By, Spec, Status>>>);
+
+impl<By, Spec, Status> Clone for Index<By, Spec, Status> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<By: Eq + Hash, Spec, Status> Index<By, Spec, Status> {
+    /// The objects of one group, in the order of their keys.
+    pub fn get<Q: Eq + Hash + ?Sized>(&self, group: &Q) -> Vec<Entry<Spec, Status>>
+    where
+        By: Borrow<Q>,
+    {
+        self.0.read().get(group).into_iter().flat_map(BTreeMap::values).cloned().collect()
+    }
+
+    /// The keys of one group, in order.
+    pub fn keys<Q: Eq + Hash + ?Sized>(&self, group: &Q) -> Vec<Key>
+    where
+        By: Borrow<Q>,
+    {
+        self.0.read().get(group).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+}
+
+impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
+    /// Keeps the objects grouped by what `groups_of` gives. It must depend on the object alone.
+    pub fn index<By, Groups>(
+        &self,
+        groups_of: impl Fn(&Object<Spec, Status>) -> Groups + Send + Sync + 'static,
+    ) -> Index<By, Spec, Status>
+    where
+        By: Eq + Hash + Send + Sync + 'static,
+        Groups: IntoIterator<Item = By>,
+    {
+        let index = Index(Arc::default());
+        let shared = Arc::clone(&index.0);
+        let regroup = move |old: Option<&Entry<Spec, Status>>, new: Option<&Entry<Spec, Status>>| {
+            let mut groups = shared.write();
+            if let Some(old) = old {
+                for group in groups_of(old) {
+                    if let Some(members) = groups.get_mut(&group) {
+                        members.remove(&old.meta.key());
+                        if members.is_empty() {
+                            groups.remove(&group);
+                        }
+                    }
+                }
+            }
+            if let Some(new) = new {
+                for group in groups_of(new) {
+                    groups.entry(group).or_default().insert(new.meta.key(), Arc::clone(new));
+                }
+            }
+        };
+        let mut listeners = self.0.listeners.lock();
+        self.all().iter().for_each(|object| regroup(None, Some(object)));
+        listeners.indexes.push(Box::new(regroup));
+        index
+    }
+}

@@ -1,0 +1,151 @@
+//! Watch-fed copies of a kind's objects, and the writes that go with them.
+//!
+//! This stands in for kube's reflector store, which shows no one the old object, drops deletions
+//! made in a watch gap, has no indexes, and holds two copies during a relist.
+
+mod error;
+mod index;
+mod request;
+mod source;
+mod watch;
+
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
+
+use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::core::ApiResource;
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch::Sender;
+
+pub(crate) use self::watch::Progress;
+pub use self::{error::ApiError, index::Index, source::Source};
+use crate::{Ignored, Key, Meta, Object};
+
+/// What a cached spec or status must be.
+pub trait Part: DeserializeOwned + Clone + Debug + PartialEq + Send + Sync + 'static {}
+
+impl<T: DeserializeOwned + Clone + Debug + PartialEq + Send + Sync + 'static> Part for T {}
+
+type Entry<Spec, Status> = Arc<Object<Spec, Status>>;
+type Handler<T> = Box<dyn Fn(Option<&T>, Option<&T>) + Send + Sync>;
+
+/// The objects of one kind. Clones share their contents.
+pub struct Cache<Spec = Ignored, Status = Ignored>(Arc<Shared<Spec, Status>>);
+
+struct Shared<Spec, Status> {
+    source: Source,
+    resource: RwLock<ApiResource>,
+    objects: RwLock<BTreeMap<Key, Entry<Spec, Status>>>,
+    /// Locked for the whole of an update, so that a late listener neither misses nor repeats one.
+    listeners: Mutex<Listeners<Spec, Status>>,
+    progress: Sender<Progress>,
+}
+
+struct Listeners<Spec, Status> {
+    indexes: Vec<Handler<Entry<Spec, Status>>>,
+    handlers: Vec<Handler<Object<Spec, Status>>>,
+}
+
+impl<Spec, Status> Clone for Cache<Spec, Status> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
+    pub(crate) fn new(source: Source) -> Self {
+        Self(Arc::new(Shared {
+            resource: RwLock::new(source.presumed_resource()),
+            source,
+            objects: RwLock::default(),
+            listeners: Mutex::new(Listeners { indexes: Vec::new(), handlers: Vec::new() }),
+            progress: Sender::default(),
+        }))
+    }
+
+    /// The object of that name.
+    pub fn get(&self, key: &Key) -> Option<Entry<Spec, Status>> {
+        self.0.objects.read().get(key).cloned()
+    }
+
+    /// Every object, in the order of their keys.
+    pub fn all(&self) -> Vec<Entry<Spec, Status>> {
+        self.0.objects.read().values().cloned().collect()
+    }
+
+    /// Calls `handler` with the old and the new object on every change, starting with the objects
+    /// that are there now. A new resource version alone is no change. The handler may read caches
+    /// and indexes, but must not add listeners to this one.
+    pub fn on_change(
+        &self,
+        handler: impl Fn(Option<&Object<Spec, Status>>, Option<&Object<Spec, Status>>) + Send + Sync + 'static,
+    ) {
+        let mut listeners = self.0.listeners.lock();
+        self.all().iter().for_each(|object| handler(None, Some(object)));
+        listeners.handlers.push(Box::new(handler));
+    }
+
+    /// The group, version and kind in use. Discovery may change them until the cache has filled.
+    pub fn resource(&self) -> ApiResource {
+        self.0.resource.read().clone()
+    }
+
+    /// How an Event refers to `object`.
+    pub fn reference(&self, object: &Meta) -> ObjectReference {
+        let ApiResource { api_version, kind, .. } = self.resource();
+        ObjectReference {
+            api_version: Some(api_version),
+            kind: Some(kind),
+            namespace: object.namespace.clone(),
+            name: Some(object.name.clone()),
+            uid: Some(object.uid.clone()),
+            ..ObjectReference::default()
+        }
+    }
+
+    /// The owner reference that makes `owner` a child's controller.
+    pub fn controller_reference(&self, owner: &Meta) -> OwnerReference {
+        let ApiResource { api_version, kind, .. } = self.resource();
+        OwnerReference {
+            api_version,
+            kind,
+            name: owner.name.clone(),
+            uid: owner.uid.clone(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+
+    /// Stores `new` under `key`, or removes the entry, and tells the listeners.
+    fn update(&self, key: Key, mut new: Option<Object<Spec, Status>>) {
+        let listeners = self.0.listeners.lock();
+        let old = self.get(&key);
+        let changed = match (&old, &mut new) {
+            (Some(old), Some(new)) => differs_beyond_version(old, new),
+            (old, new) => old.is_some() || new.is_some(),
+        };
+        let new = new.map(Arc::new);
+        {
+            // Indexes change under the same lock, so that no reader finds them behind.
+            let mut objects = self.0.objects.write();
+            listeners.indexes.iter().for_each(|index| index(old.as_ref(), new.as_ref()));
+            match &new {
+                Some(new) => objects.insert(key, Arc::clone(new)),
+                None => objects.remove(&key),
+            };
+        }
+        if changed {
+            listeners.handlers.iter().for_each(|handler| handler(old.as_deref(), new.as_deref()));
+        }
+    }
+}
+
+fn differs_beyond_version<Spec: Part, Status: Part>(
+    old: &Object<Spec, Status>,
+    new: &mut Object<Spec, Status>,
+) -> bool {
+    let version = std::mem::replace(&mut new.meta.resource_version, old.meta.resource_version.clone());
+    let differs = old != new;
+    new.meta.resource_version = version;
+    differs
+}

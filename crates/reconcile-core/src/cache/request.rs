@@ -1,0 +1,136 @@
+//! Requests about single objects.
+//!
+//! Every write is guarded, so a plan made from an outdated cache is refused. Every write also waits
+//! briefly for the watch to bring it back, so the next reconcile does not plan it again.
+
+use std::time::Duration;
+
+use kube::{
+    Resource,
+    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{DynamicObject, Request, request},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{ApiError, Cache, Part, Progress};
+use crate::{Key, Meta, Object};
+
+/// A slower watch only costs a refused write, so there is no reason to wait long.
+const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
+
+type Built = Result<http::Request<Vec<u8>>, request::Error>;
+
+impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
+    /// Reads an object from the API server, for decisions that an outdated cache must not make.
+    pub async fn fetch(&self, key: &Key) -> Result<Option<Object<Spec, Status>>, ApiError> {
+        match self.send("get", key, |url| url.get(&key.name, &GetParams::default())).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Creates `object`, which `key` names.
+    pub async fn create(&self, key: &Key, object: &(impl Serialize + Sync)) -> Result<Meta, ApiError> {
+        self.write("create", key, |url| {
+            url.create(&PostParams::default(), serde_json::to_vec(object).map_err(request::Error::SerializeBody)?)
+        })
+        .await
+    }
+
+    /// Merge-patches an object, unless it has changed since it was `seen`.
+    pub async fn patch(&self, seen: &Meta, patch: Value) -> Result<Meta, ApiError> {
+        let patch = guarded(seen, patch);
+        // Only the metadata comes back: the rest of a Node is many times its size.
+        self.write("patch", &seen.key(), |url| url.patch_metadata(&seen.name, &PatchParams::default(), &patch)).await
+    }
+
+    /// Merge-patches some fields of the status, unless the object has changed since it was `seen`.
+    pub async fn patch_status(&self, seen: &Meta, status: Value) -> Result<Meta, ApiError> {
+        self.write_status(seen, guarded(seen, json!({ "status": status }))).await
+    }
+
+    /// Replaces a status that has no other writer, unless the object is another of the same name.
+    /// An edit of the spec is no conflict here, so the status must carry `observedGeneration`.
+    pub async fn replace_status(&self, seen: &Meta, status: &(impl Serialize + Sync)) -> Result<Meta, ApiError> {
+        let operations = serde_json::from_value(json!([
+            { "op": "test", "path": "/metadata/uid", "value": seen.uid },
+            { "op": "add", "path": "/status", "value": status },
+        ]));
+        let operations =
+            operations.map_err(|error| self.failed("patch", &seen.key(), &kube::Error::SerdeError(error)))?;
+        self.write_status(seen, Patch::Json(operations)).await
+    }
+
+    /// Adds or removes one finalizer, and returns the metadata that results.
+    pub async fn set_finalizer(&self, seen: &Meta, finalizer: &str, wanted: bool) -> Result<Meta, ApiError> {
+        if seen.has_finalizer(finalizer) == wanted {
+            return Ok(seen.clone());
+        }
+        let others = seen.finalizers.iter().map(String::as_str).filter(|&present| present != finalizer);
+        let finalizers: Vec<_> = others.chain(wanted.then_some(finalizer)).collect();
+        let written = self.patch(seen, json!({ "metadata": { "finalizers": finalizers } })).await?;
+        if seen.is_terminating() && finalizers.is_empty() {
+            self.echo(|_| self.get(&seen.key()).is_none_or(|object| object.meta.uid != seen.uid)).await;
+        }
+        Ok(written)
+    }
+
+    /// Deletes the object that was `seen`, never a later one of its name. Already gone is success.
+    pub async fn delete(&self, seen: &Meta) -> Result<(), ApiError> {
+        let key = seen.key();
+        let params = DeleteParams::background()
+            .preconditions(Preconditions { uid: Some(seen.uid.clone()), resource_version: None });
+        match self.send::<serde::de::IgnoredAny>("delete", &key, |url| url.delete(&seen.name, &params)).await {
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => {}
+        }
+        self.echo(|_| self.get(&key).is_none_or(|object| object.meta.uid != seen.uid || object.meta.is_terminating()))
+            .await;
+        Ok(())
+    }
+
+    async fn write_status(&self, seen: &Meta, patch: Patch<Value>) -> Result<Meta, ApiError> {
+        let params = PatchParams::default();
+        self.write("patch", &seen.key(), |url| url.patch_subresource("status", &seen.name, &params, &patch)).await
+    }
+
+    async fn write(
+        &self,
+        verb: &'static str,
+        key: &Key,
+        build: impl FnOnce(Request) -> Built,
+    ) -> Result<Meta, ApiError> {
+        let Object { meta, .. }: Object = self.send(verb, key, build).await?;
+        let written = meta.resource_version.parse().ok();
+        self.echo(|progress| progress.version >= written).await;
+        Ok(meta)
+    }
+
+    async fn echo(&self, arrived: impl Fn(&Progress) -> bool) {
+        let mut progress = self.progress();
+        let _ =
+            timeout(ECHO_TIMEOUT, progress.wait_for(|progress| progress.version.is_none() || arrived(progress))).await;
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        verb: &'static str,
+        key: &Key,
+        build: impl FnOnce(Request) -> Built,
+    ) -> Result<T, ApiError> {
+        let url = Request::new(DynamicObject::url_path(&self.resource(), key.namespace.as_deref()));
+        let request = build(url).map_err(|error| self.failed(verb, key, &kube::Error::BuildRequest(error)))?;
+        self.0.source.client.request(request).await.map_err(|error| self.failed(verb, key, &error))
+    }
+
+    fn failed(&self, verb: &'static str, key: &Key, error: &kube::Error) -> ApiError {
+        ApiError::new(verb, format!("{} {key}", self.resource().kind), error)
+    }
+}
+
+fn guarded(seen: &Meta, mut patch: Value) -> Patch<Value> {
+    patch["metadata"]["resourceVersion"] = seen.resource_version.as_str().into();
+    Patch::Merge(patch)
+}

@@ -1,0 +1,140 @@
+//! Which objects a cache holds, and where they come from.
+
+use std::{fmt, sync::Arc};
+
+use kube::{
+    Client, Resource,
+    core::{ApiResource, GroupVersionKind},
+    discovery,
+    error::DiscoveryError,
+    runtime::watcher,
+};
+
+use super::ApiError;
+use crate::Meta;
+
+/// A page is held whole while it is decoded, so its size sets the peak memory of a list.
+const PAGE_SIZE: u32 = 100;
+/// A copy of the whole object, which no controller reads.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A kind on an API server, and the part of it to cache.
+#[derive(Clone)]
+pub struct Source {
+    pub(super) client: Client,
+    pub(super) namespace: Option<String>,
+    pub(super) config: watcher::Config,
+    pub(super) metadata_only: bool,
+    kind: Kind,
+    trim: Arc<dyn Fn(&mut Meta) + Send + Sync>,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Fixed(ApiResource),
+    Named(GroupVersionKind),
+    Preferred { group: String, plural: String },
+}
+
+impl Source {
+    /// A kind that is known at compile time.
+    pub fn of<K: Resource<DynamicType = ()>>(client: &Client) -> Self {
+        Self::new(client, Kind::Fixed(ApiResource::erase::<K>(&())))
+    }
+
+    /// A kind as an object reference names it. Discovery finds its plural.
+    pub fn named(client: &Client, kind: GroupVersionKind) -> Self {
+        Self::new(client, Kind::Named(kind))
+    }
+
+    /// A resource in the version that the server prefers. The core group is `""`.
+    pub fn preferred(client: &Client, group: &str, plural: &str) -> Self {
+        Self::new(client, Kind::Preferred { group: group.to_owned(), plural: plural.to_owned() })
+    }
+
+    fn new(client: &Client, kind: Kind) -> Self {
+        Self {
+            client: client.clone(),
+            namespace: None,
+            config: watcher::Config::default().page_size(PAGE_SIZE),
+            metadata_only: false,
+            kind,
+            trim: Arc::new(|_| ()),
+        }
+    }
+
+    /// Only the objects of one namespace.
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    /// Only the object of this name.
+    pub fn only(self, name: &str) -> Self {
+        Self { config: self.config.fields(&format!("metadata.name={name}")), ..self }
+    }
+
+    /// Has the server leave out spec and status.
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    /// Drops metadata that is never read. That saves memory, and its changes wake no one.
+    pub fn trimmed(self, trim: impl Fn(&mut Meta) + Send + Sync + 'static) -> Self {
+        Self { trim: Arc::new(trim), ..self }
+    }
+
+    pub(super) fn trim(&self, meta: &mut Meta) {
+        meta.annotations.remove(LAST_APPLIED);
+        (self.trim)(meta);
+        // An emptied map keeps its allocation.
+        for map in [&mut meta.labels, &mut meta.annotations] {
+            if map.is_empty() {
+                map.clear();
+            }
+        }
+    }
+
+    /// The best guess before discovery.
+    pub(super) fn presumed_resource(&self) -> ApiResource {
+        match &self.kind {
+            Kind::Fixed(resource) => resource.clone(),
+            Kind::Named(kind) => ApiResource::from_gvk(kind),
+            Kind::Preferred { group, plural } => {
+                ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", ""), plural)
+            }
+        }
+    }
+
+    pub(super) async fn discover(&self) -> Result<ApiResource, ApiError> {
+        let found = match &self.kind {
+            Kind::Fixed(resource) => Ok(Some(resource.clone())),
+            Kind::Named(kind) => discovery::pinned_kind(&self.client, kind).await.map(|(resource, _)| Some(resource)),
+            // The group's preferred version need not hold this resource, so look through them all.
+            Kind::Preferred { group, plural } => discovery::group(&self.client, group).await.map(|group| {
+                let mut resources = group.resources_by_stability().into_iter().map(|(resource, _)| resource);
+                resources.find(|resource| resource.plural == *plural)
+            }),
+        };
+        found.map_err(|error| self.list_error(&error))?.ok_or_else(|| ApiError::missing_kind(self.to_string()))
+    }
+
+    pub(super) fn list_error(&self, error: &kube::Error) -> ApiError {
+        match error {
+            kube::Error::Api(status) if status.code == 404 => ApiError::missing_kind(self.to_string()),
+            kube::Error::Discovery(DiscoveryError::MissingKind(_) | DiscoveryError::MissingApiGroup(_)) => {
+                ApiError::missing_kind(self.to_string())
+            }
+            error => ApiError::new("list", self.to_string(), error),
+        }
+    }
+}
+
+/// `<plural>.<group>`, which for a custom kind is the name of its CRD.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.presumed_resource() {
+            ApiResource { plural, group, .. } if group.is_empty() => f.write_str(&plural),
+            ApiResource { plural, group, .. } => write!(f, "{plural}.{group}"),
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Keeps a cache in step with the API server.
+
+use std::{borrow::Cow, collections::HashSet, pin::pin, time::Duration};
+
+use futures::{StreamExt, stream::BoxStream};
+use kube::{
+    Api, Resource,
+    core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta},
+    runtime::watcher::{self, Event},
+};
+use serde::{Deserialize, Deserializer};
+use tokio::{
+    sync::watch::{Receiver, Sender},
+    time::{Instant, sleep, timeout},
+};
+use tracing::{debug, info, warn};
+
+use super::{ApiError, Cache, Part, Source};
+use crate::{Object, backoff::Backoff};
+
+/// Capped low, so that a controller is back within seconds of its API server or CRD.
+const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
+const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// How far a watch has come.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress {
+    /// Whether a list has ever been read to its end.
+    pub(crate) filled: bool,
+    /// Why the watch is not running, until a list succeeds again.
+    pub(crate) error: Option<ApiError>,
+    /// The highest resource version seen. `None` for a snapshot, which sees nothing more.
+    pub(super) version: Option<u64>,
+}
+
+impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
+    /// Lists once and does not watch, for commands that run to an end.
+    pub async fn snapshot(source: Source) -> Result<Self, ApiError> {
+        let cache = Self::new(source);
+        drop(cache.list().await?);
+        cache.0.progress.send_modify(|progress| progress.version = None);
+        Ok(cache)
+    }
+
+    /// Waits for the first attempt at a list. Until this is `Ok`, absence from the cache means
+    /// nothing. Only a cache made after the service has started needs to ask.
+    pub async fn filled(&self) -> Result<(), ApiError> {
+        let mut receiver = self.progress();
+        let tried = receiver.wait_for(|progress| progress.filled || progress.error.is_some()).await;
+        tried.ok().filter(|progress| !progress.filled).and_then(|progress| progress.error.clone()).map_or(Ok(()), Err)
+    }
+
+    /// Why the cache is not being updated, if it is not.
+    pub fn error(&self) -> Option<ApiError> {
+        self.0.progress.borrow().error.clone()
+    }
+
+    pub(crate) fn progress(&self) -> Receiver<Progress> {
+        self.0.progress.subscribe()
+    }
+
+    /// Lists and watches for ever, and signals `recovered` when a list succeeds after a failure.
+    pub(crate) async fn run(self, recovered: Sender<()>) {
+        let kind = self.0.source.to_string();
+        let mut failures = 0;
+        loop {
+            let was_failing = self.error().is_some();
+            let error = match self.list().await {
+                Ok(events) => {
+                    if was_failing {
+                        info!(kind, "watch recovered");
+                        recovered.send_replace(());
+                    }
+                    let since = Instant::now();
+                    let error = self.follow(events).await;
+                    if since.elapsed() > RETRY.max {
+                        failures = 0;
+                    }
+                    error
+                }
+                Err(error) => Some(error),
+            };
+            if let Some(error) = error {
+                if self.error().as_ref() != Some(&error) {
+                    warn!(kind, %error, "watch failed; retrying");
+                }
+                self.0.progress.send_modify(|progress| progress.error = Some(error));
+            }
+            sleep(RETRY.jittered(failures)).await;
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    /// Reads a full list into the cache, in place, and returns the watch that continues from it.
+    async fn list(&self) -> Result<Events<Spec, Status>, ApiError> {
+        let source = &self.0.source;
+        let resource = source.discover().await?;
+        let mut events = if source.metadata_only {
+            events::<Spec, Status, true>(source, &resource)
+        } else {
+            events::<Spec, Status, false>(source, &resource)
+        };
+        *self.0.resource.write() = resource;
+
+        let mut unseen: HashSet<_> = self.0.objects.read().keys().cloned().collect();
+        loop {
+            match timeout(PAGE_TIMEOUT, events.next()).await {
+                Ok(Some(Ok(Event::InitApply(object)))) => {
+                    unseen.remove(&object.meta.key());
+                    self.observe(object, true);
+                }
+                Ok(Some(Ok(Event::InitDone))) => break,
+                Ok(Some(Ok(_))) => {}
+                Ok(Some(Err(error))) => return Err(source.list_error(&client_error(error))),
+                Ok(None) | Err(_) => return Err(source.list_error(&kube::Error::Service("the list stalled".into()))),
+            }
+        }
+        // These were deleted while nothing was watching.
+        for key in unseen {
+            self.update(key, None);
+        }
+        self.0.progress.send_modify(|progress| {
+            *progress = Progress { filled: true, error: None, version: progress.version.or(Some(0)) };
+        });
+        Ok(events)
+    }
+
+    /// Applies events until a new list is needed. An expired watch is routine, and gives no error.
+    async fn follow(&self, events: Events<Spec, Status>) -> Option<ApiError> {
+        let mut events = pin!(events);
+        loop {
+            match events.next().await? {
+                Ok(Event::Apply(object)) => self.observe(object, true),
+                Ok(Event::Delete(object)) => self.observe(object, false),
+                Ok(Event::Init | Event::InitApply(_) | Event::InitDone) => return None,
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
+                Err(watcher::Error::WatchFailed(error @ kube::Error::ReadEvents(_))) => {
+                    debug!(%error, "watch was cut; resuming");
+                    sleep(RETRY.min).await;
+                }
+                Err(error) => return Some(ApiError::new("watch", self.0.source.to_string(), &client_error(error))),
+            }
+        }
+    }
+
+    fn observe(&self, mut object: Object<Spec, Status>, exists: bool) {
+        self.0.source.trim(&mut object.meta);
+        let version = object.meta.resource_version.parse().ok();
+        self.update(object.meta.key(), exists.then_some(object));
+        self.0.progress.send_modify(|progress| progress.version = progress.version.max(version));
+    }
+}
+
+type Events<Spec, Status> = BoxStream<'static, watcher::Result<Event<Object<Spec, Status>>>>;
+
+fn events<Spec: Part, Status: Part + Default, const METADATA_ONLY: bool>(
+    source: &Source,
+    resource: &ApiResource,
+) -> Events<Spec, Status> {
+    let client = source.client.clone();
+    let api: Api<Watched<Spec, Status, METADATA_ONLY>> = match &source.namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, resource),
+        None => Api::all_with(client, resource),
+    };
+    let unwrap = |event: Event<Watched<Spec, Status, METADATA_ONLY>>| match event {
+        Event::Init => Event::Init,
+        Event::InitApply(watched) => Event::InitApply(watched.object),
+        Event::InitDone => Event::InitDone,
+        Event::Apply(watched) => Event::Apply(watched.object),
+        Event::Delete(watched) => Event::Delete(watched.object),
+    };
+    watcher::watcher(api, source.config.clone()).map(move |event| event.map(unwrap)).boxed()
+}
+
+fn client_error(error: watcher::Error) -> kube::Error {
+    match error {
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => error,
+        watcher::Error::WatchError(status) => kube::Error::Api(status),
+        error @ watcher::Error::NoResourceVersion => kube::Error::Service(error.into()),
+    }
+}
+
+/// An [`Object`] as kube's watcher needs it, which reads only the resource version.
+#[derive(Clone, Debug)]
+struct Watched<Spec, Status, const METADATA_ONLY: bool> {
+    position: ObjectMeta,
+    object: Object<Spec, Status>,
+}
+
+impl<'de, Spec: Part, Status: Part + Default, const METADATA_ONLY: bool> Deserialize<'de>
+    for Watched<Spec, Status, METADATA_ONLY>
+{
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object = Object::deserialize(deserializer)?;
+        let resource_version = Some(object.meta.resource_version.clone());
+        Ok(Self { position: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+    }
+}
+
+impl<Spec, Status, const METADATA_ONLY: bool> Resource for Watched<Spec, Status, METADATA_ONLY> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::kind(resource)
+    }
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::group(resource)
+    }
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::version(resource)
+    }
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        DynamicObject::plural(resource)
+    }
+    fn metadata_api() -> bool {
+        METADATA_ONLY
+    }
+    fn meta(&self) -> &ObjectMeta {
+        &self.position
+    }
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.position
+    }
+}

@@ -1,0 +1,74 @@
+//! The keys that wait for a reconcile.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use kube::runtime::scheduler::ScheduleRequest;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{Cache, Key, Object, cache::Part};
+
+type Sweep = Box<dyn Fn(&Queue) + Send + Sync>;
+
+/// Feeds one reconciler. A key that is added twice runs once, and never beside itself.
+///
+/// On a standby, additions are dropped: a new leader starts from everything that is followed.
+#[derive(Clone, Default)]
+pub struct Queue(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    sender: Mutex<Option<UnboundedSender<ScheduleRequest<Key>>>>,
+    sweeps: Mutex<Vec<Sweep>>,
+}
+
+impl Queue {
+    /// Asks for a reconcile.
+    pub fn add(&self, key: Key) {
+        self.add_after(key, Duration::ZERO);
+    }
+
+    /// Asks for a reconcile within `delay`. The earliest request wins, so this batches bursts.
+    pub fn add_after(&self, key: Key, delay: Duration) {
+        if let (Some(sender), Some(run_at)) = (&*self.0.sender.lock(), Instant::now().checked_add(delay)) {
+            // The receiver is gone when this replica has stopped leading.
+            let _ = sender.unbounded_send(ScheduleRequest { message: key, run_at });
+        }
+    }
+
+    /// Asks for a reconcile of everything that is followed.
+    pub fn add_all(&self) {
+        self.0.sweeps.lock().iter().for_each(|sweep| sweep(self));
+    }
+
+    /// Reconciles each object of `cache` when it changes, and once more when it is gone.
+    pub fn follow<Spec: Part, Status: Part + Default>(&self, cache: &Cache<Spec, Status>) {
+        self.follow_mapped(cache, |object| [object.meta.key()]);
+    }
+
+    /// Reconciles the keys that `map` gives for a changed object, both as it was and as it is.
+    pub fn follow_mapped<Spec: Part, Status: Part + Default, Keys: IntoIterator<Item = Key>>(
+        &self,
+        cache: &Cache<Spec, Status>,
+        map: impl Fn(&Object<Spec, Status>) -> Keys + Send + Sync + 'static,
+    ) {
+        let map = Arc::new(map);
+        cache.on_change({
+            let (queue, map) = (self.clone(), Arc::clone(&map));
+            move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add(key))
+        });
+        let cache = cache.clone();
+        self.0.sweeps.lock().push(Box::new(move |queue| {
+            cache.all().iter().flat_map(|object| map(object)).for_each(|key| queue.add(key));
+        }));
+    }
+
+    /// Starts a term as leader.
+    pub(crate) fn open(&self) -> UnboundedReceiver<ScheduleRequest<Key>> {
+        let (sender, receiver) = mpsc::unbounded();
+        *self.0.sender.lock() = Some(sender);
+        self.add_all();
+        receiver
+    }
+}

@@ -1,0 +1,209 @@
+//! Leader election on a Lease, after client-go's algorithm.
+//!
+//! No other machine's clock is trusted: a Lease has expired when this process has seen no change
+//! to it for the Lease's duration. Every write carries the resource version that it rests on.
+
+use std::{pin::pin, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{
+    Api,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+};
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
+use serde_json::json;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info, warn};
+use uuid::Uuid;
+
+use super::{Labels, Service, events::instance_name};
+use crate::{ApiError, Cache, Key, Source};
+
+pub(super) struct Election {
+    api: Api<Lease>,
+    cache: Cache<LeaseSpec>,
+    key: Key,
+    identity: String,
+    /// When the last holder's claim runs out, by our clock.
+    free_at: watch::Receiver<Instant>,
+    lease_duration: Duration,
+    renew_deadline: Duration,
+    retry_period: Duration,
+    leading: Gauge,
+}
+
+impl Election {
+    pub(super) fn new(service: &mut Service) -> Self {
+        let args = service.args.clone();
+        let client = service.client.clone();
+        let namespace = args.leader_election_namespace.unwrap_or_else(|| client.default_namespace().to_owned());
+        let name = args.leader_election_id.unwrap_or_else(|| format!("quintet-{}", service.name));
+        let identity = format!("{}_{}", instance_name(), Uuid::new_v4());
+
+        let cache: Cache<LeaseSpec> = service.watch(Source::of::<Lease>(&client).in_namespace(&namespace).only(&name));
+        let (sender, free_at) = watch::channel(Instant::now());
+        cache.on_change({
+            let identity = identity.clone();
+            // A deleted Lease keeps its holder's claim: the holder may not have noticed yet.
+            move |old, new| {
+                let spec = new.or(old).and_then(|lease| lease.spec.as_ref().ok());
+                sender.send_replace(Instant::now() + spec.map_or(Duration::ZERO, |spec| claim(spec, &identity)));
+            }
+        });
+
+        let status = Family::<Labels, Gauge>::default();
+        let status = service.metrics.register("leader_election_master_status", "1 on the leader, else 0", status);
+        Self {
+            api: Api::namespaced(client, &namespace),
+            cache,
+            leading: status.get_or_create_owned(&vec![("name", name.clone())]),
+            key: Key::namespaced(namespace, name),
+            identity,
+            free_at,
+            lease_duration: args.leader_election_lease_duration,
+            renew_deadline: args.leader_election_renew_deadline,
+            retry_period: args.leader_election_retry_period,
+        }
+    }
+
+    /// Runs `work` during each term as leader, until `stopping`.
+    pub(super) async fn run<Work: Future<Output = ()>>(
+        mut self,
+        work: impl Fn(CancellationToken) -> Work,
+        stopping: CancellationToken,
+    ) {
+        while let Some(acquired) = stopping.run_until_cancelled(self.acquire()).await {
+            info!(identity = self.identity, "leading");
+            self.leading.set(1);
+            // Biased, so that a process woken past its deadline stops before it writes again.
+            tokio::select! {
+                biased;
+                () = self.keep(acquired) => warn!("lost the Lease; standing by"),
+                () = work(stopping.clone()) => {}
+            }
+            self.leading.set(0);
+            if stopping.is_cancelled() {
+                return self.release().await;
+            }
+        }
+    }
+
+    /// Waits until the Lease is ours, and returns when the winning request was sent.
+    async fn acquire(&mut self) -> Instant {
+        loop {
+            // Read before the expiry, so that a renewal in between makes the write fail.
+            let seen = self.cache.get(&self.key);
+            let free_at = *self.free_at.borrow_and_update();
+            tokio::select! {
+                biased;
+                Ok(()) = self.free_at.changed() => continue,
+                () = sleep_until(free_at) => {}
+            }
+
+            let sent = Instant::now();
+            let previous = seen.as_ref().and_then(|lease| lease.spec.as_ref().ok());
+            let transitions = previous.map_or(0, |spec| spec.lease_transitions.unwrap_or(0).saturating_add(1));
+            let spec = LeaseSpec {
+                acquire_time: Some(MicroTime(Timestamp::now())),
+                lease_transitions: Some(transitions),
+                ..self.held()
+            };
+            match self.bounded(self.write(seen.map(|lease| lease.meta.resource_version.clone()), spec)).await {
+                Ok(()) => return sent,
+                Err(error) if error.is_stale() => debug!(%error, "another replica was faster"),
+                Err(error) => warn!(%error, "cannot take the Lease"),
+            }
+            let _ = timeout(self.retry_period, self.free_at.changed()).await;
+        }
+    }
+
+    /// Renews the Lease, and returns when it is lost or may be.
+    async fn keep(&self, mut renewed: Instant) {
+        loop {
+            let attempts = pin!(async {
+                loop {
+                    sleep(self.retry_period).await;
+                    let sent = Instant::now();
+                    match self.bounded(self.write_if_ours(self.held())).await {
+                        Ok(ours) => return ours.then_some(sent),
+                        Err(error) => warn!(%error, "cannot renew the Lease"),
+                    }
+                }
+            });
+            match timeout_at(renewed + self.renew_deadline, attempts).await {
+                Ok(Some(sent)) => renewed = sent,
+                Ok(None) | Err(_) => return,
+            }
+        }
+    }
+
+    async fn release(&self) {
+        let free = LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() };
+        let mut released = self.bounded(self.write_if_ours(free.clone())).await;
+        // A renewal that was cut off may still have landed between the read and the write.
+        if released.as_ref().is_err_and(ApiError::is_stale) {
+            released = self.bounded(self.write_if_ours(free)).await;
+        }
+        match released {
+            Ok(_) => info!("released the Lease"),
+            Err(error) => warn!(%error, "cannot release the Lease; it will expire"),
+        }
+    }
+
+    /// Writes `spec` unless another replica holds the Lease. A deleted Lease is made again.
+    async fn write_if_ours(&self, spec: LeaseSpec) -> kube::Result<bool> {
+        let lease = self.api.get_opt(&self.key.name).await?;
+        let holder = lease.as_ref().map(|lease| lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref()));
+        if holder.is_some_and(|holder| holder != Some(&self.identity)) {
+            return Ok(false);
+        }
+        self.write(lease.and_then(|lease| lease.metadata.resource_version), spec).await.map(|()| true)
+    }
+
+    /// Patches the Lease at `version`, or creates it if there is none.
+    async fn write(&self, version: Option<String>, spec: LeaseSpec) -> kube::Result<()> {
+        if let Some(version) = version {
+            let patch = Patch::Merge(json!({ "metadata": { "resourceVersion": version }, "spec": spec }));
+            self.api.patch(&self.key.name, &PatchParams::default(), &patch).await.map(drop)
+        } else {
+            let metadata = ObjectMeta { name: Some(self.key.name.clone()), ..ObjectMeta::default() };
+            self.api.create(&PostParams::default(), &Lease { metadata, spec: Some(spec) }).await.map(drop)
+        }
+    }
+
+    /// Half the deadline leaves time for a second try.
+    async fn bounded<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+        let result = timeout(self.renew_deadline / 2, call).await;
+        result
+            .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+            .map_err(|error| ApiError::new("write", format!("Lease {}", self.key), &error))
+    }
+
+    fn held(&self) -> LeaseSpec {
+        let seconds = self.lease_duration.as_millis().div_ceil(1000);
+        LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(i32::try_from(seconds).unwrap_or(i32::MAX)),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        }
+    }
+}
+
+/// How long from now a Lease that has just changed keeps `identity` out.
+fn claim(spec: &LeaseSpec, identity: &str) -> Duration {
+    match spec.holder_identity.as_deref() {
+        Some(holder) if !holder.is_empty() && holder != identity => {
+            Duration::from_secs(spec.lease_duration_seconds.map_or(0, |seconds| seconds.unsigned_abs().into()))
+        }
+        _ => Duration::ZERO,
+    }
+}

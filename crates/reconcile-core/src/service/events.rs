@@ -1,0 +1,189 @@
+//! Kubernetes Events. They are sent in the background, so they never slow or fail a reconcile.
+//!
+//! kube's recorder merges repeats whatever their note, and overruns the limits on names and notes.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, PostParams},
+};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tracing::{info, warn};
+use uuid::Uuid;
+
+use super::Tasks;
+use crate::{ApiError, Key};
+
+const MAX_WAITING: usize = 10_000;
+const MAX_NOTE_BYTES: usize = 1024;
+const MAX_INSTANCE_BYTES: usize = 128;
+/// Leaves room in a name for a dot and a UUID.
+const MAX_NAME_PREFIX_BYTES: usize = 200;
+
+/// What an Event says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// Whether its type is `Warning`, not `Normal`.
+    pub warning: bool,
+    /// One word in PascalCase.
+    pub reason: &'static str,
+    /// The text for people. It is cut to the API's limit when sent.
+    pub note: String,
+}
+
+impl Notice {
+    /// Something went as it should.
+    pub fn normal(reason: &'static str, note: impl Into<String>) -> Self {
+        Self { warning: false, reason, note: note.into() }
+    }
+
+    /// Something needs attention.
+    pub fn warning(reason: &'static str, note: impl Into<String>) -> Self {
+        Self { warning: true, reason, note: note.into() }
+    }
+}
+
+/// Records Events about the objects of one kind.
+pub struct Events {
+    reporter: &'static str,
+    outbox: Outbox,
+    standing: Mutex<HashMap<Key, Standing>>,
+}
+
+/// What was last reported of one object.
+#[derive(Default)]
+struct Standing {
+    uid: Option<String>,
+    notices: Vec<Notice>,
+}
+
+impl Events {
+    pub(super) fn new(reporter: &'static str, outbox: Outbox) -> Self {
+        Self { reporter, outbox, standing: Mutex::default() }
+    }
+
+    /// Logs and records something that has just happened.
+    pub fn publish(&self, regarding: ObjectReference, notice: Notice) {
+        if notice.warning {
+            warn!(reason = notice.reason, note = notice.note, "event");
+        } else {
+            info!(reason = notice.reason, note = notice.note, "event");
+        }
+        if self.outbox.0.try_send(Pending { reporter: self.reporter, regarding, notice, at: Timestamp::now() }).is_err()
+        {
+            warn!("too many Events are waiting; dropped one");
+        }
+    }
+
+    /// Declares all that is now wrong with an object, and records only what was not so last time.
+    pub fn report(&self, regarding: &ObjectReference, notices: Vec<Notice>) {
+        let key = Key { namespace: regarding.namespace.clone(), name: regarding.name.clone().unwrap_or_default() };
+        let mut standing = self.standing.lock();
+        let known = standing.remove(&key).filter(|known| known.uid == regarding.uid).unwrap_or_default().notices;
+        for notice in notices.iter().filter(|notice| !known.contains(notice)) {
+            self.publish(regarding.clone(), notice.clone());
+        }
+        if !notices.is_empty() {
+            standing.insert(key, Standing { uid: regarding.uid.clone(), notices });
+        }
+    }
+
+    /// Drops what was reported of an object that is gone.
+    pub fn forget(&self, key: &Key) {
+        self.standing.lock().remove(key);
+    }
+}
+
+struct Pending {
+    reporter: &'static str,
+    regarding: ObjectReference,
+    notice: Notice,
+    at: Timestamp,
+}
+
+#[derive(Clone)]
+pub(super) struct Outbox(mpsc::Sender<Pending>);
+
+impl Outbox {
+    pub(super) fn start(client: &Client, tasks: &Tasks) -> Self {
+        let (sender, mut receiver) = mpsc::channel::<Pending>(MAX_WAITING);
+        let (client, instance) = (client.clone(), instance_name());
+        tasks.spawn("events", async move {
+            while let Some(pending) = receiver.recv().await {
+                // The API files Events about cluster-scoped objects under `default`.
+                let api = Api::namespaced(client.clone(), pending.regarding.namespace.as_deref().unwrap_or("default"));
+                if let Err(error) = api.create(&PostParams::default(), &pending.into_event(&instance)).await {
+                    warn!(error = %ApiError::new("create", "an Event", &error), "Event was not recorded");
+                }
+            }
+        });
+        Self(sender)
+    }
+}
+
+impl Pending {
+    fn into_event(self, instance: &str) -> Event {
+        let subject = cut(self.regarding.name.as_deref().unwrap_or(self.reporter), MAX_NAME_PREFIX_BYTES);
+        let name = format!("{}.{}", subject.trim_end_matches(['.', '-']), Uuid::new_v4().simple());
+        Event {
+            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            type_: Some(if self.notice.warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(self.notice.reason.to_owned()),
+            note: Some(cut(&self.notice.note, MAX_NOTE_BYTES).to_owned()),
+            action: Some("Reconciling".to_owned()),
+            event_time: Some(MicroTime(self.at)),
+            regarding: Some(self.regarding),
+            reporting_controller: Some(self.reporter.to_owned()),
+            reporting_instance: Some(cut(instance, MAX_INSTANCE_BYTES).to_owned()),
+            ..Event::default()
+        }
+    }
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The pod's name, or outside a pod the host's.
+pub(super) fn instance_name() -> String {
+    std::env::var("POD_NAME").unwrap_or_else(|_| rustix::system::uname().nodename().to_string_lossy().into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::labels::is_dns_subdomain;
+
+    fn object(name: &str, uid: &str) -> ObjectReference {
+        ObjectReference { name: Some(name.to_owned()), uid: Some(uid.to_owned()), ..ObjectReference::default() }
+    }
+
+    #[test]
+    fn a_standing_fault_is_recorded_once_for_each_time_it_arises() {
+        let (sender, mut sent) = mpsc::channel(10);
+        let events = Events::new("test", Outbox(sender));
+        let reports: [(&str, &[&str]); 6] =
+            [("1", &["a"]), ("1", &["a"]), ("1", &["a", "b"]), ("1", &[]), ("1", &["a"]), ("2", &["a"])];
+        for (uid, notes) in reports {
+            events.report(&object("x", uid), notes.iter().map(|&note| Notice::warning("Bad", note)).collect());
+        }
+        let notes: Vec<_> = std::iter::from_fn(|| sent.try_recv().ok()).map(|pending| pending.notice.note).collect();
+        assert_eq!(notes, ["a", "b", "a", "a"]);
+    }
+
+    #[test]
+    fn long_names_and_notes_are_cut_to_what_the_api_takes() {
+        let regarding = object(&format!("{}.{}", "a".repeat(199), "b".repeat(53)), "1");
+        let notice = Notice::warning("Bad", format!("a{}", "é".repeat(600)));
+        let event = Pending { reporter: "test", regarding, notice, at: Timestamp::UNIX_EPOCH }.into_event("pod");
+        assert!(is_dns_subdomain(&event.metadata.name.unwrap()));
+        assert_eq!(event.note.unwrap().len(), 1023);
+    }
+}

@@ -1,0 +1,173 @@
+//! The process around a controller: flags, logs, probes, metrics, the Lease, Events and shutdown.
+
+mod args;
+mod client;
+mod election;
+mod events;
+mod exit;
+pub mod http;
+mod json_log;
+mod metrics;
+mod probes;
+mod runner;
+mod tasks;
+mod telemetry;
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use kube::Client;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+pub use self::{
+    args::{ServiceArgs, Switch, parse_duration, parse_name},
+    events::{Events, Notice},
+    exit::{Fatal, causes, print, run_main, run_main_on},
+    metrics::{Counters, Labels, Metrics},
+    tasks::Tasks,
+};
+use self::{
+    election::Election, events::Outbox, probes::Readiness, runner::Runner, tasks::Supervisor, telemetry::Telemetry,
+};
+use crate::{Cache, Key, Outcome, Queue, Source, cache::Part};
+
+/// One controller process. Make it, add caches and reconcilers, then [`run`](Self::run) it.
+pub struct Service {
+    name: &'static str,
+    args: ServiceArgs,
+    client: Client,
+    metrics: Metrics,
+    readiness: Readiness,
+    outbox: Outbox,
+    runners: Vec<Arc<Runner>>,
+    recovered: watch::Sender<()>,
+    supervisor: Supervisor,
+    telemetry: Telemetry,
+}
+
+impl Service {
+    /// Checks the flags and sets up logs and the client. The API server is not called yet.
+    pub async fn new(name: &'static str, version: &str, args: ServiceArgs) -> Result<Self, Fatal> {
+        args.check()?;
+        let supervisor = Supervisor::new()?;
+        let telemetry = Telemetry::init(name, &args).await?;
+        let metrics = Metrics::new();
+        let client = client::connect(name, args.kubeconfig.as_deref(), &metrics).await?;
+        info!(name, version, "starting");
+        Ok(Self {
+            name,
+            outbox: Outbox::start(&client, supervisor.tasks()),
+            args,
+            client,
+            metrics,
+            readiness: Readiness::default(),
+            runners: Vec::new(),
+            recovered: watch::Sender::default(),
+            supervisor,
+            telemetry,
+        })
+    }
+
+    /// The client for the cluster that the flags name.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// A client for a second cluster, with the same deadlines and metrics.
+    pub async fn client_for(&self, kubeconfig: &std::path::Path) -> Result<Client, Fatal> {
+        client::connect(self.name, Some(kubeconfig), &self.metrics).await
+    }
+
+    /// What `/metrics` serves.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// For work that runs on every replica, leader or not.
+    pub fn tasks(&self) -> &Tasks {
+        self.supervisor.tasks()
+    }
+
+    /// A recorder whose Events name `reporter` as their source.
+    pub fn events(&self, reporter: &'static str) -> Events {
+        Events::new(reporter, self.outbox.clone())
+    }
+
+    /// Starts a cache. The service is not ready, and nothing is reconciled, until it has filled.
+    pub fn watch<Spec: Part, Status: Part + Default>(&mut self, source: Source) -> Cache<Spec, Status> {
+        self.watch_with_hint(source, "")
+    }
+
+    /// As [`Self::watch`], for a kind that something else installs. While it is missing, `/readyz` adds `hint`.
+    pub fn watch_with_hint<Spec: Part, Status: Part + Default>(
+        &mut self,
+        source: Source,
+        hint: &'static str,
+    ) -> Cache<Spec, Status> {
+        let name = source.to_string();
+        let cache = Cache::new(source);
+        self.readiness.require(name, hint, cache.progress());
+        self.tasks().spawn("watch", cache.clone().run(self.recovered.clone()));
+        cache
+    }
+
+    /// While this replica leads, calls `reconcile` for each key of `queue`.
+    pub fn reconcile<Context, Pass>(
+        &mut self,
+        controller: &'static str,
+        queue: &Queue,
+        context: &Arc<Context>,
+        reconcile: impl Fn(Arc<Context>, Key) -> Pass + Send + Sync + 'static,
+    ) where
+        Context: Send + Sync + 'static,
+        Pass: Future<Output = Outcome> + Send + 'static,
+    {
+        let context = Arc::clone(context);
+        let reconcile = Box::new(move |key| Box::pin(reconcile(Arc::clone(&context), key)) as _);
+        self.runners.push(Runner::new(controller, queue.clone(), reconcile, &self.args, &self.metrics));
+    }
+
+    /// Resolves once every cache started so far has filled.
+    pub fn filled(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.readiness.clone().filled()
+    }
+
+    /// Serves probes and metrics, and reconciles while leading. Returns when told to stop, or with
+    /// an error if a task has died.
+    pub async fn run(mut self) -> Result<(), Fatal> {
+        let election = self.args.leader_elect.then(|| Election::new(&mut self));
+        probes::serve(&self).await?;
+
+        let filled = self.filled();
+        let stopping = self.tasks().stopping();
+        let (runners, recovered) = (self.runners, self.recovered);
+        let reconcile = move |stop: CancellationToken| {
+            let runs = runners.iter().map(|runner| Arc::clone(runner).run(stop.clone(), recovered.subscribe()));
+            let runs = join_all(runs);
+            async move { drop(runs.await) }
+        };
+        self.supervisor.tasks().spawn_graceful("reconcilers", async move {
+            if stopping.run_until_cancelled(filled).await.is_none() {
+                return;
+            }
+            info!("caches filled");
+            match election {
+                Some(election) => election.run(reconcile, stopping).await,
+                None => reconcile(stopping).await,
+            }
+        });
+
+        let result = self.supervisor.run(self.args.graceful_shutdown_timeout).await;
+        self.telemetry.flush().await;
+        result
+    }
+}
+
+impl ServiceArgs {
+    /// A client for a command that runs to an end. `kubeconfig` overrides the flag of that name.
+    pub async fn connect(&self, name: &str, kubeconfig: Option<&std::path::Path>) -> Result<Client, Fatal> {
+        client::connect(name, kubeconfig.or(self.kubeconfig.as_deref()), &Metrics::new()).await
+    }
+}

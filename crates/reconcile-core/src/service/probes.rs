@@ -1,0 +1,102 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::fmt::Write;
+
+use axum::{
+    Router,
+    extract::RawQuery,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Fatal, Service};
+use crate::cache::Progress;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const MAX_CONNECTIONS: usize = 256;
+
+/// The caches that must have filled.
+#[derive(Clone, Default)]
+pub(super) struct Readiness(Vec<Check>);
+
+#[derive(Clone)]
+struct Check {
+    name: String,
+    hint: &'static str,
+    progress: watch::Receiver<Progress>,
+}
+
+impl Check {
+    /// An outage after the first list is no fault here: a restart or less traffic would not help.
+    fn fault(&self) -> Option<String> {
+        match &*self.progress.borrow() {
+            Progress { error: Some(error), .. } if error.is_not_found() => {
+                Some(format!("{error}. {}", self.hint).trim_end().to_owned())
+            }
+            Progress { filled: true, .. } => None,
+            Progress { error: Some(error), .. } => Some(error.to_string()),
+            Progress { error: None, .. } => Some("not listed yet".to_owned()),
+        }
+    }
+}
+
+impl Readiness {
+    pub(super) fn require(&mut self, name: String, hint: &'static str, progress: watch::Receiver<Progress>) {
+        self.0.push(Check { name, hint, progress });
+    }
+
+    pub(super) async fn filled(self) {
+        for mut check in self.0 {
+            // The sender lives as long as its watch, whose death ends the process.
+            if check.progress.wait_for(|progress| progress.filled).await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
+    /// Answers in controller-runtime's format.
+    fn answer(&self, query: Option<&str>) -> (StatusCode, String) {
+        let (mut lines, mut passed) = (String::new(), true);
+        for check in &self.0 {
+            let fault = check.fault();
+            passed &= fault.is_none();
+            let _ = match fault {
+                Some(fault) => writeln!(lines, "[-]{} failed: {fault}", check.name),
+                None => writeln!(lines, "[+]{} ok", check.name),
+            };
+        }
+        let verbose = query.is_some_and(|query| query.contains("verbose"));
+        match (passed, verbose) {
+            (true, false) => (StatusCode::OK, "ok".to_owned()),
+            (true, true) => (StatusCode::OK, lines + "check passed\n"),
+            (false, _) => (StatusCode::INTERNAL_SERVER_ERROR, lines + "check failed\n"),
+        }
+    }
+}
+
+/// Starts both servers. They answer until the process exits, so also during a drain.
+pub(super) async fn serve(service: &Service) -> Result<(), Fatal> {
+    let answer = |checks: Readiness| get(async move |RawQuery(query): RawQuery| checks.answer(query.as_deref()));
+    let probes = Router::new()
+        .route("/healthz", answer(Readiness::default()))
+        .route("/readyz", answer(service.readiness.clone()));
+
+    let registry = service.metrics.clone();
+    let scrape = async move || match registry.encode() {
+        Ok(text) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
+        Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+    };
+    let metrics = Router::new().route("/metrics", get(scrape));
+
+    for (flag, address, router) in [
+        ("--health-probe-bind-address", &service.args.health_probe_bind_address, probes),
+        ("--metrics-bind-address", &service.args.metrics_bind_address, metrics),
+    ] {
+        if let Some(server) = address.bind(flag).await? {
+            service.tasks().spawn("HTTP server", server.serve(router, MAX_CONNECTIONS, CancellationToken::new()));
+        }
+    }
+    Ok(())
+}

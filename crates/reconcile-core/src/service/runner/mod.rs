@@ -1,0 +1,162 @@
+//! Runs one reconciler over its queue: bounded, with a deadline, and with backoff for each key.
+//!
+//! kube's `Controller` never reconciles a deleted object and takes its objects from its own store,
+//! so this drives kube's scheduler directly.
+
+mod stats;
+
+use std::{
+    collections::{HashMap, HashSet},
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use kube::runtime::scheduler;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug, error_span, field, warn};
+use uuid::Uuid;
+
+pub(super) use self::stats::RunnerFamilies;
+use self::stats::Stats;
+use super::{Metrics, ServiceArgs, telemetry};
+use crate::{Failure, Key, Next, Outcome, Queue, backoff::Backoff};
+
+/// The cache is usually only milliseconds behind the write that got in first.
+const STALE_RETRY: Duration = Duration::from_millis(20);
+/// Short, because the standby waits for it. Any reconcile can be cut off between two writes.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(300);
+
+type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>;
+
+pub(super) struct Runner {
+    controller: &'static str,
+    queue: Queue,
+    reconcile: Reconcile,
+    concurrency: usize,
+    deadline: Duration,
+    backoff: Backoff,
+    stats: Stats,
+}
+
+impl Runner {
+    pub(super) fn new(
+        controller: &'static str,
+        queue: Queue,
+        reconcile: Reconcile,
+        args: &ServiceArgs,
+        metrics: &Metrics,
+    ) -> Arc<Self> {
+        let concurrency = args.concurrent.get();
+        Arc::new(Self {
+            controller,
+            queue,
+            reconcile,
+            concurrency,
+            deadline: args.reconcile_timeout,
+            backoff: Backoff { min: args.min_retry_delay, max: args.max_retry_delay },
+            stats: metrics.runners.stats(controller, concurrency),
+        })
+    }
+
+    /// Reconciles until `stop`. Dropping the future ends every reconcile at once.
+    pub(super) async fn run(self: Arc<Self>, stop: CancellationToken, mut recovered: watch::Receiver<()>) {
+        let mut scheduler = pin!(scheduler(self.queue.open()));
+        let mut running = HashSet::new();
+        let mut passes = FuturesUnordered::new();
+        let mut failures = HashMap::<Key, u32>::new();
+        loop {
+            let next_key = async {
+                if running.len() < self.concurrency {
+                    scheduler.as_mut().hold_unless(|key| !running.contains(key)).next().await
+                } else {
+                    scheduler.as_mut().hold().next().await
+                }
+            };
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Some((key, outcome)) = passes.next() => {
+                    running.remove(&key);
+                    self.reschedule(key, &outcome, &mut failures);
+                }
+                // Delays that grew during an outage must not outlast it.
+                Ok(()) = recovered.changed() => failures.drain().for_each(|(key, _)| self.queue.add(key)),
+                Some(key) = next_key => {
+                    running.insert(key.clone());
+                    passes.push(self.pass(key));
+                }
+            }
+        }
+        let _ = timeout(DRAIN_TIMEOUT, passes.count()).await;
+    }
+
+    async fn pass(&self, key: Key) -> (Key, Outcome) {
+        // At the highest level, so that warnings name their object under any log filter.
+        let span = error_span!(
+            "reconcile",
+            controller = self.controller,
+            namespace = key.namespace,
+            name = key.name,
+            reconcileID = %Uuid::new_v4(),
+            trace_id = field::Empty,
+        );
+        telemetry::record_trace_id(&span);
+
+        let (started, _active) = (Instant::now(), Active::enter(&self.stats));
+        let reconcile = AssertUnwindSafe((self.reconcile)(key.clone())).catch_unwind();
+        let outcome = match timeout(self.deadline, reconcile).instrument(span.clone()).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_panic)) => {
+                self.stats.panics.inc();
+                Err(Failure::Transient("the reconcile panicked".to_owned()))
+            }
+            Err(_elapsed) => {
+                self.stats.timeouts.inc();
+                Err(Failure::Transient(format!("the reconcile took over {:?}", self.deadline)))
+            }
+        };
+        self.stats.record(&outcome, started.elapsed());
+        span.in_scope(|| match &outcome {
+            Ok(_) => debug!("reconciled"),
+            Err(Failure::Stale(cause)) => debug!(cause, "planning again"),
+            Err(Failure::Invalid(error)) => warn!(error, "object is invalid; waiting for an edit"),
+            Err(Failure::Transient(error)) => warn!(error, "reconcile failed; retrying"),
+        });
+        (key, outcome)
+    }
+
+    fn reschedule(&self, key: Key, outcome: &Outcome, failures: &mut HashMap<Key, u32>) {
+        let earlier = failures.remove(&key).unwrap_or(0);
+        let backoff = match outcome {
+            Ok(Next::OnChange) | Err(Failure::Invalid(_)) => return,
+            Ok(Next::After(delay)) => return self.queue.add_after(key, *delay),
+            Err(Failure::Stale(_)) => Backoff { min: STALE_RETRY, ..self.backoff },
+            Err(Failure::Transient(_)) => self.backoff,
+        };
+        failures.insert(key.clone(), earlier.saturating_add(1));
+        self.queue.add_after(key, backoff.jittered(earlier));
+    }
+}
+
+/// Counts a reconcile as under way, also one that ends by being dropped.
+struct Active<'a>(&'a Stats);
+
+impl<'a> Active<'a> {
+    fn enter(stats: &'a Stats) -> Self {
+        stats.active.inc();
+        Self(stats)
+    }
+}
+
+impl Drop for Active<'_> {
+    fn drop(&mut self) {
+        self.0.active.dec();
+    }
+}

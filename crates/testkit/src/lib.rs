@@ -1,0 +1,1 @@
+//! Pinned tools, a real control plane and controller processes for Quintet's tests.

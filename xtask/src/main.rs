@@ -1,0 +1,2 @@
+//! Quintet's development tasks.
+fn main() {}
