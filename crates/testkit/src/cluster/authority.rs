@@ -1,0 +1,31 @@
+//! A throw-away certificate authority.
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+use crate::Result;
+
+/// A CA, and a server certificate from it for `127.0.0.1` and `localhost`. All three are PEM.
+#[derive(Clone, Debug)]
+pub struct Authority {
+    /// What clients must trust.
+    pub ca: String,
+    /// The server's certificate.
+    pub certificate: String,
+    /// The server's private key.
+    pub key: String,
+}
+
+impl Authority {
+    /// Makes new keys.
+    pub fn generate() -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "Quintet test CA");
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+
+        let key = KeyPair::generate()?;
+        let certificate =
+            CertificateParams::new(["127.0.0.1", "localhost"].map(String::from))?.signed_by(&key, &issuer)?;
+        Ok(Self { ca: issuer.pem(), certificate: certificate.pem(), key: key.serialize_pem() })
+    }
+}

@@ -1,0 +1,180 @@
+//! A proxy between a controller and the API server, for path prefixes and for faults.
+
+use std::{io, net::Ipv4Addr, sync::Arc};
+
+use axum::body::Body;
+use futures::{StreamExt, stream};
+use http::{Request, Response, StatusCode, header, request::Parts};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::{Cluster, Context, Result, bail};
+
+/// What the proxy does with one request.
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    /// Forwards it.
+    Pass,
+    /// Answers with this status, and does not forward it.
+    Refuse(StatusCode),
+    /// Closes the connection, and does not forward it.
+    Reset,
+    /// Forwards it, then closes the connection in place of the answer.
+    LoseReply,
+    /// Forwards it once the token is cancelled.
+    HoldUntil(CancellationToken),
+}
+
+type Rule = Box<dyn FnMut(&Parts) -> Verdict + Send>;
+
+/// Takes plain HTTP on loopback and forwards it, credentials included, to a cluster.
+pub struct Proxy {
+    url: String,
+    shared: Arc<Shared>,
+    _server: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    prefix: String,
+    upstream: String,
+    client: reqwest::Client,
+    rule: Mutex<Rule>,
+    /// Watches whose path contains this text get no events for now.
+    paused: watch::Sender<Option<String>>,
+    /// Cancelled, and replaced, to end the watches that are open.
+    watches: Mutex<CancellationToken>,
+}
+
+impl Proxy {
+    /// Starts a proxy that forwards everything.
+    pub async fn start(cluster: &Cluster) -> Result<Self> {
+        Self::under_prefix(cluster, "").await
+    }
+
+    /// Serves the cluster under a path such as `/clusters/root:org`, and nothing outside it.
+    pub async fn under_prefix(cluster: &Cluster, prefix: &str) -> Result<Self> {
+        let authority = reqwest::Certificate::from_pem(cluster.tls.ca.as_bytes())?;
+        let shared = Arc::new(Shared {
+            prefix: prefix.to_owned(),
+            upstream: cluster.url(),
+            client: reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build()?,
+            rule: Mutex::new(Box::new(|_| Verdict::Pass)),
+            paused: watch::Sender::default(),
+            watches: Mutex::default(),
+        });
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let url = format!("http://{}{prefix}", listener.local_addr()?);
+        let server = AbortOnDropHandle::new(tokio::spawn(serve(listener, Arc::clone(&shared))));
+        Ok(Self { url, shared, _server: server })
+    }
+
+    /// The server URL for a kubeconfig, prefix included.
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+
+    /// Lets `rule` decide on each later request.
+    pub fn intercept(&self, rule: impl FnMut(&Parts) -> Verdict + Send + 'static) {
+        *self.shared.rule.lock() = Box::new(rule);
+    }
+
+    /// Holds back the events of watches whose path contains `text`, so that a cache falls behind.
+    pub fn pause_watches(&self, text: &str) {
+        self.shared.paused.send_replace(Some(text.to_owned()));
+    }
+
+    /// Ends the open watches, and drops what was held back, with the error that forces a new list.
+    pub fn expire_watches(&self) {
+        std::mem::take(&mut *self.shared.watches.lock()).cancel();
+    }
+
+    /// Lifts the rule and the pause.
+    pub fn heal(&self) {
+        self.intercept(|_| Verdict::Pass);
+        self.shared.paused.send_replace(None);
+    }
+}
+
+async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        let _ = stream.set_nodelay(true);
+        let shared = Arc::clone(&shared);
+        let service = service_fn(move |request| Arc::clone(&shared).handle(request));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+impl Shared {
+    /// An error closes the connection.
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
+        let (head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let Some(target) = head.uri.path_and_query().context("no path")?.as_str().strip_prefix(&self.prefix) else {
+            return refusal(StatusCode::NOT_FOUND);
+        };
+        let mut forward = self.client.request(head.method.clone(), format!("{}{target}", self.upstream)).body(body);
+        for (name, value) in head.headers.iter().filter(|&(name, _)| name != header::HOST) {
+            forward = forward.header(name, value);
+        }
+
+        let verdict = self.rule.lock()(&head);
+        match verdict {
+            Verdict::Pass => {}
+            Verdict::HoldUntil(released) => released.cancelled().await,
+            Verdict::Refuse(status) => return refusal(status),
+            Verdict::Reset => bail!("reset"),
+            Verdict::LoseReply => {
+                forward.send().await?;
+                bail!("reply lost");
+            }
+        }
+        let expired = self.watches.lock().clone();
+        let response = Response::from(forward.send().await?).map(Body::new);
+        let is_watch = target.contains("watch=true") && response.status().is_success();
+        Ok(if is_watch {
+            response.map(|events| self.relay(events, head.uri.path().to_owned(), expired))
+        } else {
+            response
+        })
+    }
+
+    fn relay(&self, events: Body, path: String, expired: CancellationToken) -> Body {
+        let paused = self.paused.subscribe();
+        let events = events.into_data_stream().then(move |chunk| {
+            let (mut paused, path) = (paused.clone(), path.clone());
+            async move {
+                let _ = paused.wait_for(|text| text.as_ref().is_none_or(|text| !path.contains(text))).await;
+                chunk.map_err(io::Error::other)
+            }
+        });
+        let gone = json!({ "type": "ERROR", "object": status(StatusCode::GONE) });
+        let end = stream::iter([Ok(format!("\n{gone}\n").into())]).filter({
+            let expired = expired.clone();
+            move |_| std::future::ready(expired.is_cancelled())
+        });
+        Body::from_stream(events.take_until(expired.cancelled_owned()).chain(end))
+    }
+}
+
+fn refusal(code: StatusCode) -> Result<Response<Body>> {
+    let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    Ok(response.body(status(code).to_string().into())?)
+}
+
+fn status(code: StatusCode) -> serde_json::Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "code": code.as_u16(),
+        "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""),
+        "message": format!("the proxy answered {code}"),
+    })
+}

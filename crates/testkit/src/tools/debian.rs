@@ -1,0 +1,37 @@
+//! A program from the distribution's own package, unpacked into the cache. That needs no root, and
+//! starts no system service.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::cached;
+use crate::{Context, Result, process::output_of};
+
+/// The directory that holds the server program of `package`.
+pub(super) fn install(package: &str) -> Result<PathBuf> {
+    Ok(cached(package, |directory| unpack(package, directory))?.join("usr/sbin"))
+}
+
+fn unpack(package: &str, directory: &Path) -> Result {
+    // Private package lists, as the system's may be missing and only root can refresh them.
+    let scratch = tempfile::tempdir()?;
+    fs::create_dir_all(scratch.path().join("lists/partial"))?;
+    let apt = |arguments: &[&str]| {
+        let mut command = Command::new("apt-get");
+        for (setting, name) in [("Dir::State::Lists", "lists"), ("Dir::Cache", "cache")] {
+            command.arg("-o").arg(format!("{setting}={}", scratch.path().join(name).display()));
+        }
+        output_of(command.args(arguments).current_dir(&scratch))
+    };
+    // One unreachable source fails the update, though the package may come from another.
+    let updated = apt(&["update"]);
+    apt(&["download", package]).map_err(|error| updated.err().unwrap_or(error))?;
+
+    let mut files = fs::read_dir(&scratch)?.flatten().map(|entry| entry.path());
+    let archive = files.find(|path| path.extension().is_some_and(|extension| extension == "deb"));
+    output_of(Command::new("dpkg-deb").arg("--extract").arg(archive.context("apt-get fetched nothing")?).arg(directory))
+        .map(drop)
+}
