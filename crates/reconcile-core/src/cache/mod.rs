@@ -85,6 +85,13 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         listeners.handlers.push(Box::new(handler));
     }
 
+    /// Calls `read` with every object while no change is being applied, so that state built here
+    /// and kept up by a handler counts each change once. This cache's own handlers must not call it.
+    pub fn between_changes(&self, read: impl FnOnce(&[Entry<Spec, Status>])) {
+        let _listeners = self.0.listeners.lock();
+        read(&self.all());
+    }
+
     /// The group, version and kind in use. Discovery may change them until the cache has filled.
     pub fn resource(&self) -> ApiResource {
         self.0.resource.read().clone()
