@@ -47,16 +47,30 @@ impl Queue {
         self.follow_mapped(cache, |object| [object.meta.key()]);
     }
 
+    /// As [`Self::follow`], but changes are gathered for `delay`.
+    pub fn follow_after<Spec: Part, Status: Part + Default>(&self, cache: &Cache<Spec, Status>, delay: Duration) {
+        self.follow_mapped_after(cache, delay, |object| [object.meta.key()]);
+    }
+
     /// Reconciles the keys that `map` gives for a changed object, both as it was and as it is.
     pub fn follow_mapped<Spec: Part, Status: Part + Default, Keys: IntoIterator<Item = Key>>(
         &self,
         cache: &Cache<Spec, Status>,
         map: impl Fn(&Object<Spec, Status>) -> Keys + Send + Sync + 'static,
     ) {
+        self.follow_mapped_after(cache, Duration::ZERO, map);
+    }
+
+    fn follow_mapped_after<Spec: Part, Status: Part + Default, Keys: IntoIterator<Item = Key>>(
+        &self,
+        cache: &Cache<Spec, Status>,
+        delay: Duration,
+        map: impl Fn(&Object<Spec, Status>) -> Keys + Send + Sync + 'static,
+    ) {
         let map = Arc::new(map);
         cache.on_change({
             let (queue, map) = (self.clone(), Arc::clone(&map));
-            move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add(key))
+            move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add_after(key, delay))
         });
         let cache = cache.clone();
         self.0.sweeps.lock().push(Box::new(move |queue| {
