@@ -84,6 +84,7 @@ impl Proxy {
     }
 
     /// Holds back the events of watches whose path contains `text`, so that a cache falls behind.
+    /// The path is followed by its query, so `/partitions?` leaves `/partitionsets` alone.
     pub fn pause_watches(&self, text: &str) {
         self.shared.paused.send_replace(Some(text.to_owned()));
     }
@@ -138,11 +139,7 @@ impl Shared {
         let expired = self.watches.lock().clone();
         let response = Response::from(forward.send().await?).map(Body::new);
         let is_watch = target.contains("watch=true") && response.status().is_success();
-        Ok(if is_watch {
-            response.map(|events| self.relay(events, head.uri.path().to_owned(), expired))
-        } else {
-            response
-        })
+        Ok(if is_watch { response.map(|events| self.relay(events, target.to_owned(), expired)) } else { response })
     }
 
     fn relay(&self, events: Body, path: String, expired: CancellationToken) -> Body {
