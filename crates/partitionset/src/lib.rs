@@ -1,1 +1,72 @@
-//! Kubernetes controller that groups Shards by label dimensions into Partitions.
+//! Groups Shards by label dimensions into Partitions, on kcp's API and on plain Kubernetes.
+//!
+//! It watches PartitionSets, Partitions and the labels of Shards. It writes the Partitions that a
+//! set owns, the set's status, and an Event when a set yields nothing.
+//!
+//! ```text
+//! PartitionSet --Rule--+
+//!                      +--> Grouping --+
+//! Shards ------labels--+               +--> Plan --> create, update, then delete --> status
+//! Partitions ---owned------------------+
+//! ```
+//!
+//! Other objects refer to a Partition by name, so one is kept for as long as its cell is wanted.
+
+mod api;
+mod apply;
+mod census;
+mod cli;
+#[cfg(test)]
+mod fixtures;
+mod grouping;
+mod metrics;
+mod name;
+mod plan;
+mod preview;
+mod reconcile;
+mod rule;
+mod shards;
+mod slices;
+mod status;
+
+use std::sync::Arc;
+
+use reconcile_core::{Key, Queue, Service, Source, service::Fatal};
+
+pub use self::cli::Cli;
+use self::{census::Census, reconcile::Context};
+
+const NAME: &str = "partitionset";
+
+async fn serve(cli: Cli) -> Result<(), Fatal> {
+    let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), cli.service).await?;
+    let client = service.client().clone();
+    let shards_client = match &cli.shards_kubeconfig {
+        Some(kubeconfig) => service.client_for(kubeconfig).await?,
+        None => client.clone(),
+    };
+
+    let sets = service.watch(Source::of::<api::PartitionSetKind>(&client));
+    let partitions = service.watch(Source::of::<api::PartitionKind>(&client));
+    let shards = service.watch_with_hint(cli.shard_resource.source(&shards_client), shards::HINT);
+
+    let queue = Queue::default();
+    let census = Census::follow(&sets, &shards, &queue);
+    queue.follow(&sets);
+    queue.follow_mapped(&partitions, |partition| {
+        api::owning_sets(partition).map(|set| Key::cluster(&set.name)).collect::<Vec<_>>()
+    });
+    metrics::register(service.metrics(), &sets, &census);
+
+    let context = Arc::new(Context {
+        owned: partitions.index(api::owner_uids),
+        events: service.events(NAME),
+        client,
+        sets,
+        partitions,
+        shards,
+        census,
+    });
+    service.reconcile(NAME, &queue, &context, reconcile::reconcile);
+    service.run().await
+}

@@ -1,0 +1,190 @@
+//! How the Shards fall under one set's rule. It is kept up one Shard at a time.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use crate::{
+    api::Labels,
+    rule::{Cell, Placement, Rule},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Grouping {
+    pub(crate) rule: Rule,
+    /// How many Shards each cell holds. None is empty.
+    cells: BTreeMap<Cell, usize>,
+    /// How many selected Shards lack each dimension.
+    lacking: BTreeMap<String, usize>,
+    selected: usize,
+    skipped: usize,
+}
+
+/// What the change of one Shard means for a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    None,
+    /// The set still yields nothing, and the figures that explain it have changed.
+    Explanation,
+    /// A Partition is newly wanted, or no longer.
+    Partitions,
+}
+
+impl Grouping {
+    pub(crate) fn new<'a>(rule: Rule, shards: impl IntoIterator<Item = &'a Labels>) -> Self {
+        let mut grouping = Self { rule, cells: BTreeMap::new(), lacking: BTreeMap::new(), selected: 0, skipped: 0 };
+        for shard in shards {
+            grouping.update(None, Some(shard));
+        }
+        grouping
+    }
+
+    /// Takes in a Shard that was added, relabelled or removed.
+    pub(crate) fn update(&mut self, old: Option<&Labels>, new: Option<&Labels>) -> Effect {
+        let [old, new] = [old, new].map(|shard| shard.map_or(Placement::Unselected, |labels| self.rule.place(labels)));
+        if old == new || !self.rule.has_keys() {
+            return Effect::None;
+        }
+        let mut cells_changed = false;
+        for (placement, step) in [(new, 1), (old, -1)] {
+            match placement {
+                Placement::Unselected => continue,
+                Placement::In(cell) => cells_changed |= count(&mut self.cells, cell, step),
+                Placement::Skipped(dimensions) => {
+                    self.skipped = self.skipped.saturating_add_signed(step);
+                    for dimension in dimensions {
+                        count(&mut self.lacking, dimension.to_owned(), step);
+                    }
+                }
+            }
+            self.selected = self.selected.saturating_add_signed(step);
+        }
+        match (cells_changed, self.cells.is_empty()) {
+            (true, _) => Effect::Partitions,
+            (false, true) => Effect::Explanation,
+            (false, false) => Effect::None,
+        }
+    }
+
+    pub(crate) fn cells(&self) -> impl ExactSizeIterator<Item = &Cell> {
+        self.cells.keys()
+    }
+
+    /// How many Shards are in some cell.
+    pub(crate) fn grouped(&self) -> usize {
+        self.selected.saturating_sub(self.skipped)
+    }
+
+    pub(crate) fn lacking(&self) -> &BTreeMap<String, usize> {
+        &self.lacking
+    }
+
+    /// Which Shards were skipped, if any were.
+    pub(crate) fn why_skipped(&self) -> Option<String> {
+        let causes: Vec<_> =
+            self.lacking.iter().map(|(key, count)| format!("{count} without the label {key:?}")).collect();
+        (self.skipped > 0)
+            .then(|| format!("skipped {} of {} selected Shards: {}", self.skipped, self.selected, causes.join(", ")))
+    }
+
+    /// Why the set yields nothing, if it does not.
+    pub(crate) fn why_empty(&self) -> Option<String> {
+        let without_skips = if !self.rule.has_keys() {
+            "the set has neither dimensions nor shardSelector.matchLabels to group by"
+        } else if self.rule.selects_all() {
+            "there are no Shards"
+        } else {
+            "shardSelector selects no Shard"
+        };
+        self.cells.is_empty().then(|| self.why_skipped().unwrap_or_else(|| without_skips.to_owned()))
+    }
+}
+
+/// Moves the count of `key` by `step`, and tells whether the key came or went.
+fn count<K: Ord>(counts: &mut BTreeMap<K, usize>, key: K, step: isize) -> bool {
+    let mut entry = match counts.entry(key) {
+        Entry::Occupied(entry) => entry,
+        Entry::Vacant(entry) => entry.insert_entry(0),
+    };
+    let before = entry.insert(entry.get().saturating_add_signed(step));
+    let gone = *entry.get() == 0;
+    if gone {
+        entry.remove();
+    }
+    before == 0 || gone
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, option, prelude::*};
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{any_labels, any_set, grouping, labels, set};
+
+    #[test]
+    fn values_are_case_sensitive_and_repeated_dimensions_count_once() {
+        let set = set(&json!({ "dimensions": ["region", "cloud", "region"] }));
+        let shards = ["region=eu cloud=gcp", "region=EU cloud=gcp", "region=eu cloud=gcp tier=1", "region= cloud=aws"];
+        let cells: Vec<_> = grouping(&set, &shards).cells().map(|cell| cell.join("/")).collect();
+        assert_eq!(cells, ["aws/", "gcp/EU", "gcp/eu"]);
+    }
+
+    #[test]
+    fn an_empty_set_says_how_many_shards_were_skipped_and_for_lack_of_which_label() {
+        let shards = ["region=eu cloud=gcp", "region=us", "region=us test=yes"];
+        let untested = json!({ "matchExpressions": [{ "key": "test", "operator": "DoesNotExist" }] });
+        for (spec, why) in [
+            (
+                json!({ "dimensions": ["regoin", "cloud"], "shardSelector": untested }),
+                r#"skipped 2 of 2 selected Shards: 1 without the label "cloud", 2 without the label "regoin""#,
+            ),
+            (json!({}), "the set has neither dimensions nor shardSelector.matchLabels to group by"),
+            (json!({ "shardSelector": { "matchLabels": { "region": "asia" } } }), "shardSelector selects no Shard"),
+        ] {
+            assert_eq!(grouping(&set(&spec), &shards).why_empty().as_deref(), Some(why));
+        }
+        let by_cloud = set(&json!({ "dimensions": ["cloud"] }));
+        assert_eq!(grouping(&by_cloud, &[]).why_empty().as_deref(), Some("there are no Shards"));
+        assert_eq!(grouping(&by_cloud, &shards).why_empty(), None);
+    }
+
+    #[test]
+    fn a_shard_wakes_a_set_only_if_there_is_something_to_write() {
+        let set = set(&json!({ "dimensions": ["region"], "shardSelector": { "matchLabels": { "env": "prod" } } }));
+        let mut grouping = grouping(&set, &[]);
+        for (old, new, effect) in [
+            (None, Some("env=dev region=eu"), Effect::None),
+            (None, Some("env=prod"), Effect::Explanation),
+            (None, Some("env=prod region=eu"), Effect::Partitions),
+            (None, Some("env=prod region=eu"), Effect::None),
+            (Some("env=prod"), None, Effect::None),
+            (Some("env=prod region=eu"), Some("env=prod region=us"), Effect::Partitions),
+            (Some("env=prod region=us"), Some("env=prod region=us tier=1"), Effect::None),
+            (Some("env=prod region=eu"), Some("env=dev region=eu"), Effect::Partitions),
+        ] {
+            assert_eq!(grouping.update(old.map(labels).as_ref(), new.map(labels).as_ref()), effect, "{old:?} {new:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(testkit::seeded())]
+
+        #[test]
+        fn following_changes_equals_counting_afresh_and_misses_none(
+            set in any_set(),
+            changes in vec((0..6_usize, option::of(any_labels())), 0..30),
+        ) {
+            let rule = Rule::of(&set).unwrap();
+            let mut shards = vec![None; 6];
+            let mut followed = Grouping::new(rule.clone(), []);
+            for (index, new) in changes {
+                let before = followed.clone();
+                let effect = followed.update(shards[index].as_ref(), new.as_ref());
+                shards[index] = new;
+
+                prop_assert_eq!(&followed, &Grouping::new(rule.clone(), shards.iter().flatten()));
+                prop_assert_eq!(effect == Effect::Partitions, !before.cells().eq(followed.cells()));
+                prop_assert!(effect != Effect::None || before.why_empty() == followed.why_empty());
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! One pass over one set: observe, plan, apply, report.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::Client;
+use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Next, Notice, Outcome};
+use serde_json::json;
+
+use crate::{
+    api::{PartitionSet, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
+    apply::apply,
+    census::Census,
+    grouping::Grouping,
+    plan::Observed,
+    rule::Rule,
+    slices::plan_sparing_references,
+    status::{self, Pass},
+};
+
+pub(crate) struct Context {
+    pub(crate) client: Client,
+    pub(crate) sets: Cache<PartitionSetSpec, PartitionSetStatus>,
+    pub(crate) partitions: Cache<PartitionSpec>,
+    /// Partitions by the UID of their set.
+    pub(crate) owned: Index<String, PartitionSpec>,
+    pub(crate) shards: Cache,
+    pub(crate) census: Census,
+    pub(crate) events: Events,
+}
+
+pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
+    // The Partitions of a deleted set are the garbage collector's.
+    let Some(set) = context.sets.get(&key).filter(|set| !set.meta.is_terminating()) else {
+        context.events.forget(&key);
+        return Ok(Next::OnChange);
+    };
+    // A cache whose watch is down may lack what exists, so nothing is concluded from it.
+    let pass = match (Rule::of(&set), context.shards.error(), context.partitions.error()) {
+        (Err(invalid), _, _) => Pass::Invalid(invalid),
+        (_, Some(error), _) => Pass::ShardsUnlisted(error),
+        (_, _, Some(error)) => Pass::Unread(error),
+        (Ok(rule), None, None) => {
+            let grouping = context.census.grouping(&key, &rule).ok_or_else(outdated)?;
+            let why_empty = grouping.why_empty().map(|why| Notice::warning("NoPartitions", why));
+            context.events.report(&context.sets.reference(&set.meta), why_empty.into_iter().collect());
+            converge(&context, &set, &grouping)
+                .await
+                .unwrap_or_else(|error| Some(Pass::Unread(error)))
+                .ok_or_else(outdated)?
+        }
+    };
+
+    let outcome = pass.outcome();
+    // A lost race says nothing about the set, and the next pass follows at once.
+    if !matches!(outcome, Err(Failure::Stale(_)))
+        && let Some(status) = status::changed(&set, &pass, Timestamp::now())
+    {
+        let mut patch = json!(status);
+        // In a merge patch only null removes a count that has fallen to zero.
+        patch["count"] = json!(status.count);
+        context.sets.patch_status(&set.meta, patch).await?;
+    }
+    outcome
+}
+
+/// Gives `None` if the set has changed on the server since the cache saw it.
+async fn converge(context: &Context, set: &PartitionSet, grouping: &Grouping) -> Result<Option<Pass>, ApiError> {
+    let owned = context.owned.get(&set.meta.uid);
+    let exists = |name: &str| context.partitions.get(&Key::cluster(name)).is_some();
+    let observed = Observed { set: &set.meta.name, grouping, owned: &owned, exists: &exists };
+    let plan = plan_sparing_references(&context.client, observed).await?;
+
+    // Two watches keep no common order: the collector's deletes can arrive before the news that
+    // their set is gone, and must not be undone.
+    if !plan.is_empty() {
+        let live = context.sets.fetch(&set.meta.key()).await?;
+        if !live
+            .is_some_and(|live| live.meta.uid == set.meta.uid && !live.meta.is_terminating() && live.spec == set.spec)
+        {
+            return Ok(None);
+        }
+    }
+    let failures = apply(&context.partitions, &context.sets.controller_reference(&set.meta), &plan).await;
+    Ok(Some(Pass::Applied { wanted: plan.wanted(), failures }))
+}
+
+fn outdated() -> Failure {
+    Failure::Stale("the set has changed since it was read".to_owned())
+}

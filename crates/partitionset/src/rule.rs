@@ -1,0 +1,199 @@
+//! A set's spec, checked: which Shards it selects, and into which cell each one falls.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use kube::core::{Expression, Selector, SelectorExt};
+use reconcile_core::labels::{check_key, check_value};
+
+use crate::api::{Labels, PartitionSet, PartitionSetSpec};
+
+/// Each dimension costs a look-up for every Shard, and may cost a metric series.
+const MAX_DIMENSIONS: usize = 100;
+
+/// One value for each dimension, in the byte order of their keys. A cell is one wanted Partition.
+pub(crate) type Cell = Vec<String>;
+
+/// Why a spec cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Invalid {
+    #[error("{0}")]
+    Selector(String),
+    #[error("{0}")]
+    Dimension(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rule {
+    dimensions: BTreeSet<String>,
+    /// Partitions copy it as written, because kcp's own controller deletes any that differ.
+    written: LabelSelector,
+    selector: Selector,
+}
+
+/// What a rule makes of one Shard.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Placement<'a> {
+    Unselected,
+    /// Selected, but without these dimensions.
+    Skipped(Vec<&'a str>),
+    In(Cell),
+}
+
+impl Rule {
+    pub(crate) fn of(set: &PartitionSet) -> Result<Self, Invalid> {
+        Self::new(set.spec.as_ref().map_err(|error| Invalid::Selector(error.to_string()))?)
+    }
+
+    fn new(spec: &PartitionSetSpec) -> Result<Self, Invalid> {
+        let written = spec.shard_selector.clone().unwrap_or_default();
+        let selector = parse(&written).map_err(|cause| Invalid::Selector(format!("spec.shardSelector: {cause}")))?;
+
+        let invalid = |cause| Invalid::Dimension(format!("spec.dimensions: {cause}"));
+        let dimensions: BTreeSet<_> = spec.dimensions.iter().cloned().collect();
+        if dimensions.len() > MAX_DIMENSIONS {
+            return Err(invalid(format!("{} keys are more than the limit of {MAX_DIMENSIONS}", dimensions.len())));
+        }
+        dimensions.iter().try_for_each(|key| check_key(key)).map_err(|error| invalid(error.to_string()))?;
+        Ok(Self { dimensions, written, selector })
+    }
+
+    /// Whether there is anything to tell Partitions apart by. Without it there are none.
+    pub(crate) fn has_keys(&self) -> bool {
+        !self.dimensions.is_empty() || self.written.match_labels.iter().flatten().next().is_some()
+    }
+
+    pub(crate) fn selects_all(&self) -> bool {
+        self.selector.selects_all()
+    }
+
+    pub(crate) fn place(&self, shard: &Labels) -> Placement<'_> {
+        if !self.selector.matches(shard) {
+            return Placement::Unselected;
+        }
+        let lacking = || self.dimensions.iter().filter(|&key| !shard.contains_key(key)).map(String::as_str).collect();
+        self.cell(shard).map_or_else(|| Placement::Skipped(lacking()), Placement::In)
+    }
+
+    /// The values of the dimensions, if `labels` has them all.
+    pub(crate) fn cell(&self, labels: &Labels) -> Option<Cell> {
+        self.dimensions.iter().map(|key| labels.get(key).cloned()).collect()
+    }
+
+    /// The dimensions, each with its value in `cell`.
+    pub(crate) fn pairs(&self, cell: &Cell) -> Labels {
+        self.dimensions.iter().cloned().zip(cell.iter().cloned()).collect()
+    }
+
+    /// The selector of the cell's Partition.
+    pub(crate) fn selector(&self, cell: &Cell) -> LabelSelector {
+        let mut selector = self.written.clone();
+        selector.match_labels.get_or_insert_default().extend(self.pairs(cell));
+        selector.match_expressions.take_if(|expressions| expressions.is_empty());
+        selector
+    }
+}
+
+/// Whether two selectors say the same, in whatever order. Absent equals empty.
+pub(crate) fn equivalent(a: &LabelSelector, b: &LabelSelector) -> bool {
+    let expressions = |selector: &LabelSelector| -> Result<BTreeSet<_>, _> {
+        selector.match_expressions.iter().flatten().map(expression).collect()
+    };
+    a.match_labels.iter().flatten().eq(b.match_labels.iter().flatten()) && expressions(a) == expressions(b)
+}
+
+/// Checks what the API server would check in a selector; kube's conversion alone does not.
+fn parse(written: &LabelSelector) -> Result<Selector, String> {
+    let labels = written.match_labels.iter().flatten().map(|(key, value)| {
+        check_key(key).and_then(|()| check_value(value)).map_err(|error| error.to_string())?;
+        Ok(Expression::Equal(key.clone(), value.clone()))
+    });
+    labels.chain(written.match_expressions.iter().flatten().map(expression)).collect()
+}
+
+fn expression(
+    LabelSelectorRequirement { key, operator, values }: &LabelSelectorRequirement,
+) -> Result<Expression, String> {
+    let values: BTreeSet<_> = values.iter().flatten().cloned().collect();
+    check_key(key)
+        .and_then(|()| values.iter().try_for_each(|value| check_value(value)))
+        .map_err(|error| error.to_string())?;
+    match (operator.as_str(), values.is_empty()) {
+        ("In", false) => Ok(Expression::In(key.clone(), values)),
+        ("NotIn", false) => Ok(Expression::NotIn(key.clone(), values)),
+        ("Exists", true) => Ok(Expression::Exists(key.clone())),
+        ("DoesNotExist", true) => Ok(Expression::DoesNotExist(key.clone())),
+        ("In" | "NotIn", true) => Err(format!("{operator} on {key:?} needs at least one value")),
+        ("Exists" | "DoesNotExist", false) => Err(format!("{operator} on {key:?} takes no values")),
+        _ => Err(format!("{operator:?} is not an operator: use In, NotIn, Exists or DoesNotExist")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::fixtures::{labels, selector, set};
+
+    fn refusal(spec: &Value) -> Invalid {
+        Rule::of(&set(spec)).unwrap_err()
+    }
+
+    #[test]
+    fn every_legal_label_key_is_accepted() {
+        let rule = Rule::of(&set(&json!({
+            "dimensions": ["topology.kubernetes.io/zone"],
+            "shardSelector": {
+                "matchLabels": { "node-role.kubernetes.io/worker": "" },
+                "matchExpressions": [{ "key": "topology.kubernetes.io/region", "operator": "DoesNotExist", "values": [] }],
+            },
+        })));
+        let shard = labels("topology.kubernetes.io/zone=a node-role.kubernetes.io/worker=");
+        assert_eq!(rule.unwrap().place(&shard), Placement::In(vec!["a".to_owned()]));
+    }
+
+    #[test]
+    fn illegal_dimensions_are_flagged() {
+        let too_many: Vec<_> = (0..=MAX_DIMENSIONS).map(|n| format!("key{n}")).collect();
+        for (dimensions, cause) in
+            [(json!(["region", "%%"]), r#""%%" is not"#), (json!([""]), r#""" is not"#), (json!(too_many), "101 keys")]
+        {
+            let refusal = refusal(&json!({ "dimensions": dimensions }));
+            assert!(matches!(&refusal, Invalid::Dimension(text) if text.contains(cause)), "{refusal:?}");
+        }
+    }
+
+    #[test]
+    fn a_selector_that_the_api_server_would_refuse_is_invalid() {
+        let requiring = |key, operator, values| json!({ "matchExpressions": [{ "key": key, "operator": operator, "values": values }] });
+        for (selector, cause) in [
+            (json!({ "matchLabels": { "a b": "c" } }), "not a valid key"),
+            (json!({ "matchLabels": { "a": "b,c" } }), "not a valid value"),
+            (requiring("a/b/c", "Exists", json!([])), "not a valid key"),
+            (requiring("a", "In", json!(["-"])), "not a valid value"),
+            (requiring("a", "NotIn", json!([])), "needs at least one value"),
+            (requiring("a", "Exists", json!(["b"])), "takes no values"),
+            (requiring("a", "Gt", json!(["1"])), "is not an operator"),
+            (json!("a=b"), "cannot be read"),
+        ] {
+            let refusal = refusal(&json!({ "shardSelector": selector }));
+            assert!(matches!(&refusal, Invalid::Selector(text) if text.contains(cause)), "{refusal:?}");
+        }
+    }
+
+    #[test]
+    fn order_repeats_and_absence_do_not_tell_selectors_apart() {
+        let of = |expressions| selector(&json!({ "matchExpressions": expressions }));
+        let (has_a, b_in) = (
+            json!({ "key": "a", "operator": "Exists" }),
+            |values| json!({ "key": "b", "operator": "In", "values": values }),
+        );
+        let original = of(json!([has_a, b_in(json!(["1", "2"]))]));
+
+        assert!(equivalent(&original, &of(json!([b_in(json!(["2", "1", "2"])), has_a, has_a]))));
+        assert!(!equivalent(&original, &of(json!([has_a, b_in(json!(["1"]))]))));
+        assert!(equivalent(&of(json!([])), &selector(&json!({ "matchLabels": {} }))));
+        assert!(!equivalent(&of(json!([])), &selector(&json!({ "matchLabels": { "a": "" } }))));
+    }
+}

@@ -1,0 +1,55 @@
+//! Which kind stands for the Shards, and how little of it is kept.
+
+use std::{mem, str::FromStr};
+
+use kube::Client;
+use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
+
+/// Shown while the kind is missing.
+pub(crate) const HINT: &str =
+    "--shard-resource takes a plural name; on kcp, point --shards-kubeconfig at the root workspace";
+
+/// A resource as RBAC and CRDs name it: `<plural>.<group>`, or a plural of the core group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ShardResource {
+    plural: String,
+    group: String,
+}
+
+impl ShardResource {
+    /// Keeps only the name and labels, so that no other change to a Shard is even noticed.
+    pub(crate) fn source(&self, client: &Client) -> Source {
+        Source::preferred(client, &self.group, &self.plural).metadata_only().trimmed(|meta| {
+            let Meta { name, namespace, resource_version, labels, .. } = mem::take(meta);
+            *meta = Meta { name, namespace, resource_version, labels, ..Meta::default() };
+        })
+    }
+}
+
+impl FromStr for ShardResource {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let name = text.trim().to_ascii_lowercase();
+        if !is_dns_subdomain(&name) {
+            return Err("expected <plural>.<group> without a version, such as shards.core.kcp.io, or nodes");
+        }
+        let (plural, group) = name.split_once('.').unwrap_or((&name, ""));
+        Ok(Self { plural: plural.to_owned(), group: group.to_owned() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_is_a_plural_and_an_optional_group() {
+        for (text, plural, group) in [("shards.core.kcp.io", "shards", "core.kcp.io"), (" Nodes\r\n", "nodes", "")] {
+            assert_eq!(text.parse(), Ok(ShardResource { plural: plural.to_owned(), group: group.to_owned() }));
+        }
+        for text in ["", ".io", "v1/nodes", "nodes?watch=1", "../secrets"] {
+            assert!(text.parse::<ShardResource>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,3 @@
+# Nodes are the Shards. deploy/examples/partitionset.yaml needs this.
+shards:
+  resource: nodes
