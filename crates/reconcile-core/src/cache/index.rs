@@ -32,6 +32,14 @@ impl<By: Eq + Hash, Spec, Status> Index<By, Spec, Status> {
         self.0.read().get(group).into_iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
+    /// Whether an object of one group passes `test`, which may read other indexes but no cache.
+    pub fn any<Q: Eq + Hash + ?Sized>(&self, group: &Q, test: impl Fn(&Object<Spec, Status>) -> bool) -> bool
+    where
+        By: Borrow<Q>,
+    {
+        self.0.read().get(group).is_some_and(|members| members.values().any(|object| test(object)))
+    }
+
     /// The keys of one group, in order.
     pub fn keys<Q: Eq + Hash + ?Sized>(&self, group: &Q) -> Vec<Key>
     where

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use kube::{
     Resource,
-    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{DynamicObject, Request, request},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{DynamicObject, Request, Selector, request},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -29,6 +29,21 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             Err(error) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
+    }
+
+    /// As [`Self::fetch`], for the objects that `selector` picks. The list is not paged, so pick few.
+    pub async fn fetch_selected(&self, selector: &Selector) -> Result<Vec<Object<Spec, Status>>, ApiError> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Vec<T>,
+        }
+
+        let source = &self.0.source;
+        let url = Request::new(DynamicObject::url_path(&self.resource(), source.namespace.as_deref()));
+        let request = url.list(&ListParams::default().labels_from(selector));
+        let request = request.map_err(|error| source.list_error(&kube::Error::BuildRequest(error)))?;
+        let list = source.client.request::<List<_>>(request).await;
+        list.map(|list| list.items).map_err(|error| source.list_error(&error))
     }
 
     /// Creates `object`, which `key` names.
