@@ -1,2 +1,78 @@
-//! Quintet's development tasks.
-fn main() {}
+//! Quintet's development tasks. Run `cargo xtask --help`.
+
+mod cargo;
+mod controller;
+mod demo;
+mod generate;
+mod lint;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::controller::Controller;
+
+/// Quintet's development tasks.
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+enum Task {
+    /// Runs the controllers on a control plane of their own, and shows what each does.
+    Demo {
+        /// Leaves everything running until Ctrl-C, and prints how to use kubectl on it.
+        #[arg(long)]
+        keep: bool,
+        /// Shows only this controller.
+        controller: Option<Controller>,
+    },
+    /// Runs the unit and cluster tests.
+    Test {
+        /// Passed to `cargo test`, such as `--test nodepool` or part of a test's name.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Checks formatting, clippy, generated files, the charts and the packages.
+    Lint,
+    /// Writes the CRDs and the shared parts of the charts.
+    Generate {
+        /// Writes only this controller's chart.
+        controller: Option<Controller>,
+    },
+}
+
+impl Task {
+    async fn run(self) -> Result<()> {
+        match self {
+            Self::Demo { keep, controller } => demo::run(&Controller::one_or_all(controller), keep).await,
+            Self::Test { arguments } => test::run(&arguments).await,
+            Self::Lint => lint::run().await,
+            Self::Generate { controller } => generate::write(&Controller::one_or_all(controller)).await,
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let task = Task::parse();
+    let keeps_running = matches!(task, Task::Demo { keep: true, .. });
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    // Dropping the task ends every process that it started.
+    let interrupted = ExitCode::from(if keeps_running { 0 } else { 130 });
+    Ok(tokio::select! {
+        biased;
+        _ = interrupt.recv() => interrupted,
+        _ = terminate.recv() => interrupted,
+        _ = hangup.recv() => interrupted,
+        result = task.run() => result.map_or_else(report, |()| ExitCode::SUCCESS),
+    })
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is the end of the error")]
+fn report(error: anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
