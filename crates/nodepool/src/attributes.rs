@@ -1,0 +1,225 @@
+//! Labels, annotations and taints as one collection, so that each rule about them is written once.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use reconcile_core::{
+    Undecodable,
+    labels::{self, InvalidLabel},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::{INTERNAL_PREFIX, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint, reserved_labels};
+
+/// What a Node has, or what a pool gives. Serialized, it is OpenYurt's record.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Attributes {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) annotations: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) taints: Vec<Taint>,
+}
+
+/// A place on a Node that holds one value.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Slot {
+    Label(String),
+    Annotation(String),
+    Taint { key: String, effect: String },
+}
+
+/// What a slot holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Content {
+    pub(crate) value: String,
+    /// Only a taint has one. It goes where the value goes, but is never a reason to write.
+    time_added: Option<Time>,
+}
+
+/// One slot that is filled, rewritten or emptied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub(crate) slot: Slot,
+    pub(crate) from: Option<Content>,
+    pub(crate) to: Option<Content>,
+}
+
+/// Something that a pool must not put on a Node.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} {slot}: {problem}", slot.kind())]
+pub(crate) struct InvalidAttribute {
+    slot: Slot,
+    problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Problem {
+    #[error(transparent)]
+    Syntax(#[from] InvalidLabel),
+    #[error("the effect must be NoSchedule, PreferNoSchedule or NoExecute")]
+    Effect,
+    #[error("the key is reserved")]
+    Reserved,
+}
+
+impl Attributes {
+    pub(crate) fn of(node: &Node) -> Result<Self, &Undecodable> {
+        Ok(Self {
+            labels: node.meta.labels.clone(),
+            annotations: node.meta.annotations.clone(),
+            taints: node.spec.as_ref()?.taints.to_vec(),
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty() && self.taints.is_empty()
+    }
+
+    pub(crate) fn get(&self, slot: &Slot) -> Option<Content> {
+        match slot {
+            Slot::Label(key) => self.labels.get(key).map(Content::new),
+            Slot::Annotation(key) => self.annotations.get(key).map(Content::new),
+            Slot::Taint { .. } => self.taints.iter().find(|taint| slot.is_for(taint)).map(Content::of_taint),
+        }
+    }
+
+    /// Whether `slot` has the value of `content`.
+    pub(crate) fn holds(&self, slot: &Slot, content: &Content) -> bool {
+        self.get(slot).is_some_and(|present| present.value == content.value)
+    }
+
+    /// Fills or empties a slot. A taint keeps its place in the list, and a new one goes last.
+    pub(crate) fn set(&mut self, slot: &Slot, content: Option<Content>) {
+        match (slot.clone(), content) {
+            (Slot::Label(key), Some(content)) => drop(self.labels.insert(key, content.value)),
+            (Slot::Label(key), None) => drop(self.labels.remove(&key)),
+            (Slot::Annotation(key), Some(content)) => drop(self.annotations.insert(key, content.value)),
+            (Slot::Annotation(key), None) => drop(self.annotations.remove(&key)),
+            (Slot::Taint { key, effect }, Some(Content { value, time_added })) => {
+                let taint = Taint { key, value, effect, time_added };
+                match self.taints.iter_mut().find(|taint| slot.is_for(taint)) {
+                    Some(present) => *present = taint,
+                    None => self.taints.push(taint),
+                }
+            }
+            (Slot::Taint { .. }, None) => self.taints.retain(|taint| !slot.is_for(taint)),
+        }
+    }
+
+    /// Each filled slot. Of two taints in one slot, the first counts.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (Slot, Content)> {
+        let labels = self.labels.iter().map(|(key, value)| (Slot::Label(key.clone()), Content::new(value)));
+        let annotations =
+            self.annotations.iter().map(|(key, value)| (Slot::Annotation(key.clone()), Content::new(value)));
+        let taints = self.taints.iter().enumerate().filter_map(|(index, taint)| {
+            let slot = Slot::Taint { key: taint.key.clone(), effect: taint.effect.clone() };
+            let is_first = !self.taints.iter().take(index).any(|earlier| slot.is_for(earlier));
+            is_first.then(|| (slot, Content::of_taint(taint)))
+        });
+        labels.chain(annotations).chain(taints)
+    }
+
+    /// Checks that the API server would take each entry, and that a pool may set it.
+    pub(crate) fn check(&self) -> Result<(), InvalidAttribute> {
+        self.entries()
+            .try_for_each(|(slot, content)| slot.check(&content).map_err(|problem| InvalidAttribute { slot, problem }))
+    }
+
+    /// The change that gives `slot` the value of `to`, unless it has that already.
+    pub(crate) fn change(&self, slot: Slot, to: Option<Content>) -> Option<Change> {
+        let from = self.get(&slot);
+        let differs = from.as_ref().map(|from| &from.value) != to.as_ref().map(|to| &to.value);
+        differs.then_some(Change { slot, from, to })
+    }
+
+    /// Makes `changes`, and returns the merge patch that does the same to the Node.
+    ///
+    /// Taints can only be sent as a whole list, so the patch needs a resource version as its guard.
+    pub(crate) fn apply(&mut self, changes: &[Change]) -> Value {
+        for change in changes {
+            self.set(&change.slot, change.to.clone());
+        }
+        let mut patch = json!({});
+        for Change { slot, to, .. } in changes {
+            let value = json!(to.as_ref().map(|to| &to.value));
+            match slot {
+                Slot::Label(key) => patch["metadata"]["labels"][key] = value,
+                Slot::Annotation(key) => patch["metadata"]["annotations"][key] = value,
+                Slot::Taint { .. } => patch["spec"]["taints"] = json!(self.taints),
+            }
+        }
+        patch
+    }
+}
+
+impl Slot {
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Label(_) => "label",
+            Self::Annotation(_) => "annotation",
+            Self::Taint { .. } => "taint",
+        }
+    }
+
+    pub(crate) fn taint_key(&self) -> Option<&str> {
+        match self {
+            Self::Taint { key, .. } => Some(key),
+            Self::Label(_) | Self::Annotation(_) => None,
+        }
+    }
+
+    /// Whether the slot is closed to a pool's spec.
+    pub(crate) fn is_reserved(&self) -> bool {
+        match self {
+            Self::Label(key) => reserved_labels().any(|reserved| reserved == key),
+            Self::Annotation(key) => key == RECORD_ANNOTATION || key.starts_with(INTERNAL_PREFIX),
+            Self::Taint { .. } => false,
+        }
+    }
+
+    fn is_for(&self, taint: &Taint) -> bool {
+        matches!(self, Self::Taint { key, effect } if *key == taint.key && *effect == taint.effect)
+    }
+
+    fn check(&self, content: &Content) -> Result<(), Problem> {
+        match self {
+            _ if self.is_reserved() => Err(Problem::Reserved),
+            Self::Taint { effect, .. } if !TAINT_EFFECTS.contains(&effect.as_str()) => Err(Problem::Effect),
+            Self::Label(key) | Self::Taint { key, .. } => {
+                Ok(labels::check_key(key).and_then(|()| labels::check_value(&content.value))?)
+            }
+            Self::Annotation(key) => Ok(labels::check_key(&key.to_ascii_lowercase())?),
+        }
+    }
+}
+
+/// The key, and for a taint `key:Effect`, as kubectl writes it.
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Label(key) | Self::Annotation(key) => f.write_str(key),
+            Self::Taint { key, effect } => write!(f, "{key}:{effect}"),
+        }
+    }
+}
+
+impl Content {
+    pub(crate) fn new(value: impl Into<String>) -> Self {
+        Self { value: value.into(), time_added: None }
+    }
+
+    fn of_taint(taint: &Taint) -> Self {
+        Self { value: taint.value.clone(), time_added: taint.time_added.clone() }
+    }
+}
+
+impl Change {
+    /// Whether running pods may be evicted. A new value is enough, since tolerations can match on it.
+    pub(crate) fn evicts(&self) -> bool {
+        self.to.is_some() && matches!(&self.slot, Slot::Taint { effect, .. } if effect == NO_EXECUTE)
+    }
+}

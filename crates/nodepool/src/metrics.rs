@@ -1,0 +1,46 @@
+//! The metrics that are this controller's own.
+
+use std::{sync::Arc, time::Instant};
+
+use prometheus_client::metrics::counter::Counter;
+use reconcile_core::{Key, contest::Contests, service::Metrics};
+
+use crate::{
+    api::{self, Caches},
+    template::Template,
+};
+
+/// Serves the gauges, and returns the counter of repairs.
+pub(crate) fn register(metrics: &Metrics, caches: &Caches, contests: &Arc<Contests>) -> Counter {
+    let Caches { pools, members, .. } = caches.clone();
+    metrics.gauge("nodepool_members", "Nodes in each pool, by readiness", move || {
+        let mut series = Vec::new();
+        for pool in pools.all() {
+            let members = members.get(&pool.meta.name);
+            for ready in [true, false] {
+                let count = members.iter().filter(|node| node.status.ready == ready).count();
+                series.push((vec![("pool", pool.meta.name.clone()), ("ready", ready.to_string())], count));
+            }
+        }
+        series
+    });
+
+    let pools = caches.pools.clone();
+    metrics.gauge("nodepool_invalid_pools", "Pools whose spec cannot be applied", move || {
+        vec![(Vec::new(), pools.all().iter().filter(|pool| Template::of(pool).is_err()).count())]
+    });
+
+    let Caches { nodes, pools, .. } = caches.clone();
+    metrics.gauge("nodepool_orphaned_nodes", "Nodes that name a pool that does not exist", move || {
+        let nodes = nodes.all();
+        let named = nodes.iter().filter_map(|node| api::pool_name(node));
+        vec![(Vec::new(), named.filter(|&name| pools.get(&Key::cluster(name)).is_none()).count())]
+    });
+
+    let contests = Arc::clone(contests);
+    metrics.gauge("nodepool_contested_nodes", "Nodes on which another writer keeps changing a key", move || {
+        contests.totals(Instant::now()).into_iter().map(|(key, nodes)| (vec![("key", key)], nodes)).collect()
+    });
+
+    metrics.register("nodepool_repairs", "Keys put back after another writer changed them", Counter::default())
+}

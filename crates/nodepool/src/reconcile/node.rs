@@ -1,0 +1,155 @@
+//! Brings one Node in line with its pool.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use reconcile_core::{ApiError, Events, Failure, Key, Meta, Next, Notice, Outcome, contest::Contests};
+use tracing::info;
+
+use crate::{
+    api::{self, Caches, Node, Pool},
+    attributes::{Attributes, Change},
+    plan::{Plan, plan},
+    status,
+    template::{self, Template},
+};
+
+pub(crate) struct Context {
+    caches: Caches,
+    events: Events,
+    contests: Arc<Contests>,
+    repairs: Counter,
+    write_nodes: bool,
+    visits: Mutex<HashMap<Key, Visit>>,
+    hasher: RandomState,
+}
+
+/// What this process last saw of a Node. It only serves Events and the pace of repairs.
+#[derive(Default)]
+struct Visit {
+    pool: Option<String>,
+    /// A hash of what the Node was last brought in line with. While that stands, a write is a repair.
+    settled: Option<u64>,
+}
+
+pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
+    let Some(node) = context.caches.nodes.get(&key) else {
+        context.forget(&key);
+        return Ok(Next::OnChange);
+    };
+    context.announce_move(&node);
+
+    let name = api::pool_name(&node);
+    let pool = name.and_then(|name| context.caches.pools.get(&Key::cluster(name)));
+    let mut faults = Vec::from_iter(name.filter(|_| pool.is_none()).map(status::pool_not_found));
+    let outcome =
+        if context.write_nodes { context.sync(&node, pool.as_deref(), &mut faults).await } else { Ok(Next::OnChange) };
+
+    // What an outdated read showed may not be so.
+    if !matches!(outcome, Err(Failure::Stale(_))) {
+        faults.extend(context.contests.contested(&key, Instant::now()).keys().map(|key| status::contested(key)));
+        context.events.report(&context.caches.nodes.reference(&node.meta), faults);
+    }
+    outcome
+}
+
+impl Context {
+    pub(crate) fn new(
+        caches: Caches,
+        events: Events,
+        contests: Arc<Contests>,
+        repairs: Counter,
+        write_nodes: bool,
+    ) -> Self {
+        Self { caches, events, contests, repairs, write_nodes, visits: Mutex::default(), hasher: RandomState::new() }
+    }
+
+    async fn sync(&self, node: &Node, pool: Option<&Pool>, faults: &mut Vec<Notice>) -> Outcome {
+        // The cause is reported on the pool. Applying the valid part could drop a taint over a typo.
+        let Ok(template) = pool.map(Template::of).transpose() else {
+            return Ok(Next::OnChange);
+        };
+        let mut attributes = Attributes::of(node)?;
+        let plan = plan(&attributes, template.as_ref());
+        if let (Some(name), None, false) = (api::pool_name(node), pool, plan.is_empty()) {
+            self.confirm_absence(name).await?;
+        }
+        let Plan { mut changes, afterwards, unreadable } = plan;
+        faults.extend(unreadable.iter().map(status::unreadable));
+
+        let key = node.meta.key();
+        let goal = self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs)));
+        let is_repair = self.visits.lock().get(&key).is_some_and(|visit| visit.settled == Some(goal));
+        let pause = if is_repair { self.hold_back_contested(&key, &mut changes) } else { None };
+
+        let written = async {
+            let seen = self.write(&node.meta, &mut attributes, &changes).await?;
+            if is_repair {
+                self.count_repairs(&key, &changes);
+            }
+            self.visits.lock().entry(key).or_default().settled = Some(goal);
+            self.write(seen.as_ref().unwrap_or(&node.meta), &mut attributes, &afterwards).await
+        };
+        written.await.inspect_err(|error| faults.push(status::update_failed(error)))?;
+        Ok(pause.map_or(Next::OnChange, Next::After))
+    }
+
+    /// Releasing a member by mistake would open it to any pod, so the cache's word is not enough.
+    async fn confirm_absence(&self, pool: &str) -> Result<(), Failure> {
+        // While the kind itself is not served, every pool reads as absent.
+        if let Some(error) = self.caches.pools.error() {
+            return Err(Failure::Transient(error.to_string()));
+        }
+        match self.caches.pools.fetch(&Key::cluster(pool)).await? {
+            Some(_) => Err(Failure::Stale(format!("the NodePool {pool} exists, but is not cached yet"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes out the repairs that are not due yet, and returns the time until the first is.
+    fn hold_back_contested(&self, node: &Key, changes: &mut Vec<Change>) -> Option<Duration> {
+        let contested = self.contests.contested(node, Instant::now());
+        let pause = |change: &Change| contested.get(&change.slot.to_string()).copied().filter(|left| !left.is_zero());
+        changes.extract_if(.., |change| pause(change).is_some()).filter_map(|change| pause(&change)).min()
+    }
+
+    fn count_repairs(&self, node: &Key, changes: &[Change]) {
+        // A label and an annotation can share a key.
+        for key in changes.iter().map(|change| change.slot.to_string()).collect::<BTreeSet<_>>() {
+            self.contests.repaired(node, &key, Instant::now());
+            self.repairs.inc();
+        }
+    }
+
+    /// Patches the Node if there are `changes`, and then returns its new metadata.
+    async fn write(&self, seen: &Meta, node: &mut Attributes, changes: &[Change]) -> Result<Option<Meta>, ApiError> {
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        let written = self.caches.nodes.patch(seen, node.apply(changes)).await?;
+        let keys: Vec<_> = changes.iter().map(|change| change.slot.to_string()).collect();
+        info!(keys = keys.join(", "), "updated Node");
+        Ok(Some(written))
+    }
+
+    fn announce_move(&self, node: &Node) {
+        let now = api::pool_name(node);
+        let mut visits = self.visits.lock();
+        let before = std::mem::replace(&mut visits.entry(node.meta.key()).or_default().pool, now.map(str::to_owned));
+        if let Some((from, to)) = before.as_deref().zip(now).filter(|(from, to)| from != to) {
+            self.events.publish(self.caches.nodes.reference(&node.meta), status::moved(&node.meta.name, from, to));
+        }
+    }
+
+    fn forget(&self, node: &Key) {
+        self.visits.lock().remove(node);
+        self.contests.forget(node);
+        self.events.forget(node);
+    }
+}

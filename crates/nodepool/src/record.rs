@@ -1,0 +1,85 @@
+//! The two annotations in which a Node remembers what its pool did.
+//!
+//! The record is OpenYurt's, and stays in its format so that OpenYurt can take a Node back. All
+//! else goes in the ledger, which most Nodes do not need.
+
+use std::{collections::BTreeSet, ops::Not};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Error;
+
+use crate::{
+    api::{LEDGER_ANNOTATION, RECORD_ANNOTATION},
+    attributes::{Attributes, Change, Content, Slot},
+};
+
+/// What the record has no room for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Ledger {
+    /// What the Node had in the pool's slots before the pool took them.
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    pub(crate) earlier: Attributes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) set_once: Option<SetOnce>,
+    /// Whether the hostnetwork label is the pool's.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) host_network: bool,
+}
+
+/// The set-once taints that have been applied during this membership.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SetOnce {
+    pub(crate) pool: String,
+    pub(crate) keys: BTreeSet<String>,
+}
+
+/// An annotation that does not hold what it should.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the annotation {annotation} cannot be read: {cause}")]
+pub(crate) struct Unreadable {
+    annotation: &'static str,
+    cause: String,
+}
+
+/// A value that is kept as JSON in an annotation. The default value needs no annotation.
+pub(crate) trait Stored: Default + PartialEq + Serialize + for<'de> Deserialize<'de> {
+    const ANNOTATION: &'static str;
+
+    fn read(node: &Attributes) -> Result<Self, Unreadable> {
+        let stored = node.annotations.get(Self::ANNOTATION).map(|text| serde_json::from_str(text));
+        let unreadable = |error: Error| Unreadable { annotation: Self::ANNOTATION, cause: error.to_string() };
+        stored.transpose().map(Option::unwrap_or_default).map_err(unreadable)
+    }
+
+    /// The annotation's value, if one is needed.
+    fn encode(&self) -> Option<String> {
+        // Maps with string keys cannot fail to serialize.
+        serde_json::to_string(self).ok().filter(|_| *self != Self::default())
+    }
+
+    /// The change that stores this on `node`, unless the annotation means the same already. Go
+    /// spells some characters differently, and that is no reason to write.
+    fn store(&self, node: &Attributes) -> Option<Change> {
+        let text = self.encode();
+        if Self::read(node).is_ok_and(|stored| stored.encode() == text) {
+            return None;
+        }
+        node.change(Self::slot(), text.map(Content::new))
+    }
+
+    fn slot() -> Slot {
+        Slot::Annotation(Self::ANNOTATION.to_owned())
+    }
+}
+
+/// What the pool last applied.
+pub(crate) type Record = Attributes;
+
+impl Stored for Record {
+    const ANNOTATION: &'static str = RECORD_ANNOTATION;
+}
+
+impl Stored for Ledger {
+    const ANNOTATION: &'static str = LEDGER_ANNOTATION;
+}

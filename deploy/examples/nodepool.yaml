@@ -1,0 +1,27 @@
+# Two pools. A Node joins one by its label:
+#   kubectl label node NODE apps.openyurt.io/nodepool=factory
+apiVersion: apps.openyurt.io/v1beta2
+kind: NodePool
+metadata:
+  name: factory
+  annotations:
+    # An agent removes this taint once the Node is set up, so it is not put back.
+    quintet.internal/set-once-taints: example.com/starting
+spec:
+  type: Edge
+  labels:
+    example.com/site: factory
+  annotations:
+    example.com/contact: plant-operations
+  taints:
+    - {key: example.com/edge, value: factory, effect: NoSchedule}
+    - {key: example.com/starting, effect: NoSchedule}
+---
+apiVersion: apps.openyurt.io/v1beta2
+kind: NodePool
+metadata:
+  name: datacenter
+spec:
+  type: Cloud
+  labels:
+    example.com/site: datacenter
