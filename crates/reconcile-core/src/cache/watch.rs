@@ -29,6 +29,8 @@ pub(crate) struct Progress {
     pub(crate) filled: bool,
     /// Why the watch is not running, until a list succeeds again.
     pub(crate) error: Option<ApiError>,
+    /// Whether a list has been begun and not read to its end.
+    pub(super) listing: bool,
     /// The highest resource version seen. `None` for a snapshot, which sees nothing more.
     pub(super) version: Option<u64>,
 }
@@ -53,6 +55,12 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Why the cache is not being updated, if it is not.
     pub fn error(&self) -> Option<ApiError> {
         self.0.progress.borrow().error.clone()
+    }
+
+    /// Whether a new list is partly read. The cache then mixes old and new objects, in a state that
+    /// the cluster may never have had.
+    pub fn is_listing(&self) -> bool {
+        self.0.progress.borrow().listing
     }
 
     pub(crate) fn progress(&self) -> Receiver<Progress> {
@@ -102,6 +110,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         };
         *self.0.resource.write() = resource;
 
+        self.0.progress.send_modify(|progress| progress.listing = true);
         let mut unseen: HashSet<_> = self.0.objects.read().keys().cloned().collect();
         loop {
             match timeout(PAGE_TIMEOUT, events.next()).await {
@@ -120,7 +129,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             self.update(key, None);
         }
         self.0.progress.send_modify(|progress| {
-            *progress = Progress { filled: true, error: None, version: progress.version.or(Some(0)) };
+            *progress = Progress { filled: true, error: None, listing: false, version: progress.version.or(Some(0)) };
         });
         Ok(events)
     }
