@@ -64,11 +64,10 @@
 {{- end }}
 
 {{- define "partitionset.alerts" -}}
-- alert: PartitionSetNotReady
-  expr: max by (set) (partitionset_ready{ {{- include "partitionset.series" . -}} }) == 0
+- alert: QuintetPartitionSetNotReady
+  expr: max by (job, set) (partitionset_ready{ {{- include "partitionset.series" . -}} }) == 0
   for: 15m
-  labels:
-    severity: warning
+  labels: {severity: warning}
   annotations:
     summary: {{ "PartitionSet {{ $labels.set }} is not ready; its conditions say why." | quote }}
 {{- end }}

@@ -2,6 +2,8 @@
 //!
 //! Doc comments on these types become the descriptions that `kubectl explain` shows.
 
+#![expect(clippy::duplicated_attributes, reason = "two printer columns may have one type")]
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::{

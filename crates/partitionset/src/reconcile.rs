@@ -1,22 +1,23 @@
 //! One pass over one set: observe, plan, apply, report.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::Client;
-use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Next, Notice, Outcome};
+use reconcile_core::{Cache, Events, Failure, Index, Key, Next, Notice, Outcome};
 use serde_json::json;
 
 use crate::{
     api::{PartitionSet, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
     apply::apply,
     census::Census,
-    grouping::Grouping,
     plan::Observed,
     rule::Rule,
     slices::plan_sparing_references,
     status::{self, Pass},
 };
+
+const LISTING_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Context {
     pub(crate) client: Client,
@@ -40,15 +41,9 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         (Err(invalid), _, _) => Pass::Invalid(invalid),
         (_, Some(error), _) => Pass::ShardsUnlisted(error),
         (_, _, Some(error)) => Pass::Unread(error),
-        (Ok(rule), None, None) => {
-            let grouping = context.census.grouping(&key, &rule).ok_or_else(outdated)?;
-            let why_empty = grouping.why_empty().map(|why| Notice::warning("NoPartitions", why));
-            context.events.report(&context.sets.reference(&set.meta), why_empty.into_iter().collect());
-            converge(&context, &set, &grouping)
-                .await
-                .unwrap_or_else(|error| Some(Pass::Unread(error)))
-                .ok_or_else(outdated)?
-        }
+        // Halfway through a list, a cell can look empty whose Shard is on a later page.
+        _ if context.shards.is_listing() => return Ok(Next::After(LISTING_PAUSE)),
+        (Ok(rule), None, None) => converge(&context, &set, &rule).await?,
     };
 
     let outcome = pass.outcome();
@@ -64,27 +59,31 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     outcome
 }
 
-/// Gives `None` if the set has changed on the server since the cache saw it.
-async fn converge(context: &Context, set: &PartitionSet, grouping: &Grouping) -> Result<Option<Pass>, ApiError> {
+/// Fails only if `set` turns out to be outdated. What else goes wrong is for its status.
+async fn converge(context: &Context, set: &PartitionSet, rule: &Rule) -> Result<Pass, Failure> {
+    let outdated = || Failure::Stale("the set has changed since it was read".to_owned());
+    let grouping = context.census.grouping(&set.meta.key(), rule).ok_or_else(outdated)?;
+    let why_empty = grouping.why_empty().map(|why| Notice::warning("NoPartitions", why));
+    context.events.report(&context.sets.reference(&set.meta), why_empty.into_iter().collect());
+
     let owned = context.owned.get(&set.meta.uid);
     let exists = |name: &str| context.partitions.get(&Key::cluster(name)).is_some();
-    let observed = Observed { set: &set.meta.name, grouping, owned: &owned, exists: &exists };
-    let plan = plan_sparing_references(&context.client, observed).await?;
+    let observed = Observed { set: &set.meta.name, grouping: &grouping, owned: &owned, exists: &exists };
+    let plan = match plan_sparing_references(&context.client, observed).await {
+        Ok(plan) => plan,
+        Err(error) => return Ok(Pass::Unread(error)),
+    };
 
     // Two watches keep no common order: the collector's deletes can arrive before the news that
     // their set is gone, and must not be undone.
     if !plan.is_empty() {
-        let live = context.sets.fetch(&set.meta.key()).await?;
-        if !live
-            .is_some_and(|live| live.meta.uid == set.meta.uid && !live.meta.is_terminating() && live.spec == set.spec)
-        {
-            return Ok(None);
+        match context.sets.fetch(&set.meta.key()).await {
+            Ok(Some(live)) if live.meta.uid == set.meta.uid && !live.meta.is_terminating() && live.spec == set.spec => {
+            }
+            Ok(_) => return Err(outdated()),
+            Err(error) => return Ok(Pass::Unread(error)),
         }
     }
     let failures = apply(&context.partitions, &context.sets.controller_reference(&set.meta), &plan).await;
-    Ok(Some(Pass::Applied { wanted: plan.wanted(), failures }))
-}
-
-fn outdated() -> Failure {
-    Failure::Stale("the set has changed since it was read".to_owned())
+    Ok(Pass::Applied { wanted: plan.wanted(), failures })
 }

@@ -2,7 +2,7 @@
 
 use http::{Method, StatusCode};
 use serde_json::json;
-use testkit::{Cluster, Launcher, Proxy, Result, Verdict, ensure, eventually};
+use testkit::{CancellationToken, Cluster, Launcher, Proxy, Result, Verdict, ensure, eventually};
 
 use crate::fleet::Fleet;
 
@@ -120,10 +120,12 @@ async fn nothing_is_concluded_from_unlisted_shards_and_deletions_in_a_watch_gap_
     proxy.heal();
     fleet.expect_regions("fleet", &["eu", "us"]).await?;
 
+    let failed_watches = || controller.log().matches("watch failed").count();
+    let before = failed_watches();
     refuse(&proxy, Method::GET, "/shards");
     proxy.expire_watches();
     eventually(async || {
-        ensure!(controller.log().matches("watch failed").count() >= 2, "the second refusal is not logged yet");
+        ensure!(failed_watches() > before, "the refusal is not logged yet");
         Ok(())
     })
     .await?;
@@ -133,4 +135,40 @@ async fn nothing_is_concluded_from_unlisted_shards_and_deletions_in_a_watch_gap_
 
     proxy.heal();
     fleet.expect_regions("fleet", &["eu", "us"]).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_half_read_list_of_shards_deletes_nothing() -> Result {
+    let cluster = Cluster::start().await?;
+    let proxy = Proxy::start(&cluster).await?;
+    let controller = launcher(&cluster, &proxy).start().await?;
+    let fleet = Fleet::on(&cluster);
+    fleet.add_regions(&["eu"]).await?;
+    // Enough to push the Shard `z` to a second page.
+    for index in 0..100 {
+        fleet.add_shard(&format!("filler{index}"), json!({ "region": "us" })).await?;
+    }
+    fleet.add_set_by_region("fleet").await?;
+    fleet.expect_regions("fleet", &["eu", "us"]).await?;
+    controller.settle().await?;
+    let before = controller.writes()?;
+
+    // In a watch gap, `z` takes over the region from a Shard on the first page.
+    proxy.pause_watches("/shards");
+    fleet.add_shard("z", json!({ "region": "eu" })).await?;
+    fleet.move_shard("eu", "us").await?;
+    let second_page = CancellationToken::new();
+    let held = Verdict::HoldUntil(second_page.clone());
+    proxy.intercept(
+        move |request| if request.uri.to_string().contains("continue=") { held.clone() } else { Verdict::Pass },
+    );
+    proxy.expire_watches();
+    controller.expect_metric("partitionset_wanted_partitions", 1).await?;
+    controller.settle().await?;
+
+    second_page.cancel();
+    controller.expect_metric("partitionset_wanted_partitions", 2).await?;
+    controller.settle().await?;
+    assert_eq!(controller.writes()?, before);
+    Ok(())
 }
