@@ -1,45 +1,41 @@
 //! The command line.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
+use clap::{Parser, Subcommand};
 use reconcile_core::{ServiceArgs, crd, preview::PreviewArgs, service::Fatal};
 
-use crate::{api, preview, shards::ShardResource};
+use crate::{NAME, api, preview, shards::Flags};
 
 /// Groups Shards by label dimensions into Partitions.
-#[derive(Debug, clap::Parser)]
-#[command(name = crate::NAME, version)]
+#[derive(Debug, Parser)]
+#[command(name = NAME, version)]
 pub struct Cli {
-    /// The kubeconfig for reading Shards, if they are not where the sets are. On kcp: the root workspace.
-    #[arg(long, global = true, value_name = "FILE")]
-    pub(crate) shards_kubeconfig: Option<PathBuf>,
-
-    /// The kind whose objects are the Shards, as `<plural>.<group>`, or `nodes`. Only labels are read.
-    #[arg(long, global = true, default_value = "shards.core.kcp.io", value_name = "RESOURCE")]
-    pub(crate) shard_resource: ShardResource,
-
     #[command(flatten)]
-    pub(crate) service: ServiceArgs,
-
+    flags: Flags,
+    #[command(flatten)]
+    service: ServiceArgs,
     #[command(subcommand)]
     command: Option<Command>,
 }
 
-#[derive(Clone, Copy, Debug, clap::Subcommand)]
+#[derive(Debug, Subcommand)]
 enum Command {
-    /// Print the CRDs as a YAML stream.
+    /// Prints its CRDs as a YAML stream.
     Crds,
-    /// Print what would change, and write nothing. Exits 0 for no change, 1 for changes, 2 on error.
+    /// Prints what it would change, and writes nothing. Exits 0 for no change, 1 for changes, 2 on error.
     Plan(PreviewArgs),
 }
 
 impl Cli {
-    /// Does what the command line asks.
+    /// Does what the arguments ask.
     pub async fn run(self) -> Result<ExitCode, Fatal> {
-        match self.command {
-            None => crate::serve(self).await.map(|()| ExitCode::SUCCESS),
-            Some(Command::Crds) => crd::print_all(&api::crds()).map(|()| ExitCode::SUCCESS),
-            Some(Command::Plan(args)) => preview::of_cluster(&self).await?.print(args),
+        let Self { flags, service, command } = self;
+        match command {
+            None => crate::serve(flags, service).await?,
+            Some(Command::Crds) => crd::print_all(&api::crds())?,
+            Some(Command::Plan(output)) => return preview::of_cluster(&flags, &service).await?.print(output),
         }
+        Ok(ExitCode::SUCCESS)
     }
 }

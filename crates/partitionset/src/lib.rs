@@ -31,24 +31,24 @@ mod status;
 
 use std::sync::Arc;
 
-use reconcile_core::{Key, Queue, Service, Source, service::Fatal};
+use reconcile_core::{Key, Queue, Service, ServiceArgs, Source, service::Fatal};
 
 pub use self::cli::Cli;
-use self::{census::Census, reconcile::Context};
+use self::{census::Census, reconcile::Context, shards::Flags};
 
 const NAME: &str = "partitionset";
 
-async fn serve(cli: Cli) -> Result<(), Fatal> {
-    let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), cli.service).await?;
+async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
+    let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let client = service.client().clone();
-    let shards_client = match &cli.shards_kubeconfig {
+    let shards_client = match &flags.shards_kubeconfig {
         Some(kubeconfig) => service.client_for(kubeconfig).await?,
         None => client.clone(),
     };
 
     let sets = service.watch(Source::of::<api::PartitionSetKind>(&client));
     let partitions = service.watch(Source::of::<api::PartitionKind>(&client));
-    let shards = service.watch_with_hint(cli.shard_resource.source(&shards_client), shards::HINT);
+    let shards = service.watch_with_hint(flags.shard_resource.source(&shards_client), shards::HINT);
 
     let queue = Queue::default();
     let census = Census::follow(&sets, &shards, &queue);
@@ -67,6 +67,6 @@ async fn serve(cli: Cli) -> Result<(), Fatal> {
         shards,
         census,
     });
-    service.reconcile(NAME, &queue, &context, reconcile::reconcile);
+    service.reconcile(NAME, &queue, &context, reconcile::set);
     service.run().await
 }

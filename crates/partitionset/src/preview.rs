@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use reconcile_core::{
-    Cache, Key, Source,
+    Cache, Key, ServiceArgs, Source,
     preview::{Action, FieldChange, ObjectChange, Preview},
     service::Fatal,
 };
 
 use crate::{
-    Cli, NAME,
+    NAME,
     api::{self, Partition, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
     apply::Failures,
     grouping::Grouping,
     plan::{Observed, Plan},
     rule::Rule,
-    shards::HINT,
+    shards::{Flags, HINT},
     slices::plan_sparing_references,
     status::{self, Pass},
 };
@@ -25,13 +25,13 @@ use crate::{
 /// An object as the values that a diff shows, by field and key.
 type Fields = BTreeMap<(&'static str, String), String>;
 
-pub(crate) async fn of_cluster(cli: &Cli) -> Result<Preview, Fatal> {
-    let client = cli.service.connect(NAME, None).await?;
-    let shards_client = cli.service.connect(NAME, cli.shards_kubeconfig.as_deref()).await?;
+pub(crate) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> Result<Preview, Fatal> {
+    let client = args.connect(NAME, None).await?;
+    let shards_client = args.connect(NAME, flags.shards_kubeconfig.as_deref()).await?;
     let sets: Cache<PartitionSetSpec, PartitionSetStatus> =
         Cache::snapshot(Source::of::<api::PartitionSetKind>(&client)).await?;
     let partitions: Cache<PartitionSpec> = Cache::snapshot(Source::of::<api::PartitionKind>(&client)).await?;
-    let shards: Cache = Cache::snapshot(cli.shard_resource.source(&shards_client))
+    let shards: Cache = Cache::snapshot(flags.shard_resource.source(&shards_client))
         .await
         .map_err(|error| if error.is_not_found() { Fatal::new(format!("{error} ({HINT})")) } else { error.into() })?;
     let (shards, owned) = (shards.all(), partitions.index(api::owner_uids));

@@ -30,7 +30,7 @@ pub(crate) struct Context {
     pub(crate) events: Events,
 }
 
-pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
+pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {
     // The Partitions of a deleted set are the garbage collector's.
     let Some(set) = context.sets.get(&key).filter(|set| !set.meta.is_terminating()) else {
         context.events.forget(&key);
