@@ -1,4 +1,4 @@
-//! Three Nodes get their labels, and a label that is removed by hand comes back.
+//! Nodes get their labels, and a label that is removed by hand comes back.
 
 use anyhow::Result;
 use serde_json::json;

@@ -1,0 +1,52 @@
+{{- define "nodelabeler.validate" -}}
+{{- if and .Values.existingConfigMap (or .Values.labels .Values.distributions .Values.rules) }}
+{{- fail "with existingConfigMap, put labels, distributions and rules in that ConfigMap" }}
+{{- end }}
+{{- end }}
+
+{{- /* It becomes the name of an annotation, which holds 63 characters. */}}
+{{- define "nodelabeler.installation" -}}
+{{- $name := printf "%s.%s" .Release.Namespace .Release.Name }}
+{{- $short := printf "%s-%s" (trunc 54 $name) (sha256sum $name | trunc 8) }}
+{{- .Values.installation | default (gt (len $name) 63 | ternary $short $name) }}
+{{- end }}
+
+{{- define "nodelabeler.args" -}}
+- --config=/etc/nodelabeler/config.yaml
+- {{ print "--installation=" (include "nodelabeler.installation" .) | quote }}
+{{- with .Values.targetNodeSelector }}
+- {{ print "--node-selector=" . | quote }}
+{{- end }}
+{{- with .Values.removeLabels }}
+- {{ print "--remove-labels=" (join "," .) | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "nodelabeler.volumes" -}}
+- name: config
+  configMap:
+    name: {{ .Values.existingConfigMap | default (include "nodelabeler.fullname" .) | quote }}
+{{- end }}
+
+{{- define "nodelabeler.volumeMounts" -}}
+- {name: config, mountPath: /etc/nodelabeler, readOnly: true}
+{{- end }}
+
+{{- define "nodelabeler.alerts" -}}
+- alert: QuintetNodeLabelerConfigBroken
+  expr: min by (job) (nodelabeler_config_last_reload_successful{ {{- include "nodelabeler.series" . -}} }) == 0
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The label configuration is broken. An earlier one is in force, and a new pod would not start.
+- alert: QuintetNodeLabelContested
+  expr: max by (job, key) (nodelabeler_contested_nodes{ {{- include "nodelabeler.series" . -}} }) > 0
+  for: 30m
+  labels: {severity: warning}
+  annotations:
+    summary: Another writer wants a different value for a Node label. The Nodes' Events say more.
+{{- end }}
+
+{{- define "nodelabeler.env" }}{{ end }}
+{{- define "nodelabeler.ports" }}{{ end }}
+{{- define "nodelabeler.skippedCrds" }}{{ end }}

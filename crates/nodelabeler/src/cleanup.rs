@@ -1,0 +1,54 @@
+//! The `cleanup` subcommand.
+
+use futures::{StreamExt, stream};
+use reconcile_core::{
+    ApiError, Meta,
+    service::{Fatal, print},
+};
+
+use crate::{api::Nodes, plan, record::Installation};
+
+const CONCURRENCY: usize = 8;
+const ATTEMPTS: usize = 5;
+
+/// Cleans every Node that it can, and fails if there was one that it could not.
+pub(crate) async fn run(installation: &Installation, nodes: &Nodes) -> Result<(), Fatal> {
+    let mut recorded = nodes.all();
+    recorded.retain(|node| node.meta.annotation(installation.annotation()).is_some());
+    if recorded.is_empty() {
+        let annotation = installation.annotation();
+        return print(&format!(
+            "No Node has the record {annotation}. Is --installation the one that the controller had?\n"
+        ));
+    }
+
+    let mut failures = Vec::new();
+    let mut results = stream::iter(&recorded)
+        .map(async |node| (&node.meta.name, clean(installation, nodes, node.meta.clone()).await))
+        .buffered(CONCURRENCY);
+    while let Some((name, result)) = results.next().await {
+        match result {
+            Ok(removed) if removed.is_empty() => print(&format!("{name}: no label is ours alone\n"))?,
+            Ok(removed) => print(&format!("{name}: removed {}\n", removed.join(", ")))?,
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    if failures.is_empty() { Ok(()) } else { Err(Fatal::new(failures.join("\n"))) }
+}
+
+/// Returns the keys that were removed.
+async fn clean(installation: &Installation, nodes: &Nodes, mut node: Meta) -> Result<Vec<String>, ApiError> {
+    let mut attempts = 0;
+    loop {
+        let plan = plan::cleanup(installation, &node);
+        let Some(patch) = plan.patch(installation) else { return Ok(Vec::new()) };
+        attempts += 1;
+        match nodes.patch(&node, patch).await {
+            Err(error) if error.is_stale() && attempts < ATTEMPTS => match nodes.fetch(&node.key()).await? {
+                Some(fresh) => node = fresh.meta,
+                None => return Ok(Vec::new()),
+            },
+            result => return result.map(|_| plan.changes.into_keys().collect()),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The configuration: the flags and the file, checked and put together.
+
+mod file;
+mod flags;
+mod label;
+mod reload;
+mod rule;
+
+use std::collections::BTreeSet;
+
+use reconcile_core::service::Fatal;
+
+use self::file::{File, Mistake};
+pub(crate) use self::{file::DistributionMatch, flags::Flags, reload::Reloader, rule::Rule};
+use crate::{api::Labels, distribution, record::Installation, selector::Selector};
+
+/// What the labels of every Node follow from.
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(crate) installation: Installation,
+    pub(crate) node_selector: Selector,
+    pub(crate) distributions: Vec<DistributionMatch>,
+    /// The file's static labels, overlaid with the flag's.
+    pub(crate) labels: Labels,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) remove: BTreeSet<String>,
+}
+
+/// Reads the configuration at start. With a file, also gives what keeps it up to date.
+pub(crate) fn load(flags: Flags) -> Result<(Config, Option<Reloader>), Fatal> {
+    match flags.config.clone() {
+        Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
+        None => Config::new(&flags, File::default()).map(|config| (config, None)),
+    }
+    .map_err(|mistake| Fatal::new(mistake.to_string()))
+}
+
+impl Config {
+    /// Refuses any selector that reads a label which is decided after it: that is how labels flap.
+    fn new(flags: &Flags, file: File) -> Result<Self, Mistake> {
+        let mut labels = file.static_labels();
+        labels.extend(flags.node_labels.clone());
+        let config = Self {
+            installation: flags.installation.clone(),
+            node_selector: flags.node_selector.clone(),
+            rules: file.rules()?,
+            distributions: file.distributions,
+            labels,
+            remove: flags.remove_labels.iter().cloned().collect(),
+        };
+
+        if let Some(key) = config.node_selector.keys().find(|key| config.writes(key)) {
+            return Err(Mistake::new(format!(
+                "--node-selector reads {key}, which this configuration writes; a Node could be selected and \
+                 dropped in turn. Select on another label, or use a rule"
+            )));
+        }
+        for (position, rule) in config.rules.iter().enumerate() {
+            for key in rule.selector.keys() {
+                if let Some(setter) = config.rules[position..].iter().find(|later| later.sets(key)) {
+                    let (line, cause) =
+                        (setter.line, "a selector may read only what earlier rules set, or the label could flap");
+                    return Err(Mistake::at(
+                        rule.line,
+                        format!("this rule selects on {key}, which the rule at line {line} sets; {cause}"),
+                    ));
+                }
+            }
+        }
+        Ok(config)
+    }
+
+    fn writes(&self, key: &str) -> bool {
+        key == distribution::LABEL
+            || self.labels.contains_key(key)
+            || self.remove.contains(key)
+            || self.rules.iter().any(|rule| rule.sets(key))
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod fixtures {
+    use clap::Parser;
+
+    use super::{Config, File, Flags};
+
+    pub(crate) fn try_config(arguments: &[&str], yaml: impl AsRef<[u8]>) -> Result<Config, String> {
+        #[derive(Parser)]
+        struct Cli {
+            #[command(flatten)]
+            flags: Flags,
+        }
+        let Cli { flags } = Cli::try_parse_from([&["test"], arguments].concat()).map_err(|error| error.to_string())?;
+        File::parse(yaml.as_ref()).and_then(|file| Config::new(&flags, file)).map_err(|mistake| mistake.to_string())
+    }
+
+    pub(crate) fn config(arguments: &[&str], yaml: &str) -> Config {
+        try_config(arguments, yaml).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests;

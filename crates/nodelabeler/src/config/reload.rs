@@ -1,0 +1,84 @@
+//! Reads the configuration file again when it changes.
+//!
+//! It polls by path. That also sees a ConfigMap's symlink swap, an editor's rename and a network
+//! file system, each of which needs its own handling with inotify.
+
+use std::{
+    fs,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use prometheus_client::metrics::gauge::Gauge;
+use reconcile_core::service::Metrics;
+use tokio::time::sleep;
+use tracing::{error, info};
+
+use super::{Config, File, Flags, Mistake};
+
+const POLL_PERIOD: Duration = Duration::from_secs(1);
+/// What a ConfigMap holds.
+const MAX_FILE_BYTES: usize = 1 << 20;
+
+type Content = Result<Vec<u8>, Mistake>;
+
+pub(crate) struct Reloader {
+    path: PathBuf,
+    flags: Flags,
+    /// What was last acted on, good or bad.
+    handled: Content,
+}
+
+impl Reloader {
+    pub(super) fn start(path: PathBuf, flags: Flags) -> Result<(Config, Self), Mistake> {
+        let reloader = Self { handled: read(&path), path, flags };
+        Ok((reloader.config()?, reloader))
+    }
+
+    /// Calls `apply` with each new configuration that is good.
+    pub(crate) fn run<Apply: Fn(Config)>(
+        mut self,
+        metrics: &Metrics,
+        apply: Apply,
+    ) -> impl Future<Output = ()> + use<Apply> {
+        let help = "1 if the configuration file is in force, 0 if it is broken and an earlier one is";
+        let in_force: Gauge = metrics.register("nodelabeler_config_last_reload_successful", help, Gauge::default());
+        in_force.set(1);
+        async move {
+            let mut previous = self.handled.clone();
+            loop {
+                sleep(POLL_PERIOD).await;
+                let content = read(&self.path);
+                // Half a file can be valid YAML, so act only on what has stood still for a period.
+                if content == previous && content != self.handled {
+                    self.handled = content.clone();
+                    let config = self.config();
+                    in_force.set(config.is_ok().into());
+                    match config {
+                        Ok(config) => {
+                            apply(config);
+                            info!(file = %self.path.display(), "configuration reloaded");
+                        }
+                        Err(error) => error!(%error, "configuration is broken; keeping the last good one"),
+                    }
+                }
+                previous = content;
+            }
+        }
+    }
+
+    fn config(&self) -> Result<Config, Mistake> {
+        let file = self.handled.as_deref().map_err(Mistake::clone).and_then(File::parse);
+        let config = file.and_then(|file| Config::new(&self.flags, file));
+        config.map_err(|mistake| Mistake::new(format_args!("{}: {mistake}", self.path.display())))
+    }
+}
+
+fn read(path: &Path) -> Content {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(Mistake::new)?;
+    if bytes.len() > MAX_FILE_BYTES { Err(Mistake::new("the file is over the limit of 1 MiB")) } else { Ok(bytes) }
+}

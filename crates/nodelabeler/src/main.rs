@@ -1,0 +1,7 @@
+//! The `nodelabeler` binary.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    reconcile_core::service::run_main(nodelabeler::Cli::from_command_line().run())
+}

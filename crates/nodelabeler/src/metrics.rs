@@ -1,0 +1,63 @@
+//! Metrics about labels. The gauges are worked out from the cache at each scrape.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Instant,
+};
+
+use prometheus_client::metrics::counter::Counter;
+use reconcile_core::service::{Labels, Metrics};
+
+use crate::{
+    distribution,
+    plan::{self, Plan},
+    reconcile::Context,
+};
+
+pub(crate) struct Counters {
+    pub(crate) write_failures: Counter,
+}
+
+impl Counters {
+    pub(crate) fn register(metrics: &Metrics) -> Self {
+        let help = "Patches of a Node that failed, conflicts aside";
+        Self { write_failures: metrics.register("nodelabeler_write_failures", help, Counter::default()) }
+    }
+}
+
+pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
+    let gauge = |name, help, label, values: fn(&Context) -> Vec<String>| {
+        let context = Arc::clone(context);
+        metrics.gauge(name, help, move || tally(label, values(&context)));
+    };
+    gauge("nodelabeler_nodes", "Nodes, by the distribution label that they have", "distribution", |context| {
+        let nodes = context.nodes.all();
+        nodes.iter().map(|node| node.meta.label(distribution::LABEL).unwrap_or_default().to_owned()).collect()
+    });
+    gauge("nodelabeler_unknown_image_nodes", "Nodes whose image gives no distribution", "os_image", |context| {
+        plans(context).filter_map(|plan| plan.wanted.unknown_image).collect()
+    });
+    gauge(
+        "nodelabeler_contested_nodes",
+        "Nodes on which another writer holds or keeps changing a key",
+        "key",
+        |context| {
+            let slowed = context.contests.totals(Instant::now()).into_iter().flat_map(|(key, nodes)| vec![key; nodes]);
+            plans(context).flat_map(|plan| plan.yielded.into_keys()).chain(slowed).collect()
+        },
+    );
+}
+
+fn plans(context: &Context) -> impl Iterator<Item = Plan> {
+    let config = context.config();
+    context.nodes.all().into_iter().map(move |node| plan::labels(&config, &node, &BTreeSet::new()))
+}
+
+fn tally(label: &'static str, values: Vec<String>) -> Vec<(Labels, usize)> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for value in values {
+        *counts.entry(value).or_default() += 1;
+    }
+    counts.into_iter().map(|(value, count)| (vec![(label, value)], count)).collect()
+}

@@ -1,0 +1,191 @@
+use proptest::{collection::vec, option, prelude::*, sample::select};
+
+use super::*;
+use crate::{
+    api::fixtures::{node, pairs},
+    config::fixtures::{config, try_config},
+    distribution,
+};
+
+const RECORD: &str = "nodelabeler.quintet.internal/default";
+
+/// Applies the plan as the API server would, and returns it.
+fn apply(config: &Config, node: &mut Node) -> Plan {
+    let plan = labels(config, node, &BTreeSet::new());
+    let patch = plan.patch(&config.installation).unwrap_or_default();
+    for (field, map) in [("labels", &mut node.meta.labels), ("annotations", &mut node.meta.annotations)] {
+        for (key, value) in patch["metadata"][field].as_object().into_iter().flatten() {
+            match value.as_str() {
+                Some(value) => map.insert(key.clone(), value.to_owned()),
+                None => map.remove(key),
+            };
+        }
+    }
+    plan
+}
+
+fn with_labels(labels: &str) -> Config {
+    config(&["--node-labels", labels], "{}")
+}
+
+fn set(node: &mut Node, labels: &str) {
+    node.meta.labels.extend(pairs(labels));
+}
+
+#[test]
+fn one_patch_holds_the_changed_labels_and_the_record() {
+    let (config, node) = (with_labels("a=1,b=2"), node("n", "", "a=1,b=old,other=x"));
+    let patch = labels(&config, &node, &BTreeSet::new()).patch(&config.installation);
+    let record = r#"{"labels":{"a":"1","b":"2"}}"#;
+    assert_eq!(patch, Some(json!({ "metadata": { "labels": { "b": "2" }, "annotations": { RECORD: record } } })));
+}
+
+#[test]
+fn an_empty_value_is_not_the_same_as_an_absent_label() {
+    let mut node = node("n", "", "");
+    apply(&with_labels("node-role.kubernetes.io/worker="), &mut node);
+    assert_eq!(node.meta.labels, pairs("node-role.kubernetes.io/worker="));
+}
+
+#[test]
+fn a_dropped_label_goes_only_while_its_value_is_ours() {
+    let mut node = node("n", "", "adopted=1,foreign=1");
+    apply(&with_labels("adopted=1,set=1,edited=1"), &mut node);
+    set(&mut node, "edited=2");
+    apply(&with_labels(""), &mut node);
+    assert_eq!(node.meta.labels, pairs("edited=2,foreign=1"));
+    assert!(node.meta.annotations.is_empty());
+}
+
+#[test]
+fn listed_leftovers_are_removed_whoever_set_them_unless_they_are_wanted() {
+    let mut node = node("n", "", "old=1,kept=1,foreign=1");
+    apply(&config(&["--remove-labels=old,kept,absent", "--node-labels=kept=2"], "{}"), &mut node);
+    assert_eq!(node.meta.labels, pairs("kept=2,foreign=1"));
+}
+
+#[test]
+fn an_os_that_turns_unknown_loses_our_label_but_not_a_persons() {
+    let config = with_labels("");
+    for (edit, image, expected) in [
+        ("", "Plan 9", None),
+        ("x-kubernetes.io/distribution=plan9", "Plan 9", Some("plan9")),
+        ("", "", Some("ubuntu")),
+    ] {
+        let mut node = node("n", "Ubuntu 24.04", "");
+        apply(&config, &mut node);
+        node.status.node_info.os_image = image.into();
+        set(&mut node, edit);
+        apply(&config, &mut node);
+        assert_eq!(node.meta.label(distribution::LABEL), expected, "{edit} {image}");
+    }
+}
+
+#[test]
+fn a_node_that_leaves_the_selector_is_cleaned() {
+    let config = config(&["--node-selector=env=prod", "--node-labels=team=a", "--remove-labels=old"], "{}");
+    let mut node = node("n", "Ubuntu 24.04", "env=prod");
+    apply(&config, &mut node);
+    set(&mut node, "env=dev,old=1");
+    apply(&config, &mut node);
+    assert_eq!(node.meta.labels, pairs("env=dev,old=1"));
+}
+
+#[test]
+fn an_unreadable_record_removes_nothing_and_is_rewritten() {
+    let mut node = node("n", "", "earlier=1");
+    node.meta.annotations.insert(RECORD.to_owned(), "{broken".to_owned());
+    assert!(apply(&with_labels("a=1"), &mut node).unreadable_record.is_some());
+    assert_eq!(node.meta.labels, pairs("a=1,earlier=1"));
+    assert_eq!(node.meta.annotations[RECORD], r#"{"labels":{"a":"1"}}"#);
+}
+
+#[test]
+fn two_installations_never_strip_or_overwrite_each_others_labels() {
+    let second = |labels| config(&["--installation=second", "--node-labels", labels, "--remove-labels=own"], "{}");
+    let mut node = node("n", "", "");
+    apply(&with_labels("own=1,shared=1,disputed=1"), &mut node);
+    let plan = apply(&second("shared=1,disputed=2"), &mut node);
+    assert_eq!(plan.yielded, BTreeMap::from([("disputed".to_owned(), Holder::Installation("default".to_owned()))]));
+    assert_eq!(node.meta.labels, pairs("own=1,shared=1,disputed=1"));
+
+    apply(&with_labels(""), &mut node);
+    assert_eq!(node.meta.labels, pairs("shared=1"));
+    apply(&second("disputed=2"), &mut node);
+    assert_eq!(node.meta.labels, pairs("disputed=2"));
+}
+
+#[test]
+fn a_pools_label_is_left_to_the_pool_and_ours_is_removed_when_the_pool_puts_it_back() {
+    let mut node = node("n", "", "");
+    apply(&with_labels("team=ours"), &mut node);
+    set(&mut node, "apps.openyurt.io/nodepool=edge,team=pools");
+    let pool_record = r#"{"labels":{"team":"pools"},"taints":[]}"#.to_owned();
+    node.meta.annotations.insert("nodepool.openyurt.io/previous-attributes".to_owned(), pool_record);
+
+    let plan = apply(&with_labels("team=ours"), &mut node);
+    assert_eq!((plan.changes.len(), &plan.yielded["team"]), (0, &Holder::Pool("edge".to_owned())));
+    assert!(apply(&with_labels(""), &mut node).changes.is_empty());
+
+    node.meta.labels = pairs("team=ours");
+    apply(&with_labels(""), &mut node);
+    assert!(node.meta.labels.is_empty());
+}
+
+#[test]
+fn a_paused_key_waits_while_the_others_are_repaired() {
+    let (config, mut node) = (with_labels("a=1,b=1"), node("n", "", ""));
+    apply(&config, &mut node);
+    set(&mut node, "a=2,b=2");
+    let paused = BTreeSet::from(["a".to_owned()]);
+    let plan = labels(&config, &node, &paused);
+    assert_eq!(plan.patch(&config.installation), Some(json!({ "metadata": { "labels": { "b": "1" } } })));
+    assert_eq!(plan.deferred, paused);
+}
+
+fn any_pairs() -> impl Strategy<Value = Vec<(&'static str, &'static str)>> {
+    let pair = (select(&["a", "b", "c", "d", distribution::LABEL][..]), select(&["1", "2", ""][..]));
+    vec(pair, 0..3).prop_map(|pairs| pairs.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect())
+}
+
+/// Any configuration that is accepted, over few enough keys that its rules feed each other.
+fn any_config() -> impl Strategy<Value = (Vec<String>, String)> {
+    let selector =
+        || select(&["", "a", "!a", "b=1", "b!=1", "c in (1,2)", "!c", "d", "!x-kubernetes.io/distribution"][..]);
+    let rules = vec((selector(), any_pairs()), 0..4);
+    (option::of(selector()), option::of(select(&["a", "d"][..])), any_pairs(), rules)
+        .prop_map(|(node_selector, removed, labels, rules)| {
+            let map = |pairs: Vec<_>| json!(pairs.into_iter().collect::<BTreeMap<&str, &str>>());
+            let rules: Vec<_> = rules
+                .into_iter()
+                .map(|(selector, labels)| json!({ "selector": selector, "labels": map(labels) }))
+                .collect();
+            let flags = [("node-selector", node_selector), ("remove-labels", removed)];
+            let flags = flags.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", (*value)?))).collect();
+            (flags, json!({ "labels": map(labels), "rules": rules }).to_string())
+        })
+        .prop_filter("refused", |written| build(written).is_ok())
+}
+
+fn build((flags, yaml): &(Vec<String>, String)) -> Result<Config, String> {
+    try_config(&flags.iter().map(String::as_str).collect::<Vec<_>>(), yaml)
+}
+
+proptest! {
+    #![proptest_config(testkit::seeded())]
+
+    #[test]
+    fn no_accepted_configuration_makes_a_label_flap_or_touches_a_foreign_one(
+        steps in vec((any_config(), any_pairs(), select(&["", "Ubuntu", "Plan 9"][..])), 1..4),
+    ) {
+        let mut node = node("n", "", "foreign=1");
+        for (written, edits, image) in steps {
+            let config = build(&written).unwrap();
+            node.meta.labels.extend(edits.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
+            node.status.node_info.os_image = image.into();
+            apply(&config, &mut node);
+            prop_assert_eq!(apply(&config, &mut node).patch(&config.installation), None);
+            prop_assert_eq!(node.meta.label("foreign"), Some("1"));
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The annotations that say who set which of a Node's labels.
+
+use std::{fmt, str::FromStr};
+
+use reconcile_core::{Meta, labels::check_key};
+use serde::{Deserialize, Serialize};
+
+use crate::api::Labels;
+
+const PREFIX: &str = "nodelabeler.quintet.internal/";
+const POOL_LABEL: &str = "apps.openyurt.io/nodepool";
+const POOL_RECORD: &str = "nodepool.openyurt.io/previous-attributes";
+
+/// The labels that one writer set. A NodePool's record has this shape too, and more.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    #[serde(default)]
+    pub(crate) labels: Labels,
+}
+
+/// Names one installation. Each keeps a record of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Installation {
+    annotation: String,
+}
+
+/// Another writer that holds a label.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Pool(String),
+    Installation(String),
+}
+
+pub(crate) fn is_record(annotation: &str) -> bool {
+    annotation.starts_with(PREFIX) || annotation == POOL_RECORD
+}
+
+impl Record {
+    /// An empty record is no annotation at all.
+    pub(crate) fn annotation_value(&self) -> Option<String> {
+        (!self.labels.is_empty()).then(|| serde_json::json!(self).to_string())
+    }
+}
+
+impl Installation {
+    /// The key of its record.
+    pub(crate) fn annotation(&self) -> &str {
+        &self.annotation
+    }
+
+    /// What it has set on `node`.
+    pub(crate) fn record(&self, node: &Meta) -> serde_json::Result<Record> {
+        node.annotation(&self.annotation).map_or_else(|| Ok(Record::default()), serde_json::from_str)
+    }
+
+    /// What the others have set on `node`, the pool first. A record that cannot be read claims nothing.
+    pub(crate) fn others(&self, node: &Meta) -> Vec<(Holder, Record)> {
+        // OpenYurt leaves its record on a Node that has left the pool.
+        let pool = node.label(POOL_LABEL).filter(|pool| !pool.is_empty()).zip(node.annotation(POOL_RECORD));
+        let pool = pool.map(|(pool, text)| (Holder::Pool(pool.to_owned()), text));
+        let installations =
+            node.annotations.iter().filter(|&(key, _)| *key != self.annotation).filter_map(|(key, text)| {
+                Some((Holder::Installation(key.strip_prefix(PREFIX)?.to_owned()), text.as_str()))
+            });
+        let records = pool.into_iter().chain(installations);
+        records.filter_map(|(holder, text)| Some((holder, serde_json::from_str(text).ok()?))).collect()
+    }
+}
+
+impl FromStr for Installation {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let annotation = format!("{PREFIX}{}", name.trim());
+        match check_key(&annotation) {
+            Ok(()) => Ok(Self { annotation }),
+            Err(_) => Err("expected 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"),
+        }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pool(name) => write!(f, "NodePool {name}"),
+            Self::Installation(name) => write!(f, "nodelabeler installation {name}"),
+        }
+    }
+}

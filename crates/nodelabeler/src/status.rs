@@ -1,0 +1,39 @@
+//! What a user should hear about a Node. Pure: no I/O and no clock.
+
+use reconcile_core::{ApiError, Notice};
+
+use crate::{plan::Plan, wanted::Unusable};
+
+/// Kubermatic's reason. It and the notes under it are kept, as alerts match on them.
+const APPLYING_FAILED: &str = "ApplyingLabelsFailed";
+const KEY_CONTESTED: &str = "KeyContested";
+
+/// The standing faults that a plan shows.
+pub(crate) fn warnings(plan: &Plan) -> Vec<Notice> {
+    let unknown = plan.wanted.unknown_image.iter().map(|image| {
+        let note =
+            format!("failed to apply distribution label: could not detect distribution from image name {image:?}");
+        Notice::warning(APPLYING_FAILED, note)
+    });
+    let unusable = plan.wanted.unusable.iter().map(|Unusable { rule_line, key, cause }| {
+        Notice::warning("InvalidLabelValue", format!("the rule at line {rule_line} cannot set {key}: {cause}"))
+    });
+    let yielded = plan.yielded.iter().map(|(key, holder)| {
+        Notice::warning(KEY_CONTESTED, format!("label {key} is left to {holder}, which wants another value"))
+    });
+    let unreadable = plan.unreadable_record.iter().map(|cause| {
+        Notice::warning(
+            "RecordUnreadable",
+            format!("the record of our labels is written afresh, and none is removed: {cause}"),
+        )
+    });
+    unknown.chain(unusable).chain(yielded).chain(unreadable).collect()
+}
+
+pub(crate) fn contested(key: &str) -> Notice {
+    Notice::warning(KEY_CONTESTED, format!("another writer keeps changing label {key}; its repairs are slowed down"))
+}
+
+pub(crate) fn write_failed(error: &ApiError) -> Notice {
+    Notice::warning(APPLYING_FAILED, format!("failed to update node: {}", error.cause()))
+}

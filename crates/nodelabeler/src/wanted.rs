@@ -1,0 +1,144 @@
+//! Which labels a Node should have.
+
+use reconcile_core::labels::{InvalidLabel, check_value};
+
+use crate::{
+    api::{Labels, Node},
+    config::Config,
+    distribution,
+    record::Record,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Wanted {
+    pub(crate) labels: Labels,
+    /// Keys to remove, whoever set them.
+    pub(crate) unwanted: Vec<String>,
+    /// The Node's image, if nothing gives it a distribution.
+    pub(crate) unknown_image: Option<String>,
+    /// Labels that were left out, as a rule captured text that no label can hold.
+    pub(crate) unusable: Vec<Unusable>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Unusable {
+    pub(crate) rule_line: u64,
+    pub(crate) key: String,
+    pub(crate) cause: InvalidLabel,
+}
+
+/// Later wins: the distribution, the static labels, then each rule in order.
+///
+/// Selectors see what has been decided so far over what others have set, never our earlier writes.
+/// So applying the result cannot change it.
+pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record) -> Wanted {
+    let set_by_others = |key: &str| {
+        let is_ours = |value: &&str| record.labels.get(key).is_some_and(|ours| ours == value);
+        node.meta.label(key).filter(|value| !is_ours(value) && !config.remove.contains(key))
+    };
+    let mut wanted = Wanted::default();
+    if !config.node_selector.matches(set_by_others) {
+        return wanted;
+    }
+
+    let image = node.status.node_info.os_image.trim();
+    // An empty image has not been reported yet, which says nothing against what was.
+    let distribution = match image {
+        "" => record.labels.get(distribution::LABEL).cloned(),
+        image => distribution::detect(image, &config.distributions),
+    };
+    wanted.labels.extend(distribution.map(|value| (distribution::LABEL.to_owned(), value)));
+    wanted.labels.extend(config.labels.clone());
+
+    for rule in &config.rules {
+        if !rule.selector.matches(|key| wanted.labels.get(key).map(String::as_str).or_else(|| set_by_others(key))) {
+            continue;
+        }
+        for (key, value) in rule.labels_for(node) {
+            match check_value(&value) {
+                Ok(()) => drop(wanted.labels.insert(key.to_owned(), value)),
+                Err(cause) => wanted.unusable.push(Unusable { rule_line: rule.line, key: key.to_owned(), cause }),
+            }
+        }
+    }
+
+    wanted.unwanted = config.remove.iter().filter(|&key| !wanted.labels.contains_key(key)).cloned().collect();
+    wanted.unknown_image =
+        (!image.is_empty() && !wanted.labels.contains_key(distribution::LABEL)).then(|| image.to_owned());
+    wanted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        api::fixtures::{node, pairs},
+        config::fixtures::config,
+    };
+
+    const DISTRIBUTION: &str = distribution::LABEL;
+
+    fn wanted(arguments: &[&str], yaml: &str, node: &Node) -> Wanted {
+        labels_for(&config(arguments, yaml), node, &Record::default())
+    }
+
+    #[test]
+    fn static_labels_apply_whatever_the_os() {
+        for (image, unknown) in [("Plan 9", Some("Plan 9")), ("", None)] {
+            let wanted = wanted(&["--node-labels=team=a"], "{}", &node("n", image, ""));
+            assert_eq!((wanted.labels, wanted.unknown_image.as_deref()), (pairs("team=a"), unknown));
+        }
+    }
+
+    #[test]
+    fn the_users_own_distributions_win_over_the_built_in_ones() {
+        let yaml = "distributions: [{contains: Hardened, value: acme}, {contains: harden, value: second}]";
+        let wanted = wanted(&[], yaml, &node("n", "Ubuntu 24.04 (HARDENED)", ""));
+        assert_eq!(wanted.labels[DISTRIBUTION], "acme");
+    }
+
+    #[test]
+    fn a_static_distribution_overrides_the_detected_one() {
+        for image in ["Ubuntu 24.04", "Plan 9"] {
+            let wanted = wanted(&[&format!("--node-labels={DISTRIBUTION}=acme")], "{}", &node("n", image, ""));
+            assert_eq!((wanted.labels[DISTRIBUTION].as_str(), wanted.unknown_image), ("acme", None));
+        }
+    }
+
+    #[test]
+    fn the_flag_wins_over_the_file_and_later_rules_over_all() {
+        let yaml =
+            "{labels: {a: file, b: file, c: file, d: file}, rules: [{labels: {c: one, d: one}}, {labels: {d: two}}]}";
+        let wanted = wanted(&["--node-labels=b=flag,c=flag,d=flag"], yaml, &node("n", "", ""));
+        assert_eq!(wanted.labels, pairs("a=file,b=flag,c=one,d=two"));
+    }
+
+    #[test]
+    fn a_rule_needs_its_selector_and_all_its_patterns_and_fills_in_captures() {
+        let yaml = r"
+            rules:
+              - selector: {matchLabels: {gpu: true}, matchExpressions: [{key: env, operator: NotIn, values: [dev]}]}
+                match: {name: '^(?<kind>[a-z]+)-r(\d+)', kubeletVersion: '^v(?<minor>\d+\.\d+)'}
+                labels: {rack: 'r${2}', tag: $kind-$minor}
+              - selector: rack=r7
+                labels: {power: low}";
+        for (name, labels, expected) in [
+            ("gpu-r7-01", "gpu=true", "rack=r7,tag=gpu-1.31,power=low"),
+            ("gpu-r8-01", "gpu=true,rack=r7", "rack=r8,tag=gpu-1.31"),
+            ("gpu-r7-01", "gpu=true,env=dev", ""),
+            ("master", "gpu=true", ""),
+            ("master", "rack=r7", "power=low"),
+        ] {
+            assert_eq!(wanted(&[], yaml, &node(name, "", labels)).labels, pairs(expected), "{name} {labels}");
+        }
+    }
+
+    #[test]
+    fn a_capture_that_is_no_label_value_is_reported_and_blocks_nothing_else() {
+        let yaml = "rules:\n- match: {kubeletVersion: .+}\n  labels: {version: $0, team: a}";
+        let wanted = wanted(&[], yaml, &node("n", "", ""));
+        assert_eq!(wanted.labels, pairs("team=a"));
+        let cause = InvalidLabel::Value("v1.31.5+k3s1".to_owned());
+        assert_eq!(wanted.unusable, [Unusable { rule_line: 2, key: "version".to_owned(), cause }]);
+    }
+}
