@@ -1,1 +1,59 @@
-//! Kubernetes event bus that turns Subscriptions to an event type into Knative channels and Subscriptions.
+//! An event bus on Knative's messaging API, for Kyma's Subscriptions.
+//!
+//! ```text
+//! EventActivation --allows--> Subscription --1:1--> Knative Subscription --n:1--> channel
+//! `-------- the user's namespace --------'          `------ the channel namespace -----'
+//!
+//! producer --> publisher --> channel --> endpoints
+//! ```
+//!
+//! It watches all four kinds. It writes finalizers on the first two, the status of Subscriptions,
+//! and the Knative objects. Three reconcilers share the work:
+//!
+//! - `subscription` makes or adopts the channel, and keeps the Knative Subscription and the status.
+//! - `channel` deletes the channels that nobody wants.
+//! - `activation` holds a deleted EventActivation until delivery has stopped.
+//!
+//! They run on the leader. The `publisher` runs on every replica.
+
+mod activation;
+mod api;
+mod bus;
+mod channel;
+mod cli;
+#[cfg(test)]
+mod fixtures;
+mod marks;
+mod metrics;
+mod names;
+mod publisher;
+mod settings;
+mod subscription;
+mod topic;
+
+use std::sync::Arc;
+
+use reconcile_core::{
+    Service, ServiceArgs,
+    service::{Fatal, http::BindAddress},
+};
+
+pub use self::cli::Cli;
+use self::{bus::Bus, channel::Turns, settings::Settings};
+
+const NAME: &str = "eventing-subscription";
+
+async fn serve(settings: Settings, publish_address: BindAddress, args: ServiceArgs) -> Result<(), Fatal> {
+    let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
+    let bus = Arc::new(Bus::watch(&mut service, settings));
+    let turns = Turns::default();
+
+    subscription::start(&mut service, &bus, &turns);
+    channel::start(&mut service, &bus, &turns);
+    activation::start(&mut service, &bus);
+    metrics::register_gauges(service.metrics(), &bus);
+    if let Some(server) = publish_address.bind("--publish-bind-address").await? {
+        publisher::start(&service, &bus, server);
+    }
+    service.run().await
+}

@@ -1,0 +1,70 @@
+{{- define "eventing-subscription.channelNamespace" -}}
+{{- .Values.channel.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "eventing-subscription.publisherName" -}}
+{{- .Values.publisher.service.name | default (include "eventing-subscription.fullname" .) }}
+{{- end }}
+
+{{- define "eventing-subscription.validate" -}}
+{{- if hasKey .Values.channel.spec "subscribers" }}
+{{- fail "channel.spec must not have subscribers: Subscriptions fill them in" }}
+{{- end }}
+{{- end }}
+
+{{- define "eventing-subscription.args" -}}
+- --channel-namespace={{ include "eventing-subscription.channelNamespace" . }}
+- --channel-api-version={{ .Values.channel.apiVersion }}
+- --channel-kind={{ .Values.channel.kind }}
+- {{ print "--channel-spec=" (toJson .Values.channel.spec) | quote }}
+- --activate-all={{ .Values.activateAll }}
+{{- with .Values.delivery }}
+- --delivery-retry={{ .retry }}
+- --delivery-backoff-policy={{ .backoffPolicy }}
+- {{ print "--delivery-backoff-delay=" .backoffDelay | quote }}
+{{- with .timeout }}
+- {{ print "--delivery-timeout=" . | quote }}
+{{- end }}
+{{- with .deadLetterSink }}
+- {{ print "--dead-letter-sink=" . | quote }}
+{{- end }}
+{{- end }}
+- --publish-bind-address={{ .Values.publisher.enabled | ternary ":8082" "0" }}
+{{- end }}
+
+{{- define "eventing-subscription.env" -}}
+{{- end }}
+
+{{- define "eventing-subscription.volumes" -}}
+{{- end }}
+
+{{- define "eventing-subscription.volumeMounts" -}}
+{{- end }}
+
+{{- define "eventing-subscription.ports" -}}
+{{- if .Values.publisher.enabled }}
+- {name: publish, containerPort: 8082}
+{{- end }}
+{{- end }}
+
+{{- define "eventing-subscription.skippedCrds" -}}
+{{- end }}
+
+{{- define "eventing-subscription.alerts" -}}
+{{- $series := include "eventing-subscription.series" . }}
+# A Subscription that is not activated has no Knative Subscription, and raises no alert.
+- alert: EventSubscriptionNotReady
+  expr: count(total_knative_subscriptions{ {{- $series }},ready="false"}) > 0
+  for: 15m
+  labels:
+    severity: warning
+  annotations:
+    summary: An activated Subscription receives no events; `kubectl get subscriptions.eventing.kyma-project.io -A` says why.
+- alert: EventPublishingFails
+  expr: sum by (source_id, event_type) (rate(total_published_messages{ {{- $series }},status="failed"}[5m])) > 0
+  for: 10m
+  labels:
+    severity: warning
+  annotations:
+    summary: {{ "Events of type {{ $labels.event_type }} from {{ $labels.source_id }} are being refused." | quote }}
+{{- end }}

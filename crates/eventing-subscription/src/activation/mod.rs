@@ -1,0 +1,45 @@
+//! Holds a deleted EventActivation until the deliveries that it allowed have stopped.
+//!
+//! Access itself is not decided here: each Subscription's pass works it out afresh.
+
+mod plan;
+mod reconcile;
+
+use std::sync::Arc;
+
+use reconcile_core::{Key, Queue, Service};
+
+use self::reconcile::{Context, reconcile};
+use crate::{
+    api::kyma::Subscription,
+    bus::{Bus, Grant},
+    marks,
+};
+
+pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
+    let queue = Queue::default();
+    queue.follow_mapped(&bus.activations, {
+        let bus = Arc::clone(bus);
+        move |activation| held(&bus, Grant::given_by(activation)).chain([activation.meta.key()])
+    });
+    queue.follow_mapped(&bus.subscriptions, {
+        let bus = Arc::clone(bus);
+        move |subscription: &Subscription| held(&bus, Grant::needed_by(subscription))
+    });
+    queue.follow_mapped(&bus.bindings, {
+        let bus = Arc::clone(bus);
+        move |binding| {
+            let subscription = marks::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));
+            held(&bus, subscription.as_deref().and_then(Grant::needed_by))
+        }
+    });
+
+    let context = Arc::new(Context { bus: Arc::clone(bus), events: service.events("eventactivation-controller") });
+    service.reconcile("eventactivation", &queue, &context, reconcile);
+}
+
+/// The deleted activations that gave `grant` and have not been let go.
+fn held(bus: &Bus, grant: Option<Grant>) -> impl Iterator<Item = Key> + use<> {
+    let activations = grant.map(|grant| bus.activations_by_grant.get(&grant)).into_iter().flatten();
+    activations.filter(|activation| activation.meta.is_terminating()).map(|activation| activation.meta.key())
+}

@@ -1,0 +1,41 @@
+//! Whether a deleted EventActivation must still be held.
+
+use reconcile_core::{Meta, condition};
+
+use crate::api::kyma::{EVENTS_ACTIVATED, Subscription};
+
+/// Whether `subscription`, which has lost its access, still receives events or says that it may.
+/// `binding` is its Knative Subscription.
+pub(super) fn is_winding_down(subscription: &Subscription, binding: Option<&Meta>) -> bool {
+    if subscription.meta.is_terminating() {
+        // Waiting for Knative as well would let a broken Knative block a namespace's deletion.
+        binding.is_some_and(|binding| !binding.is_terminating())
+    } else {
+        binding.is_some() || condition::is_true(&subscription.status.conditions, EVENTS_ACTIVATED)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{binding, condition, subscription, time};
+
+    #[test]
+    fn an_activation_is_released_last() {
+        let live = binding().meta;
+        let going = Meta { deletion_timestamp: Some(time(1)), ..live.clone() };
+        for (deleted, says_activated, binding, held) in [
+            (false, false, Some(&live), true),
+            (false, false, Some(&going), true),
+            (false, true, None, true),
+            (false, false, None, false),
+            (true, true, Some(&live), true),
+            (true, true, Some(&going), false),
+        ] {
+            let mut subscription = subscription();
+            subscription.meta.deletion_timestamp = deleted.then(|| time(1));
+            subscription.status.conditions = vec![condition(EVENTS_ACTIVATED, says_activated)];
+            assert_eq!(is_winding_down(&subscription, binding), held, "{deleted} {says_activated} {binding:?}");
+        }
+    }
+}

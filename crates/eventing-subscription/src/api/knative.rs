@@ -1,0 +1,157 @@
+//! What we read and write of Knative's kinds.
+//!
+//! A Knative Subscription is called a *binding* in this crate, to tell it from Kyma's Subscription.
+
+use http::Uri;
+use kube::core::GroupVersionKind;
+use reconcile_core::{Ignored, Object, condition::ConditionStatus};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// A channel of any Channelable kind. Its subscribers are not read: the list lags, and the generic
+/// Channel has none.
+pub(crate) type Channel = Object<Ignored, Report>;
+/// A Knative Subscription.
+pub(crate) type Binding = Object<BindingSpec, Report>;
+
+pub(crate) fn binding_kind() -> GroupVersionKind {
+    GroupVersionKind::gvk("messaging.knative.dev", "v1", "Subscription")
+}
+
+/// The fields of a Knative Subscription that we own. An unset one is written as null, so that the
+/// same value serves to create the object and to patch another's edit away.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct BindingSpec {
+    pub(crate) channel: ChannelReference,
+    pub(crate) subscriber: Destination,
+    #[serde(deserialize_with = "unless_empty")]
+    pub(crate) reply: Option<Destination>,
+    pub(crate) delivery: Delivery,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ChannelReference {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    pub(crate) name: String,
+}
+
+impl ChannelReference {
+    /// Whether both name one object. The version only says how it is read.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.kind == other.kind
+            && self.api_version.split('/').next() == other.api_version.split('/').next()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Destination {
+    pub(crate) uri: Option<String>,
+    /// Only ever removed, so its shape does not matter.
+    #[serde(rename = "ref")]
+    pub(crate) reference: Option<Box<Value>>,
+}
+
+impl Destination {
+    pub(crate) fn at(uri: &str) -> Self {
+        Self { uri: Some(uri.to_owned()), reference: None }
+    }
+}
+
+/// Kyma wrote `reply: {}`, which means no reply.
+fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Destination>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.filter(|destination| *destination != Destination::default()))
+}
+
+/// How a channel treats a failed delivery. Durations are ISO 8601.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Delivery {
+    pub(crate) retry: Option<i64>,
+    pub(crate) backoff_policy: Option<String>,
+    pub(crate) backoff_delay: Option<String>,
+    pub(crate) timeout: Option<String>,
+    pub(crate) dead_letter_sink: Option<Destination>,
+}
+
+/// The status of a channel or binding.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Report {
+    pub(crate) observed_generation: i64,
+    #[serde(rename = "conditions", deserialize_with = "ready_condition")]
+    pub(crate) ready: Option<Ready>,
+    pub(crate) address: Option<Address>,
+}
+
+/// The `Ready` condition.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Ready {
+    pub(crate) status: ConditionStatus,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
+fn ready_condition<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Ready>, D::Error> {
+    #[derive(Deserialize)]
+    struct Typed {
+        #[serde(rename = "type")]
+        type_: String,
+        #[serde(flatten)]
+        condition: Ready,
+    }
+
+    let conditions = Vec::<Typed>::deserialize(deserializer)?;
+    Ok(conditions.into_iter().find(|typed| typed.type_ == "Ready").map(|typed| typed.condition))
+}
+
+/// Where a channel takes events.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub(crate) struct Address {
+    #[serde(deserialize_with = "http_url", default)]
+    pub(crate) url: Option<Uri>,
+    /// The PEM certificates to trust for it.
+    #[serde(rename = "CACerts")]
+    pub(crate) ca_certs: Option<String>,
+}
+
+fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Uri>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.as_deref().and_then(parse_http_url))
+}
+
+impl Report {
+    /// `Ok` if the object said Ready at its last report, whichever generation that was about.
+    /// The error continues a sentence that starts with the object's name.
+    pub(crate) fn readiness(&self) -> Result<(), String> {
+        match &self.ready {
+            Some(Ready { status: ConditionStatus::True, .. }) => Ok(()),
+            Some(Ready { reason, message, .. }) => {
+                let parts = ["is not ready", reason, message];
+                Err(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))
+            }
+            None => Err("has no Ready condition yet".to_owned()),
+        }
+    }
+
+    /// As [`Self::readiness`], for a channel, which also needs an address.
+    pub(crate) fn ingress(&self) -> Result<&Uri, String> {
+        self.readiness()?;
+        let url = self.address.as_ref().and_then(|address| address.url.as_ref());
+        url.ok_or_else(|| "has no http or https address".to_owned())
+    }
+}
+
+/// Whether the status speaks of the object's present generation.
+pub(crate) fn is_current<Spec>(object: &Object<Spec, Report>) -> bool {
+    object.status.observed_generation >= object.meta.generation
+}
+
+/// Reads a URL as Knative wants a destination: absolute, and with a host.
+pub(crate) fn parse_http_url(text: &str) -> Option<Uri> {
+    let url: Uri = text.parse().ok()?;
+    (matches!(url.scheme_str()?, "http" | "https") && !url.host()?.is_empty()).then_some(url)
+}

@@ -1,0 +1,122 @@
+//! The cluster as the caches show it, indexed so that no question needs a scan.
+
+use std::sync::Arc;
+
+use reconcile_core::{Cache, Ignored, Index, Key, Meta, Object, Service, Source};
+
+use crate::{
+    api::{
+        knative::{BindingSpec, Channel, Report, binding_kind},
+        kyma::{
+            Activation, ActivationResource, ActivationSpec, Subscription, SubscriptionResource, SubscriptionStatus,
+            is_ready, topic_of,
+        },
+    },
+    channel, marks,
+    settings::Settings,
+    topic::{Interest, Topic},
+};
+
+const KNATIVE_HINT: &str = "Install Knative Eventing, or Quintet's channel controller with --bind-subscriptions.";
+const CHANNEL_HINT: &str = "Install that channel, or name another with --channel-api-version and --channel-kind.";
+
+/// A namespace's access to a source: what an EventActivation gives and a Subscription needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Grant {
+    namespace: String,
+    source: String,
+}
+
+impl Grant {
+    pub(crate) fn given_by(activation: &Activation) -> Option<Self> {
+        let source = activation.spec.as_ref().ok()?.source_id.clone()?;
+        Some(Self { namespace: activation.meta.namespace.clone()?, source })
+    }
+
+    pub(crate) fn needed_by(subscription: &Subscription) -> Option<Self> {
+        let source = topic_of(subscription)?.source().to_owned();
+        Some(Self { namespace: subscription.meta.namespace.clone()?, source })
+    }
+}
+
+/// Everything that the reconcilers, the publisher and the gauges read.
+pub(crate) struct Bus {
+    pub(crate) settings: Settings,
+    pub(crate) subscriptions: Cache<Interest, SubscriptionStatus>,
+    pub(crate) activations: Cache<ActivationSpec>,
+    pub(crate) channels: Cache<Ignored, Report>,
+    pub(crate) bindings: Cache<BindingSpec, Report>,
+
+    pub(crate) subscriptions_by_topic: Index<Topic, Interest, SubscriptionStatus>,
+    pub(crate) unready_by_topic: Index<Topic, Interest, SubscriptionStatus>,
+    pub(crate) subscriptions_by_grant: Index<Grant, Interest, SubscriptionStatus>,
+    pub(crate) activations_by_grant: Index<Grant, ActivationSpec>,
+    pub(crate) channels_by_topic: Index<Topic, Ignored, Report>,
+    /// By name alone, so that a subscriber of a generic Channel's backing channel counts too.
+    pub(crate) bindings_by_channel: Index<String, BindingSpec, Report>,
+}
+
+impl Bus {
+    /// Starts the four watches.
+    pub(crate) fn watch(service: &mut Service, settings: Settings) -> Self {
+        let client = service.client().clone();
+        let unlabelled = |meta: &mut Meta| {
+            meta.labels.clear();
+            meta.annotations.clear();
+        };
+        let knative = |kind| Source::named(&client, kind).in_namespace(&settings.channel_namespace);
+
+        let subscriptions = service.watch(Source::of::<SubscriptionResource>(&client).trimmed(unlabelled));
+        let activations = service.watch(Source::of::<ActivationResource>(&client).trimmed(unlabelled));
+        let channels = service.watch_with_hint(knative(settings.channel_kind.clone()), CHANNEL_HINT);
+        let bindings = service.watch_with_hint::<BindingSpec, _>(knative(binding_kind()), KNATIVE_HINT);
+        Self {
+            subscriptions_by_topic: subscriptions.index(|subscription| topic_of(subscription).cloned()),
+            unready_by_topic: subscriptions
+                .index(|subscription| topic_of(subscription).filter(|_| !is_ready(subscription)).cloned()),
+            subscriptions_by_grant: subscriptions.index(Grant::needed_by),
+            activations_by_grant: activations.index(Grant::given_by),
+            channels_by_topic: channels.index(|channel| marks::topic(&channel.meta)),
+            bindings_by_channel: bindings.index(|binding| Some(binding.spec.as_ref().ok()?.channel.name.clone())),
+            settings,
+            subscriptions,
+            activations,
+            channels,
+            bindings,
+        }
+    }
+
+    /// Whether the access rule allows `grant` now.
+    pub(crate) fn allows(&self, grant: &Grant) -> bool {
+        self.settings.activate_all
+            || self.activations_by_grant.any(grant, |activation| !activation.meta.is_terminating())
+    }
+
+    pub(crate) fn is_activated(&self, subscription: &Subscription) -> bool {
+        Grant::needed_by(subscription).is_some_and(|grant| self.allows(&grant))
+    }
+
+    /// Whether a Subscription, in any namespace, is to receive `topic`.
+    pub(crate) fn is_wanted(&self, topic: &Topic) -> bool {
+        self.subscriptions_by_topic.any(topic, |subscription @ Object { meta, spec, .. }| {
+            !meta.is_terminating()
+                && spec.as_ref().is_ok_and(|interest| interest.endpoint.is_ok())
+                && self.is_activated(subscription)
+        })
+    }
+
+    /// The channel that carries `topic`.
+    pub(crate) fn channel(&self, topic: &Topic) -> Option<Arc<Channel>> {
+        channel::plan::choose(self.channels_by_topic.get(topic))
+    }
+
+    /// The Subscriptions that `activation` is about.
+    pub(crate) fn covered_by(&self, activation: &Activation) -> Vec<Arc<Subscription>> {
+        Grant::given_by(activation).map(|grant| self.subscriptions_by_grant.get(&grant)).unwrap_or_default()
+    }
+
+    /// Where the Knative Subscription that serves `subscription` is, or will be.
+    pub(crate) fn binding_key(&self, subscription: &Key) -> Key {
+        self.settings.key(crate::names::binding(subscription))
+    }
+}

@@ -1,0 +1,52 @@
+//! Deletes the channels that nobody wants.
+//!
+//! It works from the channels themselves, not from a Subscription's last pass, so no order of
+//! edits, deletes and crashes can leak one.
+
+pub(crate) mod plan;
+mod reconcile;
+mod turns;
+
+use std::sync::Arc;
+
+use reconcile_core::{Key, Queue, Service};
+
+use self::reconcile::{Context, reconcile};
+pub(crate) use self::turns::Turns;
+use crate::{
+    api::kyma::{Subscription, topic_of},
+    bus::Bus,
+    marks,
+};
+
+pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
+    let queue = Queue::default();
+    queue.follow_mapped(&bus.channels, {
+        let bus = Arc::clone(bus);
+        // One channel's coming or going can make another of its topic spare.
+        move |channel| {
+            let rivals = marks::topic(&channel.meta).map(|topic| bus.channels_by_topic.keys(&topic));
+            rivals.into_iter().flatten().chain([channel.meta.key()])
+        }
+    });
+    queue.follow_mapped(&bus.bindings, |binding| {
+        binding.spec.as_ref().ok().map(|spec| binding.meta.key().sibling(&spec.channel.name))
+    });
+    queue.follow_mapped(&bus.subscriptions, {
+        let bus = Arc::clone(bus);
+        move |subscription| channels_of(&bus, subscription)
+    });
+    queue.follow_mapped(&bus.activations, {
+        let bus = Arc::clone(bus);
+        move |activation| {
+            bus.covered_by(activation).iter().flat_map(|covered| channels_of(&bus, covered)).collect::<Vec<_>>()
+        }
+    });
+
+    let context = Arc::new(Context { bus: Arc::clone(bus), turns: turns.clone() });
+    service.reconcile("channel-collector", &queue, &context, reconcile);
+}
+
+fn channels_of(bus: &Bus, subscription: &Subscription) -> Vec<Key> {
+    topic_of(subscription).map(|topic| bus.channels_by_topic.keys(topic)).unwrap_or_default()
+}

@@ -1,0 +1,90 @@
+//! Objects for the unit tests: one Subscription, with everything for it in place and Ready.
+
+use clap::Parser;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use reconcile_core::{Ignored, Key, Meta, Object};
+use serde_json::{from_value, json};
+
+use crate::{
+    Cli,
+    api::{
+        knative::{Binding, BindingSpec, Channel, Destination, Report},
+        kyma::{Condition, SUBSCRIPTION_FINALIZER, Subscription, SubscriptionStatus},
+    },
+    marks::Marks,
+    names,
+    settings::Settings,
+    topic::{Interest, Topic},
+};
+
+const ENDPOINT: &str = "http://billing.team-a";
+
+pub(crate) fn settings(flags: &[&str]) -> Settings {
+    Cli::parse_from(["test"].iter().chain(flags)).settings()
+}
+
+pub(crate) fn time(second: i64) -> Time {
+    Time(Timestamp::from_second(second).unwrap())
+}
+
+pub(crate) fn orders() -> Topic {
+    Topic::new("shop", "order.created", "v1").unwrap()
+}
+
+pub(crate) fn marked(name: &str, marks: &Marks) -> Meta {
+    Meta { name: name.to_owned(), generation: 1, ..from_value(json!(marks)).unwrap() }
+}
+
+pub(crate) fn condition(type_: &str, holds: bool) -> Condition {
+    let (reason, message) = Default::default();
+    Condition { type_: type_.to_owned(), status: holds.into(), last_transition_time: None, reason, message }
+}
+
+pub(crate) fn subscription() -> Subscription {
+    let meta = json!({ "namespace": "team-a", "name": "billing", "finalizers": [SUBSCRIPTION_FINALIZER] });
+    Object {
+        meta: from_value(meta).unwrap(),
+        spec: Ok(Interest { topic: orders(), endpoint: Ok(ENDPOINT.to_owned()) }),
+        status: SubscriptionStatus::default(),
+    }
+}
+
+pub(crate) fn channel() -> Channel {
+    let meta = marked(&names::channel(&orders()), &Marks::of_channel(&orders()));
+    Object { meta, spec: Ok(Ignored), status: ready() }
+}
+
+/// A channel for the same topic as later Kyma made it: with labels, under a generated name.
+pub(crate) fn kyma_channel(name: &str) -> Channel {
+    let mut channel = channel();
+    channel.meta.name = name.to_owned();
+    channel.meta.labels.retain(|key, _| key.starts_with("kyma-"));
+    channel.meta.annotations.clear();
+    channel
+}
+
+pub(crate) fn binding() -> Binding {
+    let (key, settings) = (Key::namespaced("team-a", "billing"), settings(&[]));
+    let spec = BindingSpec {
+        channel: settings.channel_reference(&names::channel(&orders())),
+        subscriber: Destination::at(ENDPOINT),
+        reply: None,
+        delivery: settings.delivery,
+    };
+    Object { meta: marked(&names::binding(&key), &Marks::of_binding(&orders(), &key)), spec: Ok(spec), status: ready() }
+}
+
+fn ready() -> Report {
+    let conditions = json!([{ "type": "Addressable", "status": "False" }, { "type": "Ready", "status": "True" }]);
+    from_value(json!({ "observedGeneration": 1, "conditions": conditions, "address": { "url": "http://channel" } }))
+        .unwrap()
+}
+
+pub(crate) fn headers(pairs: &[(&'static str, &str)]) -> HeaderMap {
+    pairs
+        .iter()
+        .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_bytes(value.as_bytes()).unwrap()))
+        .collect()
+}

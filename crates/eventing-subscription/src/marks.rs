@@ -1,0 +1,102 @@
+//! The labels and annotations that say whose a channel or Knative Subscription is, and what it is for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::core::{Expression, Selector};
+use reconcile_core::{Key, Meta};
+use serde::Serialize;
+
+use crate::{names, topic::Topic};
+
+/// Kyma's labels for a topic's source, type and version.
+const TOPIC_LABELS: [&str; 3] = ["kyma-source-id", "kyma-event-type", "kyma-event-type-version"];
+/// The same values in full, since labels cannot hold long ones.
+const TOPIC_ANNOTATIONS: [&str; 3] =
+    ["quintet.internal/source-id", "quintet.internal/event-type", "quintet.internal/event-type-version"];
+const NAMESPACE_LABEL: &str = "kyma-ns";
+/// Holds `<namespace>/<name>`. An owner reference cannot cross namespaces.
+const SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscription";
+const MANAGED_BY_LABEL: &str = "quintet.internal/managed-by";
+
+/// The metadata that we keep on an object. As a merge patch it leaves other keys alone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Marks {
+    labels: BTreeMap<&'static str, String>,
+    annotations: BTreeMap<&'static str, String>,
+}
+
+impl Marks {
+    pub(crate) fn of_channel(topic: &Topic) -> Self {
+        let labels = TOPIC_LABELS.into_iter().zip(topic.parts().map(names::label_value));
+        Self {
+            labels: labels.chain([(MANAGED_BY_LABEL, crate::NAME.to_owned())]).collect(),
+            annotations: TOPIC_ANNOTATIONS.into_iter().zip(topic.parts().map(str::to_owned)).collect(),
+        }
+    }
+
+    pub(crate) fn of_binding(topic: &Topic, subscription: &Key) -> Self {
+        let mut marks = Self::of_channel(topic);
+        marks.labels.insert(NAMESPACE_LABEL, subscription.namespace.clone().unwrap_or_default());
+        marks.annotations.insert(SUBSCRIPTION_ANNOTATION, subscription.to_string());
+        marks
+    }
+
+    pub(crate) fn are_on(&self, object: &Meta) -> bool {
+        self.labels.iter().all(|(key, value)| object.label(key) == Some(value))
+            && self.annotations.iter().all(|(key, value)| object.annotation(key) == Some(value))
+    }
+}
+
+/// Whether we made or adopted `object`.
+pub(crate) fn is_managed(object: &Meta) -> bool {
+    object.label(MANAGED_BY_LABEL) == Some(crate::NAME)
+}
+
+/// The topic that `object` says it carries.
+pub(crate) fn topic(object: &Meta) -> Option<Topic> {
+    let part = |index: usize| object.annotation(TOPIC_ANNOTATIONS[index]).or_else(|| object.label(TOPIC_LABELS[index]));
+    Topic::new(part(0)?, part(1)?, part(2)?).ok()
+}
+
+/// The Subscription that we made or adopted `binding` for. A copy under another name has none.
+pub(crate) fn subscription(binding: &Meta) -> Option<Key> {
+    let (namespace, name) = binding.annotation(SUBSCRIPTION_ANNOTATION)?.split_once('/')?;
+    Some(Key::namespaced(namespace, name)).filter(|key| names::binding(key) == binding.name)
+}
+
+/// Picks the channels of all `topics`, and possibly a few that mix their parts.
+pub(crate) fn selector<'a>(topics: impl IntoIterator<Item = &'a Topic>) -> Selector {
+    let mut values = <[BTreeSet<String>; 3]>::default();
+    for topic in topics {
+        for (values, part) in values.iter_mut().zip(topic.parts()) {
+            values.insert(names::label_value(part));
+        }
+    }
+    TOPIC_LABELS.into_iter().zip(values).map(|(label, values)| Expression::In(label.to_owned(), values)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::SelectorExt;
+
+    use super::*;
+    use crate::fixtures::{marked, orders};
+
+    #[test]
+    fn a_topic_too_long_for_labels_is_kept_in_full_and_found_by_its_selector() {
+        let long = Topic::new(&"s".repeat(253), &"t".repeat(64), "v1").unwrap();
+        let channel = marked("channel", &Marks::of_channel(&long));
+        assert!(channel.labels.values().all(|value| value.len() <= 63));
+        assert_eq!(topic(&channel).as_ref(), Some(&long));
+        assert!(selector([&orders(), &long]).matches(&channel.labels));
+        assert!(!selector([&orders()]).matches(&channel.labels));
+    }
+
+    #[test]
+    fn a_knative_subscription_maps_back_by_exact_namespace_and_name() {
+        let key = Key::namespaced("team-a", "n".repeat(253));
+        let marks = Marks::of_binding(&orders(), &key);
+        assert_eq!(subscription(&marked(&names::binding(&key), &marks)), Some(key));
+        assert_eq!(subscription(&marked("a-copy", &marks)), None);
+    }
+}

@@ -1,0 +1,79 @@
+//! Reads request bodies within bounds on size, time and memory.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+
+use super::reply::Problem;
+
+const MAX_BYTES_IN_FLIGHT: usize = 32 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The bytes that all requests together may hold.
+pub(super) struct Budget(Semaphore);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_BYTES_IN_FLIGHT))
+    }
+}
+
+impl Budget {
+    /// The body, and its share of the budget. Bytes are charged as they come, so announcing a
+    /// large body and then stalling takes nothing from others.
+    pub(super) async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, SemaphorePermit<'_>), Problem> {
+        let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes"));
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let read = async {
+            let (mut bytes, mut reserved) = (Vec::new(), self.reserve(0)?);
+            while let Some(frame) = body.frame().await {
+                let frame = frame
+                    .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
+                let Some(data) = frame.data_ref() else { continue };
+                if bytes.len() + data.len() > limit {
+                    return Err(too_large());
+                }
+                reserved.merge(self.reserve(data.len())?);
+                bytes.extend_from_slice(data);
+            }
+            Ok((bytes.into(), reserved))
+        };
+        let late = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {READ_TIMEOUT:?}"));
+        timeout(READ_TIMEOUT, read).await.map_err(late)?
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Problem> {
+        let permit = u32::try_from(bytes).ok().and_then(|bytes| self.0.try_acquire_many(bytes).ok());
+        permit.ok_or_else(|| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many events are on their way"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_is_refused_while_others_hold_the_budget_and_taken_afterwards() {
+        let budget = Budget(Semaphore::new(6));
+        let first = budget.read("1234".into(), 4).await.unwrap();
+        assert_eq!(budget.read("567".into(), 4).await.unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
+        drop(first);
+        assert_eq!(budget.read("567".into(), 4).await.unwrap().0, "567");
+    }
+
+    #[tokio::test]
+    async fn a_body_of_unannounced_length_is_held_to_the_limit() {
+        let unannounced = Body::from_stream(Body::from("12345").into_data_stream());
+        let status = Budget::default().read(unannounced, 4).await.unwrap_err().status;
+        assert_eq!(status, StatusCode::PAYLOAD_TOO_LARGE);
+    }
+}

@@ -1,0 +1,135 @@
+//! Posts an event to a channel's address.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, StatusCode, Uri, uri::Scheme};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use parking_lot::Mutex;
+use reconcile_core::service::causes;
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+
+use super::{event::Event, reply::Problem};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Shorter than servers' own, so that we do not send on a connection that is being closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: usize = 4096;
+/// Certificates rotate, so the clients for them must not pile up.
+const MAX_CLIENTS: usize = 16;
+
+type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+
+/// Why a channel does not have an event.
+pub(super) enum Unsent {
+    /// Nothing at the address knows the channel, which often passes within moments.
+    Unreached(Problem),
+    /// The channel said no.
+    Refused(Problem),
+}
+
+/// Whose certificates a client accepts.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Trust {
+    /// For plain HTTP, which then never pays for loading the system's certificates.
+    Nobody,
+    System,
+    Pem(String),
+}
+
+#[derive(Default)]
+pub(super) struct Forwarder(Mutex<HashMap<Trust, Arc<Client>>>);
+
+impl Forwarder {
+    /// `Ok` once the channel has taken `event`. `ca_certs` is what the channel gives beside its URL.
+    pub(super) async fn send(&self, url: &Uri, ca_certs: Option<&str>, event: &Event) -> Result<(), Unsent> {
+        let trust = match ca_certs.filter(|pem| !pem.is_empty()) {
+            _ if url.scheme() != Some(&Scheme::HTTPS) => Trust::Nobody,
+            Some(pem) => Trust::Pem(pem.to_owned()),
+            None => Trust::System,
+        };
+        let mut request = Request::new(Full::new(event.body.clone()));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = url.clone();
+        *request.headers_mut() = event.headers.clone();
+
+        let response = self.client(trust).request(request).await.map_err(|error| {
+            Unsent::Unreached(Problem::unavailable(format!("cannot reach the channel: {}", causes(&error))))
+        })?;
+        let status = response.status();
+        // Reading to the end also frees the connection for the next event.
+        let answer = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
+        judge(status, &answer.map(http_body_util::Collected::to_bytes).unwrap_or_default())
+    }
+
+    fn client(&self, trust: Trust) -> Arc<Client> {
+        let mut clients = self.0.lock();
+        if clients.len() > MAX_CLIENTS {
+            clients.clear();
+        }
+        Arc::clone(clients.entry(trust).or_insert_with_key(|trust| Arc::new(client(trust))))
+    }
+}
+
+fn client(trust: &Trust) -> Client {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match trust {
+        Trust::Nobody => Vec::new(),
+        Trust::System => rustls_native_certs::load_native_certs().certs,
+        Trust::Pem(pem) => CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect(),
+    });
+    #[expect(deprecated, reason = "it uses the provider that the process has installed")]
+    let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let connector =
+        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
+    legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .build(connector)
+}
+
+/// Turns the channel's answer into one that tells the producer whether to try again.
+fn judge(status: StatusCode, answer: &[u8]) -> Result<(), Unsent> {
+    if status.is_success() {
+        return Ok(());
+    }
+    let message = format!("the channel answered {status} {}", String::from_utf8_lossy(answer));
+    let problem = |status| Problem::new(status, message.trim_end());
+    Err(match status.as_u16() {
+        404 => Unsent::Unreached(problem(StatusCode::SERVICE_UNAVAILABLE)),
+        400 | 413 | 429 => Unsent::Refused(problem(status)),
+        408 | 409 | 502..=504 => Unsent::Refused(problem(StatusCode::SERVICE_UNAVAILABLE)),
+        _ => Unsent::Refused(problem(StatusCode::INTERNAL_SERVER_ERROR)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_2xx_counts_as_published_and_only_the_events_own_faults_are_the_producers() {
+        for (answer, told) in
+            [(202, 200), (302, 500), (400, 400), (401, 500), (404, 503), (413, 413), (429, 429), (500, 500), (503, 503)]
+        {
+            let status = match judge(StatusCode::from_u16(answer).unwrap(), b"") {
+                Ok(()) => StatusCode::OK,
+                Err(Unsent::Unreached(problem) | Unsent::Refused(problem)) => problem.status,
+            };
+            assert_eq!(status, told, "{answer}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Asks the API server for a topic's channel, since a replica's cache can be behind.
+//!
+//! One task makes all the reads, at a bounded rate, and each read serves every request that was
+//! waiting when it began. An answer is thus never older than its question.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use reconcile_core::{Cache, Ignored, service::Tasks};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep_until, timeout},
+};
+
+use super::reply::Problem;
+use crate::{
+    api::knative::{Channel, Report},
+    channel, marks,
+    topic::Topic,
+};
+
+const READ_INTERVAL: Duration = Duration::from_millis(50);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+/// Keeps the selector, and so the URL, within what proxies take.
+const MAX_TOPICS_PER_READ: usize = 32;
+const MAX_WAITING: usize = 4096;
+
+type Answer = Result<Option<Arc<Channel>>, Problem>;
+type Question = (Topic, oneshot::Sender<Answer>);
+
+pub(super) struct Lookup(mpsc::Sender<Question>);
+
+impl Lookup {
+    pub(super) fn start(tasks: &Tasks, channels: Cache<Ignored, Report>) -> Self {
+        let (sender, questions) = mpsc::channel(MAX_WAITING);
+        tasks.spawn("channel look-up", answer_all(questions, channels));
+        Self(sender)
+    }
+
+    /// The channel of `topic`, as of some moment after this call.
+    pub(super) async fn channel(&self, topic: &Topic) -> Answer {
+        let busy = || Problem::unavailable("too many events are waiting for a channel to be looked up");
+        let (sender, answer) = oneshot::channel();
+        self.0.try_send((topic.clone(), sender)).map_err(|_| busy())?;
+        answer.await.map_err(|_| busy())?
+    }
+}
+
+async fn answer_all(mut questions: mpsc::Receiver<Question>, channels: Cache<Ignored, Report>) {
+    while let Some(first) = questions.recv().await {
+        let mut askers = BTreeMap::<_, Vec<_>>::new();
+        let waiting = std::iter::once(first).chain(std::iter::from_fn(|| questions.try_recv().ok()));
+        for (topic, asker) in waiting.filter(|(_, asker)| !asker.is_closed()) {
+            askers.entry(topic).or_default().push(asker);
+            if askers.len() == MAX_TOPICS_PER_READ {
+                break;
+            }
+        }
+        if askers.is_empty() {
+            continue;
+        }
+
+        let next_read = Instant::now() + READ_INTERVAL;
+        let found = read(&channels, askers.keys()).await;
+        for (topic, askers) in askers {
+            let candidates = found.as_ref().map(|found| found.get(&topic).into_iter().flatten().cloned());
+            let answer = candidates.map(channel::plan::choose).map_err(Problem::clone);
+            for asker in askers {
+                // The producer may have hung up.
+                let _ = asker.send(answer.clone());
+            }
+        }
+        sleep_until(next_read).await;
+    }
+}
+
+async fn read(
+    channels: &Cache<Ignored, Report>,
+    topics: impl Iterator<Item = &Topic>,
+) -> Result<HashMap<Topic, Vec<Arc<Channel>>>, Problem> {
+    let unknown = |cause: &str| Problem::unavailable(format!("cannot tell whether the channel exists: {cause}"));
+    let listed = timeout(READ_TIMEOUT, channels.fetch_selected(&marks::selector(topics))).await;
+    let listed =
+        listed.map_err(|_| unknown("no answer from the API server"))?.map_err(|error| unknown(error.cause()))?;
+
+    let mut found = HashMap::<_, Vec<_>>::new();
+    for channel in listed {
+        if let Some(topic) = marks::topic(&channel.meta) {
+            found.entry(topic).or_default().push(Arc::new(channel));
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,139 @@
+//! Takes events from producers and posts each to the channel of its topic.
+//!
+//! ```text
+//! request --body--> bytes --legacy, cloudevent--> Event --lookup--> channel --forward--> reply
+//! ```
+
+mod body;
+mod cloudevent;
+mod event;
+mod forward;
+mod legacy;
+mod lookup;
+mod reply;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, post},
+};
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode, header::ALLOW};
+use reconcile_core::{Service, backoff::Backoff, service::http::Server};
+use tokio::time::{sleep, timeout};
+use tracing::debug;
+
+use self::{
+    body::Budget,
+    event::Event,
+    forward::{Forwarder, Unsent},
+    lookup::Lookup,
+    reply::{Fate, Problem},
+};
+use crate::{api::knative::Channel, bus::Bus, metrics::Published, topic::Topic};
+
+const MAX_CONNECTIONS: usize = 4096;
+/// Shorter than the default drain at shutdown, so that every request gets its answer.
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
+/// A channel may be Ready a moment before its ingress knows it, or be amid a restart.
+const RETRY: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
+const RETRIES: u32 = 5;
+const METHODS: &str = "POST, OPTIONS";
+
+/// One way in.
+#[derive(Clone, Copy)]
+struct Api {
+    max_body_bytes: usize,
+    parse: fn(&HeaderMap, &Bytes) -> Result<Event, Problem>,
+    published: StatusCode,
+}
+
+const V1: Api = Api { max_body_bytes: 64 << 10, parse: legacy::parse_v1, published: StatusCode::OK };
+const V2: Api = Api { parse: legacy::parse_v2, ..V1 };
+const CLOUD_EVENTS: Api = Api { max_body_bytes: 1 << 20, parse: cloudevent::parse, published: StatusCode::ACCEPTED };
+
+struct Publisher {
+    bus: Arc<Bus>,
+    budget: Budget,
+    lookup: Lookup,
+    forwarder: Forwarder,
+    published: Published,
+}
+
+pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server) {
+    let publisher = Publisher {
+        bus: Arc::clone(bus),
+        budget: Budget::default(),
+        lookup: Lookup::start(service.tasks(), bus.channels.clone()),
+        forwarder: Forwarder::default(),
+        published: Published::register(service.metrics(), bus.settings.channel_namespace.clone()),
+    };
+    let router = Router::new()
+        .route("/v1/events", route(V1))
+        .route("/v2/events", route(V2))
+        .route("/publish", route(CLOUD_EVENTS))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "post to /publish, /v1/events or /v2/events"))
+        .with_state(Arc::new(publisher));
+    service.tasks().spawn_graceful("publisher", server.serve(router, MAX_CONNECTIONS, service.tasks().stopping()));
+}
+
+fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
+    post(async move |State(publisher): State<Arc<Publisher>>, request: Request| publisher.answer(api, request).await)
+        .options(async || [(ALLOW, METHODS)])
+        .fallback(async || ([(ALLOW, METHODS)], Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")))
+}
+
+impl Publisher {
+    async fn answer(&self, api: Api, request: Request) -> Result<Response, Problem> {
+        let (head, body) = request.into_parts();
+        let (body, _reserved) = self.budget.read(body, api.max_body_bytes).await?;
+        let event = (api.parse)(&head.headers, &body)?;
+
+        let fate = match &event.topic {
+            Some(topic) => timeout(PUBLISH_TIMEOUT, self.publish(topic, &event)).await.unwrap_or_else(|_| {
+                Err(Problem::unavailable(format!("the channel for {topic} did not answer in time")))
+            }),
+            None => Ok(Fate::Ignored),
+        };
+        self.published.count(fate.as_ref().map_or("failed", |fate| fate.status()), event.topic.as_ref());
+        let fate = fate.inspect_err(|problem| debug!(%problem, "event was not published"))?;
+        let status = if fate == Fate::Published { api.published } else { StatusCode::OK };
+        Ok((status, fate.receipt(&event.id)).into_response())
+    }
+
+    async fn publish(&self, topic: &Topic, event: &Event) -> Result<Fate, Problem> {
+        let mut retries = 0;
+        loop {
+            // The cache is good enough to send an event, but never to turn one away.
+            let cached = self.bus.channel(topic).filter(|channel| retries == 0 && ingress(channel).is_ok());
+            let channel = match cached {
+                Some(channel) => channel,
+                None => match self.lookup.channel(topic).await {
+                    Ok(Some(channel)) => channel,
+                    Ok(None) if !self.bus.is_wanted(topic) => return Ok(Fate::Ignored),
+                    Ok(None) => return Err(Problem::unavailable(format!("the channel for {topic} is yet to be made"))),
+                    // An outage of the API server must not end the retries.
+                    Err(problem) => self.bus.channel(topic).filter(|_| retries > 0).ok_or(problem)?,
+                },
+            };
+            let url = ingress(&channel)
+                .map_err(|state| Problem::unavailable(format!("channel {} {state}", channel.meta.key())))?;
+            let ca_certs = channel.status.address.as_ref().and_then(|address| address.ca_certs.as_deref());
+            match self.forwarder.send(url, ca_certs, event).await {
+                Ok(()) => return Ok(Fate::Published),
+                Err(Unsent::Unreached(_)) if retries < RETRIES => sleep(RETRY.jittered(retries)).await,
+                Err(Unsent::Unreached(problem) | Unsent::Refused(problem)) => return Err(problem),
+            }
+            retries += 1;
+        }
+    }
+}
+
+/// The generation is not checked: it moves with each new subscriber, and the channel's own answer
+/// tells whether it has stored the event.
+fn ingress(channel: &Channel) -> Result<&http::Uri, String> {
+    if channel.meta.is_terminating() { Err("is being deleted".to_owned()) } else { channel.status.ingress() }
+}

@@ -1,0 +1,158 @@
+//! One pass over a Subscription: observe, plan, apply, report.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::core::GroupVersionKind;
+use reconcile_core::{ApiError, Events, Failure, Key, Next, Outcome};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    plan::{self, Observed, Step},
+    status::{self, Obstacle, Verdict},
+};
+use crate::{
+    api::{
+        knative::binding_kind,
+        kyma::{SUBSCRIPTION_FINALIZER, topic_of},
+    },
+    bus::Bus,
+    channel::Turns,
+    marks::Marks,
+    names,
+};
+
+/// A stranger's object does not say whom it blocks, so its going may wake no one. Looking reads only caches.
+const NAME_CLASH_RECHECK: Duration = Duration::from_secs(5);
+
+pub(super) struct Context {
+    pub(super) bus: Arc<Bus>,
+    pub(super) turns: Turns,
+    pub(super) events: Events,
+}
+
+/// Why the writes of a pass stopped short.
+#[derive(Debug, thiserror::Error)]
+enum Halt {
+    #[error("the caches are behind the API server")]
+    Behind,
+    #[error(transparent)]
+    Refused(#[from] ApiError),
+}
+
+pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
+    let refusal = match converge(&context, &key).await {
+        Ok(()) => None,
+        Err(Halt::Refused(error)) if !error.is_stale() => Some(error),
+        Err(stale) => return Err(Failure::Stale(stale.to_string())),
+    };
+    let reported = report(&context, &key, refusal.as_ref()).await;
+    refusal.map_or(reported, |error| Err(error.into()))
+}
+
+fn observe(bus: &Bus, key: &Key) -> Observed {
+    let subscription = bus.subscriptions.get(key);
+    let topic = subscription.as_deref().and_then(topic_of);
+    Observed {
+        activated: subscription.as_deref().is_some_and(|subscription| bus.is_activated(subscription)),
+        channel: topic.and_then(|topic| bus.channel(topic)),
+        channel_name_taken: topic.is_some_and(|it| bus.channels.get(&bus.settings.key(names::channel(it))).is_some()),
+        binding: bus.bindings.get(&bus.binding_key(key)),
+        subscription,
+    }
+}
+
+/// Makes the planned writes, each from a fresh look at the caches.
+async fn converge(Context { bus, turns, events }: &Context, key: &Key) -> Result<(), Halt> {
+    let mut last = None;
+    loop {
+        let turn = turns.take(bus.subscriptions.get(key).as_deref().and_then(topic_of)).await;
+        let observed = observe(bus, key);
+        let Some(step) = plan::next(&observed, &bus.settings) else { return Ok(()) };
+        let _turn = turn.filter(|_| matches!(step, Step::CreateChannel { .. } | Step::MarkChannel { .. }));
+
+        // A new leader may see a Knative Subscription before the Subscription that it serves.
+        if last.as_ref() == Some(&step)
+            || (observed.subscription.is_none() && bus.subscriptions.fetch(key).await?.is_some())
+        {
+            return Err(Halt::Behind);
+        }
+        apply(bus, &step).await?;
+
+        if let Some(subscription) = &observed.subscription
+            && let Some(notice) = status::news(&subscription.meta, &step)
+        {
+            events.publish(bus.subscriptions.reference(&subscription.meta), notice);
+        }
+        last = Some(step);
+    }
+}
+
+async fn apply(bus: &Bus, step: &Step) -> Result<(), ApiError> {
+    let Bus { settings, subscriptions, channels, bindings, .. } = bus;
+    match step {
+        Step::AddFinalizer(seen) => subscriptions.set_finalizer(seen, SUBSCRIPTION_FINALIZER, true).await,
+        Step::RemoveFinalizer(seen) => subscriptions.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await,
+        Step::CreateChannel { name, marks } => {
+            let channel = manifest(&settings.channel_kind, name, marks, &settings.channel_spec);
+            channels.create(&settings.key(name), &channel).await
+        }
+        Step::MarkChannel { seen, marks } => channels.patch(seen, json!({ "metadata": marks })).await,
+        Step::CreateBinding { name, marks, spec } => {
+            let mut binding = manifest(&binding_kind(), name, marks, spec);
+            drop_nulls(&mut binding);
+            bindings.create(&settings.key(name), &binding).await
+        }
+        Step::PatchBinding { seen, marks, spec } => {
+            bindings.patch(seen, json!({ "metadata": marks, "spec": spec })).await
+        }
+        Step::ReleaseBinding(seen) => bindings.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await,
+        Step::DeleteBinding(seen) => return bindings.delete(seen).await,
+    }
+    .map(drop)
+}
+
+fn manifest(kind: &GroupVersionKind, name: &str, marks: &Marks, spec: &impl Serialize) -> Value {
+    let mut manifest = json!({ "apiVersion": kind.api_version(), "kind": kind.kind, "metadata": marks, "spec": spec });
+    manifest["metadata"]["name"] = name.into();
+    manifest
+}
+
+/// Where a schema keeps unknown fields, the API server would store a null as it is.
+fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
+async fn report(Context { bus, events, .. }: &Context, key: &Key, refusal: Option<&ApiError>) -> Outcome {
+    let observed = observe(bus, key);
+    let Some(subscription) = &observed.subscription else {
+        events.forget(key);
+        return Ok(Next::OnChange);
+    };
+    let mut verdict = Verdict::of(subscription, &observed, &bus.settings);
+    if let Some(error) = refusal {
+        verdict.ready = Err(error.into());
+    }
+
+    let status = verdict.status(subscription, Timestamp::now());
+    let mut written = Ok(());
+    if status != subscription.status {
+        written = bus.subscriptions.replace_status(&subscription.meta, &status).await.map(drop);
+    }
+    let unwritten = written.as_ref().err().filter(|error| !error.is_stale()).map(Obstacle::from);
+    let warnings = verdict.ready.as_ref().err().into_iter().chain(&unwritten).filter_map(Obstacle::warning);
+    events.report(&bus.subscriptions.reference(&subscription.meta), warnings.collect());
+    written?;
+
+    match verdict.ready {
+        Err(obstacle) if obstacle.is_name_clash() => Ok(Next::After(NAME_CLASH_RECHECK)),
+        Err(obstacle @ (Obstacle::InvalidSpec(_) | Obstacle::Endpoint(_))) => {
+            Err(Failure::Invalid(obstacle.to_string()))
+        }
+        _ => Ok(Next::OnChange),
+    }
+}

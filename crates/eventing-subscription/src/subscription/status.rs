@@ -1,0 +1,249 @@
+//! From what is observed of a Subscription to its status and Events.
+
+use jiff::Timestamp;
+use reconcile_core::{ApiError, Key, Meta, Notice, condition};
+
+use super::plan::{Observed, Step, Wanted};
+use crate::{
+    api::{
+        knative::is_current,
+        kyma::{BINDING_READY, Condition, EVENTS_ACTIVATED, IS_READY, Subscription, SubscriptionStatus, is_ready},
+    },
+    names,
+    settings::Settings,
+    topic::BadEndpoint,
+};
+
+const FAILED: &str = "SubscriptionReconcileFailed";
+const OUTDATED: &str = "has not yet reported on its latest generation";
+
+/// Why no event would be delivered.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Obstacle {
+    #[error("{0}")]
+    WriteFailed(String),
+    #[error("the Subscription is being deleted")]
+    Deleting,
+    #[error("{0}")]
+    InvalidSpec(String),
+    #[error("no EventActivation in this namespace has the sourceId {0:?}")]
+    NotActivated(String),
+    #[error("{0}")]
+    Endpoint(BadEndpoint),
+    #[error("channel {0} exists, but its labels do not name this source, type and version")]
+    ChannelNameTaken(Key),
+    #[error("channel {0} {1}")]
+    ChannelNotReady(Key, String),
+    #[error("Knative Subscription {0} exists, but was not made for this Subscription")]
+    BindingNameTaken(Key),
+    #[error("Knative Subscription {0} {1}")]
+    BindingNotReady(Key, String),
+}
+
+impl Obstacle {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::WriteFailed(_) => FAILED,
+            Self::Deleting => "Deleting",
+            Self::InvalidSpec(_) => "InvalidSpec",
+            Self::NotActivated(_) => "NotActivated",
+            Self::Endpoint(BadEndpoint::Missing) => "EndpointMissing",
+            Self::Endpoint(BadEndpoint::Invalid) => "EndpointInvalid",
+            Self::ChannelNameTaken(_) => "ChannelNameTaken",
+            Self::ChannelNotReady(..) => "ChannelNotReady",
+            Self::BindingNameTaken(_) => "KnativeSubscriptionNameTaken",
+            Self::BindingNotReady(..) => "KnativeSubscriptionNotReady",
+        }
+    }
+
+    /// Whether a stranger's object is in the way.
+    pub(super) fn is_name_clash(&self) -> bool {
+        matches!(self, Self::ChannelNameTaken(_) | Self::BindingNameTaken(_))
+    }
+
+    /// The Warning for a fault. Waiting and lack of access are none.
+    pub(super) fn warning(&self) -> Option<Notice> {
+        let is_fault =
+            self.is_name_clash() || matches!(self, Self::WriteFailed(_) | Self::InvalidSpec(_) | Self::Endpoint(_));
+        is_fault.then(|| Notice::warning(FAILED, format!("Subscription reconciliation failed: {self}")))
+    }
+}
+
+impl From<&ApiError> for Obstacle {
+    fn from(error: &ApiError) -> Self {
+        Self::WriteFailed(error.to_string())
+    }
+}
+
+type Check = Result<(), Obstacle>;
+
+/// The three conditions of a Subscription.
+#[derive(Debug)]
+pub(super) struct Verdict {
+    activated: Check,
+    binding: Check,
+    pub(super) ready: Check,
+}
+
+impl Verdict {
+    pub(super) fn of(subscription: &Subscription, observed: &Observed, settings: &Settings) -> Self {
+        let interest = subscription.spec.as_ref().map_err(|error| Obstacle::InvalidSpec(error.to_string()));
+        let activated = interest.clone().and_then(|interest| {
+            observed.activated.then_some(()).ok_or_else(|| Obstacle::NotActivated(interest.topic.source().to_owned()))
+        });
+        let Some(wanted) = observed.wanted(settings) else {
+            let obstacle = match interest.map(|interest| &interest.endpoint) {
+                _ if subscription.meta.is_terminating() => Err(Obstacle::Deleting),
+                Ok(Err(endpoint)) => Err(Obstacle::Endpoint(*endpoint)),
+                _ => activated.clone(),
+            };
+            return Self { activated, binding: obstacle.clone(), ready: obstacle };
+        };
+
+        let channel_key = settings.key(&wanted.spec.channel.name);
+        let binding = check_binding(observed, &wanted, settings.key(names::binding(&subscription.meta.key())));
+        // A channel's status lags behind each new subscriber. That must not make the others flap,
+        // so an outdated Ready keeps a Subscription ready, but never makes it so.
+        let caught_up = || {
+            if is_ready(subscription) || observed.channel.as_deref().is_some_and(is_current) {
+                return Ok(());
+            }
+            Err(Obstacle::ChannelNotReady(channel_key.clone(), OUTDATED.to_owned()))
+        };
+        let ready = check_channel(observed, channel_key.clone()).and(binding.clone()).and_then(|()| caught_up());
+        Self { activated, binding, ready }
+    }
+
+    pub(super) fn status(&self, subscription: &Subscription, now: Timestamp) -> SubscriptionStatus {
+        let checks = [(EVENTS_ACTIVATED, &self.activated), (BINDING_READY, &self.binding), (IS_READY, &self.ready)];
+        let conditions = checks.map(|(type_, check)| Condition {
+            type_: type_.to_owned(),
+            status: check.is_ok().into(),
+            last_transition_time: None,
+            reason: check.as_ref().err().map(Obstacle::reason).unwrap_or_default().to_owned(),
+            message: check.as_ref().err().map(Obstacle::to_string).unwrap_or_default(),
+        });
+        SubscriptionStatus {
+            observed_generation: Some(subscription.meta.generation),
+            conditions: condition::stamped(conditions, &subscription.status.conditions, now),
+        }
+    }
+}
+
+fn check_channel(observed: &Observed, key: Key) -> Check {
+    let state = match observed.channel.as_deref() {
+        None if observed.channel_name_taken => return Err(Obstacle::ChannelNameTaken(key)),
+        None => Err("does not exist".to_owned()),
+        Some(channel) if channel.meta.is_terminating() => Err("is being deleted, and will be made again".to_owned()),
+        Some(channel) => channel.status.ingress().map(drop),
+    };
+    state.map_err(|state| Obstacle::ChannelNotReady(key, state))
+}
+
+fn check_binding(observed: &Observed, wanted: &Wanted<'_>, key: Key) -> Check {
+    let state = match observed.our_binding() {
+        None if observed.binding.is_some() => return Err(Obstacle::BindingNameTaken(key)),
+        None => Err("does not exist".to_owned()),
+        Some(binding) if binding.meta.is_terminating() => Err("is being deleted, and will be made again".to_owned()),
+        Some(binding) if binding.spec.as_ref() != Ok(&wanted.spec) => Err("has not been updated".to_owned()),
+        Some(binding) if binding.status.ready.is_some() && !is_current(binding) => Err(OUTDATED.to_owned()),
+        Some(binding) => binding.status.readiness(),
+    };
+    state.map_err(|state| Obstacle::BindingNotReady(key, state))
+}
+
+/// The Event for a write that started, changed or ended a delivery.
+pub(super) fn news(subscription: &Meta, step: &Step) -> Option<Notice> {
+    let done = match step {
+        Step::CreateBinding { .. } | Step::PatchBinding { .. } => "reconciled",
+        Step::DeleteBinding(_) if !subscription.is_terminating() => "reconciled",
+        Step::RemoveFinalizer(_) => "reconciled and deleted",
+        _ => return None,
+    };
+    let namespace = subscription.namespace.as_deref().unwrap_or_default();
+    let note = format!("Subscription {done}, name: {:?}; namespace: {namespace:?}", subscription.name);
+    Some(Notice::normal("SubscriptionReconciled", note))
+}
+
+#[cfg(test)]
+mod tests {
+    use reconcile_core::condition::ConditionStatus;
+
+    use super::*;
+    use crate::{
+        api::knative::{Destination, Ready},
+        fixtures::{settings, time},
+        subscription::plan::tests::{Change, converged, edit},
+    };
+
+    fn verdict(observed: &Observed) -> Verdict {
+        Verdict::of(observed.subscription.as_ref().unwrap(), observed, &settings(&[]))
+    }
+
+    fn write_status(observed: &mut Observed, second: i64) -> SubscriptionStatus {
+        let status = verdict(observed).status(observed.subscription.as_ref().unwrap(), time(second).0);
+        edit(&mut observed.subscription).status = status.clone();
+        status
+    }
+
+    fn unready() -> Ready {
+        Ready { status: ConditionStatus::Unknown, reason: "Starting".to_owned(), message: "no pod yet".to_owned() }
+    }
+
+    #[test]
+    fn is_ready_is_true_only_when_an_event_would_be_delivered_and_otherwise_says_why() {
+        assert_eq!(verdict(&converged()).ready, Ok(()));
+
+        let (channel, binding) = ("ChannelNotReady", "KnativeSubscriptionNotReady");
+        let cases: [(Change, &str, &str); 13] = [
+            (|it| it.activated = false, "NotActivated", r#"sourceId "shop""#),
+            (|it| edit(&mut it.subscription).meta.deletion_timestamp = Some(time(1)), "Deleting", "being deleted"),
+            (
+                |it| edit(&mut it.subscription).spec.as_mut().unwrap().endpoint = Err(BadEndpoint::Missing),
+                "EndpointMissing",
+                "spec.endpoint is not set",
+            ),
+            (|it| it.channel = None, "ChannelNameTaken", "labels do not name"),
+            (|it| edit(&mut it.channel).meta.deletion_timestamp = Some(time(1)), channel, "being deleted"),
+            (|it| edit(&mut it.channel).status.ready = Some(unready()), channel, "is not ready: Starting: no pod yet"),
+            (|it| edit(&mut it.channel).status.address = None, channel, "no http or https address"),
+            (|it| edit(&mut it.channel).meta.generation += 1, channel, OUTDATED),
+            (|it| it.binding = None, binding, "kyma-system/billing--team-da does not exist"),
+            (|it| edit(&mut it.binding).meta.deletion_timestamp = Some(time(1)), binding, "being deleted"),
+            (|it| edit(&mut it.binding).status.ready = Some(unready()), binding, "Starting: no pod yet"),
+            (|it| edit(&mut it.binding).meta.generation += 1, binding, OUTDATED),
+            (
+                |it| edit(&mut it.binding).spec.as_mut().unwrap().subscriber = Destination::at("http://old"),
+                binding,
+                "has not been updated",
+            ),
+        ];
+        for (change, reason, cause) in cases {
+            let mut observed = converged();
+            change(&mut observed);
+            let obstacle = verdict(&observed).ready.unwrap_err();
+            assert!(obstacle.reason() == reason && obstacle.to_string().contains(cause), "{obstacle:?}: {cause}");
+        }
+    }
+
+    #[test]
+    fn a_ready_subscription_does_not_flap_while_its_channel_takes_on_another() {
+        let mut observed = converged();
+        let before = write_status(&mut observed, 1);
+        edit(&mut observed.channel).meta.generation += 1;
+        assert_eq!(write_status(&mut observed, 2), before);
+
+        edit(&mut observed.channel).status.ready = Some(unready());
+        let times =
+            write_status(&mut observed, 3).conditions.into_iter().map(|it| (it.status, it.last_transition_time));
+        let expected = [(true, 1), (true, 1), (false, 3)].map(|(holds, second)| (holds.into(), Some(time(second))));
+        assert_eq!(times.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_warning_carries_the_real_cause_and_waiting_raises_none() {
+        let note = Obstacle::WriteFailed("cannot create Channel: quota".to_owned()).warning().unwrap().note;
+        assert_eq!(note, "Subscription reconciliation failed: cannot create Channel: quota");
+        assert_eq!(Obstacle::NotActivated("shop".to_owned()).warning(), None);
+    }
+}

@@ -1,0 +1,4 @@
+# An event bus that needs no Knative. First install the channel chart with its binder.
+channel:
+  apiVersion: messaging.cloud.google.com/v1beta1
+  kind: Channel
