@@ -67,10 +67,11 @@ enum Problem {
 }
 
 impl Attributes {
+    /// What a cached Node has. `api::node_source` packs its metadata.
     pub(crate) fn of(node: &Node) -> Result<Self, &Undecodable> {
         Ok(Self {
-            labels: node.meta.labels.clone(),
-            annotations: node.meta.annotations.clone(),
+            labels: node.meta.packed_labels.unpack(),
+            annotations: node.meta.packed_annotations.unpack(),
             taints: node.spec.as_ref()?.taints.to_vec(),
         })
     }

@@ -114,10 +114,11 @@ pub(crate) fn pool_name(node: &Node) -> Option<&str> {
 /// Every Node, since one that has left its pool carries no label to select it by.
 pub(crate) fn node_source(client: &Client) -> Source {
     Source::of::<v1::Node>(client).trimmed(|meta| {
-        // A pool may come to want any other key, and its earlier value must be known by then.
-        meta.labels.retain(|key, _| !NODE_IDENTITY_KEYS.contains(&key.as_str()));
         meta.finalizers = Vec::new();
         meta.owner_references = Vec::new();
+        meta.labels.retain(|key, _| !NODE_IDENTITY_KEYS.contains(&key.as_str()));
+        // The other keys must all stay: a pool may come to want any, and then notes its value.
+        meta.pack();
     })
 }
 

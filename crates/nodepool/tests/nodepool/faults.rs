@@ -88,12 +88,20 @@ async fn members_are_released_only_when_the_pools_absence_is_confirmed() -> Resu
     proxy.heal();
     test.expect("one", "guard=:NoSchedule zone=b").await?;
 
-    // The pools cannot be listed at start.
-    controller.settle().await?;
-    controller.kill();
+    // The whole kind reads as missing, first while it runs and then from its start.
     proxy.intercept(|request| {
-        if request.uri.path().ends_with("/nodepools") { Verdict::Refuse(StatusCode::NOT_FOUND) } else { Verdict::Pass }
+        if request.uri.path().contains("/nodepools") { Verdict::Refuse(StatusCode::NOT_FOUND) } else { Verdict::Pass }
     });
+    proxy.expire_watches();
+    controller.expect_log("does not serve this kind").await?;
+    test.pool("c", "guard=:NoSchedule").await?;
+    test.label("one", POOL_LABEL, Some("c")).await?;
+    eventually(async || {
+        let failed = controller.metric(r#"controller_runtime_reconcile_errors_total{controller="node"}"#).await?;
+        ensure!(failed >= Some(2.0), "the Node has not been tried twice");
+        Ok(())
+    })
+    .await?;
     controller.process().restart()?;
     eventually(async || {
         let refused = controller.metric(r#"rest_client_requests_total{code="404"}"#).await?;
@@ -104,7 +112,7 @@ async fn members_are_released_only_when_the_pools_absence_is_confirmed() -> Resu
     assert_ne!(controller.probe("/readyz").await?.0, 200);
     assert_eq!(writes_to(&controller, "nodes")?.len(), 2);
 
-    test.pools.delete("b").await?;
+    test.pools.delete("c").await?;
     proxy.heal();
     test.expect_released("one", "").await
 }

@@ -103,7 +103,7 @@ pub(crate) fn parse(text: &str) -> Value {
     spec
 }
 
-/// What a Node has, without its pool label, the bookkeeping and the taint that admission adds.
+/// What a Node has, without its pool label, record and ledger.
 pub(crate) fn attributes(node: &Value) -> BTreeSet<String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let entries = |field: &str, prefix: &'static str| {
@@ -113,7 +113,6 @@ pub(crate) fn attributes(node: &Value) -> BTreeSet<String> {
             .map(move |(key, value)| format!("{prefix}{key}={}", text(value)))
     };
     let taints = (node["spec"]["taints"].as_array().into_iter().flatten())
-        .filter(|taint| taint["key"] != "node.kubernetes.io/not-ready")
         .map(|taint| format!("{}={}:{}", text(&taint["key"]), text(&taint["value"]), text(&taint["effect"])));
     entries("labels", "").chain(entries("annotations", "@")).chain(taints).collect()
 }
