@@ -61,7 +61,8 @@ impl Queue {
         self.follow_mapped_after(cache, Duration::ZERO, map);
     }
 
-    fn follow_mapped_after<Spec: Part, Status: Part + Default, Keys: IntoIterator<Item = Key>>(
+    /// As [`Self::follow_mapped`], but changes are gathered for `delay`.
+    pub fn follow_mapped_after<Spec: Part, Status: Part + Default, Keys: IntoIterator<Item = Key>>(
         &self,
         cache: &Cache<Spec, Status>,
         delay: Duration,

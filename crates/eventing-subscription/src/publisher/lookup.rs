@@ -82,7 +82,7 @@ async fn read(
     topics: impl Iterator<Item = &Topic>,
 ) -> Result<HashMap<Topic, Vec<Arc<Channel>>>, Problem> {
     let unknown = |cause: &str| Problem::unavailable(format!("cannot tell whether the channel exists: {cause}"));
-    let listed = timeout(READ_TIMEOUT, channels.fetch_selected(&marks::selector(topics))).await;
+    let listed = timeout(READ_TIMEOUT, channels.fetch_selected(None, &marks::selector(topics))).await;
     let listed =
         listed.map_err(|_| unknown("no answer from the API server"))?.map_err(|error| unknown(error.cause()))?;
 

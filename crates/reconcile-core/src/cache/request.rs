@@ -32,14 +32,18 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     }
 
     /// As [`Self::fetch`], for the objects that `selector` picks. The list is not paged, so pick few.
-    pub async fn fetch_selected(&self, selector: &Selector) -> Result<Vec<Object<Spec, Status>>, ApiError> {
+    pub async fn fetch_selected(
+        &self,
+        namespace: Option<&str>,
+        selector: &Selector,
+    ) -> Result<Vec<Object<Spec, Status>>, ApiError> {
         #[derive(Deserialize)]
         struct List<T> {
             items: Vec<T>,
         }
 
         let source = &self.0.source;
-        let url = Request::new(DynamicObject::url_path(&self.resource(), source.namespace.as_deref()));
+        let url = Request::new(DynamicObject::url_path(&self.resource(), namespace.or(source.namespace.as_deref())));
         let request = url.list(&ListParams::default().labels_from(selector));
         let request = request.map_err(|error| source.list_error(&kube::Error::BuildRequest(error)))?;
         let list = source.client.request::<List<_>>(request).await;
