@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{Cache, Ignored, Index, Key, Meta, Object, Service, Source};
+use reconcile_core::{Cache, Ignored, Index, Key, Meta, Object, Service, Source, cache::Part};
 
 use crate::{
     api::{
@@ -105,6 +105,12 @@ impl Bus {
         })
     }
 
+    /// Whether finding no user of a channel means that it has none. A watch that is failing or
+    /// partway through a list may have missed one.
+    pub(crate) fn knows_all_demand(&self) -> bool {
+        is_whole(&self.subscriptions) && is_whole(&self.activations) && is_whole(&self.bindings)
+    }
+
     /// The channel that carries `topic`.
     pub(crate) fn channel(&self, topic: &Topic) -> Option<Arc<Channel>> {
         channel::plan::choose(self.channels_by_topic.get(topic))
@@ -119,4 +125,8 @@ impl Bus {
     pub(crate) fn binding_key(&self, subscription: &Key) -> Key {
         self.settings.key(crate::names::binding(subscription))
     }
+}
+
+fn is_whole<Spec: Part, Status: Part + Default>(cache: &Cache<Spec, Status>) -> bool {
+    !cache.is_listing() && cache.error().is_none()
 }

@@ -22,7 +22,7 @@ use crate::{
 const ENDPOINT: &str = "http://billing.team-a";
 
 pub(crate) fn settings(flags: &[&str]) -> Settings {
-    Cli::parse_from(["test"].iter().chain(flags)).settings()
+    Cli::parse_from(["test"].iter().chain(flags)).flags.settings()
 }
 
 pub(crate) fn time(second: i64) -> Time {

@@ -23,6 +23,7 @@ mod channel;
 mod cli;
 #[cfg(test)]
 mod fixtures;
+mod flags;
 mod marks;
 mod metrics;
 mod names;
@@ -33,26 +34,23 @@ mod topic;
 
 use std::sync::Arc;
 
-use reconcile_core::{
-    Service, ServiceArgs,
-    service::{Fatal, http::BindAddress},
-};
+use reconcile_core::{Service, ServiceArgs, service::Fatal};
 
 pub use self::cli::Cli;
-use self::{bus::Bus, channel::Turns, settings::Settings};
+use self::{bus::Bus, channel::Turns, flags::Flags};
 
 const NAME: &str = "eventing-subscription";
 
-async fn serve(settings: Settings, publish_address: BindAddress, args: ServiceArgs) -> Result<(), Fatal> {
+async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
-    let bus = Arc::new(Bus::watch(&mut service, settings));
+    let bus = Arc::new(Bus::watch(&mut service, flags.settings()));
     let turns = Turns::default();
 
     subscription::start(&mut service, &bus, &turns);
     channel::start(&mut service, &bus, &turns);
     activation::start(&mut service, &bus);
     metrics::register_gauges(service.metrics(), &bus);
-    if let Some(server) = publish_address.bind("--publish-bind-address").await? {
+    if let Some(server) = flags.publish_bind_address.bind("--publish-bind-address").await? {
         publisher::start(&service, &bus, server);
     }
     service.run().await

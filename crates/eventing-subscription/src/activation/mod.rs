@@ -5,7 +5,7 @@
 mod plan;
 mod reconcile;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{Key, Queue, Service};
 
@@ -16,17 +16,20 @@ use crate::{
     marks,
 };
 
+/// A pass may look through all Subscriptions of a namespace, so a burst of changes gets only one.
+const GATHER: Duration = Duration::from_millis(200);
+
 pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
     let queue = Queue::default();
     queue.follow_mapped(&bus.activations, {
         let bus = Arc::clone(bus);
         move |activation| held(&bus, Grant::given_by(activation)).chain([activation.meta.key()])
     });
-    queue.follow_mapped(&bus.subscriptions, {
+    queue.follow_mapped_after(&bus.subscriptions, GATHER, {
         let bus = Arc::clone(bus);
         move |subscription: &Subscription| held(&bus, Grant::needed_by(subscription))
     });
-    queue.follow_mapped(&bus.bindings, {
+    queue.follow_mapped_after(&bus.bindings, GATHER, {
         let bus = Arc::clone(bus);
         move |binding| {
             let subscription = marks::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));

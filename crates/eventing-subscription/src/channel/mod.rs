@@ -7,7 +7,7 @@ pub(crate) mod plan;
 mod reconcile;
 mod turns;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{Key, Queue, Service};
 
@@ -19,9 +19,12 @@ use crate::{
     marks,
 };
 
+/// A pass may look through all Subscriptions of a topic, so a burst of changes gets only one.
+const GATHER: Duration = Duration::from_millis(200);
+
 pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
     let queue = Queue::default();
-    queue.follow_mapped(&bus.channels, {
+    queue.follow_mapped_after(&bus.channels, GATHER, {
         let bus = Arc::clone(bus);
         // One channel's coming or going can make another of its topic spare.
         move |channel| {
@@ -29,14 +32,14 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
             rivals.into_iter().flatten().chain([channel.meta.key()])
         }
     });
-    queue.follow_mapped(&bus.bindings, |binding| {
+    queue.follow_mapped_after(&bus.bindings, GATHER, |binding| {
         binding.spec.as_ref().ok().map(|spec| binding.meta.key().sibling(&spec.channel.name))
     });
-    queue.follow_mapped(&bus.subscriptions, {
+    queue.follow_mapped_after(&bus.subscriptions, GATHER, {
         let bus = Arc::clone(bus);
         move |subscription| channels_of(&bus, subscription)
     });
-    queue.follow_mapped(&bus.activations, {
+    queue.follow_mapped_after(&bus.activations, GATHER, {
         let bus = Arc::clone(bus);
         move |activation| {
             bus.covered_by(activation).iter().flat_map(|covered| channels_of(&bus, covered)).collect::<Vec<_>>()

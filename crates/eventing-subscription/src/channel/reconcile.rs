@@ -1,6 +1,6 @@
 //! One pass over a channel.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{Key, Next, Outcome};
 use tracing::info;
@@ -10,6 +10,8 @@ use super::{
     plan::{self, Demand},
 };
 use crate::{bus::Bus, marks};
+
+const RECHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Context {
     pub(super) bus: Arc<Bus>,
@@ -28,9 +30,13 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         }),
         subscribed: bus.bindings_by_channel.any(&key.name, |binding| !binding.meta.is_terminating()),
     };
-    if plan::is_garbage(&channel.meta, demand) {
-        bus.channels.delete(&channel.meta).await?;
-        info!("deleted a channel that nobody wants");
+    if !plan::is_garbage(&channel.meta, demand) {
+        return Ok(Next::OnChange);
     }
+    if !bus.knows_all_demand() {
+        return Ok(Next::After(RECHECK));
+    }
+    bus.channels.delete(&channel.meta).await?;
+    info!("deleted a channel that nobody wants");
     Ok(Next::OnChange)
 }

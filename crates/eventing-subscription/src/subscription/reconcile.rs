@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use kube::core::GroupVersionKind;
+use kube::core::{GroupVersionKind, Selector};
 use reconcile_core::{ApiError, Events, Failure, Key, Next, Outcome};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -15,9 +15,9 @@ use super::{
 use crate::{
     api::{
         knative::binding_kind,
-        kyma::{SUBSCRIPTION_FINALIZER, topic_of},
+        kyma::{SUBSCRIPTION_FINALIZER, Subscription, topic_of},
     },
-    bus::Bus,
+    bus::{Bus, Grant},
     channel::Turns,
     marks::Marks,
     names,
@@ -72,10 +72,8 @@ async fn converge(Context { bus, turns, events }: &Context, key: &Key) -> Result
         let Some(step) = plan::next(&observed, &bus.settings) else { return Ok(()) };
         let _turn = turn.filter(|_| matches!(step, Step::CreateChannel { .. } | Step::MarkChannel { .. }));
 
-        // A new leader may see a Knative Subscription before the Subscription that it serves.
-        if last.as_ref() == Some(&step)
-            || (observed.subscription.is_none() && bus.subscriptions.fetch(key).await?.is_some())
-        {
+        let loses_events = matches!(step, Step::DeleteBinding(_));
+        if last.as_ref() == Some(&step) || (loses_events && !is_confirmed(bus, key, &observed).await?) {
             return Err(Halt::Behind);
         }
         apply(bus, &step).await?;
@@ -87,6 +85,20 @@ async fn converge(Context { bus, turns, events }: &Context, key: &Key) -> Result
         }
         last = Some(step);
     }
+}
+
+/// Asks the API server whether the Subscription, and its lack of access, are as `observed`. A new
+/// leader may see a Knative Subscription before the objects that called for it.
+async fn is_confirmed(bus: &Bus, key: &Key, observed: &Observed) -> Result<bool, ApiError> {
+    let identity = |it: &Subscription| (it.meta.uid.clone(), it.meta.generation);
+    let live = bus.subscriptions.fetch(key).await?;
+    if live.as_ref().map(identity) != observed.subscription.as_deref().map(identity) {
+        return Ok(false);
+    }
+    let lacking = live.filter(|it| !observed.activated && !it.meta.is_terminating());
+    let Some(grant) = lacking.as_ref().and_then(Grant::needed_by) else { return Ok(true) };
+    let activations = bus.activations.fetch_selected(key.namespace.as_deref(), &Selector::default()).await?;
+    Ok(!activations.iter().any(|it| !it.meta.is_terminating() && Grant::given_by(it).as_ref() == Some(&grant)))
 }
 
 async fn apply(bus: &Bus, step: &Step) -> Result<(), ApiError> {

@@ -99,28 +99,36 @@ async fn kymas_objects_are_adopted_and_a_strangers_are_never_deleted() -> Result
 }
 
 #[tokio::test]
-async fn a_cache_that_is_behind_deletes_nothing_that_is_wanted() -> Result {
+async fn a_new_leader_whose_cache_is_behind_deletes_nothing_that_is_wanted() -> Result {
     let world = World::start().await?;
     let proxy = Proxy::start(&world.cluster).await?;
-    let launcher = world.launcher().set("activateAll=true");
-    let mut leader = launcher.clone().set("leaderElection.enabled=true").start().await?;
-    world.subscribe("team-b", "early", "other").await?;
-    world.channel_of("early--team-db").await?;
-    let standby = launcher.set("leaderElection.enabled=true").through(&proxy).start().await?;
+    let launcher = world.launcher().set("leaderElection.enabled=true");
+    let mut leader = launcher.start().await?;
+    world.activate("team-b", "shop", "shop").await?;
+    world.activations("team-b").wait("shop", |it| it["metadata"]["finalizers"].is_array()).await?;
+    world.subscribe("team-a", "newly-activated", ORDERS).await?;
+    let standby = launcher.through(&proxy).start().await?;
 
-    proxy.pause_watches("eventing.kyma-project.io");
-    world.subscribe("team-a", "billing", ORDERS).await?;
+    proxy.pause_watches("kyma-project.io");
+    world.activate("team-a", "shop", "shop").await?;
+    world.subscribe("team-b", "new", "order.refunded").await?;
     standby.expect_metric("total_knative_subscriptions", 2).await?;
     leader.stop().await?;
     eventually(async || {
-        let confirmed = standby.requests()?.iter().any(|request| request.verb == "get" && request.name == "billing");
-        ensure!(confirmed, "the new leader has not asked about the Subscription that it does not know");
+        let requests = standby.requests()?;
+        ensure!(requests.iter().any(|it| it.verb == "get" && it.name == "new"), "it has not asked about `new`");
+        let asked = requests.iter().any(|it| it.resource == "eventactivations" && it.namespace == "team-a");
+        ensure!(asked, "it has not asked about team-a's activations");
         Ok(())
     })
     .await?;
     proxy.heal();
-    world.make_ready("billing--team-da").await?;
-    world.subscriptions("team-a").expect_condition("billing", "is-ready", "True").await?;
+    for (namespace, name, binding) in
+        [("team-a", "newly-activated", "newly-activated--team-da"), ("team-b", "new", "new--team-db")]
+    {
+        world.make_ready(binding).await?;
+        world.subscriptions(namespace).expect_condition(name, "is-ready", "True").await?;
+    }
     assert_eq!(accepted(&standby, "delete", "subscriptions")? + accepted(&standby, "delete", "channels")?, 0);
     Ok(())
 }
