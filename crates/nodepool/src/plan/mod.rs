@@ -34,9 +34,22 @@ impl Plan {
 
 /// Plans for a Node that is a member of `pool`, or of none.
 pub(crate) fn plan(node: &Attributes, pool: Option<&Template>) -> Plan {
+    plan_from(Past::read(node, pool), pool)
+}
+
+/// Plans for a Node that is known to have been in line with `pool`. If its record has been deleted
+/// since, the pool's values are not mistaken for the Node's own.
+pub(crate) fn plan_repair(node: &Attributes, pool: Option<&Template>) -> Plan {
+    let mut past = Past::read(node, pool);
+    if let Some(template) = pool.filter(|_| past.record.is_empty()) {
+        past.record.clone_from(&template.attributes);
+    }
+    plan_from(past, pool)
+}
+
+fn plan_from(past: Past, pool: Option<&Template>) -> Plan {
     let nothing = Template::default();
-    let template = pool.unwrap_or(&nothing);
-    let (past, unreadable) = Past::read(node, template);
+    let (node, template) = (past.node, pool.unwrap_or(&nothing));
 
     let mut ledger = Ledger { set_once: past.set_once_after(template), ..Ledger::default() };
     let mut changes: Vec<_> = past.releases(template).collect();
@@ -53,26 +66,25 @@ pub(crate) fn plan(node: &Attributes, pool: Option<&Template>) -> Plan {
     });
 
     let (label, on) = host_network_label();
+    let mut claiming = Ledger { host_network: true, ..ledger.clone() };
+    claiming.earlier.set(&label, past.earlier_host_network());
     let mut afterwards = Vec::new();
     if template.host_network {
-        ledger.host_network = true;
-        ledger.earlier.set(&label, past.earlier_host_network());
         changes.extend(node.change(label, Some(on)));
+        changes.extend(claiming.store(node));
     } else if past.gave_host_network(pool) && node.holds(&label, &on) {
-        afterwards.extend(node.change(label.clone(), past.earlier_host_network()));
         let mut between = node.clone();
         if !changes.is_empty() {
             // The claim stays between the two patches, so that a crash there strands nothing.
-            let mut claim = Ledger { host_network: true, ..ledger.clone() };
-            claim.earlier.set(&label, past.earlier_host_network());
-            changes.extend(claim.store(node));
+            changes.extend(claiming.store(node));
             between.apply(&changes);
         }
+        afterwards.extend(between.change(label, past.earlier_host_network()));
         afterwards.extend(ledger.store(&between));
-        return Plan { changes, afterwards, unreadable };
+    } else {
+        changes.extend(ledger.store(node));
     }
-    changes.extend(ledger.store(node));
-    Plan { changes, afterwards, unreadable }
+    Plan { changes, afterwards, unreadable: past.unreadable }
 }
 
 fn host_network_label() -> (Slot, Content) {
@@ -84,21 +96,23 @@ struct Past<'a> {
     node: &'a Attributes,
     record: Record,
     ledger: Ledger,
+    unreadable: Vec<Unreadable>,
 }
 
 impl<'a> Past<'a> {
-    fn read(node: &'a Attributes, template: &Template) -> (Self, Vec<Unreadable>) {
+    fn read(node: &'a Attributes, pool: Option<&Template>) -> Self {
         let (record, ledger) = (Record::read(node), Ledger::read(node));
         let unreadable = [record.as_ref().err(), ledger.as_ref().err()].into_iter().flatten().cloned().collect();
         let record = record.unwrap_or_else(|_| {
             // A pool has been here, so what matches the pool is its doing, and must go on leaving.
             let mut matching = Record::default();
-            for (slot, wanted) in template.attributes.entries().filter(|(slot, wanted)| node.holds(slot, wanted)) {
+            let wanted = pool.into_iter().flat_map(|template| template.attributes.entries());
+            for (slot, wanted) in wanted.filter(|(slot, wanted)| node.holds(slot, wanted)) {
                 matching.set(&slot, Some(wanted));
             }
             matching
         });
-        (Self { node, record, ledger: ledger.unwrap_or_default() }, unreadable)
+        Self { node, record, ledger: ledger.unwrap_or_default(), unreadable }
     }
 
     /// The recorded slots that still have the recorded value. Any other is someone else's by now.

@@ -153,6 +153,15 @@ fn an_earlier_value_outlives_the_loss_of_the_record() {
 }
 
 #[test]
+fn a_repair_after_the_loss_of_both_annotations_keeps_the_pools_values_the_pools() {
+    let template = set_once_pool("a", "a=1 k=:NoSchedule boot=:NoSchedule");
+    let booted = edited(&joined("", &template), "a=1 k=:NoSchedule");
+    let mut node = visible(booted.clone());
+    node.apply(&plan_repair(&node, Some(&template)).changes);
+    assert_eq!(node, booted);
+}
+
+#[test]
 fn a_patch_names_only_what_changes_and_has_taints_only_if_one_does() {
     let patch = |node: &Attributes, text: &str| -> Value {
         let mut patch = node.clone().apply(&plan(node, Some(&pool("a", text))).changes);

@@ -15,7 +15,7 @@ use tracing::info;
 use crate::{
     api::{self, Caches, Node, Pool},
     attributes::{Attributes, Change},
-    plan::{Plan, plan},
+    plan::{Plan, plan, plan_repair},
     status,
     template::{self, Template},
 };
@@ -30,7 +30,7 @@ pub(crate) struct Context {
     hasher: RandomState,
 }
 
-/// What this process last saw of a Node. It only serves Events and the pace of repairs.
+/// What this process last saw of a Node. It tells a move and a repair from other writes.
 #[derive(Default)]
 struct Visit {
     pool: Option<String>,
@@ -75,17 +75,19 @@ impl Context {
         let Ok(template) = pool.map(Template::of).transpose() else {
             return Ok(Next::OnChange);
         };
+        let key = node.meta.key();
+        let goal = self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs)));
+        let is_repair = self.had_reached(&key, goal);
+
         let mut attributes = Attributes::of(node)?;
-        let plan = plan(&attributes, template.as_ref());
+        let planner = if is_repair { plan_repair } else { plan };
+        let plan = planner(&attributes, template.as_ref());
         if let (Some(name), None, false) = (api::pool_name(node), pool, plan.is_empty()) {
             self.confirm_absence(name).await?;
         }
         let Plan { mut changes, afterwards, unreadable } = plan;
         faults.extend(unreadable.iter().map(status::unreadable));
 
-        let key = node.meta.key();
-        let goal = self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs)));
-        let is_repair = self.visits.lock().get(&key).is_some_and(|visit| visit.settled == Some(goal));
         let pause = if is_repair { self.hold_back_contested(&key, &mut changes) } else { None };
 
         let written = async {
@@ -98,6 +100,14 @@ impl Context {
         };
         written.await.inspect_err(|error| faults.push(status::update_failed(error)))?;
         Ok(pause.map_or(Next::OnChange, Next::After))
+    }
+
+    /// Any other goal is forgotten now, since a write towards this one may land without a reply.
+    fn had_reached(&self, node: &Key, goal: u64) -> bool {
+        self.visits.lock().get_mut(node).is_some_and(|visit| {
+            visit.settled = visit.settled.filter(|&settled| settled == goal);
+            visit.settled.is_some()
+        })
     }
 
     /// Releasing a member by mistake would open it to any pod, so the cache's word is not enough.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testkit::{Controller, Result, example};
 
-use crate::fixture::{Fixture, HOST_NETWORK_LABEL, POOL_LABEL, SET_ONCE, TYPE_LABEL_POINTER, parse, writes_to};
+use crate::fixture::{Fixture, HOST_NETWORK_LABEL, POOL_LABEL, RECORD, SET_ONCE, TYPE_LABEL_POINTER, parse, writes_to};
 
 #[tokio::test]
 async fn a_node_follows_its_pool_through_edits_drift_and_a_move_and_leaves_as_it_came() -> Result {
@@ -22,9 +22,10 @@ async fn a_node_follows_its_pool_through_edits_drift_and_a_move_and_leaves_as_it
     test.expect("one", &edited).await?;
 
     let taints = &parse(foreign)["taints"];
-    let drift = json!({ "metadata": { "labels": { "zone": "x", "tier": null } }, "spec": { "taints": taints } });
+    let drift = json!({ "metadata": { "labels": { "zone": "x" } }, "spec": { "taints": taints } });
     test.nodes.patch("one", drift).await?;
     test.expect("one", &edited).await?;
+    test.nodes.patch("one", json!({ "metadata": { "annotations": { RECORD: null } } })).await?;
     controller.expect_metric("nodepool_repairs_total", 3).await?;
 
     test.label("one", POOL_LABEL, Some("b")).await?;
@@ -40,7 +41,7 @@ async fn a_node_follows_its_pool_through_edits_drift_and_a_move_and_leaves_as_it
     test.pools.expect("b", "/status/nodes", Value::Null).await?;
 
     controller.settle().await?;
-    assert_eq!(writes_to(&controller, "nodes")?, vec![("one".to_owned(), 200); 5], "one write for each step");
+    assert_eq!(writes_to(&controller, "nodes")?, vec![("one".to_owned(), 200); 6], "one write for each step");
     assert_eq!(test.cluster.events("one").await?.len(), 1);
     Ok(())
 }
