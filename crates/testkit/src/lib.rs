@@ -28,7 +28,7 @@ pub use rustix::process::Signal;
 pub use tokio_util::sync::CancellationToken;
 
 pub use self::{
-    cluster::{ApiRequest, Authority, Cluster, Objects, RecordedEvent},
+    cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent},
     controller::{Chart, Controller, Launcher, Output},
     port::Port,
     process::Process,

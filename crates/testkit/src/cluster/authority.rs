@@ -4,7 +4,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 
 use crate::Result;
 
-/// A CA, and a server certificate from it for `127.0.0.1` and `localhost`. All three are PEM.
+/// A CA, and a server certificate from it. All three are PEM.
 #[derive(Clone, Debug)]
 pub struct Authority {
     /// What clients must trust.
@@ -16,16 +16,21 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// Makes new keys.
+    /// Makes new keys for a server on loopback.
     pub fn generate() -> Result<Self> {
+        Self::for_hosts(&["127.0.0.1", "localhost"])
+    }
+
+    /// Makes new keys, with the server's certificate for these names and addresses.
+    pub fn for_hosts(hosts: &[&str]) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "Quintet test CA");
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
         let key = KeyPair::generate()?;
-        let certificate =
-            CertificateParams::new(["127.0.0.1", "localhost"].map(String::from))?.signed_by(&key, &issuer)?;
+        let certificate = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?
+            .signed_by(&key, &issuer)?;
         Ok(Self { ca: issuer.pem(), certificate: certificate.pem(), key: key.serialize_pem() })
     }
 }

@@ -1,4 +1,4 @@
-//! Pinned packages from conda-forge. They hold static Go programs, so unpacking is installing.
+//! Pinned packages from conda-forge. They hold Go programs that need at most the C library, so unpacking is installing.
 
 use std::{
     env::consts::{ARCH, OS},
@@ -50,6 +50,21 @@ pub(super) const HELM: Package = Package {
     name: "kubernetes-helm-4.2.0-h519d9b9_0",
     format: Format::Conda,
     sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+};
+pub(super) const KUBERNETES_NODE: Package = Package {
+    name: "kubernetes-node-1.34.3-h6950dcc_0",
+    format: Format::Conda,
+    sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+};
+pub(super) const COREDNS: Package = Package {
+    name: "coredns-1.8.4-ha8f183a_0",
+    format: Format::TarBz2,
+    sha256: "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",
+};
+pub(super) const ACTIONLINT: Package = Package {
+    name: "actionlint-1.7.12-h8bc977c_0",
+    format: Format::Conda,
+    sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
 };
 
 impl Package {

@@ -10,9 +10,11 @@ use std::{
 use super::cached;
 use crate::{Context, Result, process::output_of};
 
-/// The directory that holds the server program of `package`.
+/// The directory that holds the program that `package` is named after.
 pub(super) fn install(package: &str) -> Result<PathBuf> {
-    Ok(cached(package, |directory| unpack(package, directory))?.join("usr/sbin"))
+    let root = cached(package, |directory| unpack(package, directory))?;
+    let mut directories = ["usr/bin", "usr/sbin"].into_iter().map(|directory| root.join(directory));
+    directories.find(|directory| directory.join(package).is_file()).context("the package lacks the program")
 }
 
 fn unpack(package: &str, directory: &Path) -> Result {

@@ -27,13 +27,15 @@ pub enum Tool {
     Kubectl,
     Helm,
     NatsServer,
+    Prometheus,
+    Actionlint,
+    KubeScheduler,
+    Kubelet,
+    KubeProxy,
+    CoreDns,
 }
 
 impl Tool {
-    /// Every tool.
-    pub const ALL: [Self; 6] =
-        [Self::Etcd, Self::KubeApiserver, Self::KubeControllerManager, Self::Kubectl, Self::Helm, Self::NatsServer];
-
     /// The program's file name.
     pub fn name(self) -> &'static str {
         match self {
@@ -43,6 +45,12 @@ impl Tool {
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
             Self::NatsServer => "nats-server",
+            Self::Prometheus => "prometheus",
+            Self::Actionlint => "actionlint",
+            Self::KubeScheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
+            Self::KubeProxy => "kube-proxy",
+            Self::CoreDns => "coredns",
         }
     }
 
@@ -53,10 +61,15 @@ impl Tool {
         }
         let installed = match self {
             Self::Etcd => conda::ETCD.install(),
-            Self::KubeApiserver | Self::KubeControllerManager => conda::KUBERNETES_SERVER.install(),
+            Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => {
+                conda::KUBERNETES_SERVER.install()
+            }
+            Self::Kubelet | Self::KubeProxy => conda::KUBERNETES_NODE.install(),
+            Self::CoreDns => conda::COREDNS.install(),
+            Self::Actionlint => conda::ACTIONLINT.install(),
             Self::Kubectl => conda::KUBERNETES_CLIENT.install(),
             Self::Helm => conda::HELM.install(),
-            Self::NatsServer => match self.find_in("PATH") {
+            Self::NatsServer | Self::Prometheus => match self.find_in("PATH") {
                 Some(present) => return Ok(present),
                 None => debian::install(self.name()),
             },
