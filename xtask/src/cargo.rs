@@ -1,6 +1,6 @@
 //! Running cargo and other programs in the foreground.
 
-use std::{env, process::Stdio};
+use std::{env, path::PathBuf, process::Stdio};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -27,6 +27,23 @@ pub(crate) fn cargo(arguments: &[&str]) -> Command {
 pub(crate) async fn build(controllers: &[Controller]) -> Result<()> {
     let mut command = cargo(&["build", "--locked", "--workspace"]);
     run(command.args(controllers.iter().map(|controller| format!("--bin={controller}")))).await
+}
+
+/// Where a debug binary of the workspace is, once it is built.
+pub(crate) fn debug_binary(name: &str) -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name(name))
+}
+
+/// Builds the controllers with the release profile, and returns the directory that holds them.
+pub(crate) async fn build_release(controllers: &[Controller]) -> Result<PathBuf> {
+    // `--package`, so that the test tools' features stay out of what is shipped.
+    let mut command = cargo(&["build", "--locked", "--release"]);
+    run(command.args(controllers.iter().map(|controller| format!("--package={controller}")))).await?;
+    Ok(target_directory()?.join("release"))
+}
+
+pub(crate) fn target_directory() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).context("xtask is not in a target directory")?.to_owned())
 }
 
 /// What a crate's manifest says of it.

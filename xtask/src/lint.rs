@@ -1,7 +1,7 @@
 //! `cargo xtask lint`.
 
 use anyhow::Result;
-use testkit::Tool;
+use testkit::{Tool, workspace_root};
 use tokio::process::Command;
 
 use crate::{
@@ -25,6 +25,9 @@ pub(crate) async fn run() -> Result<()> {
         let mut helm = Command::from(Tool::Helm.command()?);
         cargo::output(helm.args(["lint", "--strict", "--kube-version=1.34.0"]).arg(controller.chart())).await?;
     }
+
+    eprintln!("Linting the workflows");
+    cargo::output(Command::from(Tool::Actionlint.command()?).current_dir(workspace_root())).await?;
 
     eprintln!("Packaging the crates");
     let mut package = cargo(&["package", "--locked", "--allow-dirty", "--no-verify", "--package=reconcile-core"]);

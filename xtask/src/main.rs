@@ -3,8 +3,11 @@
 mod cargo;
 mod controller;
 mod demo;
+mod e2e;
 mod generate;
+mod image;
 mod lint;
+mod release;
 mod test;
 
 use std::process::ExitCode;
@@ -40,6 +43,13 @@ enum Task {
         /// Writes only this controller's chart.
         controller: Option<Controller>,
     },
+    /// Builds container images as OCI archives, without Docker.
+    Image(image::Args),
+    /// Installs, scales, upgrades and removes each chart on a cluster that runs pods.
+    E2e(e2e::Args),
+    /// The steps of a release, which the release workflow calls.
+    #[command(subcommand)]
+    Release(release::Step),
 }
 
 impl Task {
@@ -47,6 +57,9 @@ impl Task {
         match self {
             Self::Demo { keep, controller } => demo::run(&Controller::one_or_all(controller), keep).await,
             Self::Test { arguments } => test::run(&arguments).await,
+            Self::Image(arguments) => image::run(arguments).await,
+            Self::E2e(arguments) => e2e::run(arguments).await,
+            Self::Release(step) => step.run().await,
             Self::Lint => lint::run().await,
             Self::Generate { controller } => generate::write(&Controller::one_or_all(controller)).await,
         }

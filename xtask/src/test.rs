@@ -8,9 +8,12 @@ use crate::{
     cargo::{self, cargo},
 };
 
+const TOOLS: [Tool; 6] =
+    [Tool::Etcd, Tool::KubeApiserver, Tool::Kubectl, Tool::Helm, Tool::NatsServer, Tool::Prometheus];
+
 pub(crate) async fn run(arguments: &[String]) -> Result<()> {
     // Installed here, where the progress shows, and not inside the first test.
-    for tool in Tool::ALL {
+    for tool in TOOLS {
         tool.path()?;
     }
     // Some tests run another controller beside their own.

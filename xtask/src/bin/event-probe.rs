@@ -1,0 +1,91 @@
+//! The workload of `cargo xtask e2e`. With `serve` it publishes numbered events and subscribes to
+//! them. With no argument it waits, as a pod's sandbox container must.
+
+use std::{collections::HashSet, env, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    routing::{get, post},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    time::sleep,
+};
+
+const PAUSE: Duration = Duration::from_millis(20);
+/// The load ends by itself, whatever becomes of the test.
+const MAX_EVENTS: usize = 30_000;
+
+type Shared = Arc<Mutex<Tally>>;
+
+#[derive(Default)]
+struct Tally {
+    producing: bool,
+    accepted: HashSet<String>,
+    refusals: Vec<String>,
+    received: Vec<String>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    if env::args().nth(1).is_some_and(|mode| mode == "serve") {
+        let router = Router::new()
+            .route("/events", post(receive))
+            .route("/start", post(start))
+            .route("/stop", post(async |State(tally): State<Shared>| tally.lock().producing = false))
+            .route("/report", get(report));
+        let listener = TcpListener::bind("0.0.0.0:8080").await?;
+        tokio::spawn(axum::serve(listener, router.with_state(Shared::default())).into_future());
+    }
+    terminate.recv().await;
+    Ok(())
+}
+
+async fn receive(State(tally): State<Shared>, headers: HeaderMap) -> StatusCode {
+    tally.lock().received.extend(headers.get("ce-id").and_then(|id| id.to_str().ok()).map(str::to_owned));
+    StatusCode::ACCEPTED
+}
+
+async fn start(State(tally): State<Shared>, url: String) {
+    tally.lock().producing = true;
+    tokio::spawn(async move {
+        if let Err(error) = produce(&tally, &url).await {
+            tally.lock().refusals.push(format!("{error:#}"));
+        }
+    });
+}
+
+/// Keeps its connection open and never retries, so it sees every request that an upgrade drops.
+async fn produce(tally: &Shared, url: &str) -> Result<()> {
+    let client = testkit::http_client()?;
+    for id in (0..MAX_EVENTS).map(|number| number.to_string()).take_while(|_| tally.lock().producing) {
+        let attributes = [("ce-specversion", "1.0"), ("ce-id", &id), ("ce-source", "probe"), ("ce-type", "tick")];
+        let request =
+            attributes.into_iter().fold(client.post(url), |request, (name, value)| request.header(name, value));
+        let answer = async { anyhow::Ok(request.json(&id).send().await?.error_for_status()?.bytes().await?) };
+        match answer.await {
+            Ok(_) => drop(tally.lock().accepted.insert(id)),
+            Err(error) => tally.lock().refusals.push(format!("event {id}: {error:#}")),
+        }
+        sleep(PAUSE).await;
+    }
+    Ok(())
+}
+
+async fn report(State(tally): State<Shared>) -> Json<Value> {
+    let tally = tally.lock();
+    let received: HashSet<_> = tally.received.iter().cloned().collect();
+    Json(json!({
+        "accepted": tally.accepted.len(),
+        "missing": tally.accepted.difference(&received).count(),
+        "duplicates": tally.received.len() - received.len(),
+        "refusals": tally.refusals,
+    }))
+}

@@ -1,0 +1,129 @@
+//! The life of one release: install, example, scale, lose the leader, upgrade, roll back, uninstall.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use testkit::{Admin, example};
+
+use super::release::Release;
+use crate::Controller;
+
+pub(super) const TWO_REPLICAS: &str = "--set=replicaCount=2";
+/// Changes the pod template, and so replaces every pod.
+pub(super) const NEW_PODS: &str = "--set-string=podAnnotations.revision=2";
+
+pub(super) async fn run(release: &Release<'_>) -> Result<()> {
+    steps(release).await.with_context(|| format!("in the {} chart", release.controller))
+}
+
+/// Installs two replicas with the settings that the examples need.
+pub(super) async fn install_configured(release: &Release<'_>) -> Result<()> {
+    release.install(&[settings(release.controller), &[TWO_REPLICAS]].concat()).await?;
+    expect_working(release, "reinstalled").await
+}
+
+async fn steps(release: &Release<'_>) -> Result<()> {
+    let (admin, controller) = (release.admin, release.controller);
+    // Without Knative, only this chart cannot work on its defaults.
+    let needed = if controller == Controller::EventingSubscription { settings(controller) } else { &[] };
+    release.install(needed).await?;
+    expect_working(release, "installed").await?;
+
+    release.upgrade(settings(controller)).await?;
+    admin.apply(&example(controller.name())?).await?;
+    expect_example(admin, controller).await?;
+    release.say("reconciled its example");
+
+    release.upgrade(&[TWO_REPLICAS]).await?;
+    release.expect_pods(2).await?;
+    let leader = release.expect_leader().await?;
+    release.kill(&leader).await?;
+    ensure!(release.expect_leader().await? != leader);
+    expect_working(release, "scaled-and-lost-its-leader").await?;
+
+    let before = release.expect_pods(2).await?;
+    release.upgrade(&[NEW_PODS]).await?;
+    let upgraded = release.expect_pods(2).await?;
+    ensure!(upgraded.is_disjoint(&before), "the upgrade replaced no pod");
+    expect_working(release, "upgraded").await?;
+
+    release.roll_back().await?;
+    ensure!(release.expect_pods(2).await?.is_disjoint(&upgraded), "the rollback replaced no pod");
+    expect_working(release, "rolled-back").await?;
+
+    release.uninstall().await?;
+    expect_example(admin, controller).await.context("uninstalling did not keep the objects")?;
+    release.say("uninstalled");
+    Ok(())
+}
+
+fn settings(controller: Controller) -> &'static [&'static str] {
+    match controller {
+        Controller::Nodelabeler => &["--values=deploy/values/nodelabeler-rules.yaml"],
+        Controller::Nodepool => &[],
+        Controller::Partitionset => &["--values=deploy/values/partitionset-nodes.yaml"],
+        Controller::Channel => {
+            &["--values=deploy/values/channel-nats.yaml", "--set=bindSubscriptions=true,nats.url=nats://nats.e2e:4222"]
+        }
+        Controller::EventingSubscription => &["--values=deploy/values/eventing-subscription-channel.yaml"],
+    }
+}
+
+async fn expect_example(admin: &Admin, controller: Controller) -> Result<()> {
+    let objects = objects_of(admin, controller);
+    match controller {
+        Controller::Nodelabeler => {
+            // The kubelet updates a mounted ConfigMap within a minute, or at once when the pod changes.
+            let pods = admin.objects("v1", "Pod").within("e2e-nodelabeler");
+            for pod in pods.names().await? {
+                pods.patch(&pod, json!({ "metadata": { "annotations": { "configured": "true" } } })).await?;
+            }
+            objects.expect("gpu-r7-01", "/metadata/labels/example.com~1rack", "r7").await
+        }
+        Controller::Nodepool => objects.expect("factory", "/metadata/labels/nodepool.openyurt.io~1type", "edge").await,
+        Controller::Partitionset => objects.expect("workers", "/status/count", 3).await,
+        Controller::Channel => objects.within("default").expect_condition("orders", "Ready", "True").await,
+        Controller::EventingSubscription => {
+            objects.within("billing").expect_condition("orders", "is-ready", "True").await
+        }
+    }
+    .map(drop)
+}
+
+/// Makes a new object, named after the step, and waits until it is reconciled.
+async fn expect_working(release: &Release<'_>, step: &str) -> Result<()> {
+    let mut objects = objects_of(release.admin, release.controller);
+    let mut object = json!({ "metadata": { "name": step }, "spec": {} });
+    match release.controller {
+        Controller::Nodelabeler => object["status"] = json!({ "nodeInfo": { "osImage": "Talos" } }),
+        Controller::Nodepool | Controller::Partitionset => {}
+        Controller::Channel => objects = objects.within("e2e"),
+        Controller::EventingSubscription => {
+            objects = objects.within("e2e");
+            object["spec"] = json!({ "source_id": "none", "event_type": "a", "event_type_version": "v1", "endpoint": "http://none" });
+        }
+    }
+    objects.create(object).await?;
+    match release.controller {
+        Controller::Nodelabeler => {
+            objects.expect(step, "/metadata/labels/x-kubernetes.io~1distribution", "talos").await
+        }
+        Controller::Nodepool => objects.expect(step, "/status/readyNodeNum", 0).await,
+        Controller::Partitionset => objects.expect_condition(step, "PartitionsReady", "True").await,
+        Controller::Channel => objects.expect_condition(step, "Ready", "True").await,
+        Controller::EventingSubscription => objects.expect_condition(step, "is-ready", "False").await,
+    }?;
+    objects.delete(step).await?;
+    objects.expect_gone(step).await?;
+    release.say(&format!("{}, and reconciles", step.replace('-', " ")));
+    Ok(())
+}
+
+fn objects_of(admin: &Admin, controller: Controller) -> testkit::Objects {
+    match controller {
+        Controller::Nodelabeler => admin.objects("v1", "Node"),
+        Controller::Nodepool => admin.objects("apps.openyurt.io/v1beta2", "NodePool"),
+        Controller::Partitionset => admin.objects("topology.kcp.io/v1alpha1", "PartitionSet"),
+        Controller::Channel => admin.objects("messaging.cloud.google.com/v1beta1", "Channel"),
+        Controller::EventingSubscription => admin.objects("eventing.kyma-project.io/v1alpha1", "Subscription"),
+    }
+}
