@@ -22,6 +22,7 @@ pub struct Launcher<'a> {
     helm: Vec<String>,
     args: Vec<String>,
     env: Vec<(String, String)>,
+    binaries: Option<PathBuf>,
     quiet: bool,
 }
 
@@ -68,6 +69,7 @@ impl<'a> Launcher<'a> {
             helm: vec!["--set=leaderElection.enabled=false".to_owned()],
             args: Vec::new(),
             env: Vec::new(),
+            binaries: None,
             quiet: false,
         }
     }
@@ -108,6 +110,11 @@ impl<'a> Launcher<'a> {
     /// Reaches the API server through `proxy`.
     pub fn through(self, proxy: &Proxy) -> Self {
         Self { server: proxy.url(), ..self }
+    }
+
+    /// Takes the binary from `directory`, not from the debug build.
+    pub fn binaries(self, directory: &Path) -> Self {
+        Self { binaries: Some(directory.to_owned()), ..self }
     }
 
     /// Does not print the end of the log when the controller is dropped.
@@ -169,8 +176,19 @@ impl<'a> Launcher<'a> {
             *argument = format!("{}={port}", flag_name(argument));
             ports.push(port);
         }
+        // A server that has moved is no longer at the URL that the chart announces for it.
+        let moved = args.iter().filter_map(|argument| argument.split_once("-bind-address="));
+        let urls: Vec<_> = moved.map(|(server, address)| format!("{server}-url=http://{address}")).collect();
+        for argument in &mut args {
+            if let Some(url) = urls.iter().find(|url| flag_name(url) == flag_name(argument)) {
+                argument.clone_from(url);
+            }
+        }
 
-        let mut command = Command::new(binary(&self.name)?);
+        let mut command = Command::new(match &self.binaries {
+            Some(directory) => directory.join(&self.name),
+            None => binary(&self.name)?,
+        });
         command.env_clear().env("KUBECONFIG", kubeconfig).env("POD_NAMESPACE", &self.namespace);
         command.envs(container.env.into_iter().flatten().filter_map(|variable| Some((variable.name, variable.value?))));
         command.envs(self.env.iter().cloned()).args(args).args(&self.args);
@@ -197,8 +215,8 @@ fn mount_config_maps(chart: &Chart, directory: &Path, args: &mut [String]) -> Re
     Ok(())
 }
 
-/// Cargo puts tests in `deps` below the binaries, and xtask beside them.
-fn binary(name: &str) -> Result<PathBuf> {
+/// Where a binary of the workspace is. Cargo puts tests in `deps` below them, and xtask beside them.
+pub fn binary(name: &str) -> Result<PathBuf> {
     let this = env::current_exe()?;
     let directory = this.ancestors().skip(1).find(|directory| !directory.ends_with("deps"));
     let path = directory.context("cannot tell where the binaries are")?.join(name);
