@@ -1,0 +1,1184 @@
+# Written by `cargo xtask generate`; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    duck.knative.dev/addressable: "true"
+    messaging.knative.dev/subscribable: "true"
+  name: channels.messaging.cloud.google.com
+spec:
+  group: messaging.cloud.google.com
+  names:
+    categories:
+    - all
+    - knative
+    - pubsub
+    - messaging
+    - channel
+    kind: Channel
+    plural: channels
+    shortNames:
+    - pschan
+    singular: channel
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.address.url
+      name: Address
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Channel stores the CloudEvents posted to its address and delivers each to
+          every subscriber.
+        properties:
+          spec:
+            description: The subscribers of a channel, and how events are delivered to them.
+            properties:
+              delivery:
+                description: The delivery settings of subscribers that have none of their own.
+                nullable: true
+                properties:
+                  backoffDelay:
+                    description: The wait before the first retry. The default is one second.
+                    nullable: true
+                    type: string
+                  backoffPolicy:
+                    description: "How the wait between retries grows: exponential, which is the default, or linear."
+                    enum:
+                    - exponential
+                    - linear
+                    nullable: true
+                    type: string
+                  deadLetterSink:
+                    description: Receives the events that cannot be delivered.
+                    nullable: true
+                    properties:
+                      CACerts:
+                        description: Certificate authorities to trust besides the system's, in PEM.
+                        nullable: true
+                        type: string
+                      audience:
+                        description: >-
+                          An OIDC audience. No tokens are sent, so a destination that has one is not
+                          ready.
+                        nullable: true
+                        type: string
+                      ref:
+                        description: A Service, or any object with `status.address`.
+                        nullable: true
+                        properties:
+                          address:
+                            description: Which of the object's `status.addresses` to use.
+                            nullable: true
+                            type: string
+                          apiVersion:
+                            description: The object's API group and version.
+                            nullable: true
+                            type: string
+                          group:
+                            description: The object's API group, in place of `apiVersion`.
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace, if it is not that of the object that refers to it.
+                            nullable: true
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      uri:
+                        description: An http or https URL; with `ref`, a relative one.
+                        nullable: true
+                        type: string
+                    type: object
+                  format:
+                    description: "How events are sent: binary, which is the default, or json."
+                    enum:
+                    - binary
+                    - json
+                    nullable: true
+                    type: string
+                  retry:
+                    description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  retryAfterMax:
+                    description: >-
+                      The longest Retry-After to obey on 429 and 503. Without it the header is
+                      ignored.
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: How long one request may take. The default is ten minutes.
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              googleServiceAccount:
+                description: "For Pub/Sub: the Google service account to act as, through workload identity."
+                nullable: true
+                pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
+                type: string
+              project:
+                description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                nullable: true
+                type: string
+              secret:
+                description: "For Pub/Sub: a service account key in a Secret of this namespace."
+                nullable: true
+                properties:
+                  key:
+                    description: The key within the Secret.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  optional:
+                    description: Accepted for compatibility; it has no effect.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: a secret needs both name and key
+                  rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              subscribable:
+                description: More subscribers, in the form that knative-gcp v0.14 used.
+                nullable: true
+                properties:
+                  subscribers:
+                    description: The subscribers.
+                    items:
+                      description: One receiver of a channel's events.
+                      properties:
+                        deadLetterSink:
+                          description: >-
+                            The URL that receives the events that cannot be delivered. It replaces the one
+                            in `delivery`.
+                          nullable: true
+                          type: string
+                        delivery:
+                          description: What to do when a delivery fails.
+                          nullable: true
+                          properties:
+                            backoffDelay:
+                              description: The wait before the first retry. The default is one second.
+                              nullable: true
+                              type: string
+                            backoffPolicy:
+                              description: "How the wait between retries grows: exponential, which is the default, or linear."
+                              enum:
+                              - exponential
+                              - linear
+                              nullable: true
+                              type: string
+                            deadLetterSink:
+                              description: Receives the events that cannot be delivered.
+                              nullable: true
+                              properties:
+                                CACerts:
+                                  description: Certificate authorities to trust besides the system's, in PEM.
+                                  nullable: true
+                                  type: string
+                                audience:
+                                  description: >-
+                                    An OIDC audience. No tokens are sent, so a destination that has one is not
+                                    ready.
+                                  nullable: true
+                                  type: string
+                                ref:
+                                  description: A Service, or any object with `status.address`.
+                                  nullable: true
+                                  properties:
+                                    address:
+                                      description: Which of the object's `status.addresses` to use.
+                                      nullable: true
+                                      type: string
+                                    apiVersion:
+                                      description: The object's API group and version.
+                                      nullable: true
+                                      type: string
+                                    group:
+                                      description: The object's API group, in place of `apiVersion`.
+                                      nullable: true
+                                      type: string
+                                    kind:
+                                      description: The object's kind.
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      type: string
+                                    namespace:
+                                      description: The object's namespace, if it is not that of the object that refers to it.
+                                      nullable: true
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                uri:
+                                  description: An http or https URL; with `ref`, a relative one.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            format:
+                              description: "How events are sent: binary, which is the default, or json."
+                              enum:
+                              - binary
+                              - json
+                              nullable: true
+                              type: string
+                            retry:
+                              description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                              format: int32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            retryAfterMax:
+                              description: >-
+                                The longest Retry-After to obey on 429 and 503. Without it the header is
+                                ignored.
+                              nullable: true
+                              type: string
+                            timeout:
+                              description: How long one request may take. The default is ten minutes.
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        generation:
+                          description: The generation of its Subscription, which the status repeats.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        replyURI:
+                          description: Where the events that the subscriber answers with are sent.
+                          nullable: true
+                          type: string
+                        subscriberURI:
+                          description: Where events are sent.
+                          nullable: true
+                          type: string
+                        uid:
+                          description: Identifies the subscriber and its backlog.
+                          minLength: 1
+                          type: string
+                      required:
+                      - uid
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: a subscriber needs subscriberURI or replyURI
+                        rule: has(self.subscriberURI) || has(self.replyURI)
+                    type: array
+                type: object
+              subscribers:
+                description: The subscribers. Subscriptions add theirs; others may be written by hand.
+                items:
+                  description: One receiver of a channel's events.
+                  properties:
+                    delivery:
+                      description: What to do when a delivery fails.
+                      nullable: true
+                      properties:
+                        backoffDelay:
+                          description: The wait before the first retry. The default is one second.
+                          nullable: true
+                          type: string
+                        backoffPolicy:
+                          description: "How the wait between retries grows: exponential, which is the default, or linear."
+                          enum:
+                          - exponential
+                          - linear
+                          nullable: true
+                          type: string
+                        deadLetterSink:
+                          description: Receives the events that cannot be delivered.
+                          nullable: true
+                          properties:
+                            CACerts:
+                              description: Certificate authorities to trust besides the system's, in PEM.
+                              nullable: true
+                              type: string
+                            audience:
+                              description: >-
+                                An OIDC audience. No tokens are sent, so a destination that has one is not
+                                ready.
+                              nullable: true
+                              type: string
+                            ref:
+                              description: A Service, or any object with `status.address`.
+                              nullable: true
+                              properties:
+                                address:
+                                  description: Which of the object's `status.addresses` to use.
+                                  nullable: true
+                                  type: string
+                                apiVersion:
+                                  description: The object's API group and version.
+                                  nullable: true
+                                  type: string
+                                group:
+                                  description: The object's API group, in place of `apiVersion`.
+                                  nullable: true
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: The object's namespace, if it is not that of the object that refers to it.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            uri:
+                              description: An http or https URL; with `ref`, a relative one.
+                              nullable: true
+                              type: string
+                          type: object
+                        format:
+                          description: "How events are sent: binary, which is the default, or json."
+                          enum:
+                          - binary
+                          - json
+                          nullable: true
+                          type: string
+                        retry:
+                          description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        retryAfterMax:
+                          description: >-
+                            The longest Retry-After to obey on 429 and 503. Without it the header is
+                            ignored.
+                          nullable: true
+                          type: string
+                        timeout:
+                          description: How long one request may take. The default is ten minutes.
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    generation:
+                      description: The generation of its Subscription, which the status repeats.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    managedBy:
+                      description: >-
+                        Set by the binder on its entries, which it removes when their Subscription is
+                        gone.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The name of its Subscription.
+                      nullable: true
+                      type: string
+                    replyAudience:
+                      description: An OIDC audience for `replyUri`, which is not supported.
+                      nullable: true
+                      type: string
+                    replyCACerts:
+                      description: Certificate authorities for `replyUri`, in PEM.
+                      nullable: true
+                      type: string
+                    replyUri:
+                      description: Where the events that the subscriber answers with are sent.
+                      nullable: true
+                      type: string
+                    subscriberAudience:
+                      description: An OIDC audience for `subscriberUri`, which is not supported.
+                      nullable: true
+                      type: string
+                    subscriberCACerts:
+                      description: Certificate authorities for `subscriberUri`, in PEM.
+                      nullable: true
+                      type: string
+                    subscriberUri:
+                      description: Where events are sent.
+                      nullable: true
+                      type: string
+                    uid:
+                      description: "Identifies the subscriber and its backlog: the UID of its Subscription, or any unique text."
+                      minLength: 1
+                      type: string
+                  required:
+                  - uid
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: a subscriber needs subscriberUri or replyUri
+                    rule: has(self.subscriberUri) || has(self.replyUri)
+                type: array
+            type: object
+            x-kubernetes-validations:
+            - message: set either secret or googleServiceAccount, not both
+              rule: "!(has(self.secret) && has(self.secret.name) && self.secret.name != '' && has(self.googleServiceAccount) && self.googleServiceAccount != '')"
+          status:
+            description: What the controller last saw of a channel.
+            nullable: true
+            properties:
+              address:
+                description: Where to post events.
+                nullable: true
+                properties:
+                  CACerts:
+                    description: The certificate authorities behind an https URL, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: The OIDC audience that senders need a token for.
+                    nullable: true
+                    type: string
+                  name:
+                    description: Tells an object's addresses apart.
+                    nullable: true
+                    type: string
+                  url:
+                    description: The URL to post events to.
+                    type: string
+                type: object
+              broker:
+                description: The broker that holds the channel's events.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and what it depends on.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it does not hold, for people.
+                      type: string
+                    reason:
+                      description: Why it does not hold, in one word.
+                      type: string
+                    severity:
+                      description: Info for a condition that Ready does not depend on.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              deadLetterSinkAudience:
+                description: The OIDC audience of the dead-letter sink.
+                nullable: true
+                type: string
+              deadLetterSinkCACerts:
+                description: The certificate authorities of the dead-letter sink.
+                nullable: true
+                type: string
+              deadLetterSinkUri:
+                description: The URL of `spec.delivery.deadLetterSink`.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              projectId:
+                description: "For Pub/Sub: the topic's project."
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: "For Pub/Sub: the ServiceAccount that workload identity uses."
+                nullable: true
+                type: string
+              subscribableStatus:
+                description: The same, where knative-gcp v0.14 put it.
+                nullable: true
+                properties:
+                  subscribers:
+                    description: One entry for each subscriber.
+                    items:
+                      description: The state of one subscriber.
+                      properties:
+                        message:
+                          description: Why it is not ready.
+                          type: string
+                        observedGeneration:
+                          description: The subscriber's generation that this entry describes.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        ready:
+                          description: True when every event accepted from now on is delivered to it.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                        uid:
+                          description: The subscriber's UID.
+                          type: string
+                      required:
+                      - ready
+                      - uid
+                      type: object
+                    type: array
+                type: object
+              subscribers:
+                description: The state of each subscriber.
+                items:
+                  description: The state of one subscriber.
+                  properties:
+                    message:
+                      description: Why it is not ready.
+                      type: string
+                    observedGeneration:
+                      description: The subscriber's generation that this entry describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    ready:
+                      description: True when every event accepted from now on is delivered to it.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    uid:
+                      description: The subscriber's UID.
+                      type: string
+                  required:
+                  - ready
+                  - uid
+                  type: object
+                type: array
+              topicId:
+                description: The channel's topic on that broker.
+                nullable: true
+                type: string
+            type: object
+        title: Channel
+        type: object
+        x-kubernetes-validations:
+        - message: spec.project is immutable
+          rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+    served: true
+    storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.address.url
+      name: Address
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Channel stores the CloudEvents posted to its address and delivers each to
+          every subscriber.
+        properties:
+          spec:
+            description: The subscribers of a channel, and how events are delivered to them.
+            properties:
+              delivery:
+                description: The delivery settings of subscribers that have none of their own.
+                nullable: true
+                properties:
+                  backoffDelay:
+                    description: The wait before the first retry. The default is one second.
+                    nullable: true
+                    type: string
+                  backoffPolicy:
+                    description: "How the wait between retries grows: exponential, which is the default, or linear."
+                    enum:
+                    - exponential
+                    - linear
+                    nullable: true
+                    type: string
+                  deadLetterSink:
+                    description: Receives the events that cannot be delivered.
+                    nullable: true
+                    properties:
+                      CACerts:
+                        description: Certificate authorities to trust besides the system's, in PEM.
+                        nullable: true
+                        type: string
+                      audience:
+                        description: >-
+                          An OIDC audience. No tokens are sent, so a destination that has one is not
+                          ready.
+                        nullable: true
+                        type: string
+                      ref:
+                        description: A Service, or any object with `status.address`.
+                        nullable: true
+                        properties:
+                          address:
+                            description: Which of the object's `status.addresses` to use.
+                            nullable: true
+                            type: string
+                          apiVersion:
+                            description: The object's API group and version.
+                            nullable: true
+                            type: string
+                          group:
+                            description: The object's API group, in place of `apiVersion`.
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace, if it is not that of the object that refers to it.
+                            nullable: true
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      uri:
+                        description: An http or https URL; with `ref`, a relative one.
+                        nullable: true
+                        type: string
+                    type: object
+                  format:
+                    description: "How events are sent: binary, which is the default, or json."
+                    enum:
+                    - binary
+                    - json
+                    nullable: true
+                    type: string
+                  retry:
+                    description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  retryAfterMax:
+                    description: >-
+                      The longest Retry-After to obey on 429 and 503. Without it the header is
+                      ignored.
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: How long one request may take. The default is ten minutes.
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              googleServiceAccount:
+                description: "For Pub/Sub: the Google service account to act as, through workload identity."
+                nullable: true
+                pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
+                type: string
+              project:
+                description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                nullable: true
+                type: string
+              secret:
+                description: "For Pub/Sub: a service account key in a Secret of this namespace."
+                nullable: true
+                properties:
+                  key:
+                    description: The key within the Secret.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  optional:
+                    description: Accepted for compatibility; it has no effect.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: a secret needs both name and key
+                  rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              subscribable:
+                description: More subscribers, in the form that knative-gcp v0.14 used.
+                nullable: true
+                properties:
+                  subscribers:
+                    description: The subscribers.
+                    items:
+                      description: One receiver of a channel's events.
+                      properties:
+                        deadLetterSink:
+                          description: >-
+                            The URL that receives the events that cannot be delivered. It replaces the one
+                            in `delivery`.
+                          nullable: true
+                          type: string
+                        delivery:
+                          description: What to do when a delivery fails.
+                          nullable: true
+                          properties:
+                            backoffDelay:
+                              description: The wait before the first retry. The default is one second.
+                              nullable: true
+                              type: string
+                            backoffPolicy:
+                              description: "How the wait between retries grows: exponential, which is the default, or linear."
+                              enum:
+                              - exponential
+                              - linear
+                              nullable: true
+                              type: string
+                            deadLetterSink:
+                              description: Receives the events that cannot be delivered.
+                              nullable: true
+                              properties:
+                                CACerts:
+                                  description: Certificate authorities to trust besides the system's, in PEM.
+                                  nullable: true
+                                  type: string
+                                audience:
+                                  description: >-
+                                    An OIDC audience. No tokens are sent, so a destination that has one is not
+                                    ready.
+                                  nullable: true
+                                  type: string
+                                ref:
+                                  description: A Service, or any object with `status.address`.
+                                  nullable: true
+                                  properties:
+                                    address:
+                                      description: Which of the object's `status.addresses` to use.
+                                      nullable: true
+                                      type: string
+                                    apiVersion:
+                                      description: The object's API group and version.
+                                      nullable: true
+                                      type: string
+                                    group:
+                                      description: The object's API group, in place of `apiVersion`.
+                                      nullable: true
+                                      type: string
+                                    kind:
+                                      description: The object's kind.
+                                      type: string
+                                    name:
+                                      description: The object's name.
+                                      type: string
+                                    namespace:
+                                      description: The object's namespace, if it is not that of the object that refers to it.
+                                      nullable: true
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                uri:
+                                  description: An http or https URL; with `ref`, a relative one.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            format:
+                              description: "How events are sent: binary, which is the default, or json."
+                              enum:
+                              - binary
+                              - json
+                              nullable: true
+                              type: string
+                            retry:
+                              description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                              format: int32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            retryAfterMax:
+                              description: >-
+                                The longest Retry-After to obey on 429 and 503. Without it the header is
+                                ignored.
+                              nullable: true
+                              type: string
+                            timeout:
+                              description: How long one request may take. The default is ten minutes.
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        generation:
+                          description: The generation of its Subscription, which the status repeats.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        replyURI:
+                          description: Where the events that the subscriber answers with are sent.
+                          nullable: true
+                          type: string
+                        subscriberURI:
+                          description: Where events are sent.
+                          nullable: true
+                          type: string
+                        uid:
+                          description: Identifies the subscriber and its backlog.
+                          minLength: 1
+                          type: string
+                      required:
+                      - uid
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: a subscriber needs subscriberURI or replyURI
+                        rule: has(self.subscriberURI) || has(self.replyURI)
+                    type: array
+                type: object
+              subscribers:
+                description: The subscribers. Subscriptions add theirs; others may be written by hand.
+                items:
+                  description: One receiver of a channel's events.
+                  properties:
+                    delivery:
+                      description: What to do when a delivery fails.
+                      nullable: true
+                      properties:
+                        backoffDelay:
+                          description: The wait before the first retry. The default is one second.
+                          nullable: true
+                          type: string
+                        backoffPolicy:
+                          description: "How the wait between retries grows: exponential, which is the default, or linear."
+                          enum:
+                          - exponential
+                          - linear
+                          nullable: true
+                          type: string
+                        deadLetterSink:
+                          description: Receives the events that cannot be delivered.
+                          nullable: true
+                          properties:
+                            CACerts:
+                              description: Certificate authorities to trust besides the system's, in PEM.
+                              nullable: true
+                              type: string
+                            audience:
+                              description: >-
+                                An OIDC audience. No tokens are sent, so a destination that has one is not
+                                ready.
+                              nullable: true
+                              type: string
+                            ref:
+                              description: A Service, or any object with `status.address`.
+                              nullable: true
+                              properties:
+                                address:
+                                  description: Which of the object's `status.addresses` to use.
+                                  nullable: true
+                                  type: string
+                                apiVersion:
+                                  description: The object's API group and version.
+                                  nullable: true
+                                  type: string
+                                group:
+                                  description: The object's API group, in place of `apiVersion`.
+                                  nullable: true
+                                  type: string
+                                kind:
+                                  description: The object's kind.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                                namespace:
+                                  description: The object's namespace, if it is not that of the object that refers to it.
+                                  nullable: true
+                                  type: string
+                              required:
+                              - kind
+                              - name
+                              type: object
+                            uri:
+                              description: An http or https URL; with `ref`, a relative one.
+                              nullable: true
+                              type: string
+                          type: object
+                        format:
+                          description: "How events are sent: binary, which is the default, or json."
+                          enum:
+                          - binary
+                          - json
+                          nullable: true
+                          type: string
+                        retry:
+                          description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                          format: int32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        retryAfterMax:
+                          description: >-
+                            The longest Retry-After to obey on 429 and 503. Without it the header is
+                            ignored.
+                          nullable: true
+                          type: string
+                        timeout:
+                          description: How long one request may take. The default is ten minutes.
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    generation:
+                      description: The generation of its Subscription, which the status repeats.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    managedBy:
+                      description: >-
+                        Set by the binder on its entries, which it removes when their Subscription is
+                        gone.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The name of its Subscription.
+                      nullable: true
+                      type: string
+                    replyAudience:
+                      description: An OIDC audience for `replyUri`, which is not supported.
+                      nullable: true
+                      type: string
+                    replyCACerts:
+                      description: Certificate authorities for `replyUri`, in PEM.
+                      nullable: true
+                      type: string
+                    replyUri:
+                      description: Where the events that the subscriber answers with are sent.
+                      nullable: true
+                      type: string
+                    subscriberAudience:
+                      description: An OIDC audience for `subscriberUri`, which is not supported.
+                      nullable: true
+                      type: string
+                    subscriberCACerts:
+                      description: Certificate authorities for `subscriberUri`, in PEM.
+                      nullable: true
+                      type: string
+                    subscriberUri:
+                      description: Where events are sent.
+                      nullable: true
+                      type: string
+                    uid:
+                      description: "Identifies the subscriber and its backlog: the UID of its Subscription, or any unique text."
+                      minLength: 1
+                      type: string
+                  required:
+                  - uid
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                  - message: a subscriber needs subscriberUri or replyUri
+                    rule: has(self.subscriberUri) || has(self.replyUri)
+                type: array
+            type: object
+            x-kubernetes-validations:
+            - message: set either secret or googleServiceAccount, not both
+              rule: "!(has(self.secret) && has(self.secret.name) && self.secret.name != '' && has(self.googleServiceAccount) && self.googleServiceAccount != '')"
+          status:
+            description: What the controller last saw of a channel.
+            nullable: true
+            properties:
+              address:
+                description: Where to post events.
+                nullable: true
+                properties:
+                  CACerts:
+                    description: The certificate authorities behind an https URL, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: The OIDC audience that senders need a token for.
+                    nullable: true
+                    type: string
+                  name:
+                    description: Tells an object's addresses apart.
+                    nullable: true
+                    type: string
+                  url:
+                    description: The URL to post events to.
+                    type: string
+                type: object
+              broker:
+                description: The broker that holds the channel's events.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and what it depends on.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it does not hold, for people.
+                      type: string
+                    reason:
+                      description: Why it does not hold, in one word.
+                      type: string
+                    severity:
+                      description: Info for a condition that Ready does not depend on.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              deadLetterSinkAudience:
+                description: The OIDC audience of the dead-letter sink.
+                nullable: true
+                type: string
+              deadLetterSinkCACerts:
+                description: The certificate authorities of the dead-letter sink.
+                nullable: true
+                type: string
+              deadLetterSinkUri:
+                description: The URL of `spec.delivery.deadLetterSink`.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              projectId:
+                description: "For Pub/Sub: the topic's project."
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: "For Pub/Sub: the ServiceAccount that workload identity uses."
+                nullable: true
+                type: string
+              subscribableStatus:
+                description: The same, where knative-gcp v0.14 put it.
+                nullable: true
+                properties:
+                  subscribers:
+                    description: One entry for each subscriber.
+                    items:
+                      description: The state of one subscriber.
+                      properties:
+                        message:
+                          description: Why it is not ready.
+                          type: string
+                        observedGeneration:
+                          description: The subscriber's generation that this entry describes.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        ready:
+                          description: True when every event accepted from now on is delivered to it.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                        uid:
+                          description: The subscriber's UID.
+                          type: string
+                      required:
+                      - ready
+                      - uid
+                      type: object
+                    type: array
+                type: object
+              subscribers:
+                description: The state of each subscriber.
+                items:
+                  description: The state of one subscriber.
+                  properties:
+                    message:
+                      description: Why it is not ready.
+                      type: string
+                    observedGeneration:
+                      description: The subscriber's generation that this entry describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    ready:
+                      description: True when every event accepted from now on is delivered to it.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    uid:
+                      description: The subscriber's UID.
+                      type: string
+                  required:
+                  - ready
+                  - uid
+                  type: object
+                type: array
+              topicId:
+                description: The channel's topic on that broker.
+                nullable: true
+                type: string
+            type: object
+        title: Channel
+        type: object
+        x-kubernetes-validations:
+        - message: spec.project is immutable
+          rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+    served: true
+    storage: false
+    subresources:
+      status: {}

@@ -1,0 +1,777 @@
+# Written by `cargo xtask generate`; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: pullsubscriptions.pubsub.cloud.google.com
+spec:
+  group: pubsub.cloud.google.com
+  names:
+    categories:
+    - all
+    - knative
+    - pubsub
+    kind: PullSubscription
+    plural: pullsubscriptions
+    singular: pullsubscription
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A PullSubscription keeps a subscription on the broker, and delivers its events
+          to a sink.
+        properties:
+          spec:
+            description: Which topic to read, and where to send its events.
+            properties:
+              ackDeadline:
+                description: "How soon an event is redelivered after its replica has died: up to 10m. The default is 30s."
+                nullable: true
+                type: string
+              adapterType:
+                description: Accepted for compatibility; it has no effect.
+                nullable: true
+                type: string
+              ceOverrides:
+                description: Changes to the events that the sink gets.
+                nullable: true
+                properties:
+                  extensions:
+                    description: Extension attributes to set, by name.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              delivery:
+                description: What to do when a delivery fails.
+                nullable: true
+                properties:
+                  backoffDelay:
+                    description: The wait before the first retry. The default is one second.
+                    nullable: true
+                    type: string
+                  backoffPolicy:
+                    description: "How the wait between retries grows: exponential, which is the default, or linear."
+                    enum:
+                    - exponential
+                    - linear
+                    nullable: true
+                    type: string
+                  deadLetterSink:
+                    description: Receives the events that cannot be delivered.
+                    nullable: true
+                    properties:
+                      CACerts:
+                        description: Certificate authorities to trust besides the system's, in PEM.
+                        nullable: true
+                        type: string
+                      audience:
+                        description: >-
+                          An OIDC audience. No tokens are sent, so a destination that has one is not
+                          ready.
+                        nullable: true
+                        type: string
+                      ref:
+                        description: A Service, or any object with `status.address`.
+                        nullable: true
+                        properties:
+                          address:
+                            description: Which of the object's `status.addresses` to use.
+                            nullable: true
+                            type: string
+                          apiVersion:
+                            description: The object's API group and version.
+                            nullable: true
+                            type: string
+                          group:
+                            description: The object's API group, in place of `apiVersion`.
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace, if it is not that of the object that refers to it.
+                            nullable: true
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      uri:
+                        description: An http or https URL; with `ref`, a relative one.
+                        nullable: true
+                        type: string
+                    type: object
+                  format:
+                    description: "How events are sent: binary, which is the default, or json."
+                    enum:
+                    - binary
+                    - json
+                    nullable: true
+                    type: string
+                  retry:
+                    description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  retryAfterMax:
+                    description: >-
+                      The longest Retry-After to obey on 429 and 503. Without it the header is
+                      ignored.
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: How long one request may take. The default is ten minutes.
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              googleServiceAccount:
+                description: "For Pub/Sub: the Google service account to act as, through workload identity."
+                nullable: true
+                pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
+                type: string
+              mode:
+                description: >-
+                  How events are sent. The default is CloudEventsBinary; `delivery.format`
+                  overrides it.
+                enum:
+                - CloudEventsBinary
+                - CloudEventsStructured
+                - PushCompatible
+                - null
+                nullable: true
+                type: string
+              project:
+                description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                nullable: true
+                type: string
+              retainAckedMessages:
+                description: "For Pub/Sub: whether delivered messages are kept too."
+                nullable: true
+                type: boolean
+              retentionDuration:
+                description: "How long an undelivered event is kept: from 10s to 744h. The default is 168h."
+                nullable: true
+                type: string
+              secret:
+                description: "For Pub/Sub: a service account key in a Secret of this namespace."
+                nullable: true
+                properties:
+                  key:
+                    description: The key within the Secret.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  optional:
+                    description: Accepted for compatibility; it has no effect.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: a secret needs both name and key
+                  rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              sink:
+                description: Receives the events. A `ref` is looked up in this namespace.
+                properties:
+                  CACerts:
+                    description: Certificate authorities to trust besides the system's, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: >-
+                      An OIDC audience. No tokens are sent, so a destination that has one is not
+                      ready.
+                    nullable: true
+                    type: string
+                  ref:
+                    description: A Service, or any object with `status.address`.
+                    nullable: true
+                    properties:
+                      address:
+                        description: Which of the object's `status.addresses` to use.
+                        nullable: true
+                        type: string
+                      apiVersion:
+                        description: The object's API group and version.
+                        nullable: true
+                        type: string
+                      group:
+                        description: The object's API group, in place of `apiVersion`.
+                        nullable: true
+                        type: string
+                      kind:
+                        description: The object's kind.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace, if it is not that of the object that refers to it.
+                        nullable: true
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  uri:
+                    description: An http or https URL; with `ref`, a relative one.
+                    nullable: true
+                    type: string
+                type: object
+              topic:
+                description: The topic's id on the broker. It cannot be changed.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: topic is immutable
+                  rule: self == oldSelf
+              transformer:
+                description: Receives the events first. The sink then gets the events that it answers with.
+                nullable: true
+                properties:
+                  CACerts:
+                    description: Certificate authorities to trust besides the system's, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: >-
+                      An OIDC audience. No tokens are sent, so a destination that has one is not
+                      ready.
+                    nullable: true
+                    type: string
+                  ref:
+                    description: A Service, or any object with `status.address`.
+                    nullable: true
+                    properties:
+                      address:
+                        description: Which of the object's `status.addresses` to use.
+                        nullable: true
+                        type: string
+                      apiVersion:
+                        description: The object's API group and version.
+                        nullable: true
+                        type: string
+                      group:
+                        description: The object's API group, in place of `apiVersion`.
+                        nullable: true
+                        type: string
+                      kind:
+                        description: The object's kind.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace, if it is not that of the object that refers to it.
+                        nullable: true
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  uri:
+                    description: An http or https URL; with `ref`, a relative one.
+                    nullable: true
+                    type: string
+                type: object
+            required:
+            - sink
+            - topic
+            type: object
+          status:
+            description: What the controller last saw of a subscription.
+            nullable: true
+            properties:
+              broker:
+                description: The broker on which the subscription was made.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and what it depends on.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it does not hold, for people.
+                      type: string
+                    reason:
+                      description: Why it does not hold, in one word.
+                      type: string
+                    severity:
+                      description: Info for a condition that Ready does not depend on.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              deadLetterSinkCACerts:
+                description: The certificate authorities of the dead-letter sink.
+                nullable: true
+                type: string
+              deadLetterSinkUri:
+                description: The URL of the dead-letter sink.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              projectId:
+                description: "For Pub/Sub: the subscription's project."
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: "For Pub/Sub: the ServiceAccount that workload identity uses."
+                nullable: true
+                type: string
+              sinkCACerts:
+                description: The certificate authorities of the sink.
+                nullable: true
+                type: string
+              sinkUri:
+                description: The URL of the sink.
+                nullable: true
+                type: string
+              subscriptionId:
+                description: The subscription's id on that broker.
+                nullable: true
+                type: string
+              topicId:
+                description: The topic's id on that broker.
+                nullable: true
+                type: string
+              transformerCACerts:
+                description: The certificate authorities of the transformer.
+                nullable: true
+                type: string
+              transformerUri:
+                description: The URL of the transformer.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: PullSubscription
+        type: object
+        x-kubernetes-validations:
+        - message: spec.project is immutable
+          rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+    served: true
+    storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A PullSubscription keeps a subscription on the broker, and delivers its events
+          to a sink.
+        properties:
+          spec:
+            description: Which topic to read, and where to send its events.
+            properties:
+              ackDeadline:
+                description: "How soon an event is redelivered after its replica has died: up to 10m. The default is 30s."
+                nullable: true
+                type: string
+              adapterType:
+                description: Accepted for compatibility; it has no effect.
+                nullable: true
+                type: string
+              ceOverrides:
+                description: Changes to the events that the sink gets.
+                nullable: true
+                properties:
+                  extensions:
+                    description: Extension attributes to set, by name.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              delivery:
+                description: What to do when a delivery fails.
+                nullable: true
+                properties:
+                  backoffDelay:
+                    description: The wait before the first retry. The default is one second.
+                    nullable: true
+                    type: string
+                  backoffPolicy:
+                    description: "How the wait between retries grows: exponential, which is the default, or linear."
+                    enum:
+                    - exponential
+                    - linear
+                    nullable: true
+                    type: string
+                  deadLetterSink:
+                    description: Receives the events that cannot be delivered.
+                    nullable: true
+                    properties:
+                      CACerts:
+                        description: Certificate authorities to trust besides the system's, in PEM.
+                        nullable: true
+                        type: string
+                      audience:
+                        description: >-
+                          An OIDC audience. No tokens are sent, so a destination that has one is not
+                          ready.
+                        nullable: true
+                        type: string
+                      ref:
+                        description: A Service, or any object with `status.address`.
+                        nullable: true
+                        properties:
+                          address:
+                            description: Which of the object's `status.addresses` to use.
+                            nullable: true
+                            type: string
+                          apiVersion:
+                            description: The object's API group and version.
+                            nullable: true
+                            type: string
+                          group:
+                            description: The object's API group, in place of `apiVersion`.
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace, if it is not that of the object that refers to it.
+                            nullable: true
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      uri:
+                        description: An http or https URL; with `ref`, a relative one.
+                        nullable: true
+                        type: string
+                    type: object
+                  format:
+                    description: "How events are sent: binary, which is the default, or json."
+                    enum:
+                    - binary
+                    - json
+                    nullable: true
+                    type: string
+                  retry:
+                    description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  retryAfterMax:
+                    description: >-
+                      The longest Retry-After to obey on 429 and 503. Without it the header is
+                      ignored.
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: How long one request may take. The default is ten minutes.
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              googleServiceAccount:
+                description: "For Pub/Sub: the Google service account to act as, through workload identity."
+                nullable: true
+                pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
+                type: string
+              mode:
+                description: >-
+                  How events are sent. The default is CloudEventsBinary; `delivery.format`
+                  overrides it.
+                enum:
+                - CloudEventsBinary
+                - CloudEventsStructured
+                - PushCompatible
+                - null
+                nullable: true
+                type: string
+              project:
+                description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                nullable: true
+                type: string
+              retainAckedMessages:
+                description: "For Pub/Sub: whether delivered messages are kept too."
+                nullable: true
+                type: boolean
+              retentionDuration:
+                description: "How long an undelivered event is kept: from 10s to 744h. The default is 168h."
+                nullable: true
+                type: string
+              secret:
+                description: "For Pub/Sub: a service account key in a Secret of this namespace."
+                nullable: true
+                properties:
+                  key:
+                    description: The key within the Secret.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  optional:
+                    description: Accepted for compatibility; it has no effect.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: a secret needs both name and key
+                  rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              sink:
+                description: Receives the events. A `ref` is looked up in this namespace.
+                properties:
+                  CACerts:
+                    description: Certificate authorities to trust besides the system's, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: >-
+                      An OIDC audience. No tokens are sent, so a destination that has one is not
+                      ready.
+                    nullable: true
+                    type: string
+                  ref:
+                    description: A Service, or any object with `status.address`.
+                    nullable: true
+                    properties:
+                      address:
+                        description: Which of the object's `status.addresses` to use.
+                        nullable: true
+                        type: string
+                      apiVersion:
+                        description: The object's API group and version.
+                        nullable: true
+                        type: string
+                      group:
+                        description: The object's API group, in place of `apiVersion`.
+                        nullable: true
+                        type: string
+                      kind:
+                        description: The object's kind.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace, if it is not that of the object that refers to it.
+                        nullable: true
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  uri:
+                    description: An http or https URL; with `ref`, a relative one.
+                    nullable: true
+                    type: string
+                type: object
+              topic:
+                description: The topic's id on the broker. It cannot be changed.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: topic is immutable
+                  rule: self == oldSelf
+              transformer:
+                description: Receives the events first. The sink then gets the events that it answers with.
+                nullable: true
+                properties:
+                  CACerts:
+                    description: Certificate authorities to trust besides the system's, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: >-
+                      An OIDC audience. No tokens are sent, so a destination that has one is not
+                      ready.
+                    nullable: true
+                    type: string
+                  ref:
+                    description: A Service, or any object with `status.address`.
+                    nullable: true
+                    properties:
+                      address:
+                        description: Which of the object's `status.addresses` to use.
+                        nullable: true
+                        type: string
+                      apiVersion:
+                        description: The object's API group and version.
+                        nullable: true
+                        type: string
+                      group:
+                        description: The object's API group, in place of `apiVersion`.
+                        nullable: true
+                        type: string
+                      kind:
+                        description: The object's kind.
+                        type: string
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace, if it is not that of the object that refers to it.
+                        nullable: true
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  uri:
+                    description: An http or https URL; with `ref`, a relative one.
+                    nullable: true
+                    type: string
+                type: object
+            required:
+            - sink
+            - topic
+            type: object
+          status:
+            description: What the controller last saw of a subscription.
+            nullable: true
+            properties:
+              broker:
+                description: The broker on which the subscription was made.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and what it depends on.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it does not hold, for people.
+                      type: string
+                    reason:
+                      description: Why it does not hold, in one word.
+                      type: string
+                    severity:
+                      description: Info for a condition that Ready does not depend on.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              deadLetterSinkCACerts:
+                description: The certificate authorities of the dead-letter sink.
+                nullable: true
+                type: string
+              deadLetterSinkUri:
+                description: The URL of the dead-letter sink.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              projectId:
+                description: "For Pub/Sub: the subscription's project."
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: "For Pub/Sub: the ServiceAccount that workload identity uses."
+                nullable: true
+                type: string
+              sinkCACerts:
+                description: The certificate authorities of the sink.
+                nullable: true
+                type: string
+              sinkUri:
+                description: The URL of the sink.
+                nullable: true
+                type: string
+              subscriptionId:
+                description: The subscription's id on that broker.
+                nullable: true
+                type: string
+              topicId:
+                description: The topic's id on that broker.
+                nullable: true
+                type: string
+              transformerCACerts:
+                description: The certificate authorities of the transformer.
+                nullable: true
+                type: string
+              transformerUri:
+                description: The URL of the transformer.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: PullSubscription
+        type: object
+        x-kubernetes-validations:
+        - message: spec.project is immutable
+          rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+    served: true
+    storage: false
+    subresources:
+      status: {}

@@ -1,0 +1,345 @@
+# Written by `cargo xtask generate`; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    duck.knative.dev/addressable: "true"
+  name: topics.pubsub.cloud.google.com
+spec:
+  group: pubsub.cloud.google.com
+  names:
+    categories:
+    - all
+    - knative
+    - pubsub
+    kind: Topic
+    plural: topics
+    singular: topic
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.address.url
+      name: Address
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Topic keeps a topic on the broker, and gives it an address that takes
+          CloudEvents.
+        properties:
+          spec:
+            description: Which topic of the broker is meant, and whether to create and delete it.
+            properties:
+              googleServiceAccount:
+                description: "For Pub/Sub: the Google service account to act as, through workload identity."
+                nullable: true
+                pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
+                type: string
+              project:
+                description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                nullable: true
+                type: string
+              propagationPolicy:
+                description: >-
+                  Whether the topic is created and deleted with this object. The default is
+                  CreateNoDelete.
+                enum:
+                - CreateDelete
+                - CreateNoDelete
+                - NoCreateNoDelete
+                - null
+                nullable: true
+                type: string
+              secret:
+                description: "For Pub/Sub: a service account key in a Secret of this namespace."
+                nullable: true
+                properties:
+                  key:
+                    description: The key within the Secret.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  optional:
+                    description: Accepted for compatibility; it has no effect.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: a secret needs both name and key
+                  rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              topic:
+                description: The topic's id on the broker. It cannot be changed.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: topic is immutable
+                  rule: self == oldSelf
+            required:
+            - topic
+            type: object
+          status:
+            description: What the controller last saw of a topic.
+            nullable: true
+            properties:
+              address:
+                description: Where to post events.
+                nullable: true
+                properties:
+                  CACerts:
+                    description: The certificate authorities behind an https URL, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: The OIDC audience that senders need a token for.
+                    nullable: true
+                    type: string
+                  name:
+                    description: Tells an object's addresses apart.
+                    nullable: true
+                    type: string
+                  url:
+                    description: The URL to post events to.
+                    type: string
+                type: object
+              broker:
+                description: The broker on which the topic was found or made.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and what it depends on.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it does not hold, for people.
+                      type: string
+                    reason:
+                      description: Why it does not hold, in one word.
+                      type: string
+                    severity:
+                      description: Info for a condition that Ready does not depend on.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              projectId:
+                description: "For Pub/Sub: the topic's project."
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: "For Pub/Sub: the ServiceAccount that workload identity uses."
+                nullable: true
+                type: string
+              topicId:
+                description: The topic's id on that broker.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Topic
+        type: object
+        x-kubernetes-validations:
+        - message: spec.project is immutable
+          rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+    served: true
+    storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.address.url
+      name: Address
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Topic keeps a topic on the broker, and gives it an address that takes
+          CloudEvents.
+        properties:
+          spec:
+            description: Which topic of the broker is meant, and whether to create and delete it.
+            properties:
+              googleServiceAccount:
+                description: "For Pub/Sub: the Google service account to act as, through workload identity."
+                nullable: true
+                pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
+                type: string
+              project:
+                description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                nullable: true
+                type: string
+              propagationPolicy:
+                description: >-
+                  Whether the topic is created and deleted with this object. The default is
+                  CreateNoDelete.
+                enum:
+                - CreateDelete
+                - CreateNoDelete
+                - NoCreateNoDelete
+                - null
+                nullable: true
+                type: string
+              secret:
+                description: "For Pub/Sub: a service account key in a Secret of this namespace."
+                nullable: true
+                properties:
+                  key:
+                    description: The key within the Secret.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  optional:
+                    description: Accepted for compatibility; it has no effect.
+                    nullable: true
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: a secret needs both name and key
+                  rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              topic:
+                description: The topic's id on the broker. It cannot be changed.
+                maxLength: 255
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: topic is immutable
+                  rule: self == oldSelf
+            required:
+            - topic
+            type: object
+          status:
+            description: What the controller last saw of a topic.
+            nullable: true
+            properties:
+              address:
+                description: Where to post events.
+                nullable: true
+                properties:
+                  CACerts:
+                    description: The certificate authorities behind an https URL, in PEM.
+                    nullable: true
+                    type: string
+                  audience:
+                    description: The OIDC audience that senders need a token for.
+                    nullable: true
+                    type: string
+                  name:
+                    description: Tells an object's addresses apart.
+                    nullable: true
+                    type: string
+                  url:
+                    description: The URL to post events to.
+                    type: string
+                type: object
+              broker:
+                description: The broker on which the topic was found or made.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and what it depends on.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it does not hold, for people.
+                      type: string
+                    reason:
+                      description: Why it does not hold, in one word.
+                      type: string
+                    severity:
+                      description: Info for a condition that Ready does not depend on.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              projectId:
+                description: "For Pub/Sub: the topic's project."
+                nullable: true
+                type: string
+              serviceAccountName:
+                description: "For Pub/Sub: the ServiceAccount that workload identity uses."
+                nullable: true
+                type: string
+              topicId:
+                description: The topic's id on that broker.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Topic
+        type: object
+        x-kubernetes-validations:
+        - message: spec.project is immutable
+          rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+    served: true
+    storage: false
+    subresources:
+      status: {}

@@ -1,0 +1,127 @@
+{{- define "channel.ingressUrl" -}}
+{{- $port := int .Values.ingress.service.port }}
+{{- $host := printf "%s.%s.svc.%s" (include "channel.fullname" .) .Release.Namespace .Values.clusterDomain }}
+{{- .Values.ingress.url | default (printf "http://%s%s" $host (eq $port 80 | ternary "" (printf ":%d" $port))) }}
+{{- end }}
+
+{{- /* Helm would print a large number with an exponent. */}}
+{{- define "channel.size" -}}
+{{- kindIs "string" . | ternary . (int64 .) }}
+{{- end }}
+
+{{- /* The Secrets to mount, by directory. */}}
+{{- define "channel.secrets" -}}
+{{- if eq .Values.broker "nats" }}
+{{- with .Values.nats }}
+{{- range $name, $secret := dict "nats-auth" .auth.secret "nats-ca" .tls.caSecret "nats-client" .tls.clientSecret }}
+{{- if $secret }}
+{{ $name }}: {{ quote $secret }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "channel.validate" -}}
+{{- if and (eq .Values.broker "memory") (gt (int .Values.replicaCount) 1) }}
+{{- fail "the memory broker allows one replica, as each would hold events of its own; for more, set broker to nats" }}
+{{- end }}
+{{- if eq .Values.broker "nats" }}
+{{- if not .Values.nats.url }}
+{{- fail "the nats broker needs nats.url" }}
+{{- end }}
+{{- if contains "@" .Values.nats.url }}
+{{- fail "nats.url would show its credentials in the Deployment; put them in the Secret that nats.auth names" }}
+{{- end }}
+{{- if ne (eq .Values.nats.auth.method "none") (empty .Values.nats.auth.secret) }}
+{{- fail "set both nats.auth.method and nats.auth.secret, or neither" }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "channel.args" -}}
+- --broker={{ .Values.broker }}
+- --bind-subscriptions={{ .Values.bindSubscriptions }}
+- --ingress-bind-address=:8082
+- {{ print "--ingress-url=" (include "channel.ingressUrl" .) | quote }}
+- --max-event-size={{ include "channel.size" .Values.ingress.maxEventSize }}
+- --cluster-domain={{ .Values.clusterDomain }}
+- --broker-check-interval={{ .Values.brokerCheckInterval }}
+- --backlog-interval={{ .Values.backlogInterval }}
+- --allow-loopback-destinations={{ .Values.allowLoopbackDestinations }}
+{{- if eq .Values.broker "memory" }}
+- --memory-channel-size={{ include "channel.size" .Values.memory.channelSize }}
+- --memory-total-size={{ include "channel.size" .Values.memory.totalSize }}
+{{- end }}
+{{- if eq .Values.broker "nats" }}
+{{- with .Values.nats }}
+- {{ print "--nats-url=" .url | quote }}
+- --nats-stream-replicas={{ .stream.replicas }}
+- --nats-stream-max-age={{ .stream.maxAge }}
+- --nats-stream-max-size={{ include "channel.size" .stream.maxSize }}
+{{- if eq .auth.method "credentials" }}
+- --nats-credentials-file=/etc/channel/nats-auth/nats.creds
+{{- else if eq .auth.method "nkey" }}
+- --nats-nkey-file=/etc/channel/nats-auth/nkey
+{{- else if eq .auth.method "token" }}
+- --nats-token-file=/etc/channel/nats-auth/token
+{{- else if eq .auth.method "password" }}
+- --nats-username-file=/etc/channel/nats-auth/username
+- --nats-password-file=/etc/channel/nats-auth/password
+{{- end }}
+{{- if .tls.caSecret }}
+- --nats-ca-file=/etc/channel/nats-ca/ca.crt
+{{- end }}
+{{- if .tls.clientSecret }}
+- --nats-certificate-file=/etc/channel/nats-client/tls.crt
+- --nats-key-file=/etc/channel/nats-client/tls.key
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "channel.env" }}{{ end }}
+
+{{- define "channel.volumes" -}}
+{{- range $name, $secret := include "channel.secrets" . | fromYaml }}
+- name: {{ $name }}
+  secret: {secretName: {{ quote $secret }}}
+{{- end }}
+{{- end }}
+
+{{- define "channel.volumeMounts" -}}
+{{- range $name, $_ := include "channel.secrets" . | fromYaml }}
+- {name: {{ $name }}, mountPath: /etc/channel/{{ $name }}, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "channel.ports" -}}
+- {name: ingress, containerPort: 8082}
+{{- end }}
+
+{{- define "channel.skippedCrds" -}}
+{{- if not .Values.bindSubscriptions }}
+- subscriptions.messaging.knative.dev
+{{- end }}
+{{- end }}
+
+{{- define "channel.alerts" -}}
+{{- $series := include "channel.series" . }}
+- alert: QuintetChannelFillingUp
+  expr: max by (job, channel, topic) (channel_storage_used_bytes{ {{- $series -}} } / channel_storage_limit_bytes{ {{- $series -}} }) > 0.5
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "Topic {{ $labels.topic }} is over half full, and refuses events once full. channel_backlog_events shows who is behind." | quote }}
+- alert: QuintetChannelDroppingEvents
+  expr: sum by (job, channel, subscription, reason) (increase(channel_events_dropped_total{ {{- $series -}} }[10m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "Events for {{ $labels.subscription }} are being dropped as {{ $labels.reason }}. The log names each one." | quote }}
+- alert: QuintetChannelRefusingEvents
+  expr: sum by (job, code) (rate(channel_requests_refused_total{ {{- $series }},code=~"429|503"}[5m])) > 0
+  for: 10m
+  labels: {severity: critical}
+  annotations:
+    summary: Producers are being turned away, because a channel is full (429) or the broker cannot be reached (503).
+{{- end }}

@@ -1,0 +1,210 @@
+# Where events are kept. `memory` loses them when the pod stops, and allows one replica.
+# @schema {enum: [memory, nats]}
+broker: memory
+
+# Bind Knative Subscriptions to Channels, and install their CRD. Only for clusters without Knative Eventing.
+bindSubscriptions: false
+
+# The cluster's DNS domain.
+clusterDomain: cluster.local
+
+ingress:
+  # The start of every channel's address. Empty for the Service's name in the cluster.
+  # @schema {pattern: "^(https?://.+)?$"}
+  url: ""
+  # The largest request body and the largest reply, up to 32Mi.
+  # @schema {type: [string, integer]}
+  maxEventSize: 1Mi
+  service:
+    # The Service's port. Callers are not authenticated.
+    # @schema {minimum: 1, maximum: 65535}
+    port: 80
+    # Annotations for the Service.
+    annotations: {}
+
+memory:
+  # How much one channel may hold.
+  # @schema {type: [string, integer]}
+  channelSize: 32Mi
+  # How much all channels together may hold. A memory limit on the pod must leave room for it.
+  # @schema {type: [string, integer]}
+  totalSize: 256Mi
+
+nats:
+  # The servers, separated by commas, such as `nats://nats.nats:4222`. `tls://` requires TLS.
+  url: ""
+  stream:
+    # How many servers keep each channel. Use 3 on a NATS cluster.
+    # @schema {minimum: 1, maximum: 5}
+    replicas: 1
+    # The longest that a stream keeps an undelivered event.
+    maxAge: 168h
+    # How much one channel may hold. NATS reserves this much for each.
+    # @schema {type: [string, integer]}
+    maxSize: 256Mi
+  auth:
+    # What the Secret holds: the key `nats.creds`, `nkey` or `token`, or the keys `username` and `password`.
+    # @schema {enum: [none, credentials, nkey, token, password]}
+    method: none
+    # A Secret in the release's namespace.
+    secret: ""
+  tls:
+    # A Secret whose `ca.crt` signed the servers' certificates. Empty for the system's authorities.
+    caSecret: ""
+    # A Secret with the `tls.crt` and `tls.key` of a client certificate.
+    clientSecret: ""
+
+# How often to check that each topic and subscription is still on the broker.
+brokerCheckInterval: 5m
+# How often to ask the broker for the figures behind the backlog and storage metrics.
+backlogInterval: 30s
+
+# Deliver to loopback addresses too. It lets tenants reach the pod's own ports.
+allowLoopbackDestinations: false
+
+# @schema {additionalProperties: true, properties: {}}
+resources:
+  requests:
+    cpu: 10m
+    memory: 48Mi
+
+# The values below are the same in every chart. `cargo xtask generate` writes them.
+
+# How many pods to run. One leads and reconciles; the others stand by with warm caches.
+# @schema {minimum: 0}
+replicaCount: 1
+
+image:
+  # Where the image is. A released chart names its registry; a chart from a checkout needs yours.
+  repository: localhost/quintet/channel
+  # Empty means the chart's appVersion.
+  # @schema {type: [string, number]}
+  tag: ""
+  # Pins the image, and wins over the tag.
+  # @schema {pattern: "^(sha256:[0-9a-f]{64})?$"}
+  digest: ""
+  # @schema {enum: [Always, IfNotPresent, Never]}
+  pullPolicy: IfNotPresent
+# Secrets for a private registry, each as `name: <secret>`.
+imagePullSecrets: []
+
+# Replaces the chart's name in the names of objects.
+nameOverride: ""
+# Replaces the whole name of objects.
+fullnameOverride: ""
+
+crds:
+  # Installs and upgrades the chart's CRDs, if it has any. Turn it off where something else owns them.
+  enabled: true
+  # Keeps the CRDs, and so every object of their kinds, on uninstall.
+  keep: true
+
+serviceAccount:
+  # Off means that the account named below is there already.
+  create: true
+  # Empty means the release's full name.
+  name: ""
+  # Added to the account that the chart creates.
+  annotations: {}
+
+leaderElection:
+  # Needed for more than one replica, and for a rolling upgrade with a single writer.
+  enabled: true
+  # How long a standby waits for a silent leader.
+  leaseDuration: 15s
+  # How long the leader goes on without renewing the Lease.
+  renewDeadline: 10s
+  # The pause between two writes of the Lease.
+  retryPeriod: 2s
+
+reconcile:
+  # How many objects of one kind are reconciled at once.
+  # @schema {minimum: 1}
+  concurrent: 8
+  # The deadline of one reconcile.
+  timeout: 1m
+  # The wait before an object's first retry. It doubles with each failure.
+  minRetryDelay: 750ms
+  # The longest wait between an object's retries.
+  maxRetryDelay: 15m
+
+log:
+  # error, warn, info, debug or trace; or a filter such as `info,kube=debug`.
+  level: info
+  # @schema {enum: [json, text]}
+  format: json
+
+tracing:
+  # An OTLP/HTTP collector, such as `http://otel-collector.monitoring:4318`. Empty turns traces off.
+  # Other `OTEL_*` settings go in `extraEnv`.
+  endpoint: ""
+
+# The controller drains for 8 seconds less than this.
+# @schema {minimum: 10}
+terminationGracePeriodSeconds: 30
+# The Deployment's update strategy. Empty starts the new pod before an old one stops.
+strategy: {}
+
+# The defaults meet the restricted Pod Security Standard.
+# @schema {additionalProperties: true}
+podSecurityContext:
+  runAsNonRoot: true
+  # @schema {additionalProperties: true}
+  seccompProfile:
+    type: RuntimeDefault
+# @schema {additionalProperties: true}
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  # @schema {additionalProperties: true}
+  capabilities:
+    drop: [ALL]
+
+# These go to the pod as they are.
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+
+# Flags that have no value of their own.
+# @schema {items: {type: string}}
+extraArgs: []
+# Environment variables, as in a container's `env`.
+extraEnv: []
+# Further manifests to install with the release. They are rendered as templates.
+extraObjects: []
+
+podDisruptionBudget:
+  enabled: false
+  # Set at most one of the two. With neither, `maxUnavailable` is 1.
+  # @schema {type: [integer, string, "null"]}
+  minAvailable: null
+  # @schema {type: [integer, string, "null"]}
+  maxUnavailable: null
+  # @schema {enum: [AlwaysAllow, IfHealthyBudget]}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+
+# Needs the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  scrapeTimeout: 10s
+  # The labels by which your Prometheus picks ServiceMonitors.
+  labels: {}
+
+# Alerts on the metrics that the ServiceMonitor gathers. Needs the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  # The labels by which your Prometheus picks rules.
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Replaces the default, which admits anyone to the pod's own ports.
+  ingress: []
+  # Replaces the default, which allows DNS, ports 443 and 6443 and the tracing endpoint's port.
+  # A controller that delivers events may go anywhere by default.
+  egress: []

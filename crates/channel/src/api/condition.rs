@@ -1,0 +1,193 @@
+//! Knative's conditions, which all four kinds share.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use reconcile_core::{
+    Failure, Meta, Next, Notice, Outcome,
+    condition::{self, ConditionStatus},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const READY: &str = "Ready";
+
+/// One aspect of an object's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Condition {
+    /// The aspect, such as Ready.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// Whether it holds.
+    pub status: ConditionStatus,
+    /// Why it does not hold, in one word.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// Why it does not hold, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Info for a condition that Ready does not depend on.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub severity: String,
+    /// When the status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+}
+
+impl Condition {
+    fn new(type_: &str, check: Check, severity: &str) -> Self {
+        let (status, reason, message) = match check {
+            Ok(()) => (ConditionStatus::True, String::new(), String::new()),
+            Err(unmet) => (unmet.status, unmet.reason, unmet.message),
+        };
+        let (type_, severity) = (type_.to_owned(), severity.to_owned());
+        Self { type_, status, reason, message, severity, last_transition_time: None }
+    }
+
+    /// The condition as a finding about an object that depends on this one.
+    pub(crate) fn check(&self) -> Check {
+        match self.status {
+            ConditionStatus::True => Ok(()),
+            status => Err(Unmet { status, ..Unmet::blocked(&self.reason, &self.message) }),
+        }
+    }
+}
+
+impl condition::Condition for Condition {
+    fn type_(&self) -> &str {
+        &self.type_
+    }
+    fn status(&self) -> ConditionStatus {
+        self.status
+    }
+    fn transition_time(&self) -> Option<&Time> {
+        self.last_transition_time.as_ref()
+    }
+    fn set_transition_time(&mut self, time: Time) {
+        self.last_transition_time = Some(time);
+    }
+}
+
+/// Whether a condition holds, and why not.
+pub(crate) type Check = Result<(), Unmet>;
+
+/// Why a condition does not hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Unmet {
+    pub status: ConditionStatus,
+    pub reason: String,
+    pub message: String,
+    pub remedy: Remedy,
+}
+
+/// What makes an unmet condition hold, from the most patient to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Remedy {
+    /// Another object changes, and a watch reports it.
+    Wait,
+    /// Someone edits this object.
+    Edit,
+    /// The same call is made again.
+    Retry,
+}
+
+impl Unmet {
+    /// Not known yet: something else has to happen first.
+    pub(crate) fn pending(reason: &str, message: impl ToString) -> Self {
+        Self { status: ConditionStatus::Unknown, ..Self::blocked(reason, message) }
+    }
+
+    /// False until another object changes.
+    pub(crate) fn blocked(reason: &str, message: impl ToString) -> Self {
+        Self::new(Remedy::Wait, reason, message)
+    }
+
+    /// False until this object is edited.
+    pub(crate) fn invalid(reason: &str, message: impl ToString) -> Self {
+        Self::new(Remedy::Edit, reason, message)
+    }
+
+    /// False because a call failed.
+    pub(crate) fn failed(reason: &str, message: impl ToString) -> Self {
+        Self::new(Remedy::Retry, reason, message)
+    }
+
+    #[expect(clippy::needless_pass_by_value, reason = "callers pass literals, formatted text and errors alike")]
+    pub(crate) fn new(remedy: Remedy, reason: &str, message: impl ToString) -> Self {
+        Self { status: ConditionStatus::False, reason: reason.to_owned(), message: message.to_string(), remedy }
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.status == ConditionStatus::Unknown
+    }
+
+    /// A Warning under the condition's own reason, if that is one of `reasons`.
+    pub(crate) fn warning(&self, reasons: &[&'static str]) -> Option<Notice> {
+        reasons.iter().find(|&&reason| reason == self.reason).map(|reason| Notice::warning(reason, &self.message))
+    }
+
+    /// How a pass ends that found these faults. Without any, it ends with `next`.
+    pub(crate) fn outcome<'a>(faults: impl IntoIterator<Item = &'a Self>, next: Next) -> Outcome {
+        match faults.into_iter().max_by_key(|fault| fault.remedy) {
+            Some(Self { remedy: Remedy::Retry, message, .. }) => Err(Failure::Transient(message.clone())),
+            Some(Self { remedy: Remedy::Edit, message, .. }) => Err(Failure::Invalid(message.clone())),
+            _ => Ok(next),
+        }
+    }
+}
+
+/// The conditions to store, with Ready: it copies the first of `needed` that is False, else the
+/// first that is Unknown.
+pub(crate) fn conditions(
+    needed: Vec<(&str, Check)>,
+    informative: Vec<(&str, Check)>,
+    current: &[Condition],
+    now: Timestamp,
+) -> Vec<Condition> {
+    let unmet = needed.iter().filter_map(|(_, check)| check.as_ref().err());
+    let ready = unmet.min_by_key(|unmet| unmet.is_pending()).cloned().map_or(Ok(()), Err);
+    let needed = needed.into_iter().chain([(READY, ready)]).map(|(type_, check)| Condition::new(type_, check, ""));
+    let informative = informative.into_iter().map(|(type_, check)| Condition::new(type_, check, "Info"));
+    let mut all: Vec<_> = needed.chain(informative).collect();
+    all.sort_by(|a, b| a.type_.cmp(&b.type_));
+    condition::stamped(all, current, now)
+}
+
+/// Whether Ready is True, for whichever generation.
+pub(crate) fn is_ready(conditions: &[Condition]) -> bool {
+    condition::is_true(conditions, READY)
+}
+
+/// What Ready says of an object as it is now. `None` while its status describes an earlier spec.
+pub(crate) fn current_readiness(meta: &Meta, observed: Option<i64>, conditions: &[Condition]) -> Option<Check> {
+    let current = observed == Some(meta.generation) && !meta.is_terminating();
+    condition::find(conditions, READY).filter(|_| current).map(Condition::check)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ready(needed: [Check; 2]) -> (ConditionStatus, String) {
+        let informative = vec![("Extra", Err(Unmet::invalid("Ignored", "")))];
+        let all = conditions(["A", "B"].into_iter().zip(needed).collect(), informative, &[], Timestamp::UNIX_EPOCH);
+        let ready = condition::find(&all, READY).unwrap();
+        (ready.status, ready.reason.clone())
+    }
+
+    #[test]
+    fn ready_copies_a_false_condition_before_an_unknown_one_and_ignores_informative_ones() {
+        let (pending, failed) = (Err(Unmet::pending("Pending", "")), Err(Unmet::failed("Failed", "")));
+        assert_eq!(ready([Ok(()), Ok(())]), (ConditionStatus::True, String::new()));
+        assert_eq!(ready([Ok(()), pending.clone()]), (ConditionStatus::Unknown, "Pending".to_owned()));
+        assert_eq!(ready([pending, failed]), (ConditionStatus::False, "Failed".to_owned()));
+    }
+
+    #[test]
+    fn a_failed_call_is_retried_whatever_else_is_wrong() {
+        let faults = [Unmet::blocked("", "a"), Unmet::invalid("", "b"), Unmet::failed("", "c")];
+        assert_eq!(Unmet::outcome(&faults[..1], Next::OnChange), Ok(Next::OnChange));
+        assert_eq!(Unmet::outcome(&faults[..2], Next::OnChange), Err(Failure::Invalid("b".to_owned())));
+        assert_eq!(Unmet::outcome(&faults, Next::OnChange), Err(Failure::Transient("c".to_owned())));
+    }
+}

@@ -1,0 +1,80 @@
+//! The CRDs: what the derives give, and what they cannot say.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, ValidationRule,
+};
+use kube::CustomResourceExt;
+use reconcile_core::crd::also_serving;
+
+use super::{Channel, PullSubscription, Subscription, Topic};
+
+/// A column's name, type and path.
+type Column = (&'static str, &'static str, &'static str);
+
+const READY: Column = ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#);
+const REASON: Column = ("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#);
+const ADDRESS: Column = ("Address", "string", ".status.address.url");
+const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
+
+/// Channel, Topic and PullSubscription, and on request Knative's Subscription.
+pub(crate) fn crds(with_subscription: bool) -> Vec<CustomResourceDefinition> {
+    let channel = shaped(Channel::crd(), &[READY, REASON, ADDRESS, AGE], |root| {
+        // A channel needs no settings, and most manifests end in a bare `spec:`.
+        root.required = None;
+        fix_project(root);
+    });
+    let topic = shaped(Topic::crd(), &[READY, REASON, ADDRESS, AGE], fix_project);
+    let pull_subscription = shaped(PullSubscription::crd(), &[READY, REASON, AGE], fix_project);
+    let subscription = with_subscription.then(|| shaped(Subscription::crd(), &[READY, REASON, AGE], |_| ()));
+    [channel, topic, pull_subscription]
+        .map(|crd| also_serving(crd, &["v1beta1"]))
+        .into_iter()
+        .chain(subscription)
+        .collect()
+}
+
+fn shaped(
+    mut crd: CustomResourceDefinition,
+    columns: &[Column],
+    adjust: impl Fn(&mut JSONSchemaProps),
+) -> CustomResourceDefinition {
+    let column = |&(name, type_, path): &Column| CustomResourceColumnDefinition {
+        name: name.to_owned(),
+        type_: type_.to_owned(),
+        json_path: path.to_owned(),
+        ..CustomResourceColumnDefinition::default()
+    };
+    for version in &mut crd.spec.versions {
+        version.additional_printer_columns = Some(columns.iter().map(column).collect());
+        version.schema.iter_mut().filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(&adjust);
+    }
+    crd
+}
+
+/// A new project would part a topic from its subscriptions. The rule is on the root, because one on
+/// the field does not run when the field or the spec comes or goes.
+fn fix_project(root: &mut JSONSchemaProps) {
+    let project = |object| format!("(has({object}.spec) && has({object}.spec.project) ? {object}.spec.project : '')");
+    root.x_kubernetes_validations.get_or_insert_default().push(ValidationRule {
+        rule: format!("{} == {}", project("self"), project("oldSelf")),
+        message: Some("spec.project is immutable".to_owned()),
+        ..ValidationRule::default()
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_schema_has_a_default_that_knative_would_patch_away() {
+        assert!(!serde_json::to_string(&crds(true)).unwrap().contains(r#""default":"#));
+    }
+
+    #[test]
+    fn knatives_subscription_is_left_out_unless_asked_for() {
+        let kinds = |with| crds(with).into_iter().map(|crd| crd.spec.names.kind).collect::<Vec<_>>();
+        assert_eq!(kinds(false), ["Channel", "Topic", "PullSubscription"]);
+        assert_eq!(kinds(true), ["Channel", "Topic", "PullSubscription", "Subscription"]);
+    }
+}

@@ -1,0 +1,39 @@
+//! The kinds that this controller serves. The doc comments on their fields become the CRDs' descriptions.
+//!
+//! No schema has defaults: Knative patches an entry again and again until it reads back as written.
+
+mod channel;
+mod condition;
+mod crd;
+mod delivery;
+mod google;
+mod pull_subscription;
+mod subscription;
+mod topic;
+
+use reconcile_core::Object;
+
+pub(crate) use self::{
+    channel::{Channel, ChannelSpec, ChannelStatus, SubscribableStatus, Subscriber, SubscriberStatus},
+    condition::{Check, Condition, Remedy, Unmet, conditions, current_readiness, is_ready},
+    crd::crds,
+    delivery::{Address, Delivery, Destination, Reference},
+    google::GoogleAccess,
+    pull_subscription::{Mode, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus},
+    subscription::{PhysicalSubscription, Subscription, SubscriptionSpec, SubscriptionStatus, SubscriptionView},
+    topic::{PropagationPolicy, Topic, TopicSpec, TopicStatus},
+};
+
+pub(crate) type ChannelObject = Object<ChannelSpec, ChannelStatus>;
+pub(crate) type TopicObject = Object<TopicSpec, TopicStatus>;
+pub(crate) type PullSubscriptionObject = Object<PullSubscriptionSpec, PullSubscriptionStatus>;
+pub(crate) type SubscriptionObject = Object<SubscriptionView, SubscriptionStatus>;
+
+/// Fields that this version does not know. The schema keeps them, and so do our writes.
+type Unknown = std::collections::BTreeMap<String, serde_json::Value>;
+
+/// Reads an object as a cache would hold it.
+#[cfg(test)]
+pub(crate) fn fixture<T: serde::de::DeserializeOwned>(json: &serde_json::Value) -> T {
+    serde_json::from_str(&json.to_string()).unwrap()
+}

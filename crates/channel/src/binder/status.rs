@@ -1,0 +1,78 @@
+//! A Subscription's status, from its entry and its Channel.
+
+use jiff::Timestamp;
+use reconcile_core::condition::ConditionStatus;
+
+use crate::api::{
+    Address, ChannelObject, Check, Delivery, PhysicalSubscription, Subscriber, SubscriptionObject, SubscriptionStatus,
+    Unmet, conditions, current_readiness,
+};
+
+const NOT_MARKED_READY: &str = "SubscriptionNotMarkedReadyByChannel";
+
+/// How far a Subscription has come.
+#[derive(Debug)]
+pub(super) enum Progress<'a> {
+    Unresolved(&'a Unmet),
+    /// Its entry could not be written.
+    NotAdded(&'a Subscriber, &'a Unmet),
+    /// Its entry is in the spec of this Channel.
+    Added(&'a Subscriber, &'a ChannelObject),
+}
+
+/// `None` while the Channel's status describes an earlier spec. An entry can change without a new
+/// generation, so that status proves nothing; and the next one is moments away.
+pub(super) fn status(
+    subscription: &SubscriptionObject,
+    progress: &Progress,
+    now: Timestamp,
+) -> Option<SubscriptionStatus> {
+    let later = || Err(Unmet::pending("", ""));
+    let (resolved, added, channel_ready, entry) = match *progress {
+        Progress::Unresolved(unmet) => (Err(unmet.clone()), later(), later(), None),
+        Progress::NotAdded(entry, unmet) => (Ok(()), Err(unmet.clone()), later(), Some(entry)),
+        Progress::Added(entry, channel) => (Ok(()), Ok(()), channel_ready(entry, channel)?, Some(entry)),
+    };
+    let needed = vec![
+        ("ReferencesResolved", resolved),
+        ("AddedToChannel", added),
+        ("ChannelReady", channel_ready),
+        ("OIDCIdentityCreated", Ok(())),
+    ];
+    Some(SubscriptionStatus {
+        observed_generation: Some(subscription.meta.generation),
+        conditions: conditions(needed, Vec::new(), &subscription.status.conditions, now),
+        physical_subscription: entry.map(physical).or_else(|| subscription.status.physical_subscription.clone()),
+    })
+}
+
+fn channel_ready(entry: &Subscriber, channel: &ChannelObject) -> Option<Check> {
+    let status = &channel.status;
+    if let Err(unmet) = current_readiness(&channel.meta, status.observed_generation, &status.conditions)? {
+        let message = format!("Channel {} is not ready: {}", channel.meta.name, unmet.message);
+        return Some(Err(Unmet { reason: NOT_MARKED_READY.to_owned(), message, ..unmet }));
+    }
+    let mut reports = status.subscribers.iter();
+    Some(match reports.find(|report| report.uid == entry.uid && report.observed_generation == entry.generation) {
+        Some(report) if report.ready == ConditionStatus::True => Ok(()),
+        Some(report) => Err(Unmet { status: report.ready, ..Unmet::blocked(NOT_MARKED_READY, &report.message) }),
+        None => Err(Unmet::pending(NOT_MARKED_READY, "the channel has not reported on this subscriber")),
+    })
+}
+
+fn physical(entry: &Subscriber) -> PhysicalSubscription {
+    let (subscriber_uri, subscriber_ca_certs, subscriber_audience) = Address::into_fields(entry.address());
+    let (reply_uri, reply_ca_certs, reply_audience) = Address::into_fields(entry.reply_address());
+    let dead_letter_sink = Delivery::sink_of(entry.delivery.as_ref()).cloned().unwrap_or_default();
+    PhysicalSubscription {
+        subscriber_uri,
+        subscriber_ca_certs,
+        subscriber_audience,
+        reply_uri,
+        reply_ca_certs,
+        reply_audience,
+        dead_letter_sink_uri: dead_letter_sink.uri,
+        dead_letter_sink_ca_certs: dead_letter_sink.ca_certs,
+        dead_letter_sink_audience: dead_letter_sink.audience,
+    }
+}

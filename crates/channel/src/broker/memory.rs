@@ -1,0 +1,302 @@
+//! The embedded broker: bounded queues in this process, lost when it exits.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+
+use async_trait::async_trait;
+use parking_lot::{Mutex, RwLock};
+use tokio::{sync::Notify, time::sleep};
+
+use super::{
+    Broker, BrokerError, BrokerKind, Message, Provisioned, Receipt, Receiver, Subscription, SubscriptionSettings,
+    Topic, Usage,
+};
+use crate::event::Event;
+
+/// What a stored event costs beyond its own bytes.
+const OVERHEAD: u64 = 256;
+/// A topic that holds less than this may exceed the total, so that full channels stop no others.
+const RESERVE: u64 = 64 * 1024;
+const DRAIN_POLL: Duration = Duration::from_millis(20);
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub topic: u64,
+    pub total: u64,
+}
+
+pub(crate) struct MemoryBroker {
+    limits: Limits,
+    /// By namespace, then by id.
+    topics: RwLock<HashMap<String, HashMap<String, StoredTopic>>>,
+    total: Arc<AtomicU64>,
+}
+
+struct StoredTopic {
+    meter: Arc<Meter>,
+    queues: HashMap<String, Arc<Queue>>,
+}
+
+/// The bytes that a topic holds, which also count towards the broker's total.
+struct Meter {
+    used: AtomicU64,
+    total: Arc<AtomicU64>,
+}
+
+/// An event, shared by the queues of its topic. Its room is freed when the last lets go.
+struct Stored {
+    event: Event,
+    published: SystemTime,
+    meter: Arc<Meter>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: Mutex<VecDeque<Arc<Stored>>>,
+    /// Those waiting and those leased.
+    unacknowledged: AtomicU64,
+    deleted: AtomicBool,
+    changed: Notify,
+}
+
+fn cost(event: &Event) -> u64 {
+    event.size() as u64 + OVERHEAD
+}
+
+impl Drop for Stored {
+    fn drop(&mut self) {
+        self.meter.used.fetch_sub(cost(&self.event), Relaxed);
+        self.meter.total.fetch_sub(cost(&self.event), Relaxed);
+    }
+}
+
+impl Queue {
+    fn delete(&self) {
+        self.deleted.store(true, Relaxed);
+        self.waiting.lock().clear();
+        self.changed.notify_waiters();
+    }
+
+    fn pop(&self) -> Option<Arc<Stored>> {
+        let mut waiting = self.waiting.lock();
+        let next = waiting.pop_front();
+        if next.is_none() {
+            // A burst must not cost memory for ever.
+            waiting.shrink_to(64);
+        }
+        next
+    }
+}
+
+impl MemoryBroker {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self { limits, topics: RwLock::default(), total: Arc::default() }
+    }
+
+    /// Whether the topic is new.
+    pub(crate) fn add_topic(&self, topic: &Topic) -> bool {
+        let mut topics = self.topics.write();
+        let topics = topics.entry(topic.namespace.clone()).or_default();
+        let absent = !topics.contains_key(&topic.id);
+        if absent {
+            let meter = Arc::new(Meter { used: AtomicU64::new(0), total: Arc::clone(&self.total) });
+            topics.insert(topic.id.clone(), StoredTopic { meter, queues: HashMap::new() });
+        }
+        absent
+    }
+
+    pub(crate) fn remove_topic(&self, topic: &Topic) {
+        let mut namespaces = self.topics.write();
+        let Some(topics) = namespaces.get_mut(&topic.namespace) else { return };
+        topics.remove(&topic.id).iter().flat_map(|stored| stored.queues.values()).for_each(|queue| queue.delete());
+        if topics.is_empty() {
+            namespaces.remove(&topic.namespace);
+        }
+    }
+
+    /// Whether the subscription is new.
+    pub(crate) fn add_subscription(&self, subscription: &Subscription) -> Result<bool, BrokerError> {
+        self.change_topic(&subscription.topic, |stored| {
+            let absent = !stored.queues.contains_key(&subscription.id);
+            stored.queues.entry(subscription.id.clone()).or_default();
+            absent
+        })
+        .ok_or(BrokerError::TopicMissing)
+    }
+
+    pub(crate) fn remove_subscription(&self, subscription: &Subscription) {
+        if let Some(Some(queue)) = self.change_topic(&subscription.topic, |topic| topic.queues.remove(&subscription.id))
+        {
+            queue.delete();
+        }
+    }
+
+    /// How many deliveries are still to be made, for each subscription that has any.
+    pub(crate) fn undelivered(&self) -> Vec<(String, u64)> {
+        let topics = self.topics.read();
+        let queues = topics.values().flat_map(HashMap::values).flat_map(|topic| &topic.queues);
+        let counts = queues.map(|(id, queue)| (id, queue.unacknowledged.load(Relaxed)));
+        counts.filter(|&(_, count)| count > 0).map(|(id, count)| (id.clone(), count)).collect()
+    }
+
+    fn with_topic<T>(&self, topic: &Topic, read: impl FnOnce(&StoredTopic) -> T) -> Option<T> {
+        self.topics.read().get(&topic.namespace)?.get(&topic.id).map(read)
+    }
+
+    fn change_topic<T>(&self, topic: &Topic, change: impl FnOnce(&mut StoredTopic) -> T) -> Option<T> {
+        self.topics.write().get_mut(&topic.namespace)?.get_mut(&topic.id).map(change)
+    }
+
+    fn queue(&self, subscription: &Subscription) -> Option<Arc<Queue>> {
+        self.with_topic(&subscription.topic, |topic| topic.queues.get(&subscription.id).cloned())?
+    }
+
+    fn store(&self, topic: &StoredTopic, event: &Event) -> Result<(), BrokerError> {
+        let cost = cost(event);
+        if cost > self.limits.topic {
+            return Err(BrokerError::TooLarge);
+        }
+        // Room is taken first, and given back by dropping `stored`, so that no two calls share it.
+        let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
+        let stored = Stored { event: event.clone(), published: SystemTime::now(), meter: Arc::clone(&topic.meter) };
+        if used + cost > self.limits.topic || (total + cost > self.limits.total && used >= RESERVE) {
+            return Err(BrokerError::Full);
+        }
+        let stored = Arc::new(stored);
+        for queue in topic.queues.values() {
+            queue.unacknowledged.fetch_add(1, Relaxed);
+            queue.waiting.lock().push_back(Arc::clone(&stored));
+            queue.changed.notify_one();
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Broker for MemoryBroker {
+    fn kind(&self) -> BrokerKind {
+        BrokerKind::Memory
+    }
+
+    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+        let created = create && self.add_topic(topic);
+        self.with_topic(topic, |_| Provisioned { created, project: None }).ok_or(BrokerError::TopicMissing)
+    }
+
+    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+        self.remove_topic(topic);
+        Ok(())
+    }
+
+    async fn ensure_subscription(
+        &self,
+        subscription: &Subscription,
+        _: SubscriptionSettings,
+    ) -> Result<Provisioned, BrokerError> {
+        self.add_subscription(subscription).map(|created| Provisioned { created, project: None })
+    }
+
+    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        self.remove_subscription(subscription);
+        Ok(())
+    }
+
+    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+        self.with_topic(topic, |topic| self.store(topic, event)).ok_or(BrokerError::TopicMissing)?
+    }
+
+    async fn receive(
+        &self,
+        subscription: &Subscription,
+        _: SubscriptionSettings,
+    ) -> Result<Box<dyn Receiver>, BrokerError> {
+        Ok(Box::new(self.queue(subscription).ok_or(BrokerError::SubscriptionMissing)?))
+    }
+
+    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+        self.with_topic(topic, |topic| Usage { used: topic.meter.used.load(Relaxed), limit: self.limits.topic })
+    }
+
+    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+        self.queue(subscription).map(|queue| queue.unacknowledged.load(Relaxed))
+    }
+
+    async fn drained(&self) {
+        while self.total.load(Relaxed) > 0 {
+            sleep(DRAIN_POLL).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Receiver for Arc<Queue> {
+    async fn next(&mut self) -> Result<Message, BrokerError> {
+        loop {
+            let changed = self.changed.notified();
+            if self.deleted.load(Relaxed) {
+                return Err(BrokerError::SubscriptionMissing);
+            }
+            if let Some(stored) = self.pop() {
+                let (event, published) = (Ok(stored.event.clone()), stored.published);
+                let receipt = Box::new(Lease { queue: Arc::clone(self), stored: Some(stored) });
+                return Ok(Message { event, published, receipt });
+            }
+            changed.await;
+        }
+    }
+}
+
+struct Lease {
+    queue: Arc<Queue>,
+    stored: Option<Arc<Stored>>,
+}
+
+impl Receipt for Lease {
+    fn ack(mut self: Box<Self>) {
+        self.stored = None;
+        self.queue.unacknowledged.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(stored) = self.stored.take().filter(|_| !self.queue.deleted.load(Relaxed)) {
+            self.queue.waiting.lock().push_front(stored);
+            self.queue.changed.notify_one();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        broker::suite::{self, Fixture},
+        event::sample,
+    };
+
+    fn fixture(total: u64) -> Fixture {
+        Fixture::new(MemoryBroker::new(Limits { topic: suite::TOPIC_LIMIT, total }), ())
+    }
+
+    suite::every_broker!(fixture(u64::MAX));
+    suite::bounded_broker!(fixture(u64::MAX));
+
+    #[tokio::test]
+    async fn the_total_limit_binds_full_topics_but_leaves_others_a_reserve() {
+        let fixture = fixture(2 * RESERVE);
+        let (greedy, modest) = (fixture.subscribed("greedy").await, fixture.subscribed("modest").await);
+
+        fixture.fill(&greedy.topic).await;
+
+        assert!(fixture.broker.usage(&greedy.topic).await.unwrap().used <= 2 * RESERVE);
+        assert_eq!(fixture.broker.publish(&modest.topic, &sample("1", &vec![0; 20_000])).await, Ok(()));
+    }
+}

@@ -1,0 +1,186 @@
+//! What a broker must do. Every implementation passes the tests in `suite`.
+//!
+//! The interface asks for little, so that very different brokers fit: no order, no count of
+//! attempts and no delayed redelivery. The dispatcher counts and waits, while the broker keeps the
+//! message leased.
+
+pub(crate) mod memory;
+#[cfg(test)]
+mod suite;
+
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use async_trait::async_trait;
+
+use crate::{
+    api::GoogleAccess,
+    event::{Event, InvalidEvent},
+};
+
+/// Where events are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum BrokerKind {
+    /// In this process. Not durable, and for one replica only.
+    Memory,
+}
+
+impl BrokerKind {
+    /// The name that flags and statuses use.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+        }
+    }
+
+    /// Whether objects may name a Google project and credentials.
+    pub(crate) fn is_google(self) -> bool {
+        match self {
+            Self::Memory => false,
+        }
+    }
+}
+
+/// A topic, and as whom to reach it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Topic {
+    /// The namespace of the object that names it. Without credentials of its own, a namespace must
+    /// not reach the topics of another.
+    pub namespace: String,
+    /// A tenant's text: it may hold any character.
+    pub id: String,
+    pub access: GoogleAccess,
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.id)
+    }
+}
+
+/// One reader's position in a topic. It gets every event published after it was made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Subscription {
+    pub topic: Topic,
+    /// Made by us from an object's UID.
+    pub id: String,
+}
+
+/// The settings of a subscription, which may change while it exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SubscriptionSettings {
+    /// How soon a message is redelivered once its lease is no longer renewed.
+    pub ack_deadline: Duration,
+    /// How long an undelivered message is wanted. The dispatcher enforces it; a broker may too.
+    pub retention: Duration,
+    /// Whether acknowledged messages are kept as well, on a broker that can replay them.
+    pub retain_acked: bool,
+}
+
+/// A topic or subscription that now exists.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Provisioned {
+    /// Whether this call made it. If it was there before, the events that it held are lost.
+    pub created: bool,
+    /// The Google project that holds it.
+    pub project: Option<String>,
+}
+
+/// How full a topic is, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub used: u64,
+    pub limit: u64,
+}
+
+/// Why a call failed, classed by what the caller does next.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum BrokerError {
+    #[error("the topic does not exist on the broker")]
+    TopicMissing,
+    #[error("the subscription does not exist on the broker")]
+    SubscriptionMissing,
+    /// There is no room until subscribers catch up.
+    #[error("the channel is full")]
+    Full,
+    /// The broker can never take this event.
+    #[error("the event is too large for the broker")]
+    TooLarge,
+    /// The broker answered, and said no. An edit or an administrator has to help.
+    #[error("{0}")]
+    Refused(String),
+    /// The broker did not answer. The call may have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// Stores events, and hands each to every subscription of its topic at least once.
+///
+/// All calls end within seconds, apart from [`Broker::drained`] and [`Receiver::next`], and may be
+/// cancelled. Topics and subscriptions can vanish at any time.
+#[async_trait]
+pub(crate) trait Broker: Send + Sync {
+    fn kind(&self) -> BrokerKind;
+
+    /// Checks that a topic exists, and makes it if it does not and `create` is set.
+    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError>;
+
+    /// Deletes a topic. One that is absent is no error.
+    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError>;
+
+    /// Makes a subscription, or updates it and keeps its backlog.
+    async fn ensure_subscription(
+        &self,
+        subscription: &Subscription,
+        settings: SubscriptionSettings,
+    ) -> Result<Provisioned, BrokerError>;
+
+    /// Deletes a subscription with its backlog. One that is absent is no error.
+    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError>;
+
+    /// Returns once the event is stored. Nothing that was stored is dropped to make room.
+    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError>;
+
+    /// Starts to read a subscription. Receivers of one subscription share its messages.
+    async fn receive(
+        &self,
+        subscription: &Subscription,
+        settings: SubscriptionSettings,
+    ) -> Result<Box<dyn Receiver>, BrokerError>;
+
+    /// How full a topic is, if it has a limit and the broker tells.
+    async fn usage(&self, topic: &Topic) -> Option<Usage>;
+
+    /// How many events a subscription has not acknowledged, if the broker tells.
+    async fn backlog(&self, subscription: &Subscription) -> Option<u64>;
+
+    /// Resolves when this process can exit without losing events.
+    async fn drained(&self) {}
+
+    /// Sends what is still buffered, acknowledgements above all. It is the last call.
+    async fn close(&self) {}
+}
+
+/// The messages of one subscription. It reads only a bounded amount ahead.
+#[async_trait]
+pub(crate) trait Receiver: Send {
+    /// Waits for a message; none is lost if the call is cancelled. An error ends the receiver.
+    async fn next(&mut self) -> Result<Message, BrokerError>;
+}
+
+/// A message that is leased to this process until its receipt is used or dropped, however long
+/// that takes. The lease outlives the receiver.
+pub(crate) struct Message {
+    /// Others may write to a broker too, so not every message is an event.
+    pub event: Result<Event, InvalidEvent>,
+    pub published: SystemTime,
+    pub receipt: Box<dyn Receipt>,
+}
+
+/// Settles a message. Dropping it gives the message back for redelivery.
+pub(crate) trait Receipt: Send {
+    /// Removes the message from the subscription. If that fails, it is delivered again.
+    fn ack(self: Box<Self>);
+}

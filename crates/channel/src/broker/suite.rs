@@ -1,0 +1,340 @@
+//! The tests that every broker passes. A broker's own tests name them with [`every_broker`].
+
+use std::{
+    any::Any,
+    collections::BTreeSet,
+    time::{Duration, SystemTime},
+};
+
+use tokio::time::{sleep, timeout};
+
+use super::{Broker, BrokerError, Message, Receiver, Subscription, SubscriptionSettings, Topic};
+use crate::{
+    api::GoogleAccess,
+    event::{Event, sample},
+};
+
+/// The size that a bounded broker's topics must have in these tests.
+pub(super) const TOPIC_LIMIT: u64 = 1024 * 1024;
+const DEADLINE: Duration = Duration::from_mins(1);
+
+/// Makes a test of each named function. The expression gives a fresh [`Fixture`], and may await.
+macro_rules! cases {
+    ($fixture:expr; $($case:ident),+ $(,)?) => {$(
+        #[tokio::test]
+        async fn $case() {
+            $crate::broker::suite::$case(&$fixture).await;
+        }
+    )+};
+}
+
+/// The tests for any broker.
+macro_rules! every_broker {
+    ($fixture:expr) => {
+        $crate::broker::suite::cases!($fixture;
+            provisioning_and_deleting_can_be_repeated,
+            what_does_not_exist_is_reported_as_missing,
+            every_subscription_gets_each_later_event_even_with_a_repeated_id,
+            events_come_out_as_they_went_in,
+            a_dropped_receipt_redelivers_and_an_acknowledged_one_does_not,
+            a_held_message_stays_leased_past_the_ack_deadline,
+            receivers_of_one_subscription_share_its_messages,
+            changing_the_settings_keeps_the_backlog,
+            a_receiver_ends_when_its_subscription_is_deleted,
+            a_topic_made_again_gets_its_subscriptions_made_again,
+        );
+    };
+}
+
+/// The tests for a broker that limits each topic to [`TOPIC_LIMIT`], and names topics itself.
+macro_rules! bounded_broker {
+    ($fixture:expr) => {
+        $crate::broker::suite::cases!($fixture;
+            a_full_topic_refuses_events_keeps_those_it_has_and_stops_no_other,
+            deleting_a_dead_subscription_frees_the_topic,
+            an_event_that_can_never_fit_is_too_large,
+            namespaces_do_not_share_topics_whatever_their_ids,
+        );
+    };
+}
+
+pub(super) use {bounded_broker, cases, every_broker};
+
+/// A broker to test, and what its topics and subscriptions need.
+pub(super) struct Fixture {
+    pub broker: Box<dyn Broker>,
+    pub access: GoogleAccess,
+    /// With the shortest deadline that the broker takes.
+    pub settings: SubscriptionSettings,
+    _server: Box<dyn Any>,
+}
+
+impl Fixture {
+    /// `server` is kept until the test ends.
+    pub(super) fn new(broker: impl Broker + 'static, server: impl Any) -> Self {
+        let (ack_deadline, retention) = (Duration::from_secs(3), Duration::from_hours(1));
+        Self {
+            broker: Box::new(broker),
+            access: GoogleAccess::default(),
+            settings: SubscriptionSettings { ack_deadline, retention, retain_acked: false },
+            _server: Box::new(server),
+        }
+    }
+
+    fn topic(&self, id: &str) -> Topic {
+        Topic { namespace: "tests".to_owned(), id: id.to_owned(), access: self.access.clone() }
+    }
+
+    /// A subscription to a new topic.
+    pub(super) async fn subscribed(&self, topic: &str) -> Subscription {
+        self.subscribe(&self.topic(topic), &format!("{topic}-reader")).await
+    }
+
+    async fn subscribe(&self, topic: &Topic, id: &str) -> Subscription {
+        self.broker.ensure_topic(topic, true).await.unwrap();
+        let subscription = Subscription { topic: topic.clone(), id: id.to_owned() };
+        assert!(self.broker.ensure_subscription(&subscription, self.settings).await.unwrap().created);
+        subscription
+    }
+
+    pub(super) async fn publish(&self, topic: &Topic, ids: &[&str]) {
+        for id in ids {
+            self.broker.publish(topic, &sample(id, b"data")).await.unwrap();
+        }
+    }
+
+    pub(super) async fn receive(&self, subscription: &Subscription) -> Box<dyn Receiver> {
+        self.broker.receive(subscription, self.settings).await.unwrap()
+    }
+
+    /// Publishes numbered events until the topic is full, and returns their ids.
+    pub(super) async fn fill(&self, topic: &Topic) -> Vec<String> {
+        let mut accepted = Vec::new();
+        loop {
+            let id = format!("{:03}", accepted.len());
+            match self.broker.publish(topic, &sample(&id, &vec![0; 20_000])).await {
+                Ok(()) => accepted.push(id),
+                Err(BrokerError::Full) => return accepted,
+                Err(error) => panic!("{error}"),
+            }
+            assert!(accepted.len() < 100, "the topic has no limit");
+        }
+    }
+}
+
+pub(super) async fn next(receiver: &mut Box<dyn Receiver>) -> Message {
+    timeout(DEADLINE, receiver.next()).await.expect("no message came").unwrap()
+}
+
+fn id(message: &Message) -> String {
+    message.event.as_ref().unwrap().attribute("id").unwrap()
+}
+
+/// Acknowledges `count` messages, and returns their ids in order of id.
+pub(super) async fn take(receiver: &mut Box<dyn Receiver>, count: usize) -> Vec<String> {
+    let mut ids = Vec::new();
+    for _ in 0..count {
+        let message = next(receiver).await;
+        ids.push(id(&message));
+        message.receipt.ack();
+    }
+    ids.sort();
+    ids
+}
+
+async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let poll = async {
+        while !holds().await {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(DEADLINE, poll).await.expect(what);
+}
+
+async fn assert_silent_past_the_ack_deadline(fixture: &Fixture, receiver: &mut Box<dyn Receiver>) {
+    if let Ok(message) = timeout(fixture.settings.ack_deadline * 3 / 2, receiver.next()).await {
+        panic!("{} was delivered again", id(&message.unwrap()));
+    }
+}
+
+pub(super) async fn provisioning_and_deleting_can_be_repeated(fixture: &Fixture) {
+    let (broker, topic) = (&fixture.broker, fixture.topic("orders"));
+    assert!(broker.ensure_topic(&topic, true).await.unwrap().created);
+    assert!(!broker.ensure_topic(&topic, true).await.unwrap().created);
+    assert!(!broker.ensure_topic(&topic, false).await.unwrap().created);
+    let subscription = fixture.subscribe(&topic, "reader").await;
+    assert!(!broker.ensure_subscription(&subscription, fixture.settings).await.unwrap().created);
+
+    for _ in 0..2 {
+        assert_eq!(broker.delete_subscription(&subscription).await, Ok(()));
+        assert_eq!(broker.delete_topic(&topic).await, Ok(()));
+    }
+    assert_eq!(broker.ensure_topic(&topic, false).await, Err(BrokerError::TopicMissing));
+}
+
+pub(super) async fn what_does_not_exist_is_reported_as_missing(fixture: &Fixture) {
+    let (broker, topic) = (&fixture.broker, fixture.topic("absent"));
+    let subscription = Subscription { topic: topic.clone(), id: "reader".to_owned() };
+    assert_eq!(broker.ensure_topic(&topic, false).await, Err(BrokerError::TopicMissing));
+    assert_eq!(broker.publish(&topic, &sample("1", b"")).await, Err(BrokerError::TopicMissing));
+    assert_eq!(broker.ensure_subscription(&subscription, fixture.settings).await, Err(BrokerError::TopicMissing));
+    let read = async { broker.receive(&subscription, fixture.settings).await?.next().await };
+    assert_eq!(timeout(DEADLINE, read).await.unwrap().err(), Some(BrokerError::SubscriptionMissing));
+}
+
+pub(super) async fn every_subscription_gets_each_later_event_even_with_a_repeated_id(fixture: &Fixture) {
+    let early = fixture.subscribed("orders").await;
+    fixture.publish(&early.topic, &["1"]).await;
+    let late = fixture.subscribe(&early.topic, "late").await;
+    fixture.publish(&early.topic, &["2", "2", "3"]).await;
+
+    assert_eq!(take(&mut fixture.receive(&late).await, 3).await, ["2", "2", "3"]);
+    assert_eq!(take(&mut fixture.receive(&early).await, 4).await, ["1", "2", "2", "3"]);
+}
+
+pub(super) async fn events_come_out_as_they_went_in(fixture: &Fixture) {
+    let binary = [
+        ("ce-specversion", "0.3"),
+        ("ce-id", "a:b"),
+        ("ce-source", "/100% sure"),
+        ("ce-type", "caf%C3%A9"),
+        ("ce-time", "2020-01-02T03:04:05.000+02:00"),
+        ("ce-subject", "größe"),
+        ("ce-blank", ""),
+        ("content-type", "application/octet-stream; v=1"),
+        ("traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"),
+    ];
+    let structured = [("content-type", "application/cloudevents+json"), ("baggage", "a=1")];
+    let envelope = br#"{"specversion":"1.0","id":"1","source":"/s","type":"t","n":7,"data":{"b":1.10,"a":1e400}}"#;
+    let subscription = fixture.subscribed("orders").await;
+    let mut receiver = fixture.receive(&subscription).await;
+
+    for (headers, body) in [(&binary[..], &b"\0\xff\r\n"[..]), (&binary[..4], b""), (&structured, envelope)] {
+        let sent = Event::new(headers.iter().map(|&(name, value)| (name, value.as_bytes())), body).unwrap();
+        let before = SystemTime::now() - Duration::from_secs(1);
+        fixture.broker.publish(&subscription.topic, &sent).await.unwrap();
+
+        let message = next(&mut receiver).await;
+        let arrived = message.event.unwrap();
+        assert_eq!(arrived.headers().collect::<BTreeSet<_>>(), sent.headers().collect());
+        assert_eq!((arrived.format(), arrived.body()), (sent.format(), sent.body()));
+        assert!((before..=SystemTime::now()).contains(&message.published));
+        message.receipt.ack();
+    }
+}
+
+pub(super) async fn a_dropped_receipt_redelivers_and_an_acknowledged_one_does_not(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    let mut receiver = fixture.receive(&subscription).await;
+    fixture.publish(&subscription.topic, &["1"]).await;
+
+    drop(next(&mut receiver).await);
+
+    assert_eq!(take(&mut receiver, 1).await, ["1"]);
+    assert_silent_past_the_ack_deadline(fixture, &mut receiver).await;
+}
+
+pub(super) async fn a_held_message_stays_leased_past_the_ack_deadline(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    let mut receiver = fixture.receive(&subscription).await;
+    fixture.publish(&subscription.topic, &["1"]).await;
+
+    let held = next(&mut receiver).await;
+
+    assert_silent_past_the_ack_deadline(fixture, &mut receiver).await;
+    fixture.publish(&subscription.topic, &["2"]).await;
+    assert_eq!(take(&mut receiver, 1).await, ["2"], "a held message must not block later ones");
+    drop(held);
+}
+
+pub(super) async fn receivers_of_one_subscription_share_its_messages(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    let (mut first, mut second) = (fixture.receive(&subscription).await, fixture.receive(&subscription).await);
+    let ids: Vec<_> = (0..300).map(|number| format!("{number:03}")).collect();
+    fixture.publish(&subscription.topic, &ids.iter().map(String::as_str).collect::<Vec<_>>()).await;
+
+    let mut seen = Vec::new();
+    while seen.len() < ids.len() {
+        let message = tokio::select! { message = next(&mut first) => message, message = next(&mut second) => message };
+        seen.push(id(&message));
+        message.receipt.ack();
+    }
+    seen.sort();
+    assert_eq!(seen, ids);
+}
+
+pub(super) async fn changing_the_settings_keeps_the_backlog(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    fixture.publish(&subscription.topic, &["1"]).await;
+
+    let settings = SubscriptionSettings { ack_deadline: Duration::from_mins(2), ..fixture.settings };
+    assert!(!fixture.broker.ensure_subscription(&subscription, settings).await.unwrap().created);
+
+    assert_eq!(take(&mut fixture.receive(&subscription).await, 1).await, ["1"]);
+}
+
+pub(super) async fn a_receiver_ends_when_its_subscription_is_deleted(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    let mut receiver = fixture.receive(&subscription).await;
+    fixture.publish(&subscription.topic, &["1"]).await;
+    take(&mut receiver, 1).await;
+
+    fixture.broker.delete_subscription(&subscription).await.unwrap();
+
+    assert_eq!(timeout(DEADLINE, receiver.next()).await.unwrap().err(), Some(BrokerError::SubscriptionMissing));
+}
+
+pub(super) async fn a_topic_made_again_gets_its_subscriptions_made_again(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    fixture.broker.delete_topic(&subscription.topic).await.unwrap();
+
+    fixture.subscribe(&subscription.topic, &subscription.id).await;
+
+    fixture.publish(&subscription.topic, &["1"]).await;
+    assert_eq!(take(&mut fixture.receive(&subscription).await, 1).await, ["1"]);
+}
+
+pub(super) async fn a_full_topic_refuses_events_keeps_those_it_has_and_stops_no_other(fixture: &Fixture) {
+    let (broker, full, other) = (&fixture.broker, fixture.subscribed("full").await, fixture.subscribed("other").await);
+
+    let accepted = fixture.fill(&full.topic).await;
+
+    let usage = broker.usage(&full.topic).await.unwrap();
+    assert!(usage.limit == TOPIC_LIMIT && (TOPIC_LIMIT * 9 / 10..=TOPIC_LIMIT).contains(&usage.used), "{usage:?}");
+    assert_eq!(broker.backlog(&full).await, Some(accepted.len() as u64));
+    fixture.publish(&other.topic, &["1"]).await;
+    assert_eq!(take(&mut fixture.receive(&full).await, accepted.len()).await, accepted);
+    until("the topic empties", async || broker.usage(&full.topic).await.unwrap().used == 0).await;
+    assert_eq!(broker.backlog(&full).await, Some(0));
+}
+
+pub(super) async fn deleting_a_dead_subscription_frees_the_topic(fixture: &Fixture) {
+    let dead = fixture.subscribed("orders").await;
+    fixture.fill(&dead.topic).await;
+
+    fixture.broker.delete_subscription(&dead).await.unwrap();
+
+    until("the topic empties", async || fixture.broker.usage(&dead.topic).await.unwrap().used == 0).await;
+}
+
+pub(super) async fn an_event_that_can_never_fit_is_too_large(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    let event = sample("1", &vec![0; usize::try_from(TOPIC_LIMIT).unwrap()]);
+    assert_eq!(fixture.broker.publish(&subscription.topic, &event).await, Err(BrokerError::TooLarge));
+    fixture.publish(&subscription.topic, &["2"]).await;
+}
+
+pub(super) async fn namespaces_do_not_share_topics_whatever_their_ids(fixture: &Fixture) {
+    let names = [("a", "b.c"), ("a-b", "c"), ("a", "b-c"), ("z", "b.c"), ("a", "B.C"), ("a", "> * \r\n/")];
+    let mut subscriptions = Vec::new();
+    for (namespace, id) in names {
+        let topic = Topic { namespace: namespace.to_owned(), ..fixture.topic(id) };
+        subscriptions.push(fixture.subscribe(&topic, "reader").await);
+    }
+    for (number, subscription) in subscriptions.iter().enumerate() {
+        fixture.publish(&subscription.topic, &[&number.to_string()]).await;
+    }
+    for (number, subscription) in subscriptions.iter().enumerate() {
+        assert_eq!(take(&mut fixture.receive(subscription).await, 1).await, [number.to_string()]);
+    }
+}

@@ -1,0 +1,264 @@
+//! One pass over a Channel: observe, plan, apply, report.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, Notice, Outcome, cache::Part};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    plan::{Observed, Plan, Step, live, plan},
+    status::{Findings, status},
+};
+use crate::{
+    Shared,
+    api::{
+        ChannelObject, ChannelSpec, Check, Delivery, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec,
+        TopicStatus, Unmet, is_ready,
+    },
+    ingress::Entrance,
+    placement::{self, Placed},
+};
+
+const FINALIZER: &str = "channels.messaging.cloud.google.com";
+/// Tells Knative which version of its contract a channel meets.
+const DUCK_VERSION: (&str, &str) = ("messaging.knative.dev/subscribable", "v1");
+
+pub(super) struct Context {
+    pub shared: Arc<Shared>,
+    /// By the UID of the Channel that owns them.
+    pub topics_of: Index<String, TopicSpec, TopicStatus>,
+    pub pull_subscriptions_of: Index<String, PullSubscriptionSpec, PullSubscriptionStatus>,
+    pub events: Events,
+}
+
+pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
+    let Context { shared, events, .. } = &*context;
+    let Some(channel) = shared.caches.channels.get(&key) else {
+        events.forget(&key);
+        return Ok(Next::OnChange);
+    };
+    if channel.meta.is_terminating() {
+        return finalize(&context, &channel.meta).await;
+    }
+    claim(shared, &channel.meta).await?;
+
+    let served = channel.spec.as_ref().map_err(|error| Unmet::invalid("InvalidSpec", error)).and_then(|spec| {
+        placement::check(shared.broker.kind(), channel.recorded_broker(), &spec.google).map(|()| spec)
+    });
+    let mut pass = Pass { context: &context, channel: &channel.meta, wrote: false, stale: None };
+    let findings = match served {
+        Ok(spec) => pass.converge(spec).await,
+        Err(unmet) => Findings::refused(&channel, &unmet),
+    };
+    if let Some(stale) = pass.stale {
+        return Err(stale);
+    }
+    events.report(&shared.caches.channels.reference(&channel.meta), findings.warnings());
+    let outcome = Unmet::outcome(findings.faults(), Next::OnChange);
+    // A written child brings another pass, by when it is usually ready.
+    if !pass.wrote || outcome.is_err() {
+        report(&context, &channel, &findings).await?;
+    }
+    outcome
+}
+
+async fn claim(shared: &Shared, channel: &Meta) -> Result<(), ApiError> {
+    let (annotation, version) = DUCK_VERSION;
+    if !channel.has_finalizer(FINALIZER) || channel.annotation(annotation) != Some(version) {
+        let others = channel.finalizers.iter().map(String::as_str).filter(|&finalizer| finalizer != FINALIZER);
+        let finalizers: Vec<_> = others.chain([FINALIZER]).collect();
+        let patch = json!({ "metadata": { "finalizers": finalizers, "annotations": { annotation: version } } });
+        shared.caches.channels.patch(channel, patch).await?;
+    }
+    Ok(())
+}
+
+async fn report(context: &Context, channel: &ChannelObject, findings: &Findings) -> Result<(), ApiError> {
+    let Context { shared, events, topics_of, .. } = context;
+    let topics = topics_of.get(&channel.meta.uid);
+    let topic = topics.iter().find(|topic| topic.provisioned(shared.broker.kind()).is_some());
+    let url = shared.ingress_url.of(&Entrance::Channel(channel.meta.key()));
+    let status = status(channel, findings, topic.map(|topic| &topic.status), url, Timestamp::now());
+    if status == channel.status {
+        return Ok(());
+    }
+    shared.caches.channels.replace_status(&channel.meta, &status).await?;
+
+    let regarding = shared.caches.channels.reference(&channel.meta);
+    if let (Some(from), Some(to)) = (channel.recorded_broker(), status.broker.as_deref())
+        && from != to
+    {
+        events.publish(regarding.clone(), placement::moved_warning(from, to));
+    }
+    if is_ready(&status.conditions) && !is_ready(&channel.status.conditions) {
+        events.publish(regarding, Notice::normal("ChannelReconciled", "the channel is ready"));
+    }
+    Ok(())
+}
+
+/// Removes the children itself and waits for them, so that a Channel that is gone has left nothing
+/// on the broker. Subscriptions go first, while their topic is still there.
+async fn finalize(context: &Context, channel: &Meta) -> Outcome {
+    let caches = &context.shared.caches;
+    if !channel.has_finalizer(FINALIZER) {
+        return Ok(Next::OnChange);
+    }
+    let (pulls, topics) = (context.pull_subscriptions_of.get(&channel.uid), context.topics_of.get(&channel.uid));
+    if channel.has_finalizer("orphan") || (pulls.is_empty() && topics.is_empty()) {
+        caches.channels.set_finalizer(channel, FINALIZER, false).await?;
+    } else if pulls.is_empty() {
+        for topic in live(topics.iter().map(|topic| &topic.meta)) {
+            caches.topics.delete(&topic).await?;
+        }
+    } else {
+        for pull in live(pulls.iter().map(|pull| &pull.meta)) {
+            caches.pull_subscriptions.delete(&pull).await?;
+        }
+    }
+    Ok(Next::OnChange)
+}
+
+/// The reasons of the Events about writes to one kind of child.
+struct Reasons {
+    created: &'static str,
+    create_failed: &'static str,
+    updated: &'static str,
+    update_failed: &'static str,
+    deleted: &'static str,
+    delete_failed: &'static str,
+}
+
+const TOPIC: Reasons = Reasons {
+    created: "TopicCreated",
+    create_failed: "TopicCreateFailed",
+    updated: "TopicUpdated",
+    update_failed: "TopicReconcileFailed",
+    deleted: "TopicDeleted",
+    delete_failed: "TopicReconcileFailed",
+};
+
+const SUBSCRIBER: Reasons = Reasons {
+    created: "SubscriberCreated",
+    create_failed: "SubscriberCreateFailed",
+    updated: "SubscriberUpdated",
+    update_failed: "SubscriberUpdateFailed",
+    deleted: "SubscriberDeleted",
+    delete_failed: "SubscriberDeleteFailed",
+};
+
+/// Applies a plan. One failed write stops no other.
+struct Pass<'a> {
+    context: &'a Context,
+    channel: &'a Meta,
+    wrote: bool,
+    /// Set when the caches turn out to be behind, and so is all that the pass has found.
+    stale: Option<Failure>,
+}
+
+impl Pass<'_> {
+    async fn converge(&mut self, spec: &ChannelSpec) -> Findings {
+        let Shared { caches, resolver, broker, .. } = &*self.context.shared;
+        let dead_letter_sink = match Delivery::sink_of(spec.delivery.as_ref()) {
+            Some(sink) => Some(
+                resolver
+                    .resolve(sink, self.channel)
+                    .await
+                    .map_err(|error| error.unmet("DeadLetterSinkResolveFailed", "the channel's dead-letter sink")),
+            ),
+            None => None,
+        };
+        let key = self.channel.key();
+        let Plan { topic, subscribers: steps, obsolete_topics, obsolete_pull_subscriptions } = plan(&Observed {
+            channel: self.channel,
+            spec,
+            owner: caches.channels.controller_reference(self.channel),
+            broker: broker.kind(),
+            dead_letter_sink: dead_letter_sink.as_ref(),
+            topics: &self.context.topics_of.get(&self.channel.uid),
+            pull_subscriptions: &self.context.pull_subscriptions_of.get(&self.channel.uid),
+            topic_named: &|name| caches.topics.get(&key.sibling(name)),
+            pull_subscription_named: &|name| caches.pull_subscriptions.get(&key.sibling(name)),
+        });
+
+        let topic = self.take(&caches.topics, topic, &TOPIC).await;
+        let mut subscribers = Vec::new();
+        for step in steps {
+            subscribers.push(self.take(&caches.pull_subscriptions, step, &SUBSCRIBER).await);
+        }
+        let mut undeleted = self.delete(&caches.pull_subscriptions, &obsolete_pull_subscriptions, &SUBSCRIBER).await;
+        undeleted.extend(self.delete(&caches.topics, &obsolete_topics, &TOPIC).await);
+        Findings { topic, subscribers, dead_letter_sink, undeleted }
+    }
+
+    async fn take<Kind: Resource<DynamicType = ()> + Serialize + Sync, Spec: Part, Status: Part + Default>(
+        &mut self,
+        cache: &Cache<Spec, Status>,
+        step: Step<Kind>,
+        reasons: &Reasons,
+    ) -> Check {
+        let kind = Kind::kind(&());
+        let name = match step {
+            Step::Keep(check) => return check,
+            Step::Create(child) => {
+                let name = child.name_any();
+                let result = cache.create(&self.channel.key().sibling(&name), &child).await;
+                self.note(result, reasons.created, reasons.create_failed, format!("created {kind} {name}"))?;
+                name
+            }
+            Step::Patch(seen, patch) => {
+                let result = cache.patch(&seen, patch).await;
+                self.note(result, reasons.updated, reasons.update_failed, format!("updated {kind} {}", seen.name))?;
+                seen.name
+            }
+        };
+        Err(Unmet::pending(&format!("{kind}NotConfigured"), format!("{kind} {name} is not ready")))
+    }
+
+    async fn delete<Spec: Part, Status: Part + Default>(
+        &mut self,
+        cache: &Cache<Spec, Status>,
+        children: &[Meta],
+        reasons: &Reasons,
+    ) -> Vec<Unmet> {
+        if children.is_empty() {
+            return Vec::new();
+        }
+        // A backlog goes with its child, and a new leader may see a child before the spec that asks for it.
+        let channel = self.channel;
+        match self.context.shared.caches.channels.fetch(&channel.key()).await {
+            Ok(Some(live)) if (&live.meta.uid, live.meta.generation) == (&channel.uid, channel.generation) => {}
+            Ok(_) => {
+                self.stale = Some(Failure::Stale("the Channel has changed".to_owned()));
+                return Vec::new();
+            }
+            Err(error) => return vec![Unmet::failed(reasons.delete_failed, error)],
+        }
+        let mut failures = Vec::new();
+        for child in children {
+            let (result, note) =
+                (cache.delete(child).await, format!("deleted {} {}", cache.resource().kind, child.name));
+            failures.extend(self.note(result, reasons.deleted, reasons.delete_failed, note).err());
+        }
+        failures
+    }
+
+    fn note<T>(&mut self, result: Result<T, ApiError>, done: &'static str, failed: &str, note: String) -> Check {
+        match result {
+            Ok(_) => {
+                self.wrote = true;
+                let regarding = self.context.shared.caches.channels.reference(self.channel);
+                self.context.events.publish(regarding, Notice::normal(done, note));
+                Ok(())
+            }
+            Err(error) => {
+                if error.is_stale() {
+                    self.stale = Some(error.clone().into());
+                }
+                Err(Unmet::failed(failed, error))
+            }
+        }
+    }
+}

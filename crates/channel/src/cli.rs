@@ -1,0 +1,105 @@
+//! The command line.
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::{Args, Parser, Subcommand};
+use reconcile_core::{
+    ServiceArgs, crd,
+    service::{Fatal, Switch, http::BindAddress, parse_duration, parse_name},
+};
+
+use crate::{NAME, api, broker::BrokerKind, ingress::BaseUrl, size::parse_size};
+
+/// A Knative channel: reconciles Channels, Topics and PullSubscriptions, and carries their events.
+#[derive(Debug, Parser)]
+#[command(name = NAME, version)]
+pub struct Cli {
+    #[command(flatten)]
+    settings: Settings,
+
+    #[command(flatten)]
+    service: ServiceArgs,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Prints the CRDs as a YAML stream. With --bind-subscriptions, also Knative's Subscription.
+    Crds,
+}
+
+#[derive(Debug, Args)]
+#[command(about = None, long_about = None)]
+pub(crate) struct Settings {
+    /// Where events are kept.
+    #[arg(long, value_enum, default_value_t = BrokerKind::Memory)]
+    pub broker: BrokerKind,
+
+    /// Bind Knative Subscriptions to Channels. Never beside Knative's own controller.
+    #[arg(long, global = true, default_value_t = false, switch = ())]
+    pub bind_subscriptions: bool,
+
+    /// Where to take events; 0 for nowhere.
+    #[arg(long, default_value = ":8082", value_name = "ADDRESS")]
+    pub ingress_bind_address: BindAddress,
+
+    /// The URL at which producers reach that address. Without it: the port on 127.0.0.1.
+    #[arg(long, value_name = "URL")]
+    ingress_url: Option<BaseUrl>,
+
+    /// The cluster's DNS domain, for the addresses of Services.
+    #[arg(long, default_value = "cluster.local", value_name = "DOMAIN", value_parser = parse_name)]
+    pub cluster_domain: String,
+
+    /// Deliver to loopback addresses too. For local use: it lets tenants reach this process's ports.
+    #[arg(long, default_value_t = false, switch = ())]
+    pub allow_loopback_destinations: bool,
+
+    /// The largest request body, and the largest reply. At most 32Mi.
+    #[arg(long, default_value = "1Mi", value_name = "SIZE", value_parser = parse_event_size)]
+    pub max_event_size: usize,
+
+    /// How often to check that each topic and subscription is still on the broker.
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
+    pub broker_check_interval: Duration,
+
+    /// How often to ask the broker for the figures behind the backlog and storage metrics.
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = parse_duration)]
+    pub backlog_interval: Duration,
+
+    /// How much one channel may hold.
+    #[arg(long, default_value = "32Mi", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(help_heading = "Memory broker")]
+    pub memory_channel_size: u64,
+
+    /// How much all channels together may hold.
+    #[arg(long, default_value = "256Mi", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(help_heading = "Memory broker")]
+    pub memory_total_size: u64,
+}
+
+impl Cli {
+    /// Does what the command line asks for.
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        match self.command {
+            Some(Command::Crds) => crd::print_all(&api::crds(self.settings.bind_subscriptions))?,
+            None => crate::serve(self.settings, self.service).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Settings {
+    pub(crate) fn ingress_url(&self) -> Result<BaseUrl, Fatal> {
+        let port = self.ingress_bind_address.port().filter(|&port| port != 0);
+        let url = self.ingress_url.clone().or_else(|| format!("http://127.0.0.1:{}", port?).parse().ok());
+        url.ok_or_else(|| Fatal::new("--ingress-url is needed when --ingress-bind-address names no port"))
+    }
+}
+
+fn parse_event_size(text: &str) -> Result<usize, String> {
+    let size = usize::try_from(parse_size(text)?).ok().filter(|&size| size <= 32 << 20);
+    size.ok_or_else(|| "expected at most 32Mi".to_owned())
+}

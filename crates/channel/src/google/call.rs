@@ -1,0 +1,107 @@
+//! Building Google's clients, and making sense of their errors.
+
+use std::{error::Error, fmt::Display, iter::successors, time::Duration};
+
+use google_cloud_gax::error::{Error as GaxError, rpc::Code};
+use reconcile_core::{ApiError, service::causes};
+use tokio::time::timeout;
+
+use crate::broker::BrokerError;
+
+/// How long one call may take, with its retries.
+pub(crate) const DEADLINE: Duration = Duration::from_secs(10);
+
+/// Builds a client from its builder. Every client is built here: one that is not given both would
+/// look for default credentials, and dial Google whatever the settings say.
+macro_rules! connect {
+    ($builder:expr, $endpoint:expr, $credentials:expr) => {
+        async {
+            let built = $builder.with_endpoint($endpoint).with_credentials($credentials).build().await;
+            built.map_err(|error| $crate::google::call::unavailable("set up a client for Google Cloud", &error))
+        }
+    };
+}
+pub(crate) use connect;
+
+/// A failed call.
+#[derive(Debug)]
+pub(crate) struct CallError {
+    /// `None` if Google did not answer.
+    pub code: Option<Code>,
+    cause: String,
+}
+
+impl CallError {
+    pub(crate) fn is(&self, code: Code) -> bool {
+        self.code == Some(code)
+    }
+
+    /// The error of an attempt to do `what`.
+    pub(crate) fn doing(&self, what: impl Display) -> BrokerError {
+        use Code::{FailedPrecondition, InvalidArgument, NotFound, PermissionDenied, Unauthenticated};
+
+        let message = format!("cannot {what}: {}", self.cause);
+        match self.code {
+            Some(FailedPrecondition | InvalidArgument | NotFound | PermissionDenied | Unauthenticated) => {
+                BrokerError::Refused(message)
+            }
+            _ => BrokerError::Unavailable(message),
+        }
+    }
+
+    pub(crate) fn timed_out() -> Self {
+        Self { code: None, cause: format!("no answer within {DEADLINE:?}") }
+    }
+}
+
+impl From<&GaxError> for CallError {
+    fn from(error: &GaxError) -> Self {
+        // When retries run out, the last answer is the source.
+        let mut chain = successors(Some(error as &(dyn Error + 'static)), |&error| error.source());
+        match chain.find_map(|error| error.downcast_ref::<GaxError>()?.status()) {
+            Some(status) => {
+                // Later sentences can hold an id of the request, which would change a status on every try.
+                let sentence = status.message.split(". ").next().unwrap_or_default();
+                Self { code: Some(status.code), cause: format!("{}: {sentence:.300}", status.code) }
+            }
+            None => Self { code: None, cause: format!("{:.300}", causes(error)) },
+        }
+    }
+}
+
+/// Makes a call within the [`DEADLINE`].
+pub(crate) async fn call<T>(request: impl Future<Output = Result<T, GaxError>>) -> Result<T, CallError> {
+    let answer = timeout(DEADLINE, Box::pin(request)).await.map_err(|_| CallError::timed_out())?;
+    answer.map_err(|error| CallError::from(&error))
+}
+
+pub(crate) fn unavailable(what: &str, error: &dyn Error) -> BrokerError {
+    BrokerError::Unavailable(format!("cannot {what}: {}", causes(error)))
+}
+
+/// A failed call to the API server, made on the way to a credential.
+pub(crate) fn from_cluster(verb: &'static str, subject: String, error: &kube::Error) -> BrokerError {
+    let error = ApiError::new(verb, subject, error);
+    match error.code().map(|code| code.as_u16()) {
+        Some(403) => BrokerError::Refused(format!("{error}; the chart grants this only where its values say so")),
+        Some(404) => BrokerError::Refused(error.to_string()),
+        _ => BrokerError::Unavailable(error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use google_cloud_gax::error::rpc::Status;
+
+    use super::*;
+
+    #[test]
+    fn an_answer_is_classed_by_its_code_and_loses_what_differs_between_tries() {
+        let answer = |code| GaxError::service(Status::default().set_code(code).set_message("Not now. See request 17."));
+        let read = |error: GaxError| CallError::from(&error).doing("ask");
+        let refused = BrokerError::Refused("cannot ask: PERMISSION_DENIED: Not now".to_owned());
+        assert_eq!(read(answer(Code::PermissionDenied)), refused);
+        let unavailable = BrokerError::Unavailable("cannot ask: INTERNAL: Not now".to_owned());
+        assert_eq!(read(GaxError::exhausted(answer(Code::Internal))), unavailable);
+    }
+}

@@ -1,0 +1,129 @@
+//! Takes events from producers, and answers 202 once the broker has them.
+
+mod body;
+mod entrance;
+mod refusal;
+mod routes;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use http::{Method, StatusCode, header};
+use reconcile_core::{Service, backoff::Backoff, service::http::Server};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+pub(crate) use self::entrance::{BaseUrl, Entrance};
+use self::{
+    body::Bodies,
+    refusal::{ALLOWED_METHODS, Refusal},
+    routes::{Route, Routes},
+};
+use crate::{Shared, broker::BrokerError, event::Event};
+
+const MAX_CONNECTIONS: usize = 2048;
+/// With [`TRIES_WHEN_FULL`], a full channel holds a producer for about a second.
+const PAUSE_WHEN_FULL: Backoff = Backoff { min: Duration::from_millis(5), max: Duration::from_millis(250) };
+const TRIES_WHEN_FULL: u32 = 9;
+
+pub(crate) struct Ingress {
+    shared: Arc<Shared>,
+    routes: Arc<Routes>,
+    bodies: Bodies,
+    /// Until the caches have filled, the memory broker may know a topic but not all its subscriptions.
+    open: AtomicBool,
+}
+
+impl Ingress {
+    pub(crate) fn start(service: &Service, shared: &Arc<Shared>, max_event_size: usize) -> Arc<Self> {
+        for status in Refusal::STATUSES {
+            shared.metrics.refused(status);
+        }
+        let ingress = Arc::new(Self {
+            shared: Arc::clone(shared),
+            routes: Routes::new(shared),
+            bodies: Bodies::new(max_event_size),
+            open: AtomicBool::new(false),
+        });
+        service.tasks().spawn("routes", {
+            let (ingress, filled) = (Arc::clone(&ingress), service.filled());
+            async move {
+                filled.await;
+                ingress.open.store(true, Relaxed);
+                Arc::clone(&ingress.routes).read_live().await;
+            }
+        });
+        ingress
+    }
+
+    /// Serves until `stop`, then finishes the requests under way.
+    pub(crate) async fn serve(self: Arc<Self>, server: Server, stop: CancellationToken) {
+        server.serve(Router::new().fallback(answer).with_state(self), MAX_CONNECTIONS, stop).await;
+    }
+
+    async fn accept(&self, request: Request) -> Result<(), Refusal> {
+        let (head, body) = request.into_parts();
+        if head.method != Method::POST {
+            return Err(Refusal::Method);
+        }
+        // Read first: an answer that leaves the body unread costs the producer its connection.
+        let (body, _room) = self.bodies.read(body).await?;
+        if !self.open.load(Relaxed) {
+            return Err(Refusal::Unknown);
+        }
+        let route = self.routes.find(self.shared.ingress_url.below(head.uri.path()).ok_or(Refusal::NotFound)?).await?;
+        let event = Event::from_http(&head.headers, &body)?;
+        drop((head, body));
+        self.store(&route, &event).await?;
+        route.received.inc();
+        Ok(())
+    }
+
+    async fn store(&self, route: &Route, event: &Event) -> Result<(), Refusal> {
+        let mut tries = 0;
+        let error = loop {
+            match self.shared.broker.publish(&route.topic, event).await {
+                Ok(()) => return Ok(()),
+                Err(BrokerError::Full) if tries < TRIES_WHEN_FULL => sleep(PAUSE_WHEN_FULL.jittered(tries)).await,
+                Err(error) => break error,
+            }
+            tries += 1;
+        };
+        if route.complaints.allows() {
+            warn!(topic = %route.topic, %error, "cannot store an event");
+        }
+        Err(match error {
+            BrokerError::Full => Refusal::Full,
+            BrokerError::TooLarge => Refusal::TooLargeForBroker,
+            BrokerError::TopicMissing => {
+                self.shared.repairs.topic_missing(&route.topic);
+                Refusal::NotReady
+            }
+            _ => Refusal::Broker,
+        })
+    }
+}
+
+async fn answer(State(ingress): State<Arc<Ingress>>, request: Request) -> Response {
+    if request.method() == Method::OPTIONS {
+        return [(header::ALLOW, ALLOWED_METHODS)].into_response();
+    }
+    match ingress.accept(request).await {
+        Ok(()) => StatusCode::ACCEPTED.into_response(),
+        Err(refusal) => {
+            ingress.shared.metrics.refused(refusal.status()).inc();
+            refusal.into_response()
+        }
+    }
+}
