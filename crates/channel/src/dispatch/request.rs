@@ -7,8 +7,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri,
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use jiff::Timestamp;
-use reconcile_core::service::causes;
+use reconcile_core::service::{causes, trace};
 use tokio::time::{Instant, timeout_at};
+use tracing::Instrument;
 
 use super::{
     endpoint::{Clients, Endpoint},
@@ -83,7 +84,9 @@ impl Attempt<'_> {
         let failed = |cause: &str, retryable| Failure::local(self.endpoint, cause, retryable);
         let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), true);
 
-        let response = timeout_at(deadline, clients.of(self.endpoint).request(self.request())).await;
+        let mut request = self.request();
+        let span = trace::hop("deliver", request.headers_mut());
+        let response = timeout_at(deadline, clients.of(self.endpoint).request(request)).instrument(span).await;
         let (head, body) = response.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?.into_parts();
         let reply_limit =
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));

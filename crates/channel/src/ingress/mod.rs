@@ -19,10 +19,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Method, StatusCode, header};
-use reconcile_core::{Service, backoff::Backoff, service::http::Server};
+use reconcile_core::{
+    Service,
+    backoff::Backoff,
+    service::{http::Server, trace},
+};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
+use tracing::{Instrument, warn};
 
 pub(crate) use self::entrance::{BaseUrl, Entrance};
 use self::{
@@ -115,11 +119,12 @@ impl Ingress {
     }
 }
 
-async fn answer(State(ingress): State<Arc<Ingress>>, request: Request) -> Response {
+async fn answer(State(ingress): State<Arc<Ingress>>, mut request: Request) -> Response {
     if request.method() == Method::OPTIONS {
         return [(header::ALLOW, ALLOWED_METHODS)].into_response();
     }
-    match ingress.accept(request).await {
+    let span = trace::hop("receive", request.headers_mut());
+    match ingress.accept(request).instrument(span).await {
         Ok(()) => StatusCode::ACCEPTED.into_response(),
         Err(refusal) => {
             ingress.shared.metrics.refused(refusal.status()).inc();

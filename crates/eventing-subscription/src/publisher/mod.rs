@@ -22,9 +22,13 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header::ALLOW};
-use reconcile_core::{Service, backoff::Backoff, service::http::Server};
+use reconcile_core::{
+    Service,
+    backoff::Backoff,
+    service::{http::Server, trace},
+};
 use tokio::time::{sleep, timeout};
-use tracing::debug;
+use tracing::{Instrument, debug};
 
 use self::{
     body::Budget,
@@ -81,7 +85,11 @@ pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server) {
 }
 
 fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
-    post(async move |State(publisher): State<Arc<Publisher>>, request: Request| publisher.answer(api, request).await)
+    let publish = async move |State(publisher): State<Arc<Publisher>>, mut request: Request| {
+        let span = trace::hop("publish", request.headers_mut());
+        publisher.answer(api, request).instrument(span).await
+    };
+    post(publish)
         .options(async || [(ALLOW, METHODS)])
         .fallback(async || ([(ALLOW, METHODS)], Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")))
 }

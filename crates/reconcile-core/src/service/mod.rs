@@ -12,6 +12,7 @@ mod probes;
 mod runner;
 mod tasks;
 mod telemetry;
+pub mod trace;
 
 use std::sync::Arc;
 

@@ -19,7 +19,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use super::{Fatal, ServiceArgs, args::LogFormat, json_log::JsonLine};
+use super::{Fatal, ServiceArgs, args::LogFormat, json_log::JsonLine, trace};
 
 pub(super) struct Telemetry(Option<SdkTracerProvider>);
 
@@ -40,7 +40,8 @@ impl Telemetry {
             None
         };
         let traces = provider.as_ref().map(|provider| {
-            tracing_opentelemetry::layer().with_tracer(provider.tracer(name)).with_filter(LevelFilter::INFO)
+            let exported = Targets::new().with_default(Level::INFO).with_target(trace::TARGET, Level::TRACE);
+            tracing_opentelemetry::layer().with_tracer(provider.tracer(name)).with_filter(exported)
         });
 
         let installed = tracing_subscriber::registry().with(logs).with(traces).try_init();

@@ -1,0 +1,36 @@
+//! Carries a W3C trace from one HTTP hop to the next. With tracing off, headers pass as they came.
+
+use std::collections::HashMap;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use tracing::{Span, trace_span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+/// Only the exporter asks for spans of this target, so without one they cost nothing.
+pub(super) const TARGET: &str = module_path!();
+
+const HEADERS: [&str; 2] = ["traceparent", "tracestate"];
+
+/// Starts a span in the trace that `headers` carry, and makes it the parent that they name.
+pub fn hop(name: &'static str, headers: &mut HeaderMap) -> Span {
+    let span = trace_span!(target: TARGET, "hop", otel.name = name);
+    if span.is_disabled() {
+        return span;
+    }
+    let propagator = TraceContextPropagator::new();
+    let text = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
+    let incoming: HashMap<_, _> = HEADERS.into_iter().filter_map(text).collect();
+    // This fails when the span is on for the log alone.
+    if span.set_parent(propagator.extract(&incoming)).is_ok() {
+        let mut outgoing = HashMap::new();
+        propagator.inject_context(&span.context(), &mut outgoing);
+        for (name, value) in outgoing.into_iter().filter(|(_, value)| !value.is_empty()) {
+            if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+                headers.insert(name, value);
+            }
+        }
+    }
+    span
+}
