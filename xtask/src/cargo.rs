@@ -29,11 +29,6 @@ pub(crate) async fn build(controllers: &[Controller]) -> Result<()> {
     run(command.args(controllers.iter().map(|controller| format!("--bin={controller}")))).await
 }
 
-/// Where a debug binary of the workspace is, once it is built.
-pub(crate) fn debug_binary(name: &str) -> Result<PathBuf> {
-    Ok(env::current_exe()?.with_file_name(name))
-}
-
 /// Builds the controllers with the release profile, and returns the directory that holds them.
 pub(crate) async fn build_release(controllers: &[Controller]) -> Result<PathBuf> {
     // `--package`, so that the test tools' features stay out of what is shipped.

@@ -4,10 +4,12 @@ use std::{fs, path::Path, str::FromStr};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use clap::{Subcommand, ValueEnum};
-use testkit::Tool;
+use testkit::{Tool, workspace_root};
 use tokio::process::Command;
 
 use crate::{Controller, cargo, generate, image::DEFAULT_REPOSITORY};
+
+const OUTPUT: &str = "target/published";
 
 #[derive(Subcommand)]
 pub(crate) enum Step {
@@ -16,13 +18,16 @@ pub(crate) enum Step {
         /// `<controller>/vX.Y.Z`
         tag: Tag,
     },
-    /// Packages the chart with the released image as its default, and prints where it is.
-    Chart {
+    /// Joins the pushed images, pushes the chart, signs both, and makes the GitHub release with an SBOM.
+    Publish {
         /// `<controller>/vX.Y.Z`
         tag: Tag,
-        /// The image is `<repository>/<controller>`.
+        /// Holds the image `<controller>` and the chart `charts/<controller>`.
         #[arg(long)]
         repository: String,
+        /// Packages the chart, and only prints the commands that would publish.
+        #[arg(long)]
+        dry_run: bool,
     },
 }
 
@@ -44,30 +49,58 @@ impl FromStr for Tag {
 
 impl Step {
     pub(crate) async fn run(self) -> Result<()> {
-        let (Self::Describe { tag } | Self::Chart { tag, .. }) = &self;
+        let (Self::Describe { tag } | Self::Publish { tag, .. }) = &self;
         let Tag { controller, version } = tag;
         let actual = cargo::package(*controller).await?.version;
         ensure!(actual == *version, "the tag says {version}, but the {controller} crate is at {actual}");
         generate::check(&[*controller]).await?;
         match &self {
             Self::Describe { .. } => println!("controller={controller}\nversion={version}"),
-            Self::Chart { repository, .. } => package_chart(tag, repository).await?,
+            Self::Publish { repository, dry_run, .. } => publish(tag, repository, *dry_run).await?,
         }
         Ok(())
     }
 }
 
-async fn package_chart(Tag { controller, version }: &Tag, repository: &str) -> Result<()> {
+async fn publish(tag: &Tag, repository: &str, dry_run: bool) -> Result<()> {
+    let Tag { controller, version } = tag;
+    let run = async |line: String| {
+        println!("{line}");
+        let mut words = line.split(' ');
+        let mut command = Command::new(words.next().unwrap_or_default());
+        if dry_run { Ok(String::new()) } else { cargo::output(command.args(words).current_dir(workspace_root())).await }
+    };
+    // A tag can be moved, so signatures name the digest.
+    let pinned = async |reference: &str| {
+        let digest =
+            run(format!("docker buildx imagetools inspect {reference} --format {{{{.Manifest.Digest}}}}")).await?;
+        anyhow::Ok(format!("{reference}@{}", digest.trim()))
+    };
+
+    let (archive, sbom) = (package_chart(tag, repository).await?, format!("{OUTPUT}/{controller}-{version}.spdx.json"));
+    let image = format!("{repository}/{controller}:{version}");
+    run(format!("docker buildx imagetools create --tag {image} {image}-amd64 {image}-arm64")).await?;
+    run(format!("helm push {archive} oci://{repository}/charts")).await?;
+    // A stripped binary does not say which crates are in it, but the lock file does.
+    run(format!("syft scan file:Cargo.lock --output spdx-json={sbom}")).await?;
+
+    let (image, chart) = (pinned(&image).await?, pinned(&format!("{repository}/charts/{controller}:{version}")).await?);
+    run(format!("cosign sign --yes {image} {chart}")).await?;
+    run(format!("cosign attest --yes --type spdxjson --predicate {sbom} {image}")).await?;
+    run(format!("gh release create {controller}/v{version} --verify-tag --generate-notes {archive} {sbom}")).await?;
+    Ok(())
+}
+
+/// Packages the chart with the released image as its default, and returns the archive's path.
+async fn package_chart(Tag { controller, version }: &Tag, repository: &str) -> Result<String> {
     let copy = tempfile::tempdir()?;
     cargo::output(Command::new("cp").arg("-R").arg(controller.chart()).arg(copy.path())).await?;
     let chart = copy.path().join(controller.name());
     set_repository(&chart.join("values.yaml"), repository)?;
 
-    let directory = cargo::target_directory()?.join("charts");
     let mut helm = Command::from(Tool::Helm.command()?);
-    cargo::output(helm.arg("package").arg(chart).arg("--destination").arg(&directory)).await?;
-    println!("{}", directory.join(format!("{controller}-{version}.tgz")).display());
-    Ok(())
+    cargo::output(helm.current_dir(workspace_root()).arg("package").arg(chart).args(["--destination", OUTPUT])).await?;
+    Ok(format!("{OUTPUT}/{controller}-{version}.tgz"))
 }
 
 /// Edits the text, as the comments are the values' documentation.

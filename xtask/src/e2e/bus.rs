@@ -42,7 +42,7 @@ pub(super) async fn run(
     let subscriptions = admin.objects("eventing.kyma-project.io/v1alpha1", "Subscription").within("e2e");
     subscriptions.expect_condition("probe", "is-ready", "True").await?;
 
-    let url = format!("http://{}.{}/publish", publisher.controller, publisher.namespace);
+    let url = format!("http://{}.{}:8080/publish", publisher.controller, publisher.namespace);
     admin.client().request_text(Request::post(format!("{PROBE}/start")).body(url.into())?).await?;
     expect_a_batch(admin).await?;
 

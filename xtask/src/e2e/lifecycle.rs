@@ -81,7 +81,7 @@ async fn expect_example(admin: &Admin, controller: Controller) -> Result<()> {
         }
         Controller::Nodepool => objects.expect("factory", "/metadata/labels/nodepool.openyurt.io~1type", "edge").await,
         Controller::Partitionset => objects.expect("workers", "/status/count", 3).await,
-        Controller::Channel => objects.within("default").expect_condition("orders", "Ready", "True").await,
+        Controller::Channel => objects.within("default").expect_condition("greetings", "Ready", "True").await,
         Controller::EventingSubscription => {
             objects.within("billing").expect_condition("orders", "is-ready", "True").await
         }

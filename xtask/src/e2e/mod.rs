@@ -62,12 +62,11 @@ async fn pack_images(state: &Path) -> Result<()> {
     cargo::run(&mut cargo(&["build", "--locked", "--workspace", "--bin=event-probe"])).await?;
     println!("Packing the images");
     let mut programs = vec![
-        (cargo::debug_binary("event-probe")?, format!("{}/event-probe:e2e", image::DEFAULT_REPOSITORY)),
+        (testkit::binary("event-probe")?, format!("{}/event-probe:e2e", image::DEFAULT_REPOSITORY)),
         (Tool::NatsServer.path()?, format!("{}/nats-server:e2e", image::DEFAULT_REPOSITORY)),
     ];
     for &controller in Controller::all() {
-        programs
-            .push((cargo::debug_binary(controller.name())?, image::name(controller, image::DEFAULT_REPOSITORY).await?));
+        programs.push((testkit::binary(controller.name())?, image::name(controller, image::DEFAULT_REPOSITORY).await?));
     }
     for (program, name) in programs {
         let archive = state.join("images").join(program.file_name().unwrap_or_default()).with_extension("tar");

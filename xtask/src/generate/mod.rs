@@ -102,7 +102,7 @@ async fn crds(controller: Controller) -> Result<Vec<(String, String)>> {
         name: String,
     }
 
-    let mut command = Command::new(cargo::debug_binary(controller.name())?);
+    let mut command = Command::new(testkit::binary(controller.name())?);
     // The chart holds every CRD that its values can ask for.
     command.arg("crds").args((controller == Controller::Channel).then_some("--bind-subscriptions"));
     let stream = format!("\n{}", cargo::output(&mut command).await?);

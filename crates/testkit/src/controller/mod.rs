@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 pub use self::{
     chart::Chart,
-    launcher::{Launcher, Output},
+    launcher::{Launcher, Output, binary},
 };
 use crate::{ApiRequest, Context, Port, Process, Result, Signal, cluster::audit, ensure, eventually};
 
