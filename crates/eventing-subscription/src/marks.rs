@@ -86,10 +86,10 @@ mod tests {
     fn a_topic_too_long_for_labels_is_kept_in_full_and_found_by_its_selector() {
         let long = Topic::new(&"s".repeat(253), &"t".repeat(64), "v1").unwrap();
         let channel = marked("channel", &Marks::of_channel(&long));
-        assert!(channel.labels.values().all(|value| value.len() <= 63));
+        assert!(channel.labels.iter().all(|(_, value)| value.len() <= 63));
         assert_eq!(topic(&channel).as_ref(), Some(&long));
-        assert!(selector([&orders(), &long]).matches(&channel.labels));
-        assert!(!selector([&orders()]).matches(&channel.labels));
+        assert!(selector([&orders(), &long]).matches(&channel.labels.unpack()));
+        assert!(!selector([&orders()]).matches(&channel.labels.unpack()));
     }
 
     #[test]

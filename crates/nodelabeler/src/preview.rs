@@ -15,7 +15,7 @@ pub(crate) fn of(config: &Config, nodes: &Nodes) -> Preview {
 
         let labels = plan.changes.into_iter().map(|(key, to)| FieldChange {
             field: "label",
-            from: node.meta.labels.get(&key).cloned(),
+            from: node.meta.label(&key).map(str::to_owned),
             key,
             to,
         });
@@ -23,7 +23,7 @@ pub(crate) fn of(config: &Config, nodes: &Nodes) -> Preview {
             let key = config.installation.annotation().to_owned();
             FieldChange {
                 field: "annotation",
-                from: node.meta.annotations.get(&key).cloned(),
+                from: node.meta.annotation(&key).map(str::to_owned),
                 key,
                 to: record.annotation_value(),
             }

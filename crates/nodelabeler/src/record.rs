@@ -58,10 +58,11 @@ impl Installation {
         // OpenYurt leaves its record on a Node that has left the pool.
         let pool = node.label(POOL_LABEL).filter(|pool| !pool.is_empty()).zip(node.annotation(POOL_RECORD));
         let pool = pool.map(|(pool, text)| (Holder::Pool(pool.to_owned()), text));
-        let installations =
-            node.annotations.iter().filter(|&(key, _)| *key != self.annotation).filter_map(|(key, text)| {
-                Some((Holder::Installation(key.strip_prefix(PREFIX)?.to_owned()), text.as_str()))
-            });
+        let installations = node
+            .annotations
+            .iter()
+            .filter(|&(key, _)| key != self.annotation)
+            .filter_map(|(key, text)| Some((Holder::Installation(key.strip_prefix(PREFIX)?.to_owned()), text)));
         let records = pool.into_iter().chain(installations);
         records.filter_map(|(holder, text)| Some((holder, serde_json::from_str(text).ok()?))).collect()
     }

@@ -70,8 +70,8 @@ impl Attributes {
     /// What a cached Node has. `api::node_source` packs its metadata.
     pub(crate) fn of(node: &Node) -> Result<Self, &Undecodable> {
         Ok(Self {
-            labels: node.meta.packed_labels.unpack(),
-            annotations: node.meta.packed_annotations.unpack(),
+            labels: node.meta.labels.unpack(),
+            annotations: node.meta.annotations.unpack(),
             taints: node.spec.as_ref()?.taints.to_vec(),
         })
     }

@@ -1,9 +1,9 @@
 //! A pool's spec once it has been checked: what each member is to have.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use reconcile_core::{
-    Undecodable,
+    PackedMap, Undecodable,
     labels::{self, InvalidLabel},
 };
 
@@ -47,7 +47,7 @@ pub(crate) enum InvalidPool {
 }
 
 /// All that a pool's template depends on, besides its name.
-pub(crate) fn inputs(pool: &Pool) -> (&str, i64, &BTreeMap<String, String>) {
+pub(crate) fn inputs(pool: &Pool) -> (&str, i64, &PackedMap) {
     (&pool.meta.uid, pool.meta.generation, &pool.meta.annotations)
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn set(spec: &Value) -> PartitionSet {
 }
 
 pub(crate) fn grouping(set: &PartitionSet, shards: &[&str]) -> Grouping {
-    let shards: Vec<_> = shards.iter().copied().map(labels).collect();
+    let shards: Vec<_> = shards.iter().map(|shard| labels(shard).into()).collect();
     Grouping::new(Rule::of(set).unwrap(), &shards)
 }
 

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use crate::{
-    api::Labels,
-    rule::{Cell, Placement, Rule},
-};
+use reconcile_core::PackedMap;
+
+use crate::rule::{Cell, Placement, Rule};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Grouping {
@@ -29,7 +28,7 @@ pub(crate) enum Effect {
 }
 
 impl Grouping {
-    pub(crate) fn new<'a>(rule: Rule, shards: impl IntoIterator<Item = &'a Labels>) -> Self {
+    pub(crate) fn new<'a>(rule: Rule, shards: impl IntoIterator<Item = &'a PackedMap>) -> Self {
         let mut grouping = Self { rule, cells: BTreeMap::new(), lacking: BTreeMap::new(), selected: 0, skipped: 0 };
         for shard in shards {
             grouping.update(None, Some(shard));
@@ -38,7 +37,7 @@ impl Grouping {
     }
 
     /// Takes in a Shard that was added, relabelled or removed.
-    pub(crate) fn update(&mut self, old: Option<&Labels>, new: Option<&Labels>) -> Effect {
+    pub(crate) fn update(&mut self, old: Option<&PackedMap>, new: Option<&PackedMap>) -> Effect {
         let [old, new] = [old, new].map(|shard| shard.map_or(Placement::Unselected, |labels| self.rule.place(labels)));
         if old == new || !self.rule.has_keys() {
             return Effect::None;
@@ -161,7 +160,8 @@ mod tests {
             (Some("env=prod region=us"), Some("env=prod region=us tier=1"), Effect::None),
             (Some("env=prod region=eu"), Some("env=dev region=eu"), Effect::Partitions),
         ] {
-            assert_eq!(grouping.update(old.map(labels).as_ref(), new.map(labels).as_ref()), effect, "{old:?} {new:?}");
+            let [old, new] = [old, new].map(|shard| shard.map(labels).map(PackedMap::from));
+            assert_eq!(grouping.update(old.as_ref(), new.as_ref()), effect, "{old:?} {new:?}");
         }
     }
 
@@ -171,7 +171,7 @@ mod tests {
         #[test]
         fn following_changes_equals_counting_afresh_and_misses_none(
             set in any_set(),
-            changes in vec((0..6_usize, option::of(any_labels())), 0..30),
+            changes in vec((0..6_usize, option::of(any_labels().prop_map_into::<PackedMap>())), 0..30),
         ) {
             let rule = Rule::of(&set).unwrap();
             let mut shards = vec![None; 6];

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kube::core::{Expression, Selector, SelectorExt};
-use reconcile_core::labels::{check_key, check_value};
+use kube::core::Expression;
+use reconcile_core::{
+    PackedMap,
+    labels::{check_key, check_value},
+};
 
 use crate::api::{Labels, PartitionSet, PartitionSetSpec};
 
@@ -28,7 +31,7 @@ pub(crate) struct Rule {
     dimensions: BTreeSet<String>,
     /// Partitions copy it as written, because kcp's own controller deletes any that differ.
     written: LabelSelector,
-    selector: Selector,
+    selector: Vec<Expression>,
 }
 
 /// What a rule makes of one Shard.
@@ -64,20 +67,20 @@ impl Rule {
     }
 
     pub(crate) fn selects_all(&self) -> bool {
-        self.selector.selects_all()
+        self.selector.is_empty()
     }
 
-    pub(crate) fn place(&self, shard: &Labels) -> Placement<'_> {
-        if !self.selector.matches(shard) {
+    pub(crate) fn place(&self, shard: &PackedMap) -> Placement<'_> {
+        if !self.selector.iter().all(|expression| holds(expression, shard)) {
             return Placement::Unselected;
         }
         let lacking = || self.dimensions.iter().filter(|&key| !shard.contains_key(key)).map(String::as_str).collect();
-        self.cell(shard).map_or_else(|| Placement::Skipped(lacking()), Placement::In)
+        self.cell(|key| shard.get(key)).map_or_else(|| Placement::Skipped(lacking()), Placement::In)
     }
 
-    /// The values of the dimensions, if `labels` has them all.
-    pub(crate) fn cell(&self, labels: &Labels) -> Option<Cell> {
-        self.dimensions.iter().map(|key| labels.get(key).cloned()).collect()
+    /// The values of the dimensions, if `label` finds them all.
+    pub(crate) fn cell<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> Option<Cell> {
+        self.dimensions.iter().map(|key| label(key).map(str::to_owned)).collect()
     }
 
     /// The dimensions, each with its value in `cell`.
@@ -94,6 +97,19 @@ impl Rule {
     }
 }
 
+/// kube's own matching takes only a `BTreeMap`, which would have to be built for each Shard and set.
+fn holds(expression: &Expression, shard: &PackedMap) -> bool {
+    let is_among = |key, values: &BTreeSet<String>| shard.get(key).is_some_and(|value| values.contains(value));
+    match expression {
+        Expression::In(key, values) => is_among(key, values),
+        Expression::NotIn(key, values) => !is_among(key, values),
+        Expression::Equal(key, value) => shard.get(key) == Some(value),
+        Expression::NotEqual(key, value) => shard.get(key) != Some(value),
+        Expression::Exists(key) => shard.contains_key(key),
+        Expression::DoesNotExist(key) => !shard.contains_key(key),
+    }
+}
+
 /// Whether two selectors say the same, in whatever order. Absent equals empty.
 pub(crate) fn equivalent(a: &LabelSelector, b: &LabelSelector) -> bool {
     let expressions = |selector: &LabelSelector| -> Result<BTreeSet<_>, _> {
@@ -103,7 +119,7 @@ pub(crate) fn equivalent(a: &LabelSelector, b: &LabelSelector) -> bool {
 }
 
 /// Checks what the API server would check in a selector; kube's conversion alone does not.
-fn parse(written: &LabelSelector) -> Result<Selector, String> {
+fn parse(written: &LabelSelector) -> Result<Vec<Expression>, String> {
     let labels = written.match_labels.iter().flatten().map(|(key, value)| {
         check_key(key).and_then(|()| check_value(value)).map_err(|error| error.to_string())?;
         Ok(Expression::Equal(key.clone(), value.clone()))
@@ -150,7 +166,7 @@ mod tests {
             },
         })));
         let shard = labels("topology.kubernetes.io/zone=a node-role.kubernetes.io/worker=");
-        assert_eq!(rule.unwrap().place(&shard), Placement::In(vec!["a".to_owned()]));
+        assert_eq!(rule.unwrap().place(&shard.into()), Placement::In(vec!["a".to_owned()]));
     }
 
     #[test]

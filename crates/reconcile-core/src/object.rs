@@ -1,6 +1,6 @@
 //! The slim form in which caches hold an object.
 
-use std::{collections::BTreeMap, fmt, mem};
+use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use serde::{
@@ -58,26 +58,13 @@ pub struct Meta {
     pub generation: i64,
     pub creation_timestamp: Option<Time>,
     pub deletion_timestamp: Option<Time>,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
+    pub labels: PackedMap,
+    pub annotations: PackedMap,
     pub finalizers: Vec<String>,
     pub owner_references: Vec<OwnerReference>,
-    /// Where [`Self::pack`] moves the labels.
-    #[serde(skip)]
-    pub packed_labels: PackedMap,
-    /// Where [`Self::pack`] moves the annotations.
-    #[serde(skip)]
-    pub packed_annotations: PackedMap,
 }
 
 impl Meta {
-    /// Empties `labels` and `annotations` into their packed form, as the last step of trimming.
-    /// [`Self::label`] and [`Self::annotation`] still find them.
-    pub fn pack(&mut self) {
-        self.packed_labels = mem::take(&mut self.labels).into();
-        self.packed_annotations = mem::take(&mut self.annotations).into();
-    }
-
     /// The object's namespace and name.
     pub fn key(&self) -> Key {
         Key { namespace: self.namespace.clone(), name: self.name.clone() }
@@ -100,12 +87,12 @@ impl Meta {
 
     /// The value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str).or_else(|| self.packed_labels.get(key))
+        self.labels.get(key)
     }
 
     /// The value of an annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(String::as_str).or_else(|| self.packed_annotations.get(key))
+        self.annotations.get(key)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, api::ObjectMeta};
-use reconcile_core::{Meta, Object};
+use reconcile_core::{Meta, Object, PackedMap};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -225,7 +225,7 @@ fn update<Kind, Spec: Serialize + PartialEq, Status>(
     wanted: &Spec,
     marks: &Marks,
 ) -> Option<Step<Kind>> {
-    let has = |present: &BTreeMap<_, _>, wanted: &BTreeMap<String, String>| {
+    let has = |present: &PackedMap, wanted: &BTreeMap<String, String>| {
         wanted.iter().all(|(key, value)| present.get(key) == Some(value))
     };
     let marked = has(&child.meta.labels, &marks.labels) && has(&child.meta.annotations, &marks.annotations);

@@ -56,8 +56,11 @@ fn converge(
     let (mut changes, mut yielded, mut deferred) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
     let keys: BTreeSet<_> = wanted.labels.keys().chain(old.labels.keys()).chain(&wanted.unwanted).collect();
     for key in keys {
-        let (current, ours, want) = (node.labels.get(key), old.labels.get(key), wanted.labels.get(key));
-        let rival = others.iter().find(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs) != want));
+        let (current, ours, want) =
+            (node.label(key), old.labels.get(key).map(String::as_str), wanted.labels.get(key).map(String::as_str));
+        let rival = others
+            .iter()
+            .find(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want));
         let (value, recorded) = match (rival, want) {
             // A pool puts back what it overwrote when it lets go, so we must remember what was ours.
             (Some((Holder::Pool(_), _)), _) => (current, ours),
@@ -74,13 +77,13 @@ fn converge(
             deferred.insert(key.clone());
             ours
         } else {
-            changes.insert(key.clone(), value.cloned());
+            changes.insert(key.clone(), value.map(str::to_owned));
             recorded
         };
-        new.labels.extend(recorded.map(|value| (key.clone(), value.clone())));
+        new.labels.extend(recorded.map(|value| (key.clone(), value.to_owned())));
     }
 
-    let was_written = |key: &&String| node.labels.contains_key(*key) || old.labels.contains_key(*key);
+    let was_written = |key: &&String| node.labels.contains_key(key) || old.labels.contains_key(*key);
     let repairs = changes.keys().filter(was_written).cloned().collect();
     let record = (new != old || unreadable_record.is_some()).then_some(new);
     Plan { wanted, changes, repairs, record, yielded, deferred, unreadable_record }

@@ -1,4 +1,5 @@
 use proptest::{collection::vec, option, prelude::*, sample::select};
+use reconcile_core::PackedMap;
 
 use super::*;
 use crate::{
@@ -13,13 +14,15 @@ const RECORD: &str = "nodelabeler.quintet.internal/default";
 fn apply(config: &Config, node: &mut Node) -> Plan {
     let plan = labels(config, node, &BTreeSet::new());
     let patch = plan.patch(&config.installation).unwrap_or_default();
-    for (field, map) in [("labels", &mut node.meta.labels), ("annotations", &mut node.meta.annotations)] {
+    for (field, packed) in [("labels", &mut node.meta.labels), ("annotations", &mut node.meta.annotations)] {
+        let mut map = packed.unpack();
         for (key, value) in patch["metadata"][field].as_object().into_iter().flatten() {
             match value.as_str() {
                 Some(value) => map.insert(key.clone(), value.to_owned()),
                 None => map.remove(key),
             };
         }
+        *packed = map.into();
     }
     plan
 }
@@ -29,7 +32,13 @@ fn with_labels(labels: &str) -> Config {
 }
 
 fn set(node: &mut Node, labels: &str) {
-    node.meta.labels.extend(pairs(labels));
+    extend(&mut node.meta.labels, pairs(labels));
+}
+
+fn extend(packed: &mut PackedMap, entries: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) {
+    let mut map = packed.unpack();
+    map.extend(entries.into_iter().map(|(key, value)| (key.into(), value.into())));
+    *packed = map.into();
 }
 
 #[test]
@@ -44,7 +53,7 @@ fn one_patch_holds_the_changed_labels_and_the_record() {
 fn an_empty_value_is_not_the_same_as_an_absent_label() {
     let mut node = node("n", "", "");
     apply(&with_labels("node-role.kubernetes.io/worker="), &mut node);
-    assert_eq!(node.meta.labels, pairs("node-role.kubernetes.io/worker="));
+    assert_eq!(node.meta.labels.unpack(), pairs("node-role.kubernetes.io/worker="));
 }
 
 #[test]
@@ -53,15 +62,15 @@ fn a_dropped_label_goes_only_while_its_value_is_ours() {
     apply(&with_labels("adopted=1,set=1,edited=1"), &mut node);
     set(&mut node, "edited=2");
     apply(&with_labels(""), &mut node);
-    assert_eq!(node.meta.labels, pairs("edited=2,foreign=1"));
-    assert!(node.meta.annotations.is_empty());
+    assert_eq!(node.meta.labels.unpack(), pairs("edited=2,foreign=1"));
+    assert_eq!(node.meta.annotations, PackedMap::default());
 }
 
 #[test]
 fn listed_leftovers_are_removed_whoever_set_them_unless_they_are_wanted() {
     let mut node = node("n", "", "old=1,kept=1,foreign=1");
     apply(&config(&["--remove-labels=old,kept,absent", "--node-labels=kept=2"], "{}"), &mut node);
-    assert_eq!(node.meta.labels, pairs("kept=2,foreign=1"));
+    assert_eq!(node.meta.labels.unpack(), pairs("kept=2,foreign=1"));
 }
 
 #[test]
@@ -88,16 +97,16 @@ fn a_node_that_leaves_the_selector_is_cleaned() {
     apply(&config, &mut node);
     set(&mut node, "env=dev,old=1");
     apply(&config, &mut node);
-    assert_eq!(node.meta.labels, pairs("env=dev,old=1"));
+    assert_eq!(node.meta.labels.unpack(), pairs("env=dev,old=1"));
 }
 
 #[test]
 fn an_unreadable_record_removes_nothing_and_is_rewritten() {
     let mut node = node("n", "", "earlier=1");
-    node.meta.annotations.insert(RECORD.to_owned(), "{broken".to_owned());
+    extend(&mut node.meta.annotations, [(RECORD, "{broken")]);
     assert!(apply(&with_labels("a=1"), &mut node).unreadable_record.is_some());
-    assert_eq!(node.meta.labels, pairs("a=1,earlier=1"));
-    assert_eq!(node.meta.annotations[RECORD], r#"{"labels":{"a":"1"}}"#);
+    assert_eq!(node.meta.labels.unpack(), pairs("a=1,earlier=1"));
+    assert_eq!(node.meta.annotation(RECORD).unwrap(), r#"{"labels":{"a":"1"}}"#);
 }
 
 #[test]
@@ -107,12 +116,12 @@ fn two_installations_never_strip_or_overwrite_each_others_labels() {
     apply(&with_labels("own=1,shared=1,disputed=1"), &mut node);
     let plan = apply(&second("shared=1,disputed=2"), &mut node);
     assert_eq!(plan.yielded, BTreeMap::from([("disputed".to_owned(), Holder::Installation("default".to_owned()))]));
-    assert_eq!(node.meta.labels, pairs("own=1,shared=1,disputed=1"));
+    assert_eq!(node.meta.labels.unpack(), pairs("own=1,shared=1,disputed=1"));
 
     apply(&with_labels(""), &mut node);
-    assert_eq!(node.meta.labels, pairs("shared=1"));
+    assert_eq!(node.meta.labels.unpack(), pairs("shared=1"));
     apply(&second("disputed=2"), &mut node);
-    assert_eq!(node.meta.labels, pairs("disputed=2"));
+    assert_eq!(node.meta.labels.unpack(), pairs("disputed=2"));
 }
 
 #[test]
@@ -121,15 +130,15 @@ fn a_pools_label_is_left_to_the_pool_and_ours_is_removed_when_the_pool_puts_it_b
     apply(&with_labels("team=ours"), &mut node);
     set(&mut node, "apps.openyurt.io/nodepool=edge,team=pools");
     let pool_record = r#"{"labels":{"team":"pools"},"taints":[]}"#.to_owned();
-    node.meta.annotations.insert("nodepool.openyurt.io/previous-attributes".to_owned(), pool_record);
+    extend(&mut node.meta.annotations, [("nodepool.openyurt.io/previous-attributes", pool_record)]);
 
     let plan = apply(&with_labels("team=ours"), &mut node);
     assert_eq!((plan.changes.len(), &plan.yielded["team"]), (0, &Holder::Pool("edge".to_owned())));
     assert!(apply(&with_labels(""), &mut node).changes.is_empty());
 
-    node.meta.labels = pairs("team=ours");
+    node.meta.labels = pairs("team=ours").into();
     apply(&with_labels(""), &mut node);
-    assert!(node.meta.labels.is_empty());
+    assert_eq!(node.meta.labels, PackedMap::default());
 }
 
 #[test]
@@ -181,7 +190,7 @@ proptest! {
         let mut node = node("n", "", "foreign=1");
         for (written, edits, image) in steps {
             let config = build(&written).unwrap();
-            node.meta.labels.extend(edits.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
+            extend(&mut node.meta.labels, edits);
             node.status.node_info.os_image = image.into();
             apply(&config, &mut node);
             prop_assert_eq!(apply(&config, &mut node).patch(&config.installation), None);

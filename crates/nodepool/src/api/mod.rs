@@ -116,9 +116,8 @@ pub(crate) fn node_source(client: &Client) -> Source {
     Source::of::<v1::Node>(client).trimmed(|meta| {
         meta.finalizers = Vec::new();
         meta.owner_references = Vec::new();
-        meta.labels.retain(|key, _| !NODE_IDENTITY_KEYS.contains(&key.as_str()));
         // The other keys must all stay: a pool may come to want any, and then notes its value.
-        meta.pack();
+        meta.labels.retain(|key, _| !NODE_IDENTITY_KEYS.contains(&key));
     })
 }
 

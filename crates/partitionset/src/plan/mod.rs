@@ -121,7 +121,7 @@ impl Observed<'_> {
     /// The cell that a Partition stands for, though the set's selector may have changed since.
     fn cell_of(&self, partition: &Partition) -> Option<Cell> {
         let labels = partition.spec.as_ref().ok()?.selector.match_labels.as_ref()?;
-        let cell = self.grouping.rule.cell(labels)?;
+        let cell = self.grouping.rule.cell(|key| labels.get(key).map(String::as_str))?;
         let wanted = self.grouping.rule.selector(&cell);
         // A key that is no longer wanted may have been a dimension. Dropping it would silently widen
         // the Partition to its siblings' Shards, so its name must show that it was not one.

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::core::{Selector, SelectorExt};
 use proptest::{collection::vec, prelude::*};
-use reconcile_core::{Ignored, Meta};
+use reconcile_core::{Ignored, Meta, PackedMap};
 use serde_json::{Value, json};
 
 use super::*;
@@ -214,8 +214,8 @@ fn a_partition_of_two_sets_is_never_patched() {
     );
 }
 
-fn selects(selector: &LabelSelector, shard: &Labels) -> bool {
-    Selector::try_from(selector.clone()).unwrap().matches(shard)
+fn selects(selector: &LabelSelector, shard: &PackedMap) -> bool {
+    Selector::try_from(selector.clone()).unwrap().matches(&shard.unpack())
 }
 
 proptest! {
@@ -224,7 +224,7 @@ proptest! {
     /// Each step starts from what the last one left. `converge` checks the second pass.
     #[test]
     fn every_selected_shard_with_all_dimensions_is_in_exactly_one_partition_and_a_second_pass_plans_nothing(
-        steps in vec((any_set(), vec(any_labels(), 0..20)), 1..4),
+        steps in vec((any_set(), vec(any_labels().prop_map_into::<PackedMap>(), 0..20)), 1..4),
     ) {
         let mut world = World::default();
         for (set, shards) in steps {
@@ -247,7 +247,7 @@ proptest! {
     fn an_edit_of_the_expressions_renames_nothing(
         mut set in any_set(),
         other in any_set(),
-        shards in vec(any_labels(), 0..20),
+        shards in vec(any_labels().prop_map_into::<PackedMap>(), 0..20),
     ) {
         let mut world = World::default();
         let before = Grouping::new(Rule::of(&set).unwrap(), &shards);

@@ -84,14 +84,8 @@ impl Source {
     }
 
     pub(super) fn trim(&self, meta: &mut Meta) {
-        meta.annotations.remove(LAST_APPLIED);
+        meta.annotations.retain(|key, _| key != LAST_APPLIED);
         (self.trim)(meta);
-        // An emptied map keeps its allocation.
-        for map in [&mut meta.labels, &mut meta.annotations] {
-            if map.is_empty() {
-                map.clear();
-            }
-        }
     }
 
     /// The best guess before discovery.

@@ -177,7 +177,7 @@ fn deleted_or_edited_knative_objects_are_repaired() {
         (|it| it.binding = None, "create binding"),
         (|it| (it.channel, it.channel_name_taken) = (None, false), "create channel"),
         (|it| edit(&mut it.channel).meta.labels.clear(), "mark channel"),
-        (|it| drop(edit(&mut it.binding).meta.labels.remove("kyma-ns")), "patch binding"),
+        (|it| edit(&mut it.binding).meta.labels.retain(|key, _| key != "kyma-ns"), "patch binding"),
         (|it| binding_spec(it).reply = Some(Destination::at("http://elsewhere")), "patch binding"),
         (|it| binding_spec(it).delivery.retry = None, "patch binding"),
         (|it| binding_spec(it).channel.kind = "InMemoryChannel".to_owned(), "delete binding"),
