@@ -29,10 +29,10 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use self::{
     cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent},
-    controller::{Chart, Controller, Launcher, Output},
+    controller::{Chart, Controller, Launcher, Output, binary},
     port::Port,
     process::Process,
-    proxy::{Proxy, Verdict},
+    proxy::{Exchange, Proxy, Verdict},
     sink::{Received, Sink},
     tools::Tool,
     wait::{eventually, eventually_within},

@@ -1,10 +1,10 @@
 //! A proxy between a controller and the API server, for path prefixes and for faults.
 
-use std::{io, net::Ipv4Addr, sync::Arc};
+use std::{io, net::Ipv4Addr, sync::Arc, time::Instant};
 
 use axum::body::Body;
 use futures::{StreamExt, stream};
-use http::{Request, Response, StatusCode, header, request::Parts};
+use http::{Method, Request, Response, StatusCode, header, request::Parts};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -30,6 +30,21 @@ pub enum Verdict {
     HoldUntil(CancellationToken),
 }
 
+/// A request that is over, or a watch that has begun.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    /// Its method.
+    pub method: Method,
+    /// Its path and query, without the proxy's prefix.
+    pub target: String,
+    /// When it reached the proxy.
+    pub arrived: Instant,
+    /// What the proxy did with it.
+    pub verdict: Verdict,
+    /// The API server's answer, if it gave one.
+    pub status: Option<StatusCode>,
+}
+
 type Rule = Box<dyn FnMut(&Parts) -> Verdict + Send>;
 
 /// Takes plain HTTP on loopback and forwards it, credentials included, to a cluster.
@@ -46,8 +61,29 @@ struct Shared {
     rule: Mutex<Rule>,
     /// Watches whose path contains this text get no events for now.
     paused: watch::Sender<Option<String>>,
-    /// Cancelled, and replaced, to end the watches that are open.
-    watches: Mutex<CancellationToken>,
+    /// Fired, and replaced, to end the watches that are open.
+    watches: Mutex<Ending>,
+    page_size: Mutex<Option<usize>>,
+    exchanges: Mutex<Vec<Exchange>>,
+}
+
+/// The two ways in which the proxy ends a watch.
+#[derive(Clone, Default)]
+struct Ending {
+    expired: CancellationToken,
+    cut: CancellationToken,
+}
+
+/// Logs an exchange however it ends, also when the client hangs up.
+struct Pending<'a> {
+    exchange: Exchange,
+    log: &'a Mutex<Vec<Exchange>>,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        self.log.lock().push(self.exchange.clone());
+    }
 }
 
 impl Proxy {
@@ -66,6 +102,8 @@ impl Proxy {
             rule: Mutex::new(Box::new(|_| Verdict::Pass)),
             paused: watch::Sender::default(),
             watches: Mutex::default(),
+            page_size: Mutex::default(),
+            exchanges: Mutex::default(),
         });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}{prefix}", listener.local_addr()?);
@@ -91,11 +129,32 @@ impl Proxy {
 
     /// Ends the open watches, and drops what was held back, with the error that forces a new list.
     pub fn expire_watches(&self) {
-        std::mem::take(&mut *self.shared.watches.lock()).cancel();
+        std::mem::take(&mut *self.shared.watches.lock()).expired.cancel();
     }
 
-    /// Lifts the rule and the pause.
+    /// Breaks the connections of the open watches in the middle of an event.
+    pub fn cut_watches(&self) {
+        std::mem::take(&mut *self.shared.watches.lock()).cut.cancel();
+    }
+
+    /// Shortens the pages of lists, so that a few objects fill several.
+    pub fn limit_pages(&self, size: usize) {
+        *self.shared.page_size.lock() = Some(size);
+    }
+
+    /// The exchanges since the log was last cleared, in the order in which they ended.
+    pub fn exchanges(&self) -> Vec<Exchange> {
+        self.shared.exchanges.lock().clone()
+    }
+
+    /// Empties the log of exchanges.
+    pub fn clear_exchanges(&self) {
+        self.shared.exchanges.lock().clear();
+    }
+
+    /// Lifts the rule, the pause and the limit on pages.
     pub fn heal(&self) {
+        *self.shared.page_size.lock() = None;
         self.intercept(|_| Verdict::Pass);
         self.shared.paused.send_replace(None);
     }
@@ -120,29 +179,39 @@ impl Shared {
         let Some(target) = head.uri.path_and_query().context("no path")?.as_str().strip_prefix(&self.prefix) else {
             return refusal(StatusCode::NOT_FOUND);
         };
-        let mut forward = self.client.request(head.method.clone(), format!("{}{target}", self.upstream)).body(body);
+        let url = format!("{}{}", self.upstream, with_page_size(target, *self.page_size.lock()));
+        let mut forward = self.client.request(head.method.clone(), url).body(body);
         for (name, value) in head.headers.iter().filter(|&(name, _)| name != header::HOST) {
             forward = forward.header(name, value);
         }
 
         let verdict = self.rule.lock()(&head);
+        let exchange = Exchange {
+            method: head.method,
+            target: target.to_owned(),
+            arrived: Instant::now(),
+            verdict: verdict.clone(),
+            status: None,
+        };
+        let mut pending = Pending { exchange, log: &self.exchanges };
         match verdict {
             Verdict::Pass => {}
             Verdict::HoldUntil(released) => released.cancelled().await,
             Verdict::Refuse(status) => return refusal(status),
             Verdict::Reset => bail!("reset"),
             Verdict::LoseReply => {
-                forward.send().await?;
+                pending.exchange.status = Some(forward.send().await?.status());
                 bail!("reply lost");
             }
         }
-        let expired = self.watches.lock().clone();
+        let ending = self.watches.lock().clone();
         let response = Response::from(forward.send().await?).map(Body::new);
+        pending.exchange.status = Some(response.status());
         let is_watch = target.contains("watch=true") && response.status().is_success();
-        Ok(if is_watch { response.map(|events| self.relay(events, target.to_owned(), expired)) } else { response })
+        Ok(if is_watch { response.map(|events| self.relay(events, target.to_owned(), ending)) } else { response })
     }
 
-    fn relay(&self, events: Body, path: String, expired: CancellationToken) -> Body {
+    fn relay(&self, events: Body, path: String, Ending { expired, cut }: Ending) -> Body {
         let paused = self.paused.subscribe();
         let events = events.into_data_stream().then(move |chunk| {
             let (mut paused, path) = (paused.clone(), path.clone());
@@ -151,17 +220,36 @@ impl Shared {
                 chunk.map_err(io::Error::other)
             }
         });
-        let gone = json!({ "type": "ERROR", "object": status(StatusCode::GONE) });
-        let end = stream::iter([Ok(format!("\n{gone}\n").into())]).filter({
-            let expired = expired.clone();
-            move |_| std::future::ready(expired.is_cancelled())
+        let events = events.take_until(expired.clone().cancelled_owned()).take_until(cut.clone().cancelled_owned());
+        let end = stream::once(async move {
+            let gone = json!({ "type": "ERROR", "object": status(StatusCode::GONE) });
+            stream::iter(match (expired.is_cancelled(), cut.is_cancelled()) {
+                (true, _) => vec![Ok(format!("\n{gone}\n").into())],
+                (_, true) => vec![Ok(r#"{"type":"DELETED","object":{"metad"#.into()), Err(io::Error::other("cut"))],
+                _ => Vec::new(),
+            })
         });
-        Body::from_stream(events.take_until(expired.cancelled_owned()).chain(end))
+        // Yielding lets the half event reach the client before the connection breaks.
+        let end = end.flatten().then(async |chunk| {
+            tokio::task::yield_now().await;
+            chunk
+        });
+        Body::from_stream(events.chain(end))
+    }
+}
+
+fn with_page_size(target: &str, size: Option<usize>) -> String {
+    match (target.split_once("limit="), size) {
+        (Some((before, after)), Some(size)) => format!("{before}limit={size}{}", after.trim_start_matches(char::is_numeric)),
+        _ => target.to_owned(),
     }
 }
 
 fn refusal(code: StatusCode) -> Result<Response<Body>> {
-    let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let mut response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    if code == StatusCode::TOO_MANY_REQUESTS {
+        response = response.header(header::RETRY_AFTER, 1);
+    }
     Ok(response.body(status(code).to_string().into())?)
 }
 
