@@ -54,12 +54,12 @@
 {{- $series := include "eventing-subscription.series" . }}
 # A Subscription that is not activated has no Knative Subscription, and raises no alert.
 - alert: EventSubscriptionNotReady
-  expr: count(total_knative_subscriptions{ {{- $series }},ready="false"}) > 0
+  expr: max without (instance, pod) (total_knative_subscriptions{ {{- $series }},ready="false"})
   for: 15m
   labels:
     severity: warning
   annotations:
-    summary: An activated Subscription receives no events; `kubectl get subscriptions.eventing.kyma-project.io -A` says why.
+    summary: {{ "Subscription {{ $labels.name }} is activated but receives no events; its conditions say why." | quote }}
 - alert: EventPublishingFails
   expr: sum by (source_id, event_type) (rate(total_published_messages{ {{- $series }},status="failed"}[5m])) > 0
   for: 10m
