@@ -13,7 +13,7 @@ use crate::world::{ORDERS, Producer, World, expect_names};
 async fn start() -> Result<(World, Controller)> {
     let world = World::bare("messaging.cloud.google.com/v1beta1").await?;
     let channel = world.cluster.controller("channel").set("bindSubscriptions=true");
-    let channel = channel.arg("--allow-loopback-destinations").start().await?;
+    let channel = channel.set("allowLoopbackDestinations=true").start().await?;
     Ok((world, channel))
 }
 
@@ -99,7 +99,6 @@ async fn fifty_subscriptions_churn_and_leave_what_is_wanted_while_a_steady_one_m
     })
     .await?;
     assert_eq!(world.subscriptions("team-a").get("steady").await?, before, "its status never moved");
-    eprintln!("the steady subscriber received all {} events", sent.len());
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 //! In `bus` it runs beside the `channel` binary. Elsewhere the test plays Knative's part.
 
 mod activation;
+mod bus;
 mod channels;
 mod publisher;
 mod subscriptions;
