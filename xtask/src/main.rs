@@ -1,5 +1,6 @@
 //! Quintet's development tasks. Run `cargo xtask --help`.
 
+mod bench;
 mod cargo;
 mod controller;
 mod demo;
@@ -47,6 +48,8 @@ enum Task {
     Image(image::Args),
     /// Installs, scales, upgrades and removes each chart on a cluster that runs pods.
     E2e(e2e::Args),
+    /// Measures what the release binaries cost, beside the limits and any peers.
+    Bench(bench::Args),
     /// The steps of a release, which the release workflow calls.
     #[command(subcommand)]
     Release(release::Step),
@@ -59,6 +62,7 @@ impl Task {
             Self::Test { arguments } => test::run(&arguments).await,
             Self::Image(arguments) => image::run(arguments).await,
             Self::E2e(arguments) => e2e::run(arguments).await,
+            Self::Bench(arguments) => bench::run(arguments).await,
             Self::Release(step) => step.run().await,
             Self::Lint => lint::run().await,
             Self::Generate { controller } => generate::write(&Controller::one_or_all(controller)).await,

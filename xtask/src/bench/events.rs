@@ -1,0 +1,154 @@
+//! Events of 1 KB, from producers through a channel to subscribers.
+
+use anyhow::{Context, Result, ensure};
+use testkit::{Cluster, Launcher, Port, Process, Signal, Tool, http_client};
+
+use super::{
+    Bench,
+    meter::Meter,
+    nginx::{Nginx, listening},
+    producer::publish,
+    report::{Column, real},
+    requests::Requests,
+    subject::Subject,
+    subscriptions::{KNATIVE, channel_launcher, create_channel},
+};
+
+const FULL_LOAD_SECONDS: usize = 10;
+const HALF_LOAD_SECONDS: usize = 3;
+
+/// One load on one way from producers to subscribers.
+struct Load<'a> {
+    bench: &'a Bench,
+    sink: &'a Nginx,
+    subscribers: usize,
+}
+
+/// Our controller, alone on a control plane, with one Channel that is ready.
+struct Channel {
+    url: String,
+    meter: Meter,
+    _controller: testkit::Controller,
+    _cluster: Cluster,
+}
+
+pub(super) async fn throughput(bench: &Bench) -> Result<()> {
+    let sink = Nginx::subscribers().await?;
+    let (one, ten) = (Load { bench, sink: &sink, subscribers: 1 }, Load { bench, sink: &sink, subscribers: 10 });
+
+    let proxy = Nginx::proxy(&sink).await?;
+    let limit = one.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
+    let mut beside_one = one.through_peer().await?;
+    beside_one.push(limit);
+    bench.report.add("Memory broker, 1 subscriber", vec![one.through_channel(|it| it).await?], beside_one.clone())?;
+    let ours = ten.through_channel(|it| it).await?;
+    bench.report.add("Memory broker, 10 subscribers", vec![ours], ten.through_peer().await?)?;
+
+    let (store, port) = (tempfile::tempdir()?, Port::reserve()?);
+    let mut command = Tool::NatsServer.command()?;
+    command.args(["--jetstream", "--addr=127.0.0.1", &format!("--port={}", port.number()), "--store_dir"]);
+    command.arg(store.path());
+    let mut nats = Process::spawn(command, &store.path().join("log"))?;
+    listening(&mut nats, &port).await?;
+    let ours = one.through_channel(|it| it.arg("--broker=nats").arg(format!("--nats-url=nats://{port}"))).await?;
+    bench.report.add("JetStream on disk, 1 subscriber", vec![ours], beside_one)?;
+    drop(nats);
+
+    if let Some(emulator) = bench.args.pubsub_emulator {
+        let ours = one.through_channel(|it| {
+            it.arg("--broker=pubsub").arg("--project=bench").env("PUBSUB_EMULATOR_HOST", emulator.to_string())
+        });
+        bench.report.add("Pub/Sub emulator, 1 subscriber", vec![ours.await?], Vec::new())?;
+    }
+    Ok(())
+}
+
+/// Fills a channel on the memory broker, keeps pushing, and then lets the subscribers catch up.
+pub(super) async fn overload(bench: &Bench) -> Result<()> {
+    let sink = Nginx::subscribers().await?;
+    let load = Load { bench, sink: &sink, subscribers: 10 };
+    let channel = load.channel(|it| it).await?;
+    let mut column = Column::new("channel");
+
+    sink.process.signal(Signal::STOP)?;
+    let (mut accepted, mut refused, mut elapsed) = (0, 0, 0);
+    for seconds in [5, 10] {
+        let answers = publish(&channel.url, seconds, None).await?;
+        (accepted, refused, elapsed) = (accepted + answers.accepted, refused + answers.refused, elapsed + seconds);
+        column.memory(format!("Memory after {elapsed} s"), channel.meter.memory()?);
+    }
+    ensure!(refused > 0, "the channel never filled up");
+    sink.process.signal(Signal::CONT)?;
+
+    let deliveries = sink.take_deliveries(accepted * load.subscribers).await.context("accepted events were lost")?;
+    column.count("Events accepted", accepted);
+    column.count("Events refused", refused);
+    column.count("Deliveries after the stall", deliveries.len());
+    column.memory("Peak memory", channel.meter.peak_memory()?);
+    bench.report.add("Overload, 10 stalled subscribers", vec![column], Vec::new())
+}
+
+impl Load<'_> {
+    async fn channel(&self, broker: impl FnOnce(Launcher) -> Launcher) -> Result<Channel> {
+        let cluster = Cluster::start().await?;
+        let mut controller = broker(channel_launcher(self.bench, &cluster)).start().await?;
+        create_channel(&Requests(cluster.client()), "bench", &self.sink.urls(self.subscribers)).await?;
+        let subscriptions = cluster.objects(KNATIVE, "Subscription").within("default");
+        for position in 0..self.subscribers {
+            subscriptions.expect_condition(&format!("bench-{position}"), "Ready", "True").await?;
+        }
+        let url = controller.url("--ingress-bind-address")? + "/default/bench";
+        Ok(Channel { url, meter: Meter::of(controller.process()), _controller: controller, _cluster: cluster })
+    }
+
+    async fn through_channel(&self, broker: impl FnOnce(Launcher) -> Launcher) -> Result<Column> {
+        let channel = self.channel(broker).await?;
+        self.measure("channel", &channel.url, channel.meter).await
+    }
+
+    /// The peer's column, if there is a peer.
+    async fn through_peer(&self) -> Result<Vec<Column>> {
+        let peers = &self.bench.args.peers;
+        let (Some(script), Some(url)) = (&peers.channel_peer, &peers.channel_peer_url) else { return Ok(Vec::new()) };
+        let cluster = Cluster::start().await?;
+        let mut peer =
+            Subject::peer(&cluster, script, &[("SUBSCRIBERS", &self.sink.urls(self.subscribers).join(" "))])?;
+        let http = http_client()?;
+        let takes_events = async || {
+            let attributes =
+                [("specversion", "1.0"), ("id", "1000000000000000"), ("source", "bench"), ("type", "probe")];
+            let request =
+                attributes.iter().fold(http.post(url), |it, (name, value)| it.header(format!("ce-{name}"), *value));
+            Ok(request.send().await?.error_for_status().map(drop)?)
+        };
+        peer.process().wait_until(takes_events).await?;
+        self.sink.take_deliveries(self.subscribers).await?;
+        Ok(vec![self.measure("peer", url, peer.meter()).await?])
+    }
+
+    async fn measure(&self, name: &str, url: &str, meter: Meter) -> Result<Column> {
+        let mut column = Column::new(name);
+        let cpu = meter.cpu()?;
+        let answers = publish(url, self.bench.shrunk(FULL_LOAD_SECONDS), None).await?;
+        let deliveries = self.sink.take_deliveries(answers.accepted * self.subscribers).await?;
+        let cpu = meter.cpu()?.saturating_sub(cpu);
+
+        let first = deliveries.iter().map(|delivery| delivery.published).min();
+        let last = deliveries.iter().map(|delivery| delivery.arrived).max();
+        let (first, last) = first.zip(last).with_context(|| format!("{name} accepted no event"))?;
+        let events = real(deliveries.len()) / real(self.subscribers);
+        let rate = events / last.saturating_sub(first).as_secs_f64();
+        column.add("Events delivered a second", rate, "");
+        column.add("CPU for each event", cpu.as_secs_f64() * 1e6 / events, "µs");
+        column.count("Events refused", answers.refused);
+        column.memory("Peak memory", meter.peak_memory()?);
+
+        let seconds = self.bench.shrunk(HALF_LOAD_SECONDS);
+        let answers = publish(url, seconds, Some(rate / 2.0)).await?;
+        let deliveries = self.sink.take_deliveries(answers.accepted * self.subscribers).await?;
+        column.count("Half load: events a second", answers.accepted / seconds);
+        let waits = deliveries.iter().map(|it| it.arrived.saturating_sub(it.published)).collect();
+        column.latencies("Half load: publish to delivery", waits);
+        Ok(column)
+    }
+}

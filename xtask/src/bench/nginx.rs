@@ -1,0 +1,132 @@
+//! nginx, as the subscribers and as the plain proxy that sets the limit.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpStream},
+    path::PathBuf,
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+use testkit::{Port, Process, eventually};
+
+/// Each subscriber's path is one digit, so that every line of the log is as long as this one.
+const SAMPLE_LINE: &str = "1700000000.123 /0 1700000000122456\n";
+const LOG: &str = "deliveries.log";
+
+pub(super) fn program() -> Result<PathBuf> {
+    super::installed("nginx", "nginx-light")
+}
+
+/// One nginx process on loopback.
+pub(super) struct Nginx {
+    pub(super) process: Process,
+    pub(super) port: Port,
+    directory: TempDir,
+}
+
+/// One event's arrival at one subscriber. Times count from the Unix epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Delivery {
+    /// Also the event's id.
+    pub(super) published: Duration,
+    subscriber: u8,
+    pub(super) arrived: Duration,
+}
+
+impl Nginx {
+    /// Answers 202 and logs each event's id.
+    pub(super) async fn subscribers() -> Result<Self> {
+        let format = "log_format delivery '$msec $uri $http_ce_id';";
+        Self::start(format, &format!("access_log {LOG} delivery buffer=64k flush=20ms; return 202;")).await
+    }
+
+    pub(super) async fn proxy(to: &Self) -> Result<Self> {
+        let upstream =
+            format!("upstream subscriber {{ server {}; keepalive 64; keepalive_requests 100000000; }}", to.port);
+        let pass = "proxy_pass http://subscriber; proxy_http_version 1.1; proxy_set_header Connection '';";
+        Self::start(&upstream, pass).await
+    }
+
+    /// The URLs of up to ten subscribers.
+    pub(super) fn urls(&self, count: usize) -> Vec<String> {
+        (0..count).map(|number| format!("{}/{number}", self.port.url())).collect()
+    }
+
+    /// Waits for `expected` different deliveries, and empties the log for the next load.
+    pub(super) async fn take_deliveries(&self, expected: usize) -> Result<Vec<Delivery>> {
+        let log = self.directory.path().join(LOG);
+        let mut length = 0;
+        let deliveries = eventually(async || {
+            // Events whose answers the producer did not wait for follow the expected ones.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            let earlier = std::mem::replace(&mut length, usize::try_from(fs::metadata(&log)?.len())?);
+            let lines = length / SAMPLE_LINE.len();
+            ensure!(length == earlier && lines >= expected, "{lines} of {expected} deliveries were made");
+            let deliveries = first_deliveries(&fs::read_to_string(&log)?).context("an event's id was changed")?;
+            ensure!(deliveries.len() >= expected, "{} of {expected} deliveries were made", deliveries.len());
+            Ok(deliveries)
+        })
+        .await?;
+        fs::write(&log, "")?;
+        Ok(deliveries)
+    }
+
+    async fn start(http: &str, location: &str) -> Result<Self> {
+        let (directory, port) = (tempfile::tempdir()?, Port::reserve()?);
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;"));
+        let configuration = format!(
+            "daemon off; master_process off; pid nginx.pid; error_log stderr;
+             events {{ worker_connections 1000; }}
+             http {{
+                 access_log off; keepalive_requests 100000000; {} {http}
+                 server {{ listen {port} backlog=1024; location / {{ {location} }} }}
+             }}",
+            temporary.concat()
+        );
+        fs::write(directory.path().join("nginx.conf"), configuration)?;
+        let mut command = Command::new(program()?);
+        command.arg("-p").arg(directory.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
+        let mut process = Process::spawn(command, &directory.path().join("output"))?;
+        listening(&mut process, &port).await?;
+        Ok(Self { process, port, directory })
+    }
+}
+
+/// Waits until `process` takes connections.
+pub(super) async fn listening(process: &mut Process, port: &Port) -> Result<()> {
+    process.wait_until(async || Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port.number())).map(drop)?)).await
+}
+
+/// Repeats are left out, so that they cannot hide a loss.
+fn first_deliveries(log: &str) -> Option<Vec<Delivery>> {
+    let parse = |line: &str| {
+        let milliseconds = line.get(..10)?.parse::<u64>().ok()? * 1000 + line.get(11..14)?.parse::<u64>().ok()?;
+        Some(Delivery {
+            published: Duration::from_micros(line.get(18..)?.parse().ok()?),
+            subscriber: *line.as_bytes().get(16)?,
+            // nginx cuts its clock to the millisecond, so the middle of that one is the best guess.
+            arrived: Duration::from_micros(milliseconds * 1000 + 500),
+        })
+    };
+    let mut deliveries = log.lines().map(parse).collect::<Option<Vec<_>>>()?;
+    deliveries.sort();
+    deliveries.dedup_by_key(|delivery| (delivery.published, delivery.subscriber));
+    Some(deliveries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_delivery_counts_once_at_its_first_arrival() {
+        let log = [&SAMPLE_LINE.replace(".123", ".900"), SAMPLE_LINE, &SAMPLE_LINE.replace("/0", "/1")].concat();
+        let waits: Vec<_> =
+            first_deliveries(&log).unwrap().iter().map(|it| it.arrived.abs_diff(it.published)).collect();
+        assert_eq!(waits, [Duration::from_micros(1044); 2]);
+        assert_eq!(first_deliveries("1700000000.123 /0 -\n"), None);
+    }
+}

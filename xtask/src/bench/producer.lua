@@ -1,0 +1,51 @@
+-- wrk's script for posting 1 KB CloudEvents. An event's id is the microsecond at which it was sent.
+
+local ffi = require("ffi")
+ffi.cdef([[
+  typedef struct { long seconds; long microseconds; } timeval;
+  int gettimeofday(timeval *time, void *zone);
+]])
+
+local clock = ffi.new("timeval")
+local before_id, after_id ---@type string, string
+local last_id = 0 ---@type number
+
+---@return number microseconds
+local function now()
+  ffi.C.gettimeofday(clock, nil)
+  return tonumber(clock.seconds) * 1e6 + tonumber(clock.microseconds)
+end
+
+---@param arguments string[] Events a second; without it, as many as are taken.
+function init(arguments)
+  local headers = {
+    ["content-type"] = "application/json",
+    ["ce-specversion"] = "1.0",
+    ["ce-id"] = "@",
+    ["ce-source"] = "bench",
+    ["ce-type"] = "com.example.bench",
+  }
+  local body = '{"data":"' .. string.rep("x", 1013) .. '"}'
+  before_id, after_id = wrk.format("POST", nil, headers, body):match("^(.-)@(.*)$")
+
+  if arguments[1] then
+    local interval, next_turn = 1e6 / tonumber(arguments[1]), now()
+    ---@return number milliseconds
+    function delay()
+      next_turn = next_turn + interval
+      return math.max(0, (next_turn - now()) / 1000)
+    end
+  end
+end
+
+---@return string
+function request()
+  last_id = math.max(now(), last_id + 1)
+  return before_id .. string.format("%.0f", last_id) .. after_id
+end
+
+---@param summary { requests: integer, errors: { status: integer } }
+function done(summary)
+  local refused = summary.errors.status
+  print(string.format('{"accepted": %d, "refused": %d}', summary.requests - refused, refused))
+end
