@@ -14,7 +14,7 @@ use super::ApiError;
 use crate::Meta;
 
 /// A page is held whole while it is decoded, so its size sets the peak memory of a list.
-const PAGE_SIZE: u32 = 100;
+const PAGE_SIZE: u32 = 50;
 /// A copy of the whole object, which no controller reads.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
