@@ -101,8 +101,9 @@ impl Admin {
 
     /// Runs kubectl as the administrator, and returns what it printed.
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
-        let mut command = Tool::Kubectl.command()?;
-        output_of(command.env_clear().env("KUBECONFIG", &self.kubeconfig).arg("--cache-dir=").args(arguments))
+        // Without a home, kubectl would leave its cache in the working directory.
+        let (mut command, home) = (Tool::Kubectl.command()?, tempfile::tempdir()?);
+        output_of(command.env_clear().env("HOME", home.path()).env("KUBECONFIG", &self.kubeconfig).args(arguments))
     }
 
     /// The Events about objects of that name, oldest first.
