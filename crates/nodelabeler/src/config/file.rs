@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::Spanned;
+use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use super::{
     label::{LabelKey, LabelValue},
@@ -50,8 +50,12 @@ pub(crate) struct DistributionMatch {
 impl File {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Mistake> {
         let options = serde_saphyr::options! { with_snippet: false };
+        // Text copied from a web page has no-break spaces, which YAML takes for letters.
+        let respaced = str::from_utf8(bytes).map(|text| text.replace('\u{a0}', " "));
+        let bytes = respaced.as_ref().map_or(bytes, String::as_bytes);
         // The reader also takes the UTF-16 that Windows tools write.
-        let file: Option<Self> = serde_saphyr::from_reader_with_options(bytes, options).map_err(Mistake::new)?;
+        let file: Option<Self> = serde_saphyr::from_reader_with_options(bytes, options)
+            .map_err(|error| Mistake::new(error.render_with_formatter(&UserMessageFormatter)))?;
         // An editor that is saving, or a full disk, leaves an empty file. That must not strip every Node.
         file.ok_or_else(|| Mistake::new("the file is empty; write {} to mean no labels"))
     }

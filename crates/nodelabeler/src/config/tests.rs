@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use reconcile_core::labels::{check_key, check_value};
 
 use super::fixtures::{config, try_config};
 use crate::api::fixtures::pairs;
@@ -61,6 +62,7 @@ fn the_file_reads_alike_however_it_was_saved() {
         format!("\u{feff}{plain}").into_bytes(),
         plain.replace('\n', "  \r\n").into_bytes(),
         format!("# ours\n---\n{plain}rules:\n  # - none yet\ndistributions:").into_bytes(),
+        plain.replace(": ", ":\u{a0}").into_bytes(),
         utf16,
     ] {
         let labels = try_config(&[], &bytes).unwrap().labels;
@@ -121,6 +123,18 @@ proptest! {
         yaml.replace_range(at..=at, &damage);
         if let Err(error) = try_config(&[], &yaml) {
             prop_assert!(error.contains("line "), "{:?}: {}", yaml, error);
+        }
+    }
+
+    #[test]
+    fn any_flag_is_refused_or_gives_legal_labels(
+        labels in r#"( ?[aZ/._é-]{0,3}=?[a1._é-]{0,2},?){0,3}|\{("[a/. ]{0,3}":("[a\\é ]{0,2}"|1\.0|null|\[\]),?){0,2}\}?"#,
+        selector in "(!?[b/é]{0,2}(=|==|!=| in | notin |<)?\\(?[c,]{0,3}\\)?,?){0,2}",
+    ) {
+        for flag in [format!("--node-labels={labels}"), format!("--node-selector={selector}")] {
+            for (key, value) in try_config(&[&flag], "{}").map(|config| config.labels).unwrap_or_default() {
+                prop_assert_eq!((check_key(&key), check_value(&value)), (Ok(()), Ok(())), "{}", flag);
+            }
         }
     }
 }
