@@ -2,21 +2,32 @@
 
 use std::{
     fmt,
+    io::Write,
     net::{Ipv4Addr, Ipv6Addr},
     pin::pin,
     str::FromStr,
+    sync::Arc,
     time::Duration,
 };
 
 use axum::Router;
-use hyper::server::conn::http1;
+use futures::TryFutureExt;
+use hyper::{
+    Request,
+    body::Incoming,
+    header::{CONNECTION, HeaderValue},
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpStream},
-    time::sleep,
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, info, warn};
@@ -25,6 +36,11 @@ use super::Fatal;
 
 /// How long a connection may be idle, or take over a request's head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a request is safe from a new connection that needs its place.
+const EVICTION_GRACE: Duration = Duration::from_secs(2);
+/// How long an open connection is still served after a stop. Closing one unannounced loses the
+/// request that may be on its way, so a busy client is told in its next answer.
+const LINGER: Duration = Duration::from_secs(1);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 const TOO_MANY_CONNECTIONS: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: 0\r\n\r\n";
@@ -87,18 +103,23 @@ impl BindAddress {
 pub struct Server(TcpListener);
 
 impl Server {
-    /// Serves until `stop`, then finishes the requests under way.
+    /// Serves until `stop`, then finishes the requests under way. At `max_connections`, a new
+    /// connection takes the place of the one that has gone longest without a new request.
     pub async fn serve(self, router: Router, max_connections: usize, stop: CancellationToken) {
-        let connections = TaskTracker::new();
+        let (connections, mut seats) = (TaskTracker::new(), Seats { taken: Vec::new(), limit: max_connections });
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
             match accepted {
-                Ok((stream, _)) if connections.len() < max_connections => {
-                    connections.spawn(converse(stream, router.clone(), stop.clone()));
+                Ok((stream, _)) if seats.make_room() => {
+                    let last_request = Arc::new(Mutex::new(Instant::now()));
+                    let conversation = converse(stream, router.clone(), Arc::clone(&last_request), stop.clone());
+                    seats.taken.push(Seat { last_request, task: connections.spawn(conversation) });
                 }
-                Ok((stream, _)) => drop(stream.try_write(TOO_MANY_CONNECTIONS)),
+                // Written directly, because tokio does not yet know that a new socket is writable.
+                Ok((stream, _)) => drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS))),
                 // Usually out of files, which passes as connections end.
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
+                    seats.evict();
                     sleep(Duration::from_millis(100)).await;
                 }
             }
@@ -109,7 +130,47 @@ impl Server {
     }
 }
 
-async fn converse(stream: TcpStream, router: Router, stop: CancellationToken) {
+/// The open connections.
+struct Seats {
+    taken: Vec<Seat>,
+    limit: usize,
+}
+
+struct Seat {
+    last_request: Arc<Mutex<Instant>>,
+    task: JoinHandle<()>,
+}
+
+impl Seats {
+    /// Whether there is a seat for one more.
+    fn make_room(&mut self) -> bool {
+        // Swept only when the list would grow, so that accepting takes constant time on average.
+        if self.taken.len() >= self.limit.min(self.taken.capacity()) {
+            self.taken.retain(|seat| !seat.task.is_finished());
+        }
+        self.taken.len() < self.limit || self.evict()
+    }
+
+    /// Closes the connection that has been idle, or slow over its request, for longest.
+    fn evict(&mut self) -> bool {
+        let open = self.taken.iter().enumerate().filter(|(_, seat)| !seat.task.is_finished());
+        let oldest = open.map(|(position, seat)| (*seat.last_request.lock(), position)).min();
+        let evicted = oldest.filter(|(since, _)| since.elapsed() >= EVICTION_GRACE);
+        evicted.inspect(|&(_, position)| self.taken.swap_remove(position).task.abort()).is_some()
+    }
+}
+
+async fn converse(stream: TcpStream, router: Router, last_request: Arc<Mutex<Instant>>, stop: CancellationToken) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|request: Request<Incoming>| {
+        *last_request.lock() = Instant::now();
+        router.call(request).map_ok(|mut response| {
+            if stop.is_cancelled() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
     // Without it small replies wait for the client's delayed acknowledgement; nothing else is lost.
     let _ = stream.set_nodelay(true);
     let mut connection = pin!(
@@ -117,9 +178,11 @@ async fn converse(stream: TcpStream, router: Router, stop: CancellationToken) {
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+            .serve_connection(TokioIo::new(stream), service)
     );
     let result = if let Some(result) = stop.run_until_cancelled(connection.as_mut()).await {
+        result
+    } else if let Ok(result) = timeout(LINGER, connection.as_mut()).await {
         result
     } else {
         connection.as_mut().graceful_shutdown();
@@ -132,7 +195,65 @@ async fn converse(stream: TcpStream, router: Router, stop: CancellationToken) {
 
 #[cfg(test)]
 mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
     use super::*;
+
+    /// The status line of the answer. Empty if the connection is closed without one.
+    async fn status(stream: &mut TcpStream) -> String {
+        let mut answer = [0; 1024];
+        let read = stream.read(&mut answer).await.unwrap_or_default();
+        String::from_utf8_lossy(&answer[..read]).lines().next().unwrap_or_default().to_owned()
+    }
+
+    #[tokio::test]
+    async fn idle_and_slow_clients_give_way_to_new_ones() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let router = Router::new().fallback(async |_body: String| "ok");
+        tokio::spawn(Server(listener).serve(router, 2, CancellationToken::new()));
+        let connect = async |request: &str| {
+            let mut stream = TcpStream::connect(address).await.unwrap();
+            stream.write_all(request.as_bytes()).await.unwrap();
+            stream
+        };
+        let mut stuck = [connect("").await, connect("POST / HTTP/1.1\r\ncontent-length: 9\r\n\r\nslow").await];
+
+        let mut served = Vec::new();
+        let replace_both = async {
+            while served.len() < 2 {
+                let mut stream = connect("GET / HTTP/1.1\r\n\r\n").await;
+                match status(&mut stream).await.as_str() {
+                    "HTTP/1.1 200 OK" => served.push(stream),
+                    _ => sleep(Duration::from_millis(100)).await,
+                }
+            }
+            for stream in &mut stuck {
+                assert_eq!(status(stream).await, "");
+            }
+        };
+        // Sooner than the idle one would time out by itself.
+        tokio::time::timeout(HEAD_TIMEOUT / 2, replace_both).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_request_that_crosses_a_stop_is_answered_and_told_to_close() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let mut stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let stop = CancellationToken::new();
+        let server = tokio::spawn(Server(listener).serve(Router::new().fallback(async || ()), 2, stop.clone()));
+        stream.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+        assert_eq!(status(&mut stream).await, "HTTP/1.1 200 OK");
+
+        stop.cancel();
+        // Lets the connection's task see the stop before the request.
+        tokio::task::yield_now().await;
+        stream.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).await.unwrap();
+        assert!(answer.starts_with("HTTP/1.1 200 OK") && answer.contains("connection: close"), "{answer}");
+        server.await.unwrap();
+    }
 
     #[test]
     fn addresses_are_read_as_go_writes_them() {
