@@ -1,8 +1,11 @@
 //! The life of one release: install, example, scale, lose the leader, upgrade, roll back, uninstall.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use testkit::{Admin, example};
+use tokio::time::sleep;
 
 use super::release::Release;
 use crate::Controller;
@@ -71,14 +74,10 @@ fn settings(controller: Controller) -> &'static [&'static str] {
 async fn expect_example(admin: &Admin, controller: Controller) -> Result<()> {
     let objects = objects_of(admin, controller);
     match controller {
-        Controller::Nodelabeler => {
-            // The kubelet updates a mounted ConfigMap within a minute, or at once when the pod changes.
-            let pods = admin.objects("v1", "Pod").within("e2e-nodelabeler");
-            for pod in pods.names().await? {
-                pods.patch(&pod, json!({ "metadata": { "annotations": { "configured": "true" } } })).await?;
-            }
-            objects.expect("gpu-r7-01", "/metadata/labels/example.com~1rack", "r7").await
-        }
+        Controller::Nodelabeler => tokio::select! {
+            result = objects.expect("gpu-r7-01", "/metadata/labels/example.com~1rack", "r7") => result,
+            Err(error) = hurry_config_map(admin) => Err(error),
+        },
         Controller::Nodepool => objects.expect("factory", "/metadata/labels/nodepool.openyurt.io~1type", "edge").await,
         Controller::Partitionset => objects.expect("workers", "/status/count", 3).await,
         Controller::Channel => objects.within("default").expect_condition("greetings", "Ready", "True").await,
@@ -87,6 +86,18 @@ async fn expect_example(admin: &Admin, controller: Controller) -> Result<()> {
         }
     }
     .map(drop)
+}
+
+/// The kubelet updates a mounted ConfigMap every minute or so, and whenever the pod changes.
+async fn hurry_config_map(admin: &Admin) -> Result<()> {
+    let pods = admin.objects("v1", "Pod").within("e2e-nodelabeler");
+    for round in 0.. {
+        for pod in pods.names().await? {
+            pods.patch(&pod, json!({ "metadata": { "annotations": { "round": format!("{round}") } } })).await?;
+        }
+        sleep(Duration::from_secs(2)).await;
+    }
+    Ok(())
 }
 
 /// Makes a new object, named after the step, and waits until it is reconciled.
