@@ -1,0 +1,55 @@
+//! `nodelabeler` and `nodepool` on the same Nodes.
+
+use serde_json::json;
+use testkit::{Cluster, Result};
+
+const POOL: &str = "apps.openyurt.io/nodepool";
+
+#[tokio::test]
+async fn a_key_that_both_want_goes_to_the_pool_and_comes_back_without_a_fight() -> Result {
+    let cluster = Cluster::start().await?;
+    let launcher = cluster.controller("nodelabeler");
+    let mut labeler = launcher.clone().set("labels.team=labelers,labels.own=labelers").start().await?;
+    let pool_controller = cluster.controller("nodepool").start().await?;
+    let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
+    pools.create(json!({ "metadata": { "name": "edge" }, "spec": { "labels": { "team": "pools" } } })).await?;
+    let join = async |pool| nodes.patch("late", json!({ "metadata": { "labels": { POOL: pool } } })).await;
+    let expect = async |name, labels| nodes.expect(name, "/metadata/labels", labels).await;
+    let in_pool = json!({ POOL: "edge", "team": "pools", "own": "labelers" });
+
+    // On one Node the two race; on the other the labeler is first.
+    nodes.create(json!({ "metadata": { "name": "racing", "labels": { POOL: "edge" } } })).await?;
+    nodes.create(json!({ "metadata": { "name": "late" } })).await?;
+    expect("late", json!({ "team": "labelers", "own": "labelers" })).await?;
+    join(Some("edge")).await?;
+    for name in ["racing", "late"] {
+        expect(name, in_pool.clone()).await?;
+        let event = cluster.expect_event(name, "KeyContested").await?;
+        assert!(event.note.contains("label team is left to NodePool edge"), "{event:?}");
+    }
+    labeler.expect_metric(r#"nodelabeler_contested_nodes{key="team"}"#, 2).await?;
+    for controller in [&labeler, &pool_controller] {
+        controller.settle().await?;
+        let writes = controller.writes()?;
+        assert_eq!(
+            writes.iter().filter(|write| write.resource == "nodes" && write.code == 200).count(),
+            2,
+            "{writes:?}"
+        );
+    }
+
+    join(None).await?;
+    expect("late", json!({ "team": "labelers", "own": "labelers" })).await?;
+    join(Some("edge")).await?;
+    expect("late", in_pool).await?;
+
+    // What the pool puts back is still known to be the labeler's, which no longer wants it.
+    labeler.stop().await?;
+    let _labeler = launcher.set("labels.own=changed").start().await?;
+    expect("late", json!({ POOL: "edge", "team": "pools", "own": "changed" })).await?;
+    pools.delete("edge").await?;
+    for name in ["racing", "late"] {
+        expect(name, json!({ POOL: "edge", "own": "changed" })).await?;
+    }
+    Ok(())
+}
