@@ -41,8 +41,9 @@ pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {
         (Err(invalid), _, _) => Pass::Invalid(invalid),
         (_, Some(error), _) => Pass::ShardsUnlisted(error),
         (_, _, Some(error)) => Pass::Unread(error),
-        // Halfway through a list, a cell can look empty whose Shard is on a later page.
-        _ if context.shards.is_listing() => return Ok(Next::After(LISTING_PAUSE)),
+        // Halfway through a list, a cell can look empty whose Shard is on a later page, and a
+        // deleted Partition can make its successor look like a duplicate.
+        _ if context.shards.is_listing() || context.partitions.is_listing() => return Ok(Next::After(LISTING_PAUSE)),
         (Ok(rule), None, None) => converge(&context, &set, &rule).await?,
     };
 

@@ -172,3 +172,42 @@ async fn a_half_read_list_of_shards_deletes_nothing() -> Result {
     assert_eq!(controller.writes()?, before);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_half_read_list_of_partitions_makes_no_duplicate_of_a_successor() -> Result {
+    let cluster = Cluster::start().await?;
+    let proxy = Proxy::start(&cluster).await?;
+    let controller = launcher(&cluster, &proxy).start().await?;
+    let fleet = Fleet::on(&cluster);
+    fleet.add_regions(&["eu"]).await?;
+    fleet.add_partition("z-stranger", "us", None).await?;
+    let set = fleet.add_set_by_region("fleet").await?;
+    let old = fleet.expect_regions("fleet", &["eu"]).await?;
+    controller.settle().await?;
+    let before = controller.writes()?;
+
+    // In a watch gap the Partition is replaced. Until the list ends, the cache holds both.
+    proxy.pause_watches("/partitions?");
+    fleet.partitions.delete(&old["eu"]).await?;
+    fleet.add_partition("successor", "eu", Some(&set)).await?;
+    let second_page = CancellationToken::new();
+    let held = Verdict::HoldUntil(second_page.clone());
+    proxy.limit_pages(1);
+    proxy.intercept(
+        move |request| if request.uri.to_string().contains("continue=") { held.clone() } else { Verdict::Pass },
+    );
+    let passes = async || controller.metric("controller_runtime_reconcile_total").await;
+    let earlier = passes().await?;
+    proxy.expire_watches();
+    eventually(async || {
+        ensure!(passes().await? > earlier, "the successor has not been seen");
+        Ok(())
+    })
+    .await?;
+    controller.settle().await?;
+
+    second_page.cancel();
+    controller.settle().await?;
+    assert_eq!(controller.writes()?, before);
+    Ok(())
+}
