@@ -197,4 +197,15 @@ proptest! {
             prop_assert_eq!(node.meta.label("foreign"), Some("1"));
         }
     }
+
+    #[test]
+    fn any_text_in_the_record_is_replaced_in_one_patch(
+        text in r#"\{"labels":(\{("[a-c /]{0,2}":("[12]"|1|null),?){0,3}\}|null|\[\])\}?|\PC{0,12}"#,
+    ) {
+        let (config, mut node) = (with_labels("a=1"), node("n", "", "a=2,b=2,foreign=1"));
+        extend(&mut node.meta.annotations, [(RECORD, text)]);
+        apply(&config, &mut node);
+        prop_assert_eq!(node.meta.annotation(RECORD), Some(r#"{"labels":{"a":"1"}}"#));
+        prop_assert_eq!((node.meta.label("a"), node.meta.label("foreign")), (Some("1"), Some("1")));
+    }
 }
