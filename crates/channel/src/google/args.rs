@@ -92,7 +92,9 @@ impl GoogleArgs {
         use clap::FromArgMatches;
 
         let command = Self::augment_args(clap::Command::new("channel").no_binary_name(true));
-        Self::from_arg_matches(&command.mut_arg("pubsub_emulator_host", |arg| arg.env(None)).try_get_matches_from(flags)?)
+        Self::from_arg_matches(
+            &command.mut_arg("pubsub_emulator_host", |arg| arg.env(None)).try_get_matches_from(flags)?,
+        )
     }
 }
 

@@ -184,7 +184,9 @@ mod tests {
         let mut state = State::new(now);
         let credentials = anonymous::Builder::new().build();
         state.record(Ok(Issued { credentials, renew_after: HOUR / 4, expires: Some(now + HOUR) }), now);
-        failures.iter().for_each(|&failure| state.record(Err(failure.clone()), now));
+        for &failure in failures {
+            state.record(Err(failure.clone()), now);
+        }
         state
     }
 

@@ -45,7 +45,8 @@ impl Issuer {
         let client = connect!(IAMCredentials::builder(), &self.args.iam_credentials_endpoint, federated).await?;
         let request = client.generate_access_token().set_name(account.resource_name()).set_scope([SCOPE]);
         let token = call(request.send()).await.map_err(|error| {
-            let hint = if error.is(Code::PermissionDenied) { " (a new grant takes a minute or so to work)" } else { "" };
+            let hint =
+                if error.is(Code::PermissionDenied) { " (a new grant takes a minute or so to work)" } else { "" };
             error.doing(format_args!("act as {account}{hint}"))
         })?;
         let end = token.expire_time.and_then(|end| SystemTime::try_from(end).ok());

@@ -38,9 +38,9 @@ impl Issuer {
             Principal::Workload { namespace, account } => return self.impersonate(namespace, account).await,
             Principal::Controller => self.own().await?,
             Principal::Key { secret, key, or_controller } => match self.read(secret, key).await {
-                Ok(file) => signer(&file, AccessSpecifier::from_audience(PUBSUB_AUDIENCE))
-                    .await
-                    .map_err(|cause| BrokerError::Refused(format!("cannot use {key} of the Secret {secret}: {cause}")))?,
+                Ok(file) => signer(&file, AccessSpecifier::from_audience(PUBSUB_AUDIENCE)).await.map_err(|cause| {
+                    BrokerError::Refused(format!("cannot use {key} of the Secret {secret}: {cause}"))
+                })?,
                 Err(BrokerError::Refused(_)) if *or_controller => self.own().await?,
                 Err(error) => return Err(error),
             },
@@ -53,7 +53,8 @@ impl Issuer {
         let found = secrets.get(&secret.name).await;
         let found = found.map_err(|error| from_cluster("read", format!("the Secret {secret}"), &error))?;
         let file = found.data.and_then(|mut data| data.remove(key));
-        file.map(|file| file.0).ok_or_else(|| BrokerError::Refused(format!("the Secret {secret} has no key {key:.253}")))
+        file.map(|file| file.0)
+            .ok_or_else(|| BrokerError::Refused(format!("the Secret {secret} has no key {key:.253}")))
     }
 
     /// The only place that looks for default credentials.

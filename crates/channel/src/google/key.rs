@@ -42,7 +42,8 @@ mod tests {
     #[tokio::test]
     async fn only_a_service_account_key_is_read_and_errors_do_not_quote_it() {
         testkit::install_tls_provider();
-        let file = |type_| json!({ "type": type_, "client_email": "a", "private_key_id": "b", "private_key": "hidden" });
+        let file =
+            |type_| json!({ "type": type_, "client_email": "a", "private_key_id": "b", "private_key": "hidden" });
         let cases = [
             (file("external_account").to_string(), "expected JSON"),
             ("hidden".to_owned(), "expected JSON"),

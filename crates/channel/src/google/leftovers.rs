@@ -28,6 +28,7 @@ impl Leftover {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Leftovers {
     timeout: Duration,
     abandoned: Counters,

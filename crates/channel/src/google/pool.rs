@@ -25,7 +25,9 @@ impl Pool {
     /// The audience to name when exchanging that token.
     pub(super) fn exchange_audience(&self) -> String {
         match self {
-            Self::Gke { pool, cluster } => format!("identitynamespace:{pool}:https://container.googleapis.com/v1/{cluster}"),
+            Self::Gke { pool, cluster } => {
+                format!("identitynamespace:{pool}:https://container.googleapis.com/v1/{cluster}")
+            }
             Self::Federated { pool, provider } => format!("//iam.googleapis.com/{pool}/providers/{provider}"),
         }
     }
@@ -50,7 +52,10 @@ impl FromStr for Pool {
         match parts[..] {
             _ if parts.contains(&"") => {}
             ["projects", project, "locations", _, "clusters", _] => {
-                return Ok(Self::Gke { pool: format!("{}.svc.id.goog", check_project(project)?), cluster: name.into() });
+                return Ok(Self::Gke {
+                    pool: format!("{}.svc.id.goog", check_project(project)?),
+                    cluster: name.into(),
+                });
             }
             ["projects", _, "locations", "global", "workloadIdentityPools", _, "providers", provider] => {
                 return Ok(Self::Federated { pool: parts[..6].join("/"), provider: provider.to_owned() });
@@ -72,7 +77,8 @@ mod tests {
 
     #[test]
     fn on_gke_the_pool_is_that_of_the_clusters_project() {
-        let exchange = "identitynamespace:p.svc.id.goog:https://container.googleapis.com/v1/projects/p/locations/l/clusters/c";
+        let exchange =
+            "identitynamespace:p.svc.id.goog:https://container.googleapis.com/v1/projects/p/locations/l/clusters/c";
         assert_eq!(
             names("projects/p/locations/l/clusters/c"),
             ["p.svc.id.goog", exchange, "serviceAccount:p.svc.id.goog[shop/orders]"]

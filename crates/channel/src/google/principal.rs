@@ -62,7 +62,12 @@ pub(crate) enum Principal {
 
 impl GoogleArgs {
     /// As whom an object of `namespace` acts in `project`.
-    pub(crate) fn principal(&self, namespace: &str, project: &str, access: &GoogleAccess) -> Result<Principal, BrokerError> {
+    pub(crate) fn principal(
+        &self,
+        namespace: &str,
+        project: &str,
+        access: &GoogleAccess,
+    ) -> Result<Principal, BrokerError> {
         if let Some(account) = &access.google_service_account {
             let account = self.allowed_account(namespace, account)?.clone();
             return Ok(Principal::Workload { namespace: namespace.to_owned(), account });
@@ -144,7 +149,8 @@ mod tests {
     #[test]
     fn an_address_needs_real_dots_and_legal_ids() {
         assert_eq!(ORDERS.parse::<Account>().unwrap().service_account_name(), "orders");
-        for text in [ORDERS.replace(".iam", "-iam"), ORDERS.replace("orders", "a/b/cd"), ORDERS.replace("orders", "a")] {
+        for text in [ORDERS.replace(".iam", "-iam"), ORDERS.replace("orders", "a/b/cd"), ORDERS.replace("orders", "a")]
+        {
             assert!(text.parse::<Account>().is_err(), "{text}");
         }
     }

@@ -1,0 +1,37 @@
+use super::*;
+
+#[test]
+fn an_id_that_pubsub_would_refuse_never_reaches_a_url() {
+    assert_eq!(check_id("Orders_1.a~b+c%d-e"), Ok(()));
+    for id in ["ab", "1st", "google", "a/../b", "a?b=c", "a:publish", "a b", &"a".repeat(256)] {
+        assert!(check_id(id).is_err(), "{id}");
+    }
+}
+
+mod on_emulator {
+    use testkit::Emulator;
+
+    use super::*;
+    use crate::broker::suite::{self, Fixture};
+
+    /// A project of its own keeps a test apart from those that share its emulator.
+    async fn fixture() -> Fixture {
+        let emulator = Emulator::shared().await.unwrap();
+        let args =
+            GoogleArgs::from_flags(&["--pubsub-emulator-host", emulator.host(), "--project", &Emulator::new_project()]);
+        let mut fixture = Fixture::new(PubSubBroker::new(&args.unwrap(), None), emulator);
+        fixture.settings.ack_deadline = std::time::Duration::from_secs(10);
+        fixture
+    }
+
+    suite::every_broker!(fixture().await);
+
+    #[tokio::test]
+    async fn an_id_with_a_percent_sign_is_one_topic_to_all_calls() {
+        let fixture = fixture().await;
+        let subscription = fixture.subscribed("plain").await;
+        let topic = Topic { id: "a%2Fb+c".to_owned(), ..subscription.topic };
+        assert!(fixture.broker.ensure_topic(&topic, true).await.unwrap().created);
+        fixture.publish(&topic, &["1"]).await;
+    }
+}

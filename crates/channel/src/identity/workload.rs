@@ -1,0 +1,154 @@
+//! Brings one user's ServiceAccount and grant to what its spec asks for.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use kube::Client;
+use parking_lot::Mutex;
+use reconcile_core::{Cache, Meta, cache::Part};
+use tokio::{sync, time::Instant};
+
+use super::{
+    Identity, User,
+    grant::{GRANTED, Holders, Record},
+    iam::Iam,
+    service_account::ServiceAccounts,
+    user,
+};
+use crate::{
+    api::{
+        ChannelSpec, ChannelStatus, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec, TopicStatus, Unmet,
+        is_ready,
+    },
+    broker::BrokerError,
+    caches::Caches,
+    google::{Account, GoogleArgs, Keyring, Leftovers, Principal},
+};
+
+pub(super) struct WorkloadIdentity {
+    pub args: GoogleArgs,
+    client: Client,
+    keyring: Arc<Keyring>,
+    pub leftovers: Leftovers,
+    pub iam: Iam,
+    /// One for each allowed account, so that its policy has one writer here.
+    turns: HashMap<Account, sync::Mutex<()>>,
+    pub channels: Holders<ChannelSpec, ChannelStatus>,
+    pub topics: Holders<TopicSpec, TopicStatus>,
+    pub pull_subscriptions: Holders<PullSubscriptionSpec, PullSubscriptionStatus>,
+    /// By a user's UID: its account, and when all was last found in order.
+    checked: Mutex<HashMap<String, (Account, Instant)>>,
+    pub check_interval: Duration,
+}
+
+impl WorkloadIdentity {
+    pub(super) fn new(
+        args: &GoogleArgs,
+        client: &Client,
+        keyring: Arc<Keyring>,
+        leftovers: Leftovers,
+        caches: &Caches,
+        check_interval: Duration,
+    ) -> Self {
+        let accounts = args.allow_google_service_account.iter().map(|(_, account)| account.clone());
+        Self {
+            args: args.clone(),
+            client: client.clone(),
+            iam: Iam::new(&args.iam_endpoint, keyring.credential(&Principal::Controller)),
+            keyring,
+            leftovers,
+            turns: accounts.map(|account| (account, sync::Mutex::new(()))).collect(),
+            channels: Holders::new(&caches.channels),
+            topics: Holders::new(&caches.topics),
+            pull_subscriptions: Holders::new(&caches.pull_subscriptions),
+            checked: Mutex::default(),
+            check_interval,
+        }
+    }
+
+    pub(super) async fn configure<Spec: Part, Status: Part + Default>(
+        &self,
+        cache: &Cache<Spec, Status>,
+        user: User<'_>,
+    ) -> Identity {
+        match self.converge(cache, &user).await {
+            Ok(None) => Identity::Unused,
+            Ok(Some(account)) => Identity::Configured(account.service_account_name().to_owned()),
+            Err(error) => Identity::Failed(Unmet::failed(user::FAILED, error)),
+        }
+    }
+
+    pub(super) async fn release<Spec: Part, Status: Part + Default>(
+        &self,
+        cache: &Cache<Spec, Status>,
+        user: User<'_>,
+    ) -> Result<Meta, BrokerError> {
+        self.checked.lock().remove(&user.meta.uid);
+        let Some(address) = user.meta.annotation(GRANTED).or(user.inherited()) else { return Ok(user.meta.clone()) };
+        let mut record = self.record(cache, &user).await?;
+        if let Err(error) = self.revoke(&user, &mut record).await
+            && !self.leftovers.gives_up(user.meta, self.leftover(&user, address).as_ref(), &error)
+        {
+            return Err(error);
+        }
+        Ok(record.meta)
+    }
+
+    async fn converge<Spec: Part, Status: Part + Default>(
+        &self,
+        cache: &Cache<Spec, Status>,
+        user: &User<'_>,
+    ) -> Result<Option<&Account>, BrokerError> {
+        let wanted = user.wanted().map(|address| self.args.allowed_account(user.namespace(), address)).transpose()?;
+        let has_remains = user.meta.annotation(GRANTED).is_some() || user.service_account.is_some();
+        if user.access.is_none() || wanted.map_or(!has_remains, |account| self.was_checked(user, account)) {
+            return Ok(wanted);
+        }
+        let started = Instant::now();
+        let mut record = self.record(cache, user).await?;
+        if record.account() != wanted.map(Account::as_str) {
+            self.revoke(user, &mut record).await?;
+        }
+        let accounts = ServiceAccounts::new(&self.client, user.namespace(), cache.controller_reference(user.meta));
+        if let Some(earlier) =
+            user.service_account.filter(|&name| Some(name) != wanted.map(Account::service_account_name))
+        {
+            accounts.leave(earlier).await?;
+        }
+        let Some(account) = wanted else { return Ok(None) };
+
+        let turn = self.turn(account).await;
+        accounts.join(account).await?;
+        let granted = self.grant(user, &mut record, account).await;
+        drop(turn);
+        if let Err(error) = granted {
+            // A grant that works needs no right to IAM, and no IAM that answers.
+            let principal = Principal::Workload { namespace: user.namespace().to_owned(), account: account.clone() };
+            self.keyring.credential(&principal).confirm().await.map_err(|_| error)?;
+        }
+        self.checked.lock().insert(user.meta.uid.clone(), (account.clone(), started));
+        Ok(Some(account))
+    }
+
+    /// While all is well, ServiceAccount and policy are read once in an interval, not in every pass.
+    fn was_checked(&self, user: &User<'_>, account: &Account) -> bool {
+        let is_recent = |(checked, at): &(Account, Instant)| checked == account && at.elapsed() < self.check_interval;
+        is_ready(user.conditions) && self.checked.lock().get(&user.meta.uid).is_some_and(is_recent)
+    }
+
+    /// The user's annotation, after writing one for a grant of knative-gcp's.
+    async fn record<'a, Spec: Part, Status: Part + Default>(
+        &self,
+        cache: &'a Cache<Spec, Status>,
+        user: &User<'_>,
+    ) -> Result<Record<'a, Spec, Status>, BrokerError> {
+        let mut record = Record::read(cache, user.meta).await?;
+        if record.account().is_none() {
+            record.set(user.inherited()).await?;
+        }
+        Ok(record)
+    }
+
+    pub(super) async fn turn(&self, account: &Account) -> Option<sync::MutexGuard<'_, ()>> {
+        Some(self.turns.get(account)?.lock().await)
+    }
+}

@@ -1,0 +1,69 @@
+//! Stands before the emulator, which would serve anyone.
+
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use http::{Request, StatusCode, Version};
+use hyper::body::Incoming;
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+
+use super::{Answer, Call, Refusal, Shared, require};
+
+pub(super) struct Gateway {
+    emulator: String,
+    rest: Client<HttpConnector, Incoming>,
+    grpc: Client<HttpConnector, Incoming>,
+}
+
+impl Gateway {
+    pub(super) fn new(emulator: &str) -> Self {
+        let client = |http2| Client::builder(TokioExecutor::new()).http2_only(http2).build_http();
+        Self { emulator: emulator.to_owned(), rest: client(false), grpc: client(true) }
+    }
+
+    async fn forward(&self, mut request: Request<Incoming>, is_grpc: bool) -> crate::Result<Response> {
+        *request.uri_mut() = format!("http://{}{}", self.emulator, request.uri().path()).parse()?;
+        let client = if is_grpc { &self.grpc } else { &self.rest };
+        Ok(client.request(request).await?.map(Body::new))
+    }
+}
+
+impl Shared {
+    pub(super) async fn pubsub(&self, request: Request<Incoming>) -> Response {
+        let is_grpc = request.version() == Version::HTTP_2;
+        let answer = match self.admit(&request, is_grpc) {
+            Ok(()) => self.gateway.forward(request, is_grpc).await,
+            Err(refusal) => return refuse(refusal, is_grpc),
+        };
+        answer.unwrap_or_else(|error| refuse(Refusal(StatusCode::SERVICE_UNAVAILABLE, error.to_string()), is_grpc))
+    }
+
+    fn admit(&self, request: &Request<Incoming>, is_grpc: bool) -> Answer<()> {
+        let path = request.uri().path();
+        let (method, resource) = if is_grpc {
+            let routing = request.headers().get("x-goog-request-params").and_then(|value| value.to_str().ok());
+            (path.rsplit('/').next().unwrap_or_default(), routing.unwrap_or_default().replace("%2F", "/"))
+        } else {
+            (request.method().as_str(), path.to_owned())
+        };
+        let project = resource.split_once("projects/").and_then(|(_, rest)| rest.split('/').next()).unwrap_or_default();
+
+        let mut state = self.state.lock();
+        let caller = state.caller(request.headers(), "https://pubsub.googleapis.com/")?;
+        require(state.may(&caller, project), StatusCode::FORBIDDEN, "User not authorized to perform this action")?;
+        state.calls.push(Call { caller, method: method.to_owned(), target: project.to_owned() });
+        Ok(())
+    }
+}
+
+fn refuse(refusal: Refusal, is_grpc: bool) -> Response {
+    if !is_grpc {
+        return refusal.into_response();
+    }
+    let code = refusal.code().1.to_string();
+    [("content-type", "application/grpc"), ("grpc-status", &code), ("grpc-message", &refusal.1)].into_response()
+}
