@@ -240,7 +240,9 @@ impl Shared {
 
 fn with_page_size(target: &str, size: Option<usize>) -> String {
     match (target.split_once("limit="), size) {
-        (Some((before, after)), Some(size)) => format!("{before}limit={size}{}", after.trim_start_matches(char::is_numeric)),
+        (Some((before, after)), Some(size)) => {
+            format!("{before}limit={size}{}", after.trim_start_matches(char::is_numeric))
+        }
         _ => target.to_owned(),
     }
 }
