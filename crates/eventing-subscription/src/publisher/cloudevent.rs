@@ -189,7 +189,9 @@ mod tests {
             name in prop::sample::select(&["ce-id", "ce-source", "ce-type", "ce-specversion", "ce-eventtypeversion"][..]),
             value in "([ -~é]|%[0-9A-Fa-f]{0,2}){0,12}",
         ) {
-            match parse(&headers(&[&BINARY[..], &[(name, value.as_str())]].concat()), &Bytes::new()) {
+            let mut request = headers(&BINARY);
+            request.extend(headers(&[(name, &value)]));
+            match parse(&request, &Bytes::new()) {
                 Ok(event) => prop_assert_eq!(event.headers[name].as_bytes(), value.as_bytes()),
                 Err(problem) => prop_assert_eq!(problem.status, 400),
             }
