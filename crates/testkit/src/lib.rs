@@ -13,6 +13,9 @@
 
 mod cluster;
 mod controller;
+mod emulator;
+mod google;
+mod nats;
 mod port;
 mod process;
 mod proxy;
@@ -30,6 +33,9 @@ pub use tokio_util::sync::CancellationToken;
 pub use self::{
     cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent},
     controller::{Chart, Controller, Launcher, Output, binary},
+    emulator::Emulator,
+    google::{Call, Google},
+    nats::Nats,
     port::Port,
     process::Process,
     proxy::{Exchange, Proxy, Verdict},
@@ -65,7 +71,8 @@ pub fn http_client() -> Result<reqwest::Client> {
     Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(wait::DEADLINE).build()?)
 }
 
-fn install_tls_provider() {
+/// Does what a controller's `main` does, for code that uses TLS without one.
+pub fn install_tls_provider() {
     // This fails only if one is installed already.
     #[expect(deprecated, reason = "the alternative provider needs a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
