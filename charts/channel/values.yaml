@@ -1,5 +1,5 @@
 # Where events are kept. `memory` loses them when the pod stops, and allows one replica.
-# @schema {enum: [memory, nats]}
+# @schema {enum: [memory, nats, pubsub]}
 broker: memory
 
 # Bind Knative Subscriptions to Channels, and install their CRD. Only for clusters without Knative Eventing.
@@ -54,6 +54,43 @@ nats:
     # A Secret with the `tls.crt` and `tls.key` of a client certificate.
     clientSecret: ""
 
+pubsub:
+  # The Google Cloud project of objects that name none.
+  project: ""
+  # The `host:port` of a Pub/Sub emulator. With it no credentials are read or sent.
+  emulatorHost: ""
+  # The namespaces whose Secrets the controller may read, for their service account keys. Each must exist.
+  # @schema {items: {type: string}}
+  secretNamespaces: []
+  workloadIdentity:
+    # This cluster as Google knows it: `projects/PROJECT/locations/LOCATION/clusters/NAME` on GKE,
+    # else `projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/NAME`.
+    provider: ""
+    # For each namespace, the Google service accounts that it may act as. Each namespace must exist.
+    # @schema {additionalProperties: {type: array, minItems: 1, items: {type: string}}}
+    accounts: {}
+  controllerIdentity:
+    # A Secret in the release's namespace whose `key.json` is the controller's own key.
+    # Empty for Application Default Credentials, such as those of GKE's workload identity.
+    secret: ""
+    # For each namespace, the projects in which its objects may use that identity if they have none.
+    # @schema {additionalProperties: {type: array, items: {type: string}}}
+    projects: {}
+  # How often a key that is in use is read again.
+  keyRefreshInterval: 1m
+  # How long a deleted object waits for credentials that work, before it leaves its resources behind.
+  cleanupTimeout: 2m
+  # For regional or private endpoints.
+  endpoints:
+    # Pub/Sub.
+    pubsub: https://pubsub.googleapis.com
+    # IAM.
+    iam: https://iam.googleapis.com
+    # The Security Token Service.
+    sts: https://sts.googleapis.com
+    # The Service Account Credentials API.
+    iamCredentials: https://iamcredentials.googleapis.com
+
 # How often to check that each topic and subscription is still on the broker.
 brokerCheckInterval: 5m
 # How often to ask the broker for the figures behind the backlog and storage metrics.
@@ -77,8 +114,7 @@ replicaCount: 1
 image:
   # Where the image is. A released chart names its registry; a chart from a checkout needs yours.
   repository: localhost/quintet/channel
-  # Empty means the chart's appVersion.
-  # @schema {type: [string, number]}
+  # Empty means the chart's appVersion. Quote one that looks like a number, or Helm rounds it.
   tag: ""
   # Pins the image, and wins over the tag.
   # @schema {pattern: "^(sha256:[0-9a-f]{64})?$"}

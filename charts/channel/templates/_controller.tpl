@@ -11,6 +11,9 @@
 
 {{- /* The Secrets to mount, by directory. */}}
 {{- define "channel.secrets" -}}
+{{- if and (eq .Values.broker "pubsub") .Values.pubsub.controllerIdentity.secret }}
+google: {{ quote .Values.pubsub.controllerIdentity.secret }}
+{{- end }}
 {{- if eq .Values.broker "nats" }}
 {{- with .Values.nats }}
 {{- range $name, $secret := dict "nats-auth" .auth.secret "nats-ca" .tls.caSecret "nats-client" .tls.clientSecret }}
@@ -23,8 +26,11 @@
 {{- end }}
 
 {{- define "channel.validate" -}}
+{{- if and .Values.pubsub.workloadIdentity.accounts (not .Values.pubsub.workloadIdentity.provider) }}
+{{- fail "pubsub.workloadIdentity.accounts needs pubsub.workloadIdentity.provider" }}
+{{- end }}
 {{- if and (eq .Values.broker "memory") (gt (int .Values.replicaCount) 1) }}
-{{- fail "the memory broker allows one replica, as each would hold events of its own; for more, set broker to nats" }}
+{{- fail "the memory broker allows one replica, as each would hold events of its own; for more, set broker to nats or pubsub" }}
 {{- end }}
 {{- if eq .Values.broker "nats" }}
 {{- if not .Values.nats.url }}
@@ -49,6 +55,9 @@
 - --broker-check-interval={{ .Values.brokerCheckInterval }}
 - --backlog-interval={{ .Values.backlogInterval }}
 - --allow-loopback-destinations={{ .Values.allowLoopbackDestinations }}
+{{- if eq .Values.broker "pubsub" }}
+{{- include "channel.pubsubArgs" .Values.pubsub }}
+{{- end }}
 {{- if eq .Values.broker "memory" }}
 - --memory-channel-size={{ include "channel.size" .Values.memory.channelSize }}
 - --memory-total-size={{ include "channel.size" .Values.memory.totalSize }}

@@ -53,6 +53,14 @@ impl Caches {
             pull_subscriptions,
         }
     }
+
+    /// Puts a new child into its Channel's project, which may no longer be the default one.
+    pub(crate) fn pin_project(&self, child: &Meta, topic: &mut broker::Topic) {
+        let channel = owning_channel(child).and_then(|(name, _)| self.channels.get(&child.key().sibling(name)));
+        if let Some(channel) = channel.filter(|channel| child.is_owned_by(&channel.meta)) {
+            topic.access = topic.access.pinned(channel.status.project_id.as_deref());
+        }
+    }
 }
 
 /// The name and UID of the Channel that owns a Topic or PullSubscription.

@@ -8,7 +8,13 @@ use reconcile_core::{
     service::{Fatal, Switch, http::BindAddress, parse_duration, parse_name},
 };
 
-use crate::{NAME, api, broker::BrokerKind, ingress::BaseUrl, size::parse_size};
+use crate::{
+    NAME, api,
+    broker::{BrokerKind, nats::NatsArgs},
+    google::GoogleArgs,
+    ingress::BaseUrl,
+    size::parse_size,
+};
 
 /// A Knative channel: reconciles Channels, Topics and PullSubscriptions, and carries their events.
 #[derive(Debug, Parser)]
@@ -78,6 +84,12 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "256Mi", value_name = "SIZE", value_parser = parse_size)]
     #[arg(help_heading = "Memory broker")]
     pub memory_total_size: u64,
+
+    #[command(flatten)]
+    pub nats: NatsArgs,
+
+    #[command(flatten)]
+    pub google: GoogleArgs,
 }
 
 impl Cli {

@@ -19,6 +19,8 @@ mod channel;
 mod cli;
 mod dispatch;
 mod event;
+mod google;
+mod identity;
 mod ingress;
 mod metrics;
 mod mirror;
@@ -40,10 +42,14 @@ use self::{
     broker::{
         Broker, BrokerKind,
         memory::{Limits, MemoryBroker},
+        nats::NatsBroker,
+        pubsub::PubSubBroker,
     },
     caches::Caches,
     cli::Settings,
     dispatch::{Dispatcher, Guard},
+    google::Keyring,
+    identity::Identities,
     ingress::{BaseUrl, Ingress},
     metrics::Metrics,
     mirror::Mirror,
@@ -57,6 +63,7 @@ const NAME: &str = "channel";
 struct Shared {
     caches: Caches,
     broker: Arc<dyn Broker>,
+    identities: Identities,
     resolver: Resolver,
     repairs: Repairs,
     metrics: Metrics,
@@ -68,11 +75,22 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let ingress_url = settings.ingress_url()?;
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let caches = Caches::watch(&mut service);
+    let mut identities = Identities::default();
     let (broker, mirror): (Arc<dyn Broker>, _) = match settings.broker {
         BrokerKind::Memory => {
             let limits = Limits { topic: settings.memory_channel_size, total: settings.memory_total_size };
             let broker = Arc::new(MemoryBroker::new(limits));
             (Arc::clone(&broker) as _, Some(Mirror::start(broker, &caches)))
+        }
+        BrokerKind::Nats => {
+            let (broker, leases) = NatsBroker::new(&settings.nats).await?;
+            service.tasks().spawn("leases", leases);
+            (Arc::new(broker), None)
+        }
+        BrokerKind::PubSub => {
+            let (args, keyring) = (&settings.google, Keyring::new(&settings.google, service.client()));
+            identities = Identities::new(&service, &caches, args, keyring.clone(), settings.broker_check_interval);
+            (Arc::new(PubSubBroker::new(args, keyring)), None)
         }
     };
     let shared = Arc::new(Shared {
@@ -82,6 +100,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
         guard: Guard { allow_loopback: settings.allow_loopback_destinations },
         caches,
         broker,
+        identities,
         ingress_url,
     });
 

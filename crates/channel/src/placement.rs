@@ -8,7 +8,10 @@ use crate::{
         TopicSpec, Unmet,
     },
     broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic},
+    caches::owning_channel,
 };
+
+const CHANNEL_TOPIC: &str = "cre-chan-";
 
 /// Whether the `running` broker may serve an object whose status has `recorded` a broker.
 pub(crate) fn check(running: BrokerKind, recorded: Option<&str>, access: &GoogleAccess) -> Check {
@@ -62,7 +65,7 @@ pub(crate) fn unmet(reason: &str, error: &BrokerError) -> Unmet {
 
 /// The id of a Channel's topic, as knative-gcp v0.14 made it.
 pub(crate) fn channel_topic_id(channel: &Meta) -> String {
-    format!("cre-chan-{}", channel.uid)
+    format!("{CHANNEL_TOPIC}{}", channel.uid)
 }
 
 /// An object that stands for something on a broker.
@@ -83,7 +86,14 @@ pub(crate) trait Placed {
 }
 
 fn topic(object: &Meta, id: String, access: &GoogleAccess, recorded_project: Option<&str>) -> Topic {
-    Topic { namespace: object.namespace.clone().unwrap_or_default(), id, access: access.pinned(recorded_project) }
+    let channel = owning_channel(object).map(|(_, uid)| uid).filter(|&uid| id.strip_prefix(CHANNEL_TOPIC) == Some(uid));
+    let owner = channel.unwrap_or(&object.uid).to_owned();
+    Topic {
+        namespace: object.namespace.clone().unwrap_or_default(),
+        id,
+        owner,
+        access: access.pinned(recorded_project),
+    }
 }
 
 pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> Topic {
@@ -130,5 +140,38 @@ impl Placed for PullSubscriptionObject {
 
     fn recorded_broker(&self) -> Option<&str> {
         self.status.broker.as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::fixture;
+
+    #[test]
+    fn an_object_may_leave_memory_but_no_durable_broker_and_needs_pubsub_for_google_settings() {
+        let cases = [
+            (BrokerKind::Nats, None, json!({ "project": "", "secret": {} }), None),
+            (BrokerKind::Nats, Some("memory"), json!({}), None),
+            (BrokerKind::Nats, Some("nats"), json!({}), None),
+            (BrokerKind::Memory, Some("nats"), json!({}), Some("BrokerMismatch")),
+            (BrokerKind::Nats, Some("pubsub"), json!({}), Some("BrokerMismatch")),
+            (BrokerKind::Nats, None, json!({ "project": "p" }), Some("BrokerNotPubSub")),
+            (BrokerKind::Memory, None, json!({ "secret": { "name": "s", "key": "k" } }), Some("BrokerNotPubSub")),
+        ];
+        for (running, recorded, access, reason) in cases {
+            let refusal = check(running, recorded, &fixture(&access)).err();
+            assert_eq!(refusal.map(|unmet| unmet.reason).as_deref(), reason, "{running:?} {recorded:?} {access}");
+        }
+    }
+
+    #[test]
+    fn a_subscription_that_never_reached_the_status_can_be_deleted_but_is_not_read() {
+        let pull: PullSubscriptionObject =
+            fixture(&json!({ "metadata": { "uid": "u" }, "spec": { "topic": "t", "sink": {} } }));
+        assert_eq!(pull.on_broker().unwrap().id, "cre-pull-u");
+        assert_eq!(pull.provisioned(BrokerKind::Memory), None);
     }
 }

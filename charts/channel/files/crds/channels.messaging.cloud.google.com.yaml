@@ -47,48 +47,38 @@ spec:
             properties:
               delivery:
                 description: The delivery settings of subscribers that have none of their own.
-                nullable: true
                 properties:
                   backoffDelay:
                     description: The wait before the first retry. The default is one second.
-                    nullable: true
                     type: string
                   backoffPolicy:
                     description: "How the wait between retries grows: exponential, which is the default, or linear."
                     enum:
                     - exponential
                     - linear
-                    nullable: true
                     type: string
                   deadLetterSink:
                     description: Receives the events that cannot be delivered.
-                    nullable: true
                     properties:
                       CACerts:
                         description: Certificate authorities to trust besides the system's, in PEM.
-                        nullable: true
                         type: string
                       audience:
                         description: >-
                           An OIDC audience. No tokens are sent, so a destination that has one is not
                           ready.
-                        nullable: true
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
-                        nullable: true
                         properties:
                           address:
                             description: Which of the object's `status.addresses` to use.
-                            nullable: true
                             type: string
                           apiVersion:
                             description: The object's API group and version.
-                            nullable: true
                             type: string
                           group:
                             description: The object's API group, in place of `apiVersion`.
-                            nullable: true
                             type: string
                           kind:
                             description: The object's kind.
@@ -98,7 +88,6 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace, if it is not that of the object that refers to it.
-                            nullable: true
                             type: string
                         required:
                         - kind
@@ -106,7 +95,6 @@ spec:
                         type: object
                       uri:
                         description: An http or https URL; with `ref`, a relative one.
-                        nullable: true
                         type: string
                     type: object
                   format:
@@ -114,38 +102,31 @@ spec:
                     enum:
                     - binary
                     - json
-                    nullable: true
                     type: string
                   retry:
                     description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                     format: int32
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   retryAfterMax:
                     description: >-
                       The longest Retry-After to obey on 429 and 503. Without it the header is
                       ignored.
-                    nullable: true
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
-                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
-                nullable: true
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
-                nullable: true
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
-                nullable: true
                 properties:
                   key:
                     description: The key within the Secret.
@@ -155,7 +136,6 @@ spec:
                     type: string
                   optional:
                     description: Accepted for compatibility; it has no effect.
-                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -163,7 +143,6 @@ spec:
                   rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
               subscribable:
                 description: More subscribers, in the form that knative-gcp v0.14 used.
-                nullable: true
                 properties:
                   subscribers:
                     description: The subscribers.
@@ -174,52 +153,41 @@ spec:
                           description: >-
                             The URL that receives the events that cannot be delivered. It replaces the one
                             in `delivery`.
-                          nullable: true
                           type: string
                         delivery:
                           description: What to do when a delivery fails.
-                          nullable: true
                           properties:
                             backoffDelay:
                               description: The wait before the first retry. The default is one second.
-                              nullable: true
                               type: string
                             backoffPolicy:
                               description: "How the wait between retries grows: exponential, which is the default, or linear."
                               enum:
                               - exponential
                               - linear
-                              nullable: true
                               type: string
                             deadLetterSink:
                               description: Receives the events that cannot be delivered.
-                              nullable: true
                               properties:
                                 CACerts:
                                   description: Certificate authorities to trust besides the system's, in PEM.
-                                  nullable: true
                                   type: string
                                 audience:
                                   description: >-
                                     An OIDC audience. No tokens are sent, so a destination that has one is not
                                     ready.
-                                  nullable: true
                                   type: string
                                 ref:
                                   description: A Service, or any object with `status.address`.
-                                  nullable: true
                                   properties:
                                     address:
                                       description: Which of the object's `status.addresses` to use.
-                                      nullable: true
                                       type: string
                                     apiVersion:
                                       description: The object's API group and version.
-                                      nullable: true
                                       type: string
                                     group:
                                       description: The object's API group, in place of `apiVersion`.
-                                      nullable: true
                                       type: string
                                     kind:
                                       description: The object's kind.
@@ -229,7 +197,6 @@ spec:
                                       type: string
                                     namespace:
                                       description: The object's namespace, if it is not that of the object that refers to it.
-                                      nullable: true
                                       type: string
                                   required:
                                   - kind
@@ -237,7 +204,6 @@ spec:
                                   type: object
                                 uri:
                                   description: An http or https URL; with `ref`, a relative one.
-                                  nullable: true
                                   type: string
                               type: object
                             format:
@@ -245,38 +211,31 @@ spec:
                               enum:
                               - binary
                               - json
-                              nullable: true
                               type: string
                             retry:
                               description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                               format: int32
                               minimum: 0.0
-                              nullable: true
                               type: integer
                             retryAfterMax:
                               description: >-
                                 The longest Retry-After to obey on 429 and 503. Without it the header is
                                 ignored.
-                              nullable: true
                               type: string
                             timeout:
                               description: How long one request may take. The default is ten minutes.
-                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         generation:
                           description: The generation of its Subscription, which the status repeats.
                           format: int64
-                          nullable: true
                           type: integer
                         replyURI:
                           description: Where the events that the subscriber answers with are sent.
-                          nullable: true
                           type: string
                         subscriberURI:
                           description: Where events are sent.
-                          nullable: true
                           type: string
                         uid:
                           description: Identifies the subscriber and its backlog.
@@ -298,48 +257,38 @@ spec:
                   properties:
                     delivery:
                       description: What to do when a delivery fails.
-                      nullable: true
                       properties:
                         backoffDelay:
                           description: The wait before the first retry. The default is one second.
-                          nullable: true
                           type: string
                         backoffPolicy:
                           description: "How the wait between retries grows: exponential, which is the default, or linear."
                           enum:
                           - exponential
                           - linear
-                          nullable: true
                           type: string
                         deadLetterSink:
                           description: Receives the events that cannot be delivered.
-                          nullable: true
                           properties:
                             CACerts:
                               description: Certificate authorities to trust besides the system's, in PEM.
-                              nullable: true
                               type: string
                             audience:
                               description: >-
                                 An OIDC audience. No tokens are sent, so a destination that has one is not
                                 ready.
-                              nullable: true
                               type: string
                             ref:
                               description: A Service, or any object with `status.address`.
-                              nullable: true
                               properties:
                                 address:
                                   description: Which of the object's `status.addresses` to use.
-                                  nullable: true
                                   type: string
                                 apiVersion:
                                   description: The object's API group and version.
-                                  nullable: true
                                   type: string
                                 group:
                                   description: The object's API group, in place of `apiVersion`.
-                                  nullable: true
                                   type: string
                                 kind:
                                   description: The object's kind.
@@ -349,7 +298,6 @@ spec:
                                   type: string
                                 namespace:
                                   description: The object's namespace, if it is not that of the object that refers to it.
-                                  nullable: true
                                   type: string
                               required:
                               - kind
@@ -357,7 +305,6 @@ spec:
                               type: object
                             uri:
                               description: An http or https URL; with `ref`, a relative one.
-                              nullable: true
                               type: string
                           type: object
                         format:
@@ -365,64 +312,51 @@ spec:
                           enum:
                           - binary
                           - json
-                          nullable: true
                           type: string
                         retry:
                           description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                           format: int32
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         retryAfterMax:
                           description: >-
                             The longest Retry-After to obey on 429 and 503. Without it the header is
                             ignored.
-                          nullable: true
                           type: string
                         timeout:
                           description: How long one request may take. The default is ten minutes.
-                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     generation:
                       description: The generation of its Subscription, which the status repeats.
                       format: int64
-                      nullable: true
                       type: integer
                     managedBy:
                       description: >-
                         Set by the binder on its entries, which it removes when their Subscription is
                         gone.
-                      nullable: true
                       type: string
                     name:
                       description: The name of its Subscription.
-                      nullable: true
                       type: string
                     replyAudience:
                       description: An OIDC audience for `replyUri`, which is not supported.
-                      nullable: true
                       type: string
                     replyCACerts:
                       description: Certificate authorities for `replyUri`, in PEM.
-                      nullable: true
                       type: string
                     replyUri:
                       description: Where the events that the subscriber answers with are sent.
-                      nullable: true
                       type: string
                     subscriberAudience:
                       description: An OIDC audience for `subscriberUri`, which is not supported.
-                      nullable: true
                       type: string
                     subscriberCACerts:
                       description: Certificate authorities for `subscriberUri`, in PEM.
-                      nullable: true
                       type: string
                     subscriberUri:
                       description: Where events are sent.
-                      nullable: true
                       type: string
                     uid:
                       description: "Identifies the subscriber and its backlog: the UID of its Subscription, or any unique text."
@@ -442,23 +376,18 @@ spec:
               rule: "!(has(self.secret) && has(self.secret.name) && self.secret.name != '' && has(self.googleServiceAccount) && self.googleServiceAccount != '')"
           status:
             description: What the controller last saw of a channel.
-            nullable: true
             properties:
               address:
                 description: Where to post events.
-                nullable: true
                 properties:
                   CACerts:
                     description: The certificate authorities behind an https URL, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: The OIDC audience that senders need a token for.
-                    nullable: true
                     type: string
                   name:
                     description: Tells an object's addresses apart.
-                    nullable: true
                     type: string
                   url:
                     description: The URL to post events to.
@@ -466,7 +395,6 @@ spec:
                 type: object
               broker:
                 description: The broker that holds the channel's events.
-                nullable: true
                 type: string
               conditions:
                 description: Ready, and what it depends on.
@@ -476,7 +404,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -504,32 +431,25 @@ spec:
                 type: array
               deadLetterSinkAudience:
                 description: The OIDC audience of the dead-letter sink.
-                nullable: true
                 type: string
               deadLetterSinkCACerts:
                 description: The certificate authorities of the dead-letter sink.
-                nullable: true
                 type: string
               deadLetterSinkUri:
                 description: The URL of `spec.delivery.deadLetterSink`.
-                nullable: true
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               projectId:
                 description: "For Pub/Sub: the topic's project."
-                nullable: true
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
-                nullable: true
                 type: string
               subscribableStatus:
                 description: The same, where knative-gcp v0.14 put it.
-                nullable: true
                 properties:
                   subscribers:
                     description: One entry for each subscriber.
@@ -542,7 +462,6 @@ spec:
                         observedGeneration:
                           description: The subscriber's generation that this entry describes.
                           format: int64
-                          nullable: true
                           type: integer
                         ready:
                           description: True when every event accepted from now on is delivered to it.
@@ -571,7 +490,6 @@ spec:
                     observedGeneration:
                       description: The subscriber's generation that this entry describes.
                       format: int64
-                      nullable: true
                       type: integer
                     ready:
                       description: True when every event accepted from now on is delivered to it.
@@ -590,7 +508,6 @@ spec:
                 type: array
               topicId:
                 description: The channel's topic on that broker.
-                nullable: true
                 type: string
             type: object
         title: Channel
@@ -627,48 +544,38 @@ spec:
             properties:
               delivery:
                 description: The delivery settings of subscribers that have none of their own.
-                nullable: true
                 properties:
                   backoffDelay:
                     description: The wait before the first retry. The default is one second.
-                    nullable: true
                     type: string
                   backoffPolicy:
                     description: "How the wait between retries grows: exponential, which is the default, or linear."
                     enum:
                     - exponential
                     - linear
-                    nullable: true
                     type: string
                   deadLetterSink:
                     description: Receives the events that cannot be delivered.
-                    nullable: true
                     properties:
                       CACerts:
                         description: Certificate authorities to trust besides the system's, in PEM.
-                        nullable: true
                         type: string
                       audience:
                         description: >-
                           An OIDC audience. No tokens are sent, so a destination that has one is not
                           ready.
-                        nullable: true
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
-                        nullable: true
                         properties:
                           address:
                             description: Which of the object's `status.addresses` to use.
-                            nullable: true
                             type: string
                           apiVersion:
                             description: The object's API group and version.
-                            nullable: true
                             type: string
                           group:
                             description: The object's API group, in place of `apiVersion`.
-                            nullable: true
                             type: string
                           kind:
                             description: The object's kind.
@@ -678,7 +585,6 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace, if it is not that of the object that refers to it.
-                            nullable: true
                             type: string
                         required:
                         - kind
@@ -686,7 +592,6 @@ spec:
                         type: object
                       uri:
                         description: An http or https URL; with `ref`, a relative one.
-                        nullable: true
                         type: string
                     type: object
                   format:
@@ -694,38 +599,31 @@ spec:
                     enum:
                     - binary
                     - json
-                    nullable: true
                     type: string
                   retry:
                     description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                     format: int32
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   retryAfterMax:
                     description: >-
                       The longest Retry-After to obey on 429 and 503. Without it the header is
                       ignored.
-                    nullable: true
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
-                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
-                nullable: true
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
-                nullable: true
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
-                nullable: true
                 properties:
                   key:
                     description: The key within the Secret.
@@ -735,7 +633,6 @@ spec:
                     type: string
                   optional:
                     description: Accepted for compatibility; it has no effect.
-                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -743,7 +640,6 @@ spec:
                   rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
               subscribable:
                 description: More subscribers, in the form that knative-gcp v0.14 used.
-                nullable: true
                 properties:
                   subscribers:
                     description: The subscribers.
@@ -754,52 +650,41 @@ spec:
                           description: >-
                             The URL that receives the events that cannot be delivered. It replaces the one
                             in `delivery`.
-                          nullable: true
                           type: string
                         delivery:
                           description: What to do when a delivery fails.
-                          nullable: true
                           properties:
                             backoffDelay:
                               description: The wait before the first retry. The default is one second.
-                              nullable: true
                               type: string
                             backoffPolicy:
                               description: "How the wait between retries grows: exponential, which is the default, or linear."
                               enum:
                               - exponential
                               - linear
-                              nullable: true
                               type: string
                             deadLetterSink:
                               description: Receives the events that cannot be delivered.
-                              nullable: true
                               properties:
                                 CACerts:
                                   description: Certificate authorities to trust besides the system's, in PEM.
-                                  nullable: true
                                   type: string
                                 audience:
                                   description: >-
                                     An OIDC audience. No tokens are sent, so a destination that has one is not
                                     ready.
-                                  nullable: true
                                   type: string
                                 ref:
                                   description: A Service, or any object with `status.address`.
-                                  nullable: true
                                   properties:
                                     address:
                                       description: Which of the object's `status.addresses` to use.
-                                      nullable: true
                                       type: string
                                     apiVersion:
                                       description: The object's API group and version.
-                                      nullable: true
                                       type: string
                                     group:
                                       description: The object's API group, in place of `apiVersion`.
-                                      nullable: true
                                       type: string
                                     kind:
                                       description: The object's kind.
@@ -809,7 +694,6 @@ spec:
                                       type: string
                                     namespace:
                                       description: The object's namespace, if it is not that of the object that refers to it.
-                                      nullable: true
                                       type: string
                                   required:
                                   - kind
@@ -817,7 +701,6 @@ spec:
                                   type: object
                                 uri:
                                   description: An http or https URL; with `ref`, a relative one.
-                                  nullable: true
                                   type: string
                               type: object
                             format:
@@ -825,38 +708,31 @@ spec:
                               enum:
                               - binary
                               - json
-                              nullable: true
                               type: string
                             retry:
                               description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                               format: int32
                               minimum: 0.0
-                              nullable: true
                               type: integer
                             retryAfterMax:
                               description: >-
                                 The longest Retry-After to obey on 429 and 503. Without it the header is
                                 ignored.
-                              nullable: true
                               type: string
                             timeout:
                               description: How long one request may take. The default is ten minutes.
-                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         generation:
                           description: The generation of its Subscription, which the status repeats.
                           format: int64
-                          nullable: true
                           type: integer
                         replyURI:
                           description: Where the events that the subscriber answers with are sent.
-                          nullable: true
                           type: string
                         subscriberURI:
                           description: Where events are sent.
-                          nullable: true
                           type: string
                         uid:
                           description: Identifies the subscriber and its backlog.
@@ -878,48 +754,38 @@ spec:
                   properties:
                     delivery:
                       description: What to do when a delivery fails.
-                      nullable: true
                       properties:
                         backoffDelay:
                           description: The wait before the first retry. The default is one second.
-                          nullable: true
                           type: string
                         backoffPolicy:
                           description: "How the wait between retries grows: exponential, which is the default, or linear."
                           enum:
                           - exponential
                           - linear
-                          nullable: true
                           type: string
                         deadLetterSink:
                           description: Receives the events that cannot be delivered.
-                          nullable: true
                           properties:
                             CACerts:
                               description: Certificate authorities to trust besides the system's, in PEM.
-                              nullable: true
                               type: string
                             audience:
                               description: >-
                                 An OIDC audience. No tokens are sent, so a destination that has one is not
                                 ready.
-                              nullable: true
                               type: string
                             ref:
                               description: A Service, or any object with `status.address`.
-                              nullable: true
                               properties:
                                 address:
                                   description: Which of the object's `status.addresses` to use.
-                                  nullable: true
                                   type: string
                                 apiVersion:
                                   description: The object's API group and version.
-                                  nullable: true
                                   type: string
                                 group:
                                   description: The object's API group, in place of `apiVersion`.
-                                  nullable: true
                                   type: string
                                 kind:
                                   description: The object's kind.
@@ -929,7 +795,6 @@ spec:
                                   type: string
                                 namespace:
                                   description: The object's namespace, if it is not that of the object that refers to it.
-                                  nullable: true
                                   type: string
                               required:
                               - kind
@@ -937,7 +802,6 @@ spec:
                               type: object
                             uri:
                               description: An http or https URL; with `ref`, a relative one.
-                              nullable: true
                               type: string
                           type: object
                         format:
@@ -945,64 +809,51 @@ spec:
                           enum:
                           - binary
                           - json
-                          nullable: true
                           type: string
                         retry:
                           description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                           format: int32
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         retryAfterMax:
                           description: >-
                             The longest Retry-After to obey on 429 and 503. Without it the header is
                             ignored.
-                          nullable: true
                           type: string
                         timeout:
                           description: How long one request may take. The default is ten minutes.
-                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     generation:
                       description: The generation of its Subscription, which the status repeats.
                       format: int64
-                      nullable: true
                       type: integer
                     managedBy:
                       description: >-
                         Set by the binder on its entries, which it removes when their Subscription is
                         gone.
-                      nullable: true
                       type: string
                     name:
                       description: The name of its Subscription.
-                      nullable: true
                       type: string
                     replyAudience:
                       description: An OIDC audience for `replyUri`, which is not supported.
-                      nullable: true
                       type: string
                     replyCACerts:
                       description: Certificate authorities for `replyUri`, in PEM.
-                      nullable: true
                       type: string
                     replyUri:
                       description: Where the events that the subscriber answers with are sent.
-                      nullable: true
                       type: string
                     subscriberAudience:
                       description: An OIDC audience for `subscriberUri`, which is not supported.
-                      nullable: true
                       type: string
                     subscriberCACerts:
                       description: Certificate authorities for `subscriberUri`, in PEM.
-                      nullable: true
                       type: string
                     subscriberUri:
                       description: Where events are sent.
-                      nullable: true
                       type: string
                     uid:
                       description: "Identifies the subscriber and its backlog: the UID of its Subscription, or any unique text."
@@ -1022,23 +873,18 @@ spec:
               rule: "!(has(self.secret) && has(self.secret.name) && self.secret.name != '' && has(self.googleServiceAccount) && self.googleServiceAccount != '')"
           status:
             description: What the controller last saw of a channel.
-            nullable: true
             properties:
               address:
                 description: Where to post events.
-                nullable: true
                 properties:
                   CACerts:
                     description: The certificate authorities behind an https URL, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: The OIDC audience that senders need a token for.
-                    nullable: true
                     type: string
                   name:
                     description: Tells an object's addresses apart.
-                    nullable: true
                     type: string
                   url:
                     description: The URL to post events to.
@@ -1046,7 +892,6 @@ spec:
                 type: object
               broker:
                 description: The broker that holds the channel's events.
-                nullable: true
                 type: string
               conditions:
                 description: Ready, and what it depends on.
@@ -1056,7 +901,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -1084,32 +928,25 @@ spec:
                 type: array
               deadLetterSinkAudience:
                 description: The OIDC audience of the dead-letter sink.
-                nullable: true
                 type: string
               deadLetterSinkCACerts:
                 description: The certificate authorities of the dead-letter sink.
-                nullable: true
                 type: string
               deadLetterSinkUri:
                 description: The URL of `spec.delivery.deadLetterSink`.
-                nullable: true
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               projectId:
                 description: "For Pub/Sub: the topic's project."
-                nullable: true
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
-                nullable: true
                 type: string
               subscribableStatus:
                 description: The same, where knative-gcp v0.14 put it.
-                nullable: true
                 properties:
                   subscribers:
                     description: One entry for each subscriber.
@@ -1122,7 +959,6 @@ spec:
                         observedGeneration:
                           description: The subscriber's generation that this entry describes.
                           format: int64
-                          nullable: true
                           type: integer
                         ready:
                           description: True when every event accepted from now on is delivered to it.
@@ -1151,7 +987,6 @@ spec:
                     observedGeneration:
                       description: The subscriber's generation that this entry describes.
                       format: int64
-                      nullable: true
                       type: integer
                     ready:
                       description: True when every event accepted from now on is delivered to it.
@@ -1170,7 +1005,6 @@ spec:
                 type: array
               topicId:
                 description: The channel's topic on that broker.
-                nullable: true
                 type: string
             type: object
         title: Channel

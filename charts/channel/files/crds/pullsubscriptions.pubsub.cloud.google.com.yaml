@@ -37,15 +37,12 @@ spec:
             properties:
               ackDeadline:
                 description: "How soon an event is redelivered after its replica has died: up to 10m. The default is 30s."
-                nullable: true
                 type: string
               adapterType:
                 description: Accepted for compatibility; it has no effect.
-                nullable: true
                 type: string
               ceOverrides:
                 description: Changes to the events that the sink gets.
-                nullable: true
                 properties:
                   extensions:
                     description: Extension attributes to set, by name.
@@ -54,48 +51,38 @@ spec:
                 type: object
               delivery:
                 description: What to do when a delivery fails.
-                nullable: true
                 properties:
                   backoffDelay:
                     description: The wait before the first retry. The default is one second.
-                    nullable: true
                     type: string
                   backoffPolicy:
                     description: "How the wait between retries grows: exponential, which is the default, or linear."
                     enum:
                     - exponential
                     - linear
-                    nullable: true
                     type: string
                   deadLetterSink:
                     description: Receives the events that cannot be delivered.
-                    nullable: true
                     properties:
                       CACerts:
                         description: Certificate authorities to trust besides the system's, in PEM.
-                        nullable: true
                         type: string
                       audience:
                         description: >-
                           An OIDC audience. No tokens are sent, so a destination that has one is not
                           ready.
-                        nullable: true
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
-                        nullable: true
                         properties:
                           address:
                             description: Which of the object's `status.addresses` to use.
-                            nullable: true
                             type: string
                           apiVersion:
                             description: The object's API group and version.
-                            nullable: true
                             type: string
                           group:
                             description: The object's API group, in place of `apiVersion`.
-                            nullable: true
                             type: string
                           kind:
                             description: The object's kind.
@@ -105,7 +92,6 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace, if it is not that of the object that refers to it.
-                            nullable: true
                             type: string
                         required:
                         - kind
@@ -113,7 +99,6 @@ spec:
                         type: object
                       uri:
                         description: An http or https URL; with `ref`, a relative one.
-                        nullable: true
                         type: string
                     type: object
                   format:
@@ -121,29 +106,24 @@ spec:
                     enum:
                     - binary
                     - json
-                    nullable: true
                     type: string
                   retry:
                     description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                     format: int32
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   retryAfterMax:
                     description: >-
                       The longest Retry-After to obey on 429 and 503. Without it the header is
                       ignored.
-                    nullable: true
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
-                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
-                nullable: true
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
               mode:
@@ -154,24 +134,18 @@ spec:
                 - CloudEventsBinary
                 - CloudEventsStructured
                 - PushCompatible
-                - null
-                nullable: true
                 type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
-                nullable: true
                 type: string
               retainAckedMessages:
                 description: "For Pub/Sub: whether delivered messages are kept too."
-                nullable: true
                 type: boolean
               retentionDuration:
                 description: "How long an undelivered event is kept: from 10s to 744h. The default is 168h."
-                nullable: true
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
-                nullable: true
                 properties:
                   key:
                     description: The key within the Secret.
@@ -181,7 +155,6 @@ spec:
                     type: string
                   optional:
                     description: Accepted for compatibility; it has no effect.
-                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -192,29 +165,23 @@ spec:
                 properties:
                   CACerts:
                     description: Certificate authorities to trust besides the system's, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: >-
                       An OIDC audience. No tokens are sent, so a destination that has one is not
                       ready.
-                    nullable: true
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
-                    nullable: true
                     properties:
                       address:
                         description: Which of the object's `status.addresses` to use.
-                        nullable: true
                         type: string
                       apiVersion:
                         description: The object's API group and version.
-                        nullable: true
                         type: string
                       group:
                         description: The object's API group, in place of `apiVersion`.
-                        nullable: true
                         type: string
                       kind:
                         description: The object's kind.
@@ -224,7 +191,6 @@ spec:
                         type: string
                       namespace:
                         description: The object's namespace, if it is not that of the object that refers to it.
-                        nullable: true
                         type: string
                     required:
                     - kind
@@ -232,7 +198,6 @@ spec:
                     type: object
                   uri:
                     description: An http or https URL; with `ref`, a relative one.
-                    nullable: true
                     type: string
                 type: object
               topic:
@@ -245,33 +210,26 @@ spec:
                   rule: self == oldSelf
               transformer:
                 description: Receives the events first. The sink then gets the events that it answers with.
-                nullable: true
                 properties:
                   CACerts:
                     description: Certificate authorities to trust besides the system's, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: >-
                       An OIDC audience. No tokens are sent, so a destination that has one is not
                       ready.
-                    nullable: true
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
-                    nullable: true
                     properties:
                       address:
                         description: Which of the object's `status.addresses` to use.
-                        nullable: true
                         type: string
                       apiVersion:
                         description: The object's API group and version.
-                        nullable: true
                         type: string
                       group:
                         description: The object's API group, in place of `apiVersion`.
-                        nullable: true
                         type: string
                       kind:
                         description: The object's kind.
@@ -281,7 +239,6 @@ spec:
                         type: string
                       namespace:
                         description: The object's namespace, if it is not that of the object that refers to it.
-                        nullable: true
                         type: string
                     required:
                     - kind
@@ -289,7 +246,6 @@ spec:
                     type: object
                   uri:
                     description: An http or https URL; with `ref`, a relative one.
-                    nullable: true
                     type: string
                 type: object
             required:
@@ -298,11 +254,9 @@ spec:
             type: object
           status:
             description: What the controller last saw of a subscription.
-            nullable: true
             properties:
               broker:
                 description: The broker on which the subscription was made.
-                nullable: true
                 type: string
               conditions:
                 description: Ready, and what it depends on.
@@ -312,7 +266,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -340,48 +293,37 @@ spec:
                 type: array
               deadLetterSinkCACerts:
                 description: The certificate authorities of the dead-letter sink.
-                nullable: true
                 type: string
               deadLetterSinkUri:
                 description: The URL of the dead-letter sink.
-                nullable: true
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               projectId:
                 description: "For Pub/Sub: the subscription's project."
-                nullable: true
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
-                nullable: true
                 type: string
               sinkCACerts:
                 description: The certificate authorities of the sink.
-                nullable: true
                 type: string
               sinkUri:
                 description: The URL of the sink.
-                nullable: true
                 type: string
               subscriptionId:
                 description: The subscription's id on that broker.
-                nullable: true
                 type: string
               topicId:
                 description: The topic's id on that broker.
-                nullable: true
                 type: string
               transformerCACerts:
                 description: The certificate authorities of the transformer.
-                nullable: true
                 type: string
               transformerUri:
                 description: The URL of the transformer.
-                nullable: true
                 type: string
             type: object
         required:
@@ -417,15 +359,12 @@ spec:
             properties:
               ackDeadline:
                 description: "How soon an event is redelivered after its replica has died: up to 10m. The default is 30s."
-                nullable: true
                 type: string
               adapterType:
                 description: Accepted for compatibility; it has no effect.
-                nullable: true
                 type: string
               ceOverrides:
                 description: Changes to the events that the sink gets.
-                nullable: true
                 properties:
                   extensions:
                     description: Extension attributes to set, by name.
@@ -434,48 +373,38 @@ spec:
                 type: object
               delivery:
                 description: What to do when a delivery fails.
-                nullable: true
                 properties:
                   backoffDelay:
                     description: The wait before the first retry. The default is one second.
-                    nullable: true
                     type: string
                   backoffPolicy:
                     description: "How the wait between retries grows: exponential, which is the default, or linear."
                     enum:
                     - exponential
                     - linear
-                    nullable: true
                     type: string
                   deadLetterSink:
                     description: Receives the events that cannot be delivered.
-                    nullable: true
                     properties:
                       CACerts:
                         description: Certificate authorities to trust besides the system's, in PEM.
-                        nullable: true
                         type: string
                       audience:
                         description: >-
                           An OIDC audience. No tokens are sent, so a destination that has one is not
                           ready.
-                        nullable: true
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
-                        nullable: true
                         properties:
                           address:
                             description: Which of the object's `status.addresses` to use.
-                            nullable: true
                             type: string
                           apiVersion:
                             description: The object's API group and version.
-                            nullable: true
                             type: string
                           group:
                             description: The object's API group, in place of `apiVersion`.
-                            nullable: true
                             type: string
                           kind:
                             description: The object's kind.
@@ -485,7 +414,6 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace, if it is not that of the object that refers to it.
-                            nullable: true
                             type: string
                         required:
                         - kind
@@ -493,7 +421,6 @@ spec:
                         type: object
                       uri:
                         description: An http or https URL; with `ref`, a relative one.
-                        nullable: true
                         type: string
                     type: object
                   format:
@@ -501,29 +428,24 @@ spec:
                     enum:
                     - binary
                     - json
-                    nullable: true
                     type: string
                   retry:
                     description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                     format: int32
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   retryAfterMax:
                     description: >-
                       The longest Retry-After to obey on 429 and 503. Without it the header is
                       ignored.
-                    nullable: true
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
-                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
-                nullable: true
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
               mode:
@@ -534,24 +456,18 @@ spec:
                 - CloudEventsBinary
                 - CloudEventsStructured
                 - PushCompatible
-                - null
-                nullable: true
                 type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
-                nullable: true
                 type: string
               retainAckedMessages:
                 description: "For Pub/Sub: whether delivered messages are kept too."
-                nullable: true
                 type: boolean
               retentionDuration:
                 description: "How long an undelivered event is kept: from 10s to 744h. The default is 168h."
-                nullable: true
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
-                nullable: true
                 properties:
                   key:
                     description: The key within the Secret.
@@ -561,7 +477,6 @@ spec:
                     type: string
                   optional:
                     description: Accepted for compatibility; it has no effect.
-                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -572,29 +487,23 @@ spec:
                 properties:
                   CACerts:
                     description: Certificate authorities to trust besides the system's, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: >-
                       An OIDC audience. No tokens are sent, so a destination that has one is not
                       ready.
-                    nullable: true
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
-                    nullable: true
                     properties:
                       address:
                         description: Which of the object's `status.addresses` to use.
-                        nullable: true
                         type: string
                       apiVersion:
                         description: The object's API group and version.
-                        nullable: true
                         type: string
                       group:
                         description: The object's API group, in place of `apiVersion`.
-                        nullable: true
                         type: string
                       kind:
                         description: The object's kind.
@@ -604,7 +513,6 @@ spec:
                         type: string
                       namespace:
                         description: The object's namespace, if it is not that of the object that refers to it.
-                        nullable: true
                         type: string
                     required:
                     - kind
@@ -612,7 +520,6 @@ spec:
                     type: object
                   uri:
                     description: An http or https URL; with `ref`, a relative one.
-                    nullable: true
                     type: string
                 type: object
               topic:
@@ -625,33 +532,26 @@ spec:
                   rule: self == oldSelf
               transformer:
                 description: Receives the events first. The sink then gets the events that it answers with.
-                nullable: true
                 properties:
                   CACerts:
                     description: Certificate authorities to trust besides the system's, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: >-
                       An OIDC audience. No tokens are sent, so a destination that has one is not
                       ready.
-                    nullable: true
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
-                    nullable: true
                     properties:
                       address:
                         description: Which of the object's `status.addresses` to use.
-                        nullable: true
                         type: string
                       apiVersion:
                         description: The object's API group and version.
-                        nullable: true
                         type: string
                       group:
                         description: The object's API group, in place of `apiVersion`.
-                        nullable: true
                         type: string
                       kind:
                         description: The object's kind.
@@ -661,7 +561,6 @@ spec:
                         type: string
                       namespace:
                         description: The object's namespace, if it is not that of the object that refers to it.
-                        nullable: true
                         type: string
                     required:
                     - kind
@@ -669,7 +568,6 @@ spec:
                     type: object
                   uri:
                     description: An http or https URL; with `ref`, a relative one.
-                    nullable: true
                     type: string
                 type: object
             required:
@@ -678,11 +576,9 @@ spec:
             type: object
           status:
             description: What the controller last saw of a subscription.
-            nullable: true
             properties:
               broker:
                 description: The broker on which the subscription was made.
-                nullable: true
                 type: string
               conditions:
                 description: Ready, and what it depends on.
@@ -692,7 +588,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -720,48 +615,37 @@ spec:
                 type: array
               deadLetterSinkCACerts:
                 description: The certificate authorities of the dead-letter sink.
-                nullable: true
                 type: string
               deadLetterSinkUri:
                 description: The URL of the dead-letter sink.
-                nullable: true
                 type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               projectId:
                 description: "For Pub/Sub: the subscription's project."
-                nullable: true
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
-                nullable: true
                 type: string
               sinkCACerts:
                 description: The certificate authorities of the sink.
-                nullable: true
                 type: string
               sinkUri:
                 description: The URL of the sink.
-                nullable: true
                 type: string
               subscriptionId:
                 description: The subscription's id on that broker.
-                nullable: true
                 type: string
               topicId:
                 description: The topic's id on that broker.
-                nullable: true
                 type: string
               transformerCACerts:
                 description: The certificate authorities of the transformer.
-                nullable: true
                 type: string
               transformerUri:
                 description: The URL of the transformer.
-                nullable: true
                 type: string
             type: object
         required:

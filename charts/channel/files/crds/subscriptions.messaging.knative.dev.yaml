@@ -40,15 +40,12 @@ spec:
                 properties:
                   address:
                     description: Which of the object's `status.addresses` to use.
-                    nullable: true
                     type: string
                   apiVersion:
                     description: The object's API group and version.
-                    nullable: true
                     type: string
                   group:
                     description: The object's API group, in place of `apiVersion`.
-                    nullable: true
                     type: string
                   kind:
                     description: The object's kind.
@@ -58,7 +55,6 @@ spec:
                     type: string
                   namespace:
                     description: The object's namespace, if it is not that of the object that refers to it.
-                    nullable: true
                     type: string
                 required:
                 - kind
@@ -69,48 +65,38 @@ spec:
                   rule: self == oldSelf
               delivery:
                 description: What to do when a delivery fails. Without it the channel's settings apply.
-                nullable: true
                 properties:
                   backoffDelay:
                     description: The wait before the first retry. The default is one second.
-                    nullable: true
                     type: string
                   backoffPolicy:
                     description: "How the wait between retries grows: exponential, which is the default, or linear."
                     enum:
                     - exponential
                     - linear
-                    nullable: true
                     type: string
                   deadLetterSink:
                     description: Receives the events that cannot be delivered.
-                    nullable: true
                     properties:
                       CACerts:
                         description: Certificate authorities to trust besides the system's, in PEM.
-                        nullable: true
                         type: string
                       audience:
                         description: >-
                           An OIDC audience. No tokens are sent, so a destination that has one is not
                           ready.
-                        nullable: true
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
-                        nullable: true
                         properties:
                           address:
                             description: Which of the object's `status.addresses` to use.
-                            nullable: true
                             type: string
                           apiVersion:
                             description: The object's API group and version.
-                            nullable: true
                             type: string
                           group:
                             description: The object's API group, in place of `apiVersion`.
-                            nullable: true
                             type: string
                           kind:
                             description: The object's kind.
@@ -120,7 +106,6 @@ spec:
                             type: string
                           namespace:
                             description: The object's namespace, if it is not that of the object that refers to it.
-                            nullable: true
                             type: string
                         required:
                         - kind
@@ -128,7 +113,6 @@ spec:
                         type: object
                       uri:
                         description: An http or https URL; with `ref`, a relative one.
-                        nullable: true
                         type: string
                     type: object
                   format:
@@ -136,55 +120,44 @@ spec:
                     enum:
                     - binary
                     - json
-                    nullable: true
                     type: string
                   retry:
                     description: "How often to retry. Without it: until retention ends, or not at all if there is a dead-letter sink."
                     format: int32
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   retryAfterMax:
                     description: >-
                       The longest Retry-After to obey on 429 and 503. Without it the header is
                       ignored.
-                    nullable: true
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
-                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               reply:
                 description: Receives the events that the subscriber answers with.
-                nullable: true
                 properties:
                   CACerts:
                     description: Certificate authorities to trust besides the system's, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: >-
                       An OIDC audience. No tokens are sent, so a destination that has one is not
                       ready.
-                    nullable: true
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
-                    nullable: true
                     properties:
                       address:
                         description: Which of the object's `status.addresses` to use.
-                        nullable: true
                         type: string
                       apiVersion:
                         description: The object's API group and version.
-                        nullable: true
                         type: string
                       group:
                         description: The object's API group, in place of `apiVersion`.
-                        nullable: true
                         type: string
                       kind:
                         description: The object's kind.
@@ -194,7 +167,6 @@ spec:
                         type: string
                       namespace:
                         description: The object's namespace, if it is not that of the object that refers to it.
-                        nullable: true
                         type: string
                     required:
                     - kind
@@ -202,7 +174,6 @@ spec:
                     type: object
                   uri:
                     description: An http or https URL; with `ref`, a relative one.
-                    nullable: true
                     type: string
                 type: object
               subscriber:
@@ -210,29 +181,23 @@ spec:
                 properties:
                   CACerts:
                     description: Certificate authorities to trust besides the system's, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: >-
                       An OIDC audience. No tokens are sent, so a destination that has one is not
                       ready.
-                    nullable: true
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
-                    nullable: true
                     properties:
                       address:
                         description: Which of the object's `status.addresses` to use.
-                        nullable: true
                         type: string
                       apiVersion:
                         description: The object's API group and version.
-                        nullable: true
                         type: string
                       group:
                         description: The object's API group, in place of `apiVersion`.
-                        nullable: true
                         type: string
                       kind:
                         description: The object's kind.
@@ -242,7 +207,6 @@ spec:
                         type: string
                       namespace:
                         description: The object's namespace, if it is not that of the object that refers to it.
-                        nullable: true
                         type: string
                     required:
                     - kind
@@ -250,7 +214,6 @@ spec:
                     type: object
                   uri:
                     description: An http or https URL; with `ref`, a relative one.
-                    nullable: true
                     type: string
                 type: object
             required:
@@ -259,7 +222,6 @@ spec:
             type: object
           status:
             description: What the binder last saw of a subscription.
-            nullable: true
             properties:
               conditions:
                 description: Ready, and what it depends on.
@@ -269,7 +231,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -298,47 +259,36 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               physicalSubscription:
                 description: What the destinations resolved to.
-                nullable: true
                 properties:
                   deadLetterSinkAudience:
                     description: The OIDC audience of the dead-letter sink.
-                    nullable: true
                     type: string
                   deadLetterSinkCACerts:
                     description: The certificate authorities of the dead-letter sink.
-                    nullable: true
                     type: string
                   deadLetterSinkUri:
                     description: The URL of the dead-letter sink.
-                    nullable: true
                     type: string
                   replyAudience:
                     description: The OIDC audience of the URL for replies.
-                    nullable: true
                     type: string
                   replyCACerts:
                     description: The certificate authorities of the URL for replies.
-                    nullable: true
                     type: string
                   replyUri:
                     description: The URL for replies.
-                    nullable: true
                     type: string
                   subscriberAudience:
                     description: The OIDC audience of the subscriber.
-                    nullable: true
                     type: string
                   subscriberCACerts:
                     description: The certificate authorities of the subscriber.
-                    nullable: true
                     type: string
                   subscriberUri:
                     description: The URL of the subscriber.
-                    nullable: true
                     type: string
                 type: object
             type: object

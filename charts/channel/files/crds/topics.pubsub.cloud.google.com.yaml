@@ -42,12 +42,10 @@ spec:
             properties:
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
-                nullable: true
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
-                nullable: true
                 type: string
               propagationPolicy:
                 description: >-
@@ -57,12 +55,9 @@ spec:
                 - CreateDelete
                 - CreateNoDelete
                 - NoCreateNoDelete
-                - null
-                nullable: true
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
-                nullable: true
                 properties:
                   key:
                     description: The key within the Secret.
@@ -72,7 +67,6 @@ spec:
                     type: string
                   optional:
                     description: Accepted for compatibility; it has no effect.
-                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -91,23 +85,18 @@ spec:
             type: object
           status:
             description: What the controller last saw of a topic.
-            nullable: true
             properties:
               address:
                 description: Where to post events.
-                nullable: true
                 properties:
                   CACerts:
                     description: The certificate authorities behind an https URL, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: The OIDC audience that senders need a token for.
-                    nullable: true
                     type: string
                   name:
                     description: Tells an object's addresses apart.
-                    nullable: true
                     type: string
                   url:
                     description: The URL to post events to.
@@ -115,7 +104,6 @@ spec:
                 type: object
               broker:
                 description: The broker on which the topic was found or made.
-                nullable: true
                 type: string
               conditions:
                 description: Ready, and what it depends on.
@@ -125,7 +113,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -154,19 +141,15 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               projectId:
                 description: "For Pub/Sub: the topic's project."
-                nullable: true
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
-                nullable: true
                 type: string
               topicId:
                 description: The topic's id on that broker.
-                nullable: true
                 type: string
             type: object
         required:
@@ -205,12 +188,10 @@ spec:
             properties:
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
-                nullable: true
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
-                nullable: true
                 type: string
               propagationPolicy:
                 description: >-
@@ -220,12 +201,9 @@ spec:
                 - CreateDelete
                 - CreateNoDelete
                 - NoCreateNoDelete
-                - null
-                nullable: true
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
-                nullable: true
                 properties:
                   key:
                     description: The key within the Secret.
@@ -235,7 +213,6 @@ spec:
                     type: string
                   optional:
                     description: Accepted for compatibility; it has no effect.
-                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -254,23 +231,18 @@ spec:
             type: object
           status:
             description: What the controller last saw of a topic.
-            nullable: true
             properties:
               address:
                 description: Where to post events.
-                nullable: true
                 properties:
                   CACerts:
                     description: The certificate authorities behind an https URL, in PEM.
-                    nullable: true
                     type: string
                   audience:
                     description: The OIDC audience that senders need a token for.
-                    nullable: true
                     type: string
                   name:
                     description: Tells an object's addresses apart.
-                    nullable: true
                     type: string
                   url:
                     description: The URL to post events to.
@@ -278,7 +250,6 @@ spec:
                 type: object
               broker:
                 description: The broker on which the topic was found or made.
-                nullable: true
                 type: string
               conditions:
                 description: Ready, and what it depends on.
@@ -288,7 +259,6 @@ spec:
                     lastTransitionTime:
                       description: When the status last changed.
                       format: date-time
-                      nullable: true
                       type: string
                     message:
                       description: Why it does not hold, for people.
@@ -317,19 +287,15 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
-                nullable: true
                 type: integer
               projectId:
                 description: "For Pub/Sub: the topic's project."
-                nullable: true
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
-                nullable: true
                 type: string
               topicId:
                 description: The topic's id on that broker.
-                nullable: true
                 type: string
             type: object
         required:

@@ -44,6 +44,11 @@ impl Condition {
         Self { type_, status, reason, message, severity, last_transition_time: None }
     }
 
+    /// One that Ready does not depend on, to add to those that [`conditions`] gives.
+    pub(crate) fn informative(type_: &str, check: Check, current: &[Self], now: Timestamp) -> Vec<Self> {
+        condition::stamped([Self::new(type_, check, "Info")], current, now)
+    }
+
     /// The condition as a finding about an object that depends on this one.
     pub(crate) fn check(&self) -> Check {
         match self.status {

@@ -1,7 +1,9 @@
 //! The CRDs: what the derives give, and what they cannot say.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, ValidationRule,
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
 };
 use kube::CustomResourceExt;
 use reconcile_core::crd::also_serving;
@@ -46,9 +48,25 @@ fn shaped(
     };
     for version in &mut crd.spec.versions {
         version.additional_printer_columns = Some(columns.iter().map(column).collect());
-        version.schema.iter_mut().filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(&adjust);
+        for root in version.schema.iter_mut().filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+            prune_nulls(root);
+            adjust(root);
+        }
     }
     crd
+}
+
+/// A field that is left blank in YAML is null. Where that is not allowed the API server drops the
+/// field, which is what was meant; where it is, enums refuse it and `has()` finds it.
+fn prune_nulls(schema: &mut JSONSchemaProps) {
+    schema.nullable = None;
+    if let Some(values) = &mut schema.enum_ {
+        values.retain(|value| !value.0.is_null());
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        prune_nulls(item);
+    }
+    schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(prune_nulls);
 }
 
 /// A new project would part a topic from its subscriptions. The rule is on the root, because one on

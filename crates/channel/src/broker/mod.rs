@@ -5,6 +5,8 @@
 //! message leased.
 
 pub(crate) mod memory;
+pub(crate) mod nats;
+pub(crate) mod pubsub;
 #[cfg(test)]
 mod suite;
 
@@ -16,7 +18,7 @@ use std::{
 use async_trait::async_trait;
 
 use crate::{
-    api::GoogleAccess,
+    api::{GoogleAccess, Mode},
     event::{Event, InvalidEvent},
 };
 
@@ -25,6 +27,11 @@ use crate::{
 pub(crate) enum BrokerKind {
     /// In this process. Not durable, and for one replica only.
     Memory,
+    /// In NATS JetStream.
+    Nats,
+    /// In Google Cloud Pub/Sub.
+    #[value(name = "pubsub")]
+    PubSub,
 }
 
 impl BrokerKind {
@@ -32,13 +39,16 @@ impl BrokerKind {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
+            Self::Nats => "nats",
+            Self::PubSub => "pubsub",
         }
     }
 
     /// Whether objects may name a Google project and credentials.
     pub(crate) fn is_google(self) -> bool {
         match self {
-            Self::Memory => false,
+            Self::Memory | Self::Nats => false,
+            Self::PubSub => true,
         }
     }
 }
@@ -51,6 +61,8 @@ pub(crate) struct Topic {
     pub namespace: String,
     /// A tenant's text: it may hold any character.
     pub id: String,
+    /// The UID of the object that it is made for. Where others make topics too, only its own are deleted.
+    pub owner: String,
     pub access: GoogleAccess,
 }
 
@@ -77,6 +89,8 @@ pub(crate) struct SubscriptionSettings {
     pub retention: Duration,
     /// Whether acknowledged messages are kept as well, on a broker that can replay them.
     pub retain_acked: bool,
+    /// The shape of the events that are made of other messages, on a broker that does so.
+    pub mode: Mode,
 }
 
 /// A topic or subscription that now exists.

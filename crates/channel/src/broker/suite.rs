@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Broker, BrokerError, Message, Receiver, Subscription, SubscriptionSettings, Topic};
 use crate::{
-    api::GoogleAccess,
+    api::{GoogleAccess, Mode},
     event::{Event, sample},
 };
 
@@ -66,7 +66,7 @@ pub(super) struct Fixture {
     pub access: GoogleAccess,
     /// With the shortest deadline that the broker takes.
     pub settings: SubscriptionSettings,
-    _server: Box<dyn Any>,
+    kept: Box<dyn Any>,
 }
 
 impl Fixture {
@@ -76,13 +76,23 @@ impl Fixture {
         Self {
             broker: Box::new(broker),
             access: GoogleAccess::default(),
-            settings: SubscriptionSettings { ack_deadline, retention, retain_acked: false },
-            _server: Box::new(server),
+            settings: SubscriptionSettings { ack_deadline, retention, retain_acked: false, mode: Mode::default() },
+            kept: Box::new(server),
         }
     }
 
+    /// Also keeps `server` until the test ends.
+    pub(super) fn keeping(self, server: impl Any) -> Self {
+        Self { kept: Box::new((self.kept, server)), ..self }
+    }
+
     fn topic(&self, id: &str) -> Topic {
-        Topic { namespace: "tests".to_owned(), id: id.to_owned(), access: self.access.clone() }
+        Topic {
+            namespace: "tests".to_owned(),
+            id: id.to_owned(),
+            owner: "1234".to_owned(),
+            access: self.access.clone(),
+        }
     }
 
     /// A subscription to a new topic.

@@ -18,6 +18,7 @@ use crate::{
         ChannelObject, ChannelSpec, Check, Delivery, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec,
         TopicStatus, Unmet, is_ready,
     },
+    identity::Identity,
     ingress::Entrance,
     placement::{self, Placed},
 };
@@ -41,26 +42,34 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         return Ok(Next::OnChange);
     };
     if channel.meta.is_terminating() {
-        return finalize(&context, &channel.meta).await;
+        return finalize(&context, &channel).await;
     }
     claim(shared, &channel.meta).await?;
 
     let served = channel.spec.as_ref().map_err(|error| Unmet::invalid("InvalidSpec", error)).and_then(|spec| {
         placement::check(shared.broker.kind(), channel.recorded_broker(), &spec.google).map(|()| spec)
     });
+    let identity = match served {
+        Ok(_) => shared.identities.configure(&shared.caches.channels, (&*channel).into()).await,
+        Err(_) => Identity::Unused,
+    };
     let mut pass = Pass { context: &context, channel: &channel.meta, wrote: false, stale: None };
-    let findings = match served {
-        Ok(spec) => pass.converge(spec).await,
-        Err(unmet) => Findings::refused(&channel, &unmet),
+    let findings = match (served, identity.check()) {
+        (Ok(spec), Ok(())) => pass.converge(spec).await,
+        // Children that exist must follow the spec, whatever has become of its identity.
+        (Ok(spec), topic @ Err(_)) if !context.topics_of.keys(&channel.meta.uid).is_empty() => {
+            Findings { topic, ..pass.converge(spec).await }
+        }
+        (Err(unmet), _) | (_, Err(unmet)) => Findings::refused(&channel, &unmet),
     };
     if let Some(stale) = pass.stale {
         return Err(stale);
     }
-    events.report(&shared.caches.channels.reference(&channel.meta), findings.warnings());
-    let outcome = Unmet::outcome(findings.faults(), Next::OnChange);
+    events.report(&shared.caches.channels.reference(&channel.meta), identity.warnings(findings.warnings()));
+    let outcome = Unmet::outcome(findings.faults(), shared.identities.next_check(&identity));
     // A written child brings another pass, by when it is usually ready.
     if !pass.wrote || outcome.is_err() {
-        report(&context, &channel, &findings).await?;
+        report(&context, &channel, &findings, &identity).await?;
     }
     outcome
 }
@@ -76,12 +85,18 @@ async fn claim(shared: &Shared, channel: &Meta) -> Result<(), ApiError> {
     Ok(())
 }
 
-async fn report(context: &Context, channel: &ChannelObject, findings: &Findings) -> Result<(), ApiError> {
+async fn report(
+    context: &Context,
+    channel: &ChannelObject,
+    findings: &Findings,
+    identity: &Identity,
+) -> Result<(), ApiError> {
     let Context { shared, events, topics_of, .. } = context;
     let topics = topics_of.get(&channel.meta.uid);
     let topic = topics.iter().find(|topic| topic.provisioned(shared.broker.kind()).is_some());
     let url = shared.ingress_url.of(&Entrance::Channel(channel.meta.key()));
-    let status = status(channel, findings, topic.map(|topic| &topic.status), url, Timestamp::now());
+    let mut status = status(channel, findings, topic.map(|topic| &topic.status), url, Timestamp::now());
+    identity.record(&mut status, &channel.status.conditions);
     if status == channel.status {
         return Ok(());
     }
@@ -100,15 +115,17 @@ async fn report(context: &Context, channel: &ChannelObject, findings: &Findings)
 }
 
 /// Removes the children itself and waits for them, so that a Channel that is gone has left nothing
-/// on the broker. Subscriptions go first, while their topic is still there.
-async fn finalize(context: &Context, channel: &Meta) -> Outcome {
-    let caches = &context.shared.caches;
+/// on the broker. Subscriptions go first, while their topic is still there. The grant that they
+/// need goes last.
+async fn finalize(context: &Context, object: &ChannelObject) -> Outcome {
+    let (caches, channel) = (&context.shared.caches, &object.meta);
     if !channel.has_finalizer(FINALIZER) {
         return Ok(Next::OnChange);
     }
     let (pulls, topics) = (context.pull_subscriptions_of.get(&channel.uid), context.topics_of.get(&channel.uid));
     if channel.has_finalizer("orphan") || (pulls.is_empty() && topics.is_empty()) {
-        caches.channels.set_finalizer(channel, FINALIZER, false).await?;
+        let released = context.shared.identities.release(&caches.channels, object.into(), &context.events).await?;
+        caches.channels.set_finalizer(&released, FINALIZER, false).await?;
     } else if pulls.is_empty() {
         for topic in live(topics.iter().map(|topic| &topic.meta)) {
             caches.topics.delete(&topic).await?;
@@ -224,6 +241,11 @@ impl Pass<'_> {
         reasons: &Reasons,
     ) -> Vec<Unmet> {
         if children.is_empty() {
+            return Vec::new();
+        }
+        // Halfway through a list, a deleted child can make its successor look like a duplicate.
+        if cache.is_listing() {
+            self.stale = Some(Failure::Stale("the children are being listed".to_owned()));
             return Vec::new();
         }
         // A backlog goes with its child, and a new leader may see a child before the spec that asks for it.

@@ -42,6 +42,7 @@ impl Settings {
                 ack_deadline: if ack_deadline.is_zero() { ten_seconds } else { ack_deadline },
                 retention,
                 retain_acked: spec.retain_acked_messages.unwrap_or_default(),
+                mode: spec.mode.unwrap_or_default(),
             },
             policy: Policy::of(spec.delivery.as_ref())?,
             format: match spec.delivery.as_ref().and_then(|delivery| delivery.format.as_deref()) {

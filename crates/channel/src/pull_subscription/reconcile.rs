@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     Shared,
-    api::{Destination, PullSubscriptionObject, PullSubscriptionSpec, Unmet, is_ready},
+    api::{Check, Destination, PullSubscriptionObject, PullSubscriptionSpec, Unmet, is_ready},
     broker::{BrokerError, Provisioned, SubscriptionSettings},
     dispatch::Settings,
+    google::Leftover,
     placement::{self, Placed},
 };
 
@@ -38,15 +39,18 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     cache.set_finalizer(&pull.meta, FINALIZER, true).await?;
 
     let (running, regarding) = (shared.broker.kind(), cache.reference(&pull.meta));
-    let findings = examine(shared, &pull).await;
+    let identity = shared.identities.configure(cache, (&*pull).into()).await;
+    let findings = examine(shared, &pull, identity.check()).await;
     let lost = |made| placement::loss_warning(running, pull.recorded_broker(), made, "SubscriptionRecreated");
     if let Some(warning) = findings.subscribed.as_ref().ok().and_then(lost) {
         events.publish(regarding.clone(), warning);
     }
     let faults = findings.faults();
-    events.report(&regarding, faults.iter().map(|(reason, fault)| Notice::warning(reason, &fault.message)).collect());
+    let warnings = faults.iter().map(|(reason, fault)| Notice::warning(reason, &fault.message));
+    events.report(&regarding, identity.warnings(warnings.collect()));
 
-    let status = status(&pull, running, &findings, Timestamp::now());
+    let mut status = status(&pull, running, &findings, Timestamp::now());
+    identity.record(&mut status, &pull.status.conditions);
     if status != pull.status {
         cache.replace_status(&pull.meta, &status).await?;
         if is_ready(&status.conditions) && !is_ready(&pull.status.conditions) {
@@ -57,7 +61,7 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     shared.repairs.check_again(&shared.repairs.pull_subscriptions, key, &faults)
 }
 
-async fn examine(shared: &Shared, pull: &PullSubscriptionObject) -> Findings {
+async fn examine(shared: &Shared, pull: &PullSubscriptionObject, identity: Check) -> Findings {
     let not_yet = || Unmet::pending("NotSubscribed", "the rest of the spec must be valid first");
     let spec = match &pull.spec {
         Ok(spec) => spec,
@@ -89,7 +93,10 @@ async fn examine(shared: &Shared, pull: &PullSubscriptionObject) -> Findings {
     if let Ok(settings) = settings
         && (findings.faults().is_empty() || pull.recorded_broker().is_some())
     {
-        findings.subscribed = subscribe(shared, pull, spec, settings.subscription).await;
+        findings.subscribed = match identity {
+            Ok(()) => subscribe(shared, pull, spec, settings.subscription).await,
+            Err(unmet) => Err(unmet),
+        };
     }
     findings
 }
@@ -115,7 +122,8 @@ async fn subscribe(
     settings: SubscriptionSettings,
 ) -> Result<Provisioned, Unmet> {
     placement::check(shared.broker.kind(), pull.recorded_broker(), &spec.google)?;
-    let subscription = placement::subscription_of(pull, spec);
+    let mut subscription = placement::subscription_of(pull, spec);
+    shared.caches.pin_project(&pull.meta, &mut subscription.topic);
     shared.broker.ensure_subscription(&subscription, settings).await.map_err(|error| {
         if error == BrokerError::TopicMissing {
             shared.repairs.topic_missing(&subscription.topic);
@@ -130,16 +138,21 @@ async fn finalize(context: &Context, pull: &PullSubscriptionObject) -> Outcome {
         return Ok(Next::OnChange);
     }
     let regarding = shared.caches.pull_subscriptions.reference(&pull.meta);
-    if let Some(subscription) = pull.on_broker() {
+    if let Some(mut subscription) = pull.on_broker() {
+        shared.caches.pin_project(&pull.meta, &mut subscription.topic);
+        let leftover = Leftover::in_project("subscription", pull.status.project_id.as_deref(), &subscription.id);
         if let Some(other) = placement::other_durable_broker(shared.broker.kind(), pull.recorded_broker()) {
             let note = format!("the subscription {} was left on the {other} broker", subscription.id);
             events.publish(regarding, Notice::warning(DELETE_FAILED, note));
-        } else if let Err(error) = shared.broker.delete_subscription(&subscription).await {
+        } else if let Err(error) = shared.broker.delete_subscription(&subscription).await
+            && !shared.identities.gives_up(&pull.meta, leftover.as_ref(), &error)
+        {
             let fault = Unmet::failed(DELETE_FAILED, error);
             events.report(&regarding, vec![Notice::warning(DELETE_FAILED, &fault.message)]);
             return shared.repairs.check_again(&shared.repairs.pull_subscriptions, pull.meta.key(), &[&fault]);
         }
     }
-    shared.caches.pull_subscriptions.set_finalizer(&pull.meta, FINALIZER, false).await?;
+    let released = shared.identities.release(&shared.caches.pull_subscriptions, pull.into(), events).await?;
+    shared.caches.pull_subscriptions.set_finalizer(&released, FINALIZER, false).await?;
     Ok(Next::OnChange)
 }

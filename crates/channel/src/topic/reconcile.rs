@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use reconcile_core::{Events, Key, Next, Notice, Outcome};
+use reconcile_core::{Events, Failure, Key, Next, Notice, Outcome};
 
 use super::{FINALIZER, status::status};
 use crate::{
     Shared,
-    api::{TopicObject, TopicSpec, Unmet, is_ready},
+    api::{Check, TopicObject, TopicSpec, Unmet, is_ready},
     broker::{self, BrokerError, Provisioned},
     caches::TopicName,
+    google::Leftover,
     ingress::Entrance,
     placement::{self, Placed},
 };
@@ -36,16 +37,19 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     topics.set_finalizer(&topic.meta, FINALIZER, true).await?;
 
     let (running, regarding) = (shared.broker.kind(), topics.reference(&topic.meta));
-    let provisioned = provision(shared, &topic).await;
+    let identity = shared.identities.configure(topics, (&*topic).into()).await;
+    let provisioned = provision(shared, &topic, identity.check()).await;
     let lost = |provisioned| placement::loss_warning(running, topic.recorded_broker(), provisioned, "TopicRecreated");
     if let Some(warning) = provisioned.as_ref().ok().and_then(lost) {
         events.publish(regarding.clone(), warning);
     }
     let faults = Vec::from_iter(provisioned.as_ref().err());
-    events.report(&regarding, faults.iter().map(|fault| Notice::warning(FAILED, &fault.message)).collect());
+    let warnings = faults.iter().map(|fault| Notice::warning(FAILED, &fault.message));
+    events.report(&regarding, identity.warnings(warnings.collect()));
 
     let url = shared.ingress_url.of(&Entrance::Topic(key.clone()));
-    let status = status(&topic, running, &provisioned, url, Timestamp::now());
+    let mut status = status(&topic, running, &provisioned, url, Timestamp::now());
+    identity.record(&mut status, &topic.status.conditions);
     if status != topic.status {
         topics.replace_status(&topic.meta, &status).await?;
         if is_ready(&status.conditions) && !is_ready(&topic.status.conditions) {
@@ -55,10 +59,12 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     shared.repairs.check_again(&shared.repairs.topics, key, &faults)
 }
 
-async fn provision(shared: &Shared, topic: &TopicObject) -> Result<Provisioned, Unmet> {
+async fn provision(shared: &Shared, topic: &TopicObject, identity: Check) -> Result<Provisioned, Unmet> {
     let spec = topic.spec.as_ref().map_err(|error| Unmet::invalid(FAILED, error))?;
     placement::check(shared.broker.kind(), topic.recorded_broker(), &spec.google)?;
-    let on_broker = placement::topic_of(topic, spec);
+    identity?;
+    let mut on_broker = placement::topic_of(topic, spec);
+    shared.caches.pin_project(&topic.meta, &mut on_broker);
     match shared.broker.ensure_topic(&on_broker, spec.creates()).await {
         Ok(provisioned) => {
             if provisioned.created {
@@ -78,18 +84,27 @@ async fn finalize(context: &Context, topic: &TopicObject) -> Outcome {
     if !topic.meta.has_finalizer(FINALIZER) {
         return Ok(Next::OnChange);
     }
+    // Another Topic that stands for the same topic may be on a later page.
+    if shared.caches.topics.is_listing() {
+        return Err(Failure::Stale("the Topics are being listed".to_owned()));
+    }
     let regarding = shared.caches.topics.reference(&topic.meta);
-    if let Some(on_broker) = to_delete(shared, topic) {
+    if let Some(mut on_broker) = to_delete(shared, topic) {
+        shared.caches.pin_project(&topic.meta, &mut on_broker);
+        let leftover = Leftover::in_project("topic", topic.status.project_id.as_deref(), &on_broker.id);
         if let Some(other) = placement::other_durable_broker(shared.broker.kind(), topic.recorded_broker()) {
             let note = format!("the topic {} was left on the {other} broker", on_broker.id);
             events.publish(regarding, Notice::warning(DELETE_FAILED, note));
-        } else if let Err(error) = shared.broker.delete_topic(&on_broker).await {
+        } else if let Err(error) = shared.broker.delete_topic(&on_broker).await
+            && !shared.identities.gives_up(&topic.meta, leftover.as_ref(), &error)
+        {
             let fault = Unmet::failed(DELETE_FAILED, error);
             events.report(&regarding, vec![Notice::warning(DELETE_FAILED, &fault.message)]);
             return shared.repairs.check_again(&shared.repairs.topics, topic.meta.key(), &[&fault]);
         }
     }
-    shared.caches.topics.set_finalizer(&topic.meta, FINALIZER, false).await?;
+    let released = shared.identities.release(&shared.caches.topics, topic.into(), events).await?;
+    shared.caches.topics.set_finalizer(&released, FINALIZER, false).await?;
     Ok(Next::OnChange)
 }
 

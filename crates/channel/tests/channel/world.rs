@@ -3,7 +3,7 @@
 use http::StatusCode;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use testkit::{Cluster, Context, Controller, Launcher, Objects, Received, Result, Sink, ensure, eventually};
+use testkit::{Cluster, Context, Controller, Launcher, Nats, Objects, Received, Result, Sink, ensure, eventually};
 
 pub(crate) const CHANNEL_API: &str = "messaging.cloud.google.com/v1beta1";
 const CHILD_API: &str = "pubsub.cloud.google.com/v1beta1";
@@ -35,6 +35,11 @@ impl World {
     /// The controller, allowed to reach the tests' subscribers.
     pub(crate) fn launcher(&self) -> Launcher<'_> {
         self.cluster.controller("channel").set("allowLoopbackDestinations=true").set("backlogInterval=200ms")
+    }
+
+    /// The same on JetStream.
+    pub(crate) fn launcher_on(&self, nats: &Nats) -> Launcher<'_> {
+        self.launcher().set("broker=nats").set(&format!("nats.url={}", nats.url()))
     }
 
     /// Creates a Channel, and waits until it and all its subscribers are ready.

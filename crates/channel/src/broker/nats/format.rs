@@ -1,0 +1,30 @@
+//! Events as NATS messages, after CloudEvents' binding for NATS.
+
+use async_nats::{HeaderMap, Message};
+
+use crate::event::{Event, Format, InvalidEvent};
+
+/// The headers of an event's message. Its payload is the event's body.
+pub(super) fn headers(event: &Event) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    for (name, value) in event.headers() {
+        let name = match (name, event.format()) {
+            ("content-type", Format::Binary) => "ce-datacontenttype",
+            ("content-type", Format::Structured) => "Content-Type",
+            (other, _) => other,
+        };
+        // Names come from HTTP and values hold no line end, so NATS takes them all.
+        if let Ok(name) = name.parse::<async_nats::HeaderName>() {
+            headers.append(name, value);
+        }
+    }
+    headers
+}
+
+pub(super) fn event(message: &Message) -> Result<Event, InvalidEvent> {
+    let named: Vec<_> = (message.headers.iter().flat_map(HeaderMap::iter))
+        .map(|(name, values)| (AsRef::<str>::as_ref(name).to_ascii_lowercase(), values))
+        .collect();
+    let pairs = named.iter().flat_map(|(name, values)| values.iter().map(|value| (name.as_str(), value.as_ref())));
+    Event::new(pairs, &message.payload)
+}

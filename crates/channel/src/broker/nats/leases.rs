@@ -1,0 +1,117 @@
+//! Acknowledges messages, and until then keeps JetStream from redelivering them.
+
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use async_nats::{Client, Subject, connection::State};
+use bytes::Bytes;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, MissedTickBehavior, interval},
+};
+
+use crate::broker::Receipt;
+
+const ACK: &[u8] = b"+ACK";
+const NAK: &[u8] = b"-NAK";
+const IN_PROGRESS: &[u8] = b"+WPI";
+
+/// How often leases are looked over.
+const TICK: Duration = Duration::from_millis(200);
+/// Leaves time for a renewal that is one tick late.
+pub(super) const MIN_ACK_WAIT: Duration = Duration::from_secs(1);
+
+/// The queue is unbounded, but holds at most two orders for each message that is in the process.
+#[derive(Clone)]
+pub(super) struct Leases(mpsc::UnboundedSender<Order>);
+
+/// A lease is known by a number of its own, since one message can be here twice.
+enum Order {
+    Hold(u64, Held),
+    Settle(u64, &'static [u8]),
+    Flush(oneshot::Sender<()>),
+}
+
+struct Held {
+    reply: Subject,
+    due: Instant,
+    period: Duration,
+}
+
+impl Leases {
+    /// The task must run for as long as the broker is used. It never ends.
+    pub(super) fn new(client: Client) -> (Self, impl Future<Output = ()> + use<>) {
+        let (sender, orders) = mpsc::unbounded_channel();
+        (Self(sender), keep(client, orders))
+    }
+
+    pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> Box<dyn Receipt> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let (number, period) = (COUNT.fetch_add(1, Relaxed), ack_wait / 3);
+        self.order(Order::Hold(number, Held { reply, due: Instant::now() + period, period }));
+        Box::new(Lease { leases: self.clone(), number, verdict: NAK })
+    }
+
+    /// Waits until every earlier acknowledgement has left the process.
+    pub(super) async fn flush(&self) {
+        let (done, flushed) = oneshot::channel();
+        self.order(Order::Flush(done));
+        let _ = flushed.await;
+    }
+
+    fn order(&self, order: Order) {
+        // The task is gone only when the process is, and then every lease runs out by itself.
+        let _ = self.0.send(order);
+    }
+}
+
+struct Lease {
+    leases: Leases,
+    number: u64,
+    verdict: &'static [u8],
+}
+
+impl Receipt for Lease {
+    fn ack(mut self: Box<Self>) {
+        self.verdict = ACK;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.leases.order(Order::Settle(self.number, self.verdict));
+    }
+}
+
+async fn keep(client: Client, mut orders: mpsc::UnboundedReceiver<Order>) {
+    // Whatever is lost on the way leads to a redelivery, which at-least-once allows.
+    let tell = async |reply, word| drop(client.publish(reply, Bytes::from_static(word)).await);
+    let mut held = HashMap::<u64, Held>::new();
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            biased;
+            _ = ticks.tick(), if !held.is_empty() => {
+                let (now, connected) = (Instant::now(), client.connection_state() == State::Connected);
+                for lease in held.values_mut().filter(|lease| connected && lease.due <= now) {
+                    lease.due = now + lease.period;
+                    tell(lease.reply.clone(), IN_PROGRESS).await;
+                }
+            }
+            order = orders.recv() => match order {
+                Some(Order::Hold(number, lease)) => drop(held.insert(number, lease)),
+                Some(Order::Settle(number, verdict)) => {
+                    if let Some(lease) = held.remove(&number) {
+                        tell(lease.reply, verdict).await;
+                    }
+                }
+                Some(Order::Flush(done)) => drop((client.flush().await, done)),
+                None => std::future::pending().await,
+            },
+        }
+    }
+}

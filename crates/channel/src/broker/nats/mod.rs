@@ -1,0 +1,277 @@
+//! NATS JetStream: a stream for each topic, and a durable pull consumer for each subscription.
+
+mod connection;
+mod format;
+mod leases;
+mod puller;
+#[cfg(test)]
+mod tests;
+
+use std::{error::Error, fmt::Display, time::Duration};
+
+use async_nats::{
+    Client,
+    connection::State,
+    jetstream::{
+        self, ErrorCode,
+        consumer::{self, AckPolicy, Consumer, DeliverPolicy, pull},
+        context::{PublishError, PublishErrorKind},
+        response::Response,
+        stream::{self, DiscardPolicy, RetentionPolicy, StorageType},
+    },
+};
+use async_trait::async_trait;
+use data_encoding::HEXLOWER;
+use reconcile_core::service::Fatal;
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+pub(crate) use self::connection::NatsArgs;
+use self::{
+    connection::StreamSettings,
+    leases::{Leases, MIN_ACK_WAIT},
+    puller::Puller,
+};
+use super::{Broker, BrokerError, BrokerKind, Provisioned, Receiver, Subscription, SubscriptionSettings, Topic, Usage};
+use crate::event::Event;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// Bridges the start of the process and a quick reconnection.
+const CONNECTION_WAIT: Duration = Duration::from_secs(1);
+const CONNECTION_POLL: Duration = Duration::from_millis(20);
+/// Well above what one replica holds for a subscriber, so that waiting retries do not stop the consumer.
+const MAX_ACK_PENDING: i64 = 100_000;
+
+pub(crate) struct NatsBroker {
+    client: Client,
+    jetstream: jetstream::Context,
+    stream: StreamSettings,
+    leases: Leases,
+    connection_lost: watch::Sender<()>,
+}
+
+impl NatsBroker {
+    /// Does not wait for a server. The task that comes with it must run until the process exits.
+    pub(crate) async fn new(args: &NatsArgs) -> Result<(Self, impl Future<Output = ()> + use<>), Fatal> {
+        let connection_lost = watch::Sender::default();
+        let client = args.connect(connection_lost.clone()).await?;
+        let jetstream = jetstream::ContextBuilder::new().timeout(CALL_TIMEOUT).build(client.clone());
+        let (leases, task) = Leases::new(client.clone());
+        Ok((Self { client, jetstream, stream: args.stream, leases, connection_lost }, task))
+    }
+
+    /// The client would queue calls until it is connected again, long after their callers have gone.
+    async fn connected(&self) -> Result<&jetstream::Context, BrokerError> {
+        let wait = async {
+            while self.client.connection_state() != State::Connected {
+                sleep(CONNECTION_POLL).await;
+            }
+        };
+        timeout(CONNECTION_WAIT, wait).await.map_err(|_| unavailable("not connected"))?;
+        Ok(&self.jetstream)
+    }
+
+    async fn stream_info(&self, topic: &Topic) -> Result<stream::Info, BrokerError> {
+        call(self.connected().await?, format!("STREAM.INFO.{}", stream_name(topic)), &()).await
+    }
+
+    async fn consumer_info(&self, subscription: &Subscription) -> Result<consumer::Info, BrokerError> {
+        consumer_info(self.connected().await?, &stream_name(&subscription.topic), &subscription.id).await
+    }
+
+    async fn delete(&self, subject: String) -> Result<(), BrokerError> {
+        match call::<Deleted>(self.connected().await?, subject, &json!({})).await {
+            Ok(_) | Err(BrokerError::TopicMissing | BrokerError::SubscriptionMissing) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// `config` with the settings that follow our flags.
+    fn configured(&self, config: stream::Config) -> stream::Config {
+        stream::Config {
+            num_replicas: self.stream.replicas.into(),
+            max_age: self.stream.max_age,
+            max_bytes: i64::try_from(self.stream.max_size).unwrap_or(i64::MAX),
+            // The server refuses a window longer than the age.
+            duplicate_window: config.duplicate_window.min(self.stream.max_age),
+            discard: DiscardPolicy::New,
+            ..config
+        }
+    }
+}
+
+#[async_trait]
+impl Broker for NatsBroker {
+    fn kind(&self) -> BrokerKind {
+        BrokerKind::Nats
+    }
+
+    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+        let name = stream_name(topic);
+        let current = match self.stream_info(topic).await {
+            Err(BrokerError::TopicMissing) if create => None,
+            result => Some(result?.config),
+        };
+        let wanted = self.configured(current.clone().unwrap_or_else(|| stream::Config {
+            name: name.clone(),
+            description: Some(topic.to_string()),
+            subjects: vec![subject(topic)],
+            retention: RetentionPolicy::Interest,
+            storage: StorageType::File,
+            ..stream::Config::default()
+        }));
+        if create && current.as_ref() != Some(&wanted) {
+            let verb = if current.is_some() { "UPDATE" } else { "CREATE" };
+            call::<stream::Info>(&self.jetstream, format!("STREAM.{verb}.{name}"), &wanted).await?;
+        }
+        Ok(Provisioned { created: current.is_none(), project: None })
+    }
+
+    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+        self.delete(format!("STREAM.DELETE.{}", stream_name(topic))).await
+    }
+
+    async fn ensure_subscription(
+        &self,
+        subscription: &Subscription,
+        settings: SubscriptionSettings,
+    ) -> Result<Provisioned, BrokerError> {
+        let current = match self.consumer_info(subscription).await {
+            Err(BrokerError::SubscriptionMissing) => None,
+            result => Some(result?.config),
+        };
+        let (created, ack_wait) = (current.is_none(), settings.ack_deadline.max(MIN_ACK_WAIT));
+        if current.as_ref().is_none_or(|current| current.ack_wait != ack_wait) {
+            let config = current.unwrap_or_else(|| consumer::Config {
+                durable_name: Some(subscription.id.clone()),
+                deliver_policy: DeliverPolicy::New,
+                ack_policy: AckPolicy::Explicit,
+                max_ack_pending: MAX_ACK_PENDING,
+                ..consumer::Config::default()
+            });
+            let stream = stream_name(&subscription.topic);
+            let request = json!({ "stream_name": stream, "config": consumer::Config { ack_wait, ..config } });
+            let subject = format!("CONSUMER.CREATE.{stream}.{}", subscription.id);
+            call::<consumer::Info>(&self.jetstream, subject, &request).await?;
+        }
+        Ok(Provisioned { created, project: None })
+    }
+
+    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        self.delete(format!("CONSUMER.DELETE.{}.{}", stream_name(&subscription.topic), subscription.id)).await
+    }
+
+    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+        // The server would call the stream full, for ever.
+        if event.size() as u64 >= self.stream.max_size {
+            return Err(BrokerError::TooLarge);
+        }
+        let jetstream = self.connected().await?;
+        let sent = jetstream.publish_with_headers(subject(topic), format::headers(event), event.body().clone()).await;
+        sent.map_err(|error| not_published(&error))?.await.map(drop).map_err(|error| not_published(&error))
+    }
+
+    async fn receive(
+        &self,
+        subscription: &Subscription,
+        settings: SubscriptionSettings,
+    ) -> Result<Box<dyn Receiver>, BrokerError> {
+        let connection_lost = self.connection_lost.subscribe();
+        let mut info = self.consumer_info(subscription).await.map_err(unsubscribed)?;
+        // The leader may be about to change the consumer, so leases must suit the old and the new wait.
+        info.config.ack_wait = info.config.ack_wait.min(settings.ack_deadline).max(MIN_ACK_WAIT);
+        let consumer = Consumer::new(pull::Config::default(), info, self.jetstream.clone());
+        Ok(Puller { jetstream: self.jetstream.clone(), consumer, leases: self.leases.clone(), connection_lost }.start())
+    }
+
+    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+        let info = self.stream_info(topic).await.ok()?;
+        Some(Usage { used: info.state.bytes, limit: info.config.max_bytes.try_into().ok()? })
+    }
+
+    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+        self.consumer_info(subscription).await.ok().map(|info| info.num_pending + info.num_ack_pending as u64)
+    }
+
+    async fn close(&self) {
+        let _ = timeout(CONNECTION_WAIT, self.leases.flush()).await;
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Deleted {
+    #[serde(rename = "success")]
+    _success: IgnoredAny,
+}
+
+/// A tenant's id may hold anything, and must not reach into another namespace, so only a hash is used.
+fn digest(topic: &Topic) -> String {
+    HEXLOWER.encode(
+        &Sha256::new().chain_update(&topic.namespace).chain_update("/").chain_update(&topic.id).finalize()[..12],
+    )
+}
+
+fn stream_name(topic: &Topic) -> String {
+    format!("quintet-{}", digest(topic))
+}
+
+fn subject(topic: &Topic) -> String {
+    format!("quintet.{}.{}", topic.namespace, digest(topic))
+}
+
+/// A call to JetStream's API. The client's own wrappers each have a different error type.
+async fn call<Answer: DeserializeOwned>(
+    jetstream: &jetstream::Context,
+    subject: String,
+    request: &(impl Serialize + Sync),
+) -> Result<Answer, BrokerError> {
+    match jetstream.request(subject, request).await.map_err(|error| unavailable(format!("JetStream: {error}")))? {
+        Response::Ok(answer) => Ok(answer),
+        Response::Err { error } => Err(refused(&error)),
+    }
+}
+
+async fn consumer_info(
+    jetstream: &jetstream::Context,
+    stream: &str,
+    name: &str,
+) -> Result<consumer::Info, BrokerError> {
+    call(jetstream, format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
+}
+
+fn refused(error: &jetstream::Error) -> BrokerError {
+    match error.error_code() {
+        ErrorCode::STREAM_NOT_FOUND => BrokerError::TopicMissing,
+        ErrorCode::CONSUMER_NOT_FOUND => BrokerError::SubscriptionMissing,
+        ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM | ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM => BrokerError::TooLarge,
+        // A failing disk has the same code.
+        ErrorCode::STREAM_STORE_FAILED if error.to_string().contains("maximum") => BrokerError::Full,
+        _ => BrokerError::Refused(format!("NATS refused: {error}")),
+    }
+}
+
+fn not_published(error: &PublishError) -> BrokerError {
+    match (error.kind(), error.source().and_then(|source| source.downcast_ref())) {
+        (PublishErrorKind::StreamNotFound, _) => BrokerError::TopicMissing,
+        (PublishErrorKind::MaxPayloadExceeded, _) => BrokerError::TooLarge,
+        (_, Some(answer)) => refused(answer),
+        (_, None) => unavailable(error),
+    }
+}
+
+/// A consumer goes with its stream.
+fn unsubscribed(error: BrokerError) -> BrokerError {
+    if error == BrokerError::TopicMissing { BrokerError::SubscriptionMissing } else { error }
+}
+
+fn unavailable(cause: impl Display) -> BrokerError {
+    BrokerError::Unavailable(format!("NATS is unavailable: {cause}"))
+}

@@ -1,0 +1,73 @@
+//! Flags and chart values, which need no cluster.
+
+use std::process::Command;
+
+use testkit::{Chart, Output, Result};
+
+async fn run(arguments: &[&str]) -> Result<Output> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_channel"));
+    command.env_clear().env("HOME", "/nonexistent").args(arguments);
+    Output::of(command).await
+}
+
+#[tokio::test]
+async fn crds_adds_knatives_subscription_only_with_the_binder() -> Result {
+    for (arguments, count) in [(&["crds"][..], 3), (&["crds", "--bind-subscriptions"], 4)] {
+        let output = run(arguments).await?;
+        assert_eq!((output.code, output.stdout.matches("kind: CustomResourceDefinition").count()), (Some(0), count));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_mistake_in_the_flags_is_named() -> Result {
+    let cases: [(&[&str], &str); 6] = [
+        (&["--broker=nats"], "--nats-url"),
+        (&["--nats-stream-replicas=6"], "--nats-stream-replicas"),
+        (&["--nats-token-file=a", "--nats-nkey-file=b"], "cannot be used with"),
+        (&["--max-event-size=1Gi"], "at most 32Mi"),
+        (&["--ingress-url=channel.quintet"], "http or https URL"),
+        (&["--ingress-bind-address=0"], "--ingress-url is needed"),
+    ];
+    for (arguments, cause) in cases {
+        let output = run(arguments).await?;
+        assert!(output.code == Some(2) && output.stderr.contains(cause), "{output:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_chart_refuses_what_cannot_work() {
+    let cases = [
+        ("replicaCount=2", "one replica"),
+        ("broker=nats", "needs nats.url"),
+        ("broker=nats,nats.url=nats://me:secret@nats", "credentials"),
+        ("broker=nats,nats.url=nats://nats,nats.auth.method=token", "nats.auth.secret"),
+    ];
+    for (values, cause) in cases {
+        let error = Chart::render("channel", "bus", "events", &["--set", values]).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_binary_takes_the_flags_of_the_nats_values_and_their_files_are_mounted() -> Result {
+    for method in ["credentials", "nkey", "token", "password"] {
+        let values = format!(
+            "--set=nats.auth.method={method},nats.auth.secret=a,nats.tls.caSecret=b,nats.tls.clientSecret=c,\
+             nats.stream.maxSize=10000000000"
+        );
+        let container =
+            Chart::render("channel", "bus", "events", &["--values=deploy/values/channel-nats.yaml", &values])?
+                .container()?;
+        let (arguments, mounts) = (container.args.unwrap_or_default(), container.volume_mounts.unwrap_or_default());
+
+        for (_, file) in arguments.iter().filter_map(|argument| argument.split_once("-file=")) {
+            assert!(mounts.iter().any(|mount| file.starts_with(&mount.mount_path)), "{file}");
+        }
+        assert!(arguments.contains(&"--ingress-url=http://bus-channel.events.svc.cluster.local".to_owned()));
+        let output = run(&arguments.iter().map(String::as_str).chain(["crds"]).collect::<Vec<_>>()).await?;
+        assert_eq!(output.code, Some(0), "{}", output.stderr);
+    }
+    Ok(())
+}
