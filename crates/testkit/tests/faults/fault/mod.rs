@@ -15,7 +15,8 @@ use crate::{
     scenario::Scenario,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// In the order in which they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub(crate) enum Fault {
     Crash,
     LostReply,
@@ -57,42 +58,6 @@ pub(crate) enum Reach {
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 30] = {
-        use Fault::*;
-        [
-            Crash,
-            LostReply,
-            FailedRequest,
-            EditInFlight,
-            ReplacedInFlight,
-            SlowWatch,
-            SlowList,
-            Downtime,
-            MissedStep,
-            CutWatch,
-            ExpiredWatch,
-            FailedPage,
-            HungRequest,
-            SilentWatch,
-            Forbidden,
-            NoEvents,
-            MissingKind,
-            Outage,
-            LeaseBlocked,
-            LeaderFrozen,
-            LeaseDeleted,
-            Terminated,
-            Drift,
-            ChildDeleted,
-            NameTaken,
-            ForegroundDeletion,
-            NamespaceDeletion,
-            SpecVariants,
-            LongestNames,
-            ServerRestart,
-        ]
-    };
-
     /// The others wait out a timeout or a Lease, or measure time.
     pub(crate) fn is_short(self) -> bool {
         !matches!(

@@ -11,6 +11,7 @@ use std::{
     time::Instant,
 };
 
+use clap::ValueEnum;
 use testkit::{Context, Result, ensure};
 
 pub(crate) use self::{
@@ -54,7 +55,7 @@ pub(crate) async fn examine(scenario: Scenario) -> Result {
     let clean = Clean::record(&mut rig, &scenario).await.context("in the clean run")?;
 
     let (mut failures, mut total) = (Vec::new(), 0);
-    for fault in Fault::ALL.into_iter().filter(|&fault| selection.includes(fault)) {
+    for fault in Fault::value_variants().iter().copied().filter(|&fault| selection.includes(fault)) {
         let (started, mut runs) = (Instant::now(), 0);
         let positions = fault.positions(&scenario, &clean);
         if positions == 0 {
