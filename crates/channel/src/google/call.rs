@@ -42,9 +42,9 @@ impl CallError {
 
         let message = format!("cannot {what}: {}", self.cause);
         match self.code {
-            Some(FailedPrecondition | InvalidArgument | NotFound | PermissionDenied | Unauthenticated) => {
-                BrokerError::Refused(message)
-            }
+            // It is the same fault whichever call meets it, and must not read as a new one.
+            Some(Unauthenticated) => BrokerError::Refused(format!("cannot sign in to Google Cloud: {}", self.cause)),
+            Some(FailedPrecondition | InvalidArgument | NotFound | PermissionDenied) => BrokerError::Refused(message),
             _ => BrokerError::Unavailable(message),
         }
     }

@@ -125,7 +125,7 @@ impl Session {
     /// Has the credential renewed if Pub/Sub no longer takes it.
     pub(super) fn note(&self, error: &CallError) {
         if let Some(credential) = self.credential.as_ref().filter(|_| error.is(Code::Unauthenticated)) {
-            credential.rejected(error.doing("sign in to Pub/Sub"));
+            credential.rejected(error.doing("sign in"));
         }
     }
 

@@ -22,7 +22,9 @@ impl Site<'_> {
         emulated: bool,
     ) -> Result<bool, BrokerError> {
         let (admin, name) = (self.session.subscriptions().await?, self.name_of(subscription));
-        let wanted = wanted(settings).set_name(&name).set_topic(&self.topic);
+        let mut wanted = wanted(settings).set_name(&name).set_topic(&self.topic);
+        // With one, the emulator takes quadratic time over a dead replica's messages, and stalls.
+        wanted.retry_policy.take_if(|_| emulated);
         let found = admin.get_subscription().set_subscription(&name).send();
         match self.session.unless_absent("read", &name, found).await? {
             Some(found) if found.topic == DELETED_TOPIC || found.detached => {

@@ -8,6 +8,22 @@ fn an_id_that_pubsub_would_refuse_never_reaches_a_url() {
     }
 }
 
+#[tokio::test]
+async fn a_broker_that_does_not_answer_is_unavailable_and_nothing_is_taken_for_missing() {
+    testkit::install_tls_provider();
+    let closed = testkit::Port::reserve().unwrap();
+    let args = GoogleArgs::from_flags(&["--pubsub-emulator-host", &closed.to_string(), "--project=p"]).unwrap();
+    let (broker, event) = (PubSubBroker::new(&args, None), crate::event::sample("1", b""));
+    let topic = Topic { namespace: "a".into(), id: "orders".into(), owner: "1".into(), access: <_>::default() };
+
+    let (published, ensured, deleted) =
+        tokio::join!(broker.publish(&topic, &event), broker.ensure_topic(&topic, false), broker.delete_topic(&topic));
+
+    for outcome in [published, ensured.map(drop), deleted] {
+        assert!(matches!(outcome, Err(BrokerError::Unavailable(_))), "{outcome:?}");
+    }
+}
+
 mod on_emulator {
     use testkit::Emulator;
 
