@@ -6,6 +6,7 @@ use std::{
     process::ExitCode,
 };
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 
 /// Ends the process with a message for the person who started it.
@@ -61,6 +62,10 @@ pub fn run_main_on(runtime: &mut Builder, main: impl Future<Output = Result<Exit
     // TLS clients panic without a provider. This fails only if one is installed already.
     #[expect(deprecated, reason = "the alternative provider needs a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+
+    // As Go programs do. Container runtimes may start us at 1,024 files, far fewer than our connections.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
     let runtime = runtime.enable_all().build().map_err(|error| Fatal::because("cannot start the runtime", &error));
     let result = runtime.and_then(|runtime| {
