@@ -104,20 +104,20 @@ async fn failed_calls_are_named_and_retried_and_nothing_is_concluded_from_them()
     world.pulls.patch("cre-sub-new", json!({ "metadata": { "finalizers": null } })).await?;
     world.pulls.delete("cre-sub-new").await?;
     set(&["kept"]).await?;
-    eventually_requested(&controller, "delete", 404).await?;
+    eventually_requested(&controller, 0, "delete", 404).await?;
     proxy.heal();
     world.channels.expect("foo", "/status/subscribers", json!([{ "uid": "kept", "ready": "True" }])).await?;
     assert!(world.cluster.events("foo").await?.iter().all(|event| event.reason != "SubscriberDeleteFailed"));
 
     // A child that arrives before the spec that asks for it must not be taken for obsolete.
     controller.settle().await?;
+    let earlier = controller.requests()?.len();
     proxy.pause_watches("/channels?");
     set(&["kept", "early"]).await?;
     let mut early = world.pulls.get("cre-sub-kept").await?;
     early["metadata"] = json!({ "name": "cre-sub-early", "ownerReferences": early["metadata"]["ownerReferences"] });
     let early = world.pulls.create(early).await?;
-    world.pulls.expect_condition("cre-sub-early", "Ready", "True").await?;
-    controller.expect_metric(r#"controller_runtime_active_workers{controller="channel"}"#, 0).await?;
+    eventually_requested(&controller, earlier, "get", 200).await?;
     proxy.heal();
     world.expect_subscriber("foo", "early", "True", "").await?;
     world.pulls.expect("cre-sub-early", "/metadata/uid", &early["metadata"]["uid"]).await?;
@@ -134,9 +134,10 @@ async fn failed_calls_are_named_and_retried_and_nothing_is_concluded_from_them()
     Ok(())
 }
 
-async fn eventually_requested(controller: &Controller, verb: &str, code: u16) -> Result {
+/// Waits for such a request, beyond the `earlier` ones.
+async fn eventually_requested(controller: &Controller, earlier: usize, verb: &str, code: u16) -> Result {
     eventually(async || {
-        ensure!(controller.requests()?.iter().any(|request| request.verb == verb && request.code == code));
+        ensure!(controller.requests()?[earlier..].iter().any(|request| request.verb == verb && request.code == code));
         Ok(())
     })
     .await
