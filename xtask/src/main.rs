@@ -5,10 +5,12 @@ mod cargo;
 mod controller;
 mod demo;
 mod e2e;
+mod faults;
 mod generate;
 mod image;
 mod lint;
 mod release;
+mod soak;
 mod test;
 
 use std::process::ExitCode;
@@ -37,6 +39,10 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Runs each controller's scenario under every fault, at every position.
+    Faults(faults::Args),
+    /// Runs all five controllers under steady load, and fails if one keeps growing.
+    Soak(soak::Args),
     /// Checks formatting, clippy, generated files, the charts and the packages.
     Lint,
     /// Writes the CRDs and the shared parts of the charts.
@@ -60,6 +66,8 @@ impl Task {
         match self {
             Self::Demo { keep, controller } => demo::run(&Controller::one_or_all(controller), keep).await,
             Self::Test { arguments } => test::run(&arguments).await,
+            Self::Faults(arguments) => faults::run(arguments).await,
+            Self::Soak(arguments) => soak::run(arguments).await,
             Self::Image(arguments) => image::run(arguments).await,
             Self::E2e(arguments) => e2e::run(arguments).await,
             Self::Bench(arguments) => bench::run(arguments).await,
