@@ -1,4 +1,6 @@
-//! The syntax of label keys and values, as the API server checks it.
+//! Label keys, values and selectors, as the API server treats them.
+
+use kube::core::Expression;
 
 /// The longest label value, and the longest name part of a key.
 pub const MAX_VALUE_LEN: usize = 63;
@@ -46,6 +48,32 @@ pub fn check_key(key: &str) -> Result<(), InvalidLabel> {
 /// Checks the value of a label or taint. It may be empty.
 pub fn check_value(value: &str) -> Result<(), InvalidLabel> {
     if value.is_empty() || is_name(value) { Ok(()) } else { Err(InvalidLabel::Value(value.to_owned())) }
+}
+
+/// The label key that a selector's requirement is about.
+pub fn key_of(requirement: &Expression) -> &str {
+    match requirement {
+        Expression::Equal(key, _)
+        | Expression::NotEqual(key, _)
+        | Expression::In(key, _)
+        | Expression::NotIn(key, _)
+        | Expression::Exists(key)
+        | Expression::DoesNotExist(key) => key,
+    }
+}
+
+/// Whether a requirement holds for the labels that `value_of` gives. kube's own matching takes only
+/// a `BTreeMap`, which would have to be built for each object.
+pub fn holds<'a>(requirement: &Expression, value_of: impl FnOnce(&str) -> Option<&'a str>) -> bool {
+    let actual = value_of(key_of(requirement));
+    match requirement {
+        Expression::Equal(_, value) => actual == Some(value),
+        Expression::NotEqual(_, value) => actual != Some(value),
+        Expression::In(_, values) => actual.is_some_and(|actual| values.contains(actual)),
+        Expression::NotIn(_, values) => actual.is_none_or(|actual| !values.contains(actual)),
+        Expression::Exists(_) => actual.is_some(),
+        Expression::DoesNotExist(_) => actual.is_none(),
+    }
 }
 
 /// Whether `name` can name most kinds of object.

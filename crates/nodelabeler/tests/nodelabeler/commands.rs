@@ -49,8 +49,10 @@ async fn plan_shows_the_change_and_writes_nothing_and_cleanup_removes_only_ours(
 async fn a_mistake_is_named_at_start_without_a_backtrace() -> Result {
     let home = tempfile::tempdir()?;
     std::fs::write(home.path().join("bad.yaml"), "labels:\n  a: b c\n")?;
+    std::fs::write(home.path().join("broken"), "users:\n- user:\n    token: hunter2\n   name: a\n")?;
     for (arguments, named) in [
-        (&["-node-labels", r#"{"a b":"c"}"#][..], r#""a b" is not a valid key"#),
+        (&["--kubeconfig=broken"][..], "malformed at line 4"),
+        (&["-node-labels", r#"{"a b":"c"}"#], r#""a b" is not a valid key"#),
         (&["--config=bad.yaml"], "line 2"),
         (&["plan", "--config=absent.yaml"], "absent.yaml: No such file"),
         (&["--log-level=inof"], r#"--log-level "inof""#),
@@ -65,7 +67,10 @@ async fn a_mistake_is_named_at_start_without_a_backtrace() -> Result {
         command.args(arguments).current_dir(&home).env_clear().env("HOME", home.path()).env("RUST_BACKTRACE", "1");
         let Output { code, stderr, .. } = Output::of(command).await?;
         assert_eq!(code, Some(2), "{arguments:?}: {stderr}");
-        assert!(stderr.contains(named) && !stderr.contains("backtrace"), "{arguments:?}: {stderr}");
+        assert!(
+            stderr.contains(named) && !stderr.contains("backtrace") && !stderr.contains("hunter2"),
+            "{arguments:?}: {stderr}"
+        );
     }
     Ok(())
 }

@@ -69,6 +69,21 @@ async fn a_leader_that_is_cut_off_or_frozen_stands_by_and_can_lead_again() -> Re
 }
 
 #[tokio::test]
+async fn a_standby_whose_watch_hangs_still_replaces_a_dead_leader() -> Result {
+    let cluster = Cluster::start().await?;
+    let proxy = Proxy::start(&cluster).await?;
+    let mut leader = replica(&cluster).set(SHORT_LEASE).start().await?;
+    leader.expect_metric(LEADING, 1).await?;
+    let standby = replica(&cluster).set(SHORT_LEASE).through(&proxy).start().await?;
+
+    proxy.pause_watches("leases");
+    let last_seen = leases(&cluster).get("nodelabeler").await?;
+    leases(&cluster).wait("nodelabeler", |lease| *lease != last_seen).await?;
+    leader.kill();
+    standby.expect_metric(LEADING, 1).await
+}
+
+#[tokio::test]
 async fn a_holder_is_judged_by_its_renewals_and_not_by_its_clock() -> Result {
     let cluster = Cluster::start().await?;
     cluster.namespace("quintet").await?;

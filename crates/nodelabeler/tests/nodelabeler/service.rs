@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
-use testkit::{CancellationToken, Cluster, Proxy, Result, Sink, Verdict, ensure, eventually};
+use testkit::{CancellationToken, Cluster, Context, Proxy, Result, Sink, Verdict, ensure, eventually};
 
 use crate::Nodes;
 
@@ -87,7 +87,7 @@ async fn what_changed_in_a_watch_gap_is_noticed_deletions_too() -> Result {
 }
 
 #[tokio::test]
-async fn reconciles_are_bounded_in_number_and_time_and_an_edit_made_meanwhile_survives() -> Result {
+async fn reconciles_are_bounded_in_number_and_time() -> Result {
     let cluster = Cluster::start().await?;
     let (nodes, proxy) = (Nodes::of(&cluster), Proxy::start(&cluster).await?);
     let names = ["a", "b", "c", "d", "e"];
@@ -97,7 +97,7 @@ async fn reconciles_are_bounded_in_number_and_time_and_an_edit_made_meanwhile_su
     let released = CancellationToken::new();
     let hold = Verdict::HoldUntil(released.clone());
     proxy.intercept(move |request| if request.method == "PATCH" { hold.clone() } else { Verdict::Pass });
-    let launcher = cluster.controller("nodelabeler").set("labels.team=a,targetNodeSelector=!exempt");
+    let launcher = cluster.controller("nodelabeler").set("labels.team=a");
     let controller = launcher.set("reconcile.concurrent=2,reconcile.timeout=2s").through(&proxy).start().await?;
 
     let mut most_active = 0.0_f64;
@@ -110,13 +110,38 @@ async fn reconciles_are_bounded_in_number_and_time_and_an_edit_made_meanwhile_su
     .await?;
     assert_eq!(Some(most_active), Some(2.0));
 
-    // The write that is held for the last Node was planned before this edit.
-    nodes.label("e", json!({ "exempt": "yes" })).await?;
     released.cancel();
-    for name in &names[..4] {
+    for name in names {
         nodes.expect(name, json!({ "old": "x", "team": "a" })).await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_edit_made_while_a_write_is_on_its_way_leads_to_a_new_plan() -> Result {
+    let cluster = Cluster::start().await?;
+    let (nodes, proxy) = (Nodes::of(&cluster), Proxy::start(&cluster).await?);
+    let (held, released) = (CancellationToken::new(), CancellationToken::new());
+    proxy.intercept({
+        let (held, released) = (held.clone(), released.clone());
+        move |request| {
+            if request.method != "PATCH" {
+                return Verdict::Pass;
+            }
+            held.cancel();
+            Verdict::HoldUntil(released.clone())
+        }
+    });
+    let launcher = cluster.controller("nodelabeler").set("labels.team=a,targetNodeSelector=!exempt");
+    let controller = launcher.through(&proxy).start().await?;
+    nodes.register("one", "", json!({})).await?;
+    eventually(async || held.is_cancelled().then_some(()).context("nothing is written")).await?;
+
+    nodes.label("one", json!({ "exempt": "yes" })).await?;
+    released.cancel();
+    controller.expect_metric(r#"controller_runtime_reconcile_total{result="requeue"}"#, 1).await?;
     controller.settle().await?;
-    assert!(controller.writes()?.iter().all(|write| write.name != "e" || write.code == 409));
+    assert_eq!(controller.writes()?.iter().map(|write| write.code).collect::<Vec<_>>(), [409]);
+    assert_eq!(nodes.0.get("one").await?["metadata"]["labels"], json!({ "exempt": "yes" }));
     Ok(())
 }

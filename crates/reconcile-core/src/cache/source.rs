@@ -15,6 +15,8 @@ use crate::Meta;
 
 /// A page is held whole while it is decoded, so its size sets the peak memory of a list.
 const PAGE_SIZE: u32 = 50;
+/// A watch whose server has died without a word is given up after about this long.
+const WATCH_SECONDS: u32 = 60;
 /// A copy of the whole object, which no controller reads.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -56,7 +58,7 @@ impl Source {
         Self {
             client: client.clone(),
             namespace: None,
-            config: watcher::Config::default().page_size(PAGE_SIZE),
+            config: watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS),
             metadata_only: false,
             kind,
             trim: Arc::new(|_| ()),

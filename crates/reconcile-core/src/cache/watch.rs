@@ -1,6 +1,6 @@
 //! Keeps a cache in step with the API server.
 
-use std::{borrow::Cow, collections::HashSet, pin::pin, time::Duration};
+use std::{borrow::Cow, collections::HashSet, mem, pin::pin, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
@@ -20,6 +20,8 @@ use crate::{Object, backoff::Backoff};
 
 /// Capped low, so that a controller is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
+/// How often in a row a watch may be throttled before its cache counts as out of date.
+const PATIENCE: u32 = 8;
 const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// How far a watch has come.
@@ -137,8 +139,11 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Applies events until a new list is needed. An expired watch is routine, and gives no error.
     async fn follow(&self, events: Events<Spec, Status>) -> Option<ApiError> {
         let mut events = pin!(events);
+        let mut throttled = 0;
         loop {
-            match events.next().await? {
+            let event = events.next().await?;
+            let earlier = mem::take(&mut throttled);
+            match event {
                 Ok(Event::Apply(object)) => self.observe(object, true),
                 Ok(Event::Delete(object)) => self.observe(object, false),
                 Ok(Event::Init | Event::InitApply(_) | Event::InitDone) => return None,
@@ -146,6 +151,13 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
                 Err(watcher::Error::WatchFailed(error @ kube::Error::ReadEvents(_))) => {
                     debug!(%error, "watch was cut; resuming");
                     sleep(RETRY.min).await;
+                }
+                // A new list is the last thing that an overloaded server needs.
+                Err(watcher::Error::WatchStartFailed(kube::Error::Api(status)))
+                    if status.code == 429 && earlier < PATIENCE =>
+                {
+                    throttled = earlier + 1;
+                    sleep(RETRY.jittered(earlier)).await;
                 }
                 Err(error) => return Some(ApiError::new("watch", self.0.source.to_string(), &client_error(error))),
             }

@@ -6,7 +6,7 @@ use http::{HeaderValue, Request, Response, header::USER_AGENT};
 use kube::{
     Client, Config,
     client::{Body, ClientBuilder},
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use tokio::time::timeout;
 use tower::{BoxError, layer::layer_fn};
@@ -35,22 +35,24 @@ pub(super) async fn connect(name: &str, kubeconfig: Option<&Path>, metrics: &Met
 
 async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
     let kubeconfig = if let Some(path) = flag {
-        Kubeconfig::read_from(path)
-            .map_err(|error| Fatal::because(format!("cannot read {}", path.display()), &error))?
-    } else if let Some(merged) =
-        Kubeconfig::from_env().map_err(|error| Fatal::because("cannot read KUBECONFIG", &error))?
-    {
+        Kubeconfig::read_from(path).map_err(|error| unusable(&format!("cannot read {}", path.display()), &error))?
+    } else if let Some(merged) = Kubeconfig::from_env().map_err(|error| unusable("cannot read KUBECONFIG", &error))? {
         merged
     } else if let Ok(config) = Config::incluster() {
         return Ok(config);
     } else {
-        Kubeconfig::read().map_err(|error| {
-            Fatal::because("found no cluster; pass --kubeconfig, set KUBECONFIG or run in a pod", &error)
-        })?
+        let remedy = "found no cluster; pass --kubeconfig, set KUBECONFIG or run in a pod";
+        Kubeconfig::read().map_err(|error| unusable(remedy, &error))?
     };
-    Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
-        .await
-        .map_err(|error| Fatal::because("cannot use the kubeconfig", &error))
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    config.map_err(|error| unusable("cannot use the kubeconfig", &error))
+}
+
+/// The parser's own message quotes the lines around a mistake, and they may hold a token.
+fn unusable(what: &str, error: &KubeconfigError) -> Fatal {
+    let KubeconfigError::Parse(error) = error else { return Fatal::because(what, error) };
+    let place = error.location().map(|place| format!(" at line {}, column {}", place.line(), place.column()));
+    Fatal::new(format!("{what}: the kubeconfig is malformed{}", place.unwrap_or_default()))
 }
 
 /// Gives each request a deadline and counts it.

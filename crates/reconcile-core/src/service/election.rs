@@ -25,19 +25,42 @@ use tracing::{debug, info, warn};
 use uuid::Uuid;
 
 use super::{Labels, Service, events::instance_name};
-use crate::{ApiError, Cache, Key, Source};
+use crate::{ApiError, Cache, Key, Object, Source};
 
 pub(super) struct Election {
     api: Api<Lease>,
     cache: Cache<LeaseSpec>,
     key: Key,
     identity: String,
-    /// When the last holder's claim runs out, by our clock.
-    free_at: watch::Receiver<Instant>,
+    seen: watch::Sender<Seen>,
     lease_duration: Duration,
     renew_deadline: Duration,
     retry_period: Duration,
     leading: Gauge,
+}
+
+/// The Lease as it was last read.
+#[derive(Clone)]
+struct Seen {
+    /// `None` if there is no Lease.
+    version: Option<String>,
+    transitions: i32,
+    /// When its holder's claim runs out, by our clock.
+    free_at: Instant,
+}
+
+impl Seen {
+    /// A deleted Lease keeps its holder's claim: the holder may not have noticed yet.
+    fn update(&mut self, lease: Option<&Object<LeaseSpec>>, identity: &str) {
+        let version = lease.map(|lease| lease.meta.resource_version.clone());
+        if let Some(Ok(spec)) = lease.map(|lease| &lease.spec)
+            && version != self.version
+        {
+            self.transitions = spec.lease_transitions.unwrap_or(0).saturating_add(1);
+            self.free_at = Instant::now() + claim(spec, identity);
+        }
+        self.version = version;
+    }
 }
 
 impl Election {
@@ -49,14 +72,10 @@ impl Election {
         let identity = format!("{}_{}", instance_name(), Uuid::new_v4());
 
         let cache: Cache<LeaseSpec> = service.watch(Source::of::<Lease>(&client).in_namespace(&namespace).only(&name));
-        let (sender, free_at) = watch::channel(Instant::now());
+        let seen = watch::Sender::new(Seen { version: None, transitions: 0, free_at: Instant::now() });
         cache.on_change({
-            let identity = identity.clone();
-            // A deleted Lease keeps its holder's claim: the holder may not have noticed yet.
-            move |old, new| {
-                let spec = new.or(old).and_then(|lease| lease.spec.as_ref().ok());
-                sender.send_replace(Instant::now() + spec.map_or(Duration::ZERO, |spec| claim(spec, &identity)));
-            }
+            let (seen, identity) = (seen.clone(), identity.clone());
+            move |_, lease| seen.send_modify(|seen| seen.update(lease, &identity))
         });
 
         let status = Family::<Labels, Gauge>::default();
@@ -67,7 +86,7 @@ impl Election {
             leading: status.get_or_create_owned(&vec![("name", name.clone())]),
             key: Key::namespaced(namespace, name),
             identity,
-            free_at,
+            seen,
             lease_duration: args.leader_election_lease_duration,
             renew_deadline: args.leader_election_renew_deadline,
             retry_period: args.leader_election_retry_period,
@@ -76,7 +95,7 @@ impl Election {
 
     /// Runs `work` during each term as leader, until `stopping`.
     pub(super) async fn run<Work: Future<Output = ()>>(
-        mut self,
+        self,
         work: impl Fn(CancellationToken) -> Work,
         stopping: CancellationToken,
     ) {
@@ -97,31 +116,37 @@ impl Election {
     }
 
     /// Waits until the Lease is ours, and returns when the winning request was sent.
-    async fn acquire(&mut self) -> Instant {
+    async fn acquire(&self) -> Instant {
+        let mut changes = self.seen.subscribe();
         loop {
-            // Read before the expiry, so that a renewal in between makes the write fail.
-            let seen = self.cache.get(&self.key);
-            let free_at = *self.free_at.borrow_and_update();
+            let Seen { version, transitions, free_at } = changes.borrow_and_update().clone();
             tokio::select! {
                 biased;
-                Ok(()) = self.free_at.changed() => continue,
+                Ok(()) = changes.changed() => continue,
                 () = sleep_until(free_at) => {}
             }
 
             let sent = Instant::now();
-            let previous = seen.as_ref().and_then(|lease| lease.spec.as_ref().ok());
-            let transitions = previous.map_or(0, |spec| spec.lease_transitions.unwrap_or(0).saturating_add(1));
-            let spec = LeaseSpec {
-                acquire_time: Some(MicroTime(Timestamp::now())),
-                lease_transitions: Some(transitions),
-                ..self.held()
-            };
-            match self.bounded(self.write(seen.map(|lease| lease.meta.resource_version.clone()), spec)).await {
+            let acquire_time = Some(MicroTime(Timestamp::now()));
+            let spec = LeaseSpec { acquire_time, lease_transitions: Some(transitions), ..self.held() };
+            match self.bounded(self.write(version, spec)).await {
                 Ok(()) => return sent,
-                Err(error) if error.is_stale() => debug!(%error, "another replica was faster"),
+                Err(error) if error.is_stale() || error.is_not_found() => self.read_again(&error).await,
                 Err(error) => warn!(%error, "cannot take the Lease"),
             }
-            let _ = timeout(self.retry_period, self.free_at.changed()).await;
+            let _ = timeout(self.retry_period, changes.changed()).await;
+        }
+    }
+
+    /// Usually another replica was faster. But the watch may also have died with the leader's machine.
+    async fn read_again(&self, refusal: &ApiError) {
+        let known = self.seen.borrow().version.clone();
+        match timeout(self.renew_deadline / 2, self.cache.fetch(&self.key)).await {
+            Ok(Ok(lease)) if lease.as_ref().map(|lease| &lease.meta.resource_version) != known.as_ref() => {
+                self.seen.send_modify(|seen| seen.update(lease.as_ref(), &self.identity));
+            }
+            _ if refusal.is_stale() => debug!(error = %refusal, "another replica was faster"),
+            _ => warn!(error = %refusal, "cannot take the Lease"),
         }
     }
 
