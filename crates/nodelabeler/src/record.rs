@@ -28,6 +28,8 @@ pub(crate) struct Installation {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Holder {
     Pool(String),
+    /// A pool that the Node has left. Ours is about to let go; OpenYurt's never does.
+    FormerPool,
     Installation(String),
 }
 
@@ -55,9 +57,9 @@ impl Installation {
 
     /// What the others have set on `node`, the pool first. A record that cannot be read claims nothing.
     pub(crate) fn others(&self, node: &Meta) -> Vec<(Holder, Record)> {
-        // OpenYurt leaves its record on a Node that has left the pool.
-        let pool = node.label(POOL_LABEL).filter(|pool| !pool.is_empty()).zip(node.annotation(POOL_RECORD));
-        let pool = pool.map(|(pool, text)| (Holder::Pool(pool.to_owned()), text));
+        let pool = node.label(POOL_LABEL).filter(|pool| !pool.is_empty());
+        let pool = pool.map_or(Holder::FormerPool, |name| Holder::Pool(name.to_owned()));
+        let pool = node.annotation(POOL_RECORD).map(|text| (pool, text));
         let installations = node
             .annotations
             .iter()
@@ -84,6 +86,7 @@ impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pool(name) => write!(f, "NodePool {name}"),
+            Self::FormerPool => f.write_str("its former NodePool"),
             Self::Installation(name) => write!(f, "nodelabeler installation {name}"),
         }
     }

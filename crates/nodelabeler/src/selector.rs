@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, str::FromStr};
 
 use kube::core::Expression;
-use reconcile_core::labels::{InvalidLabel, check_key, check_value};
+use reconcile_core::labels::{InvalidLabel, check_key, check_value, holds, key_of};
 
 /// Requirements that must all hold. None selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,17 +40,7 @@ impl Selector {
 
     /// Whether it selects a Node whose labels `value_of` gives.
     pub(crate) fn matches<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|requirement| {
-            let actual = value_of(key_of(requirement));
-            match requirement {
-                Expression::Equal(_, value) => actual == Some(value),
-                Expression::NotEqual(_, value) => actual != Some(value),
-                Expression::In(_, values) => actual.is_some_and(|actual| values.contains(actual)),
-                Expression::NotIn(_, values) => actual.is_none_or(|actual| !values.contains(actual)),
-                Expression::Exists(_) => actual.is_some(),
-                Expression::DoesNotExist(_) => actual.is_none(),
-            }
-        })
+        self.0.iter().all(|requirement| holds(requirement, &value_of))
     }
 }
 
@@ -87,17 +77,6 @@ fn requirement(text: &str) -> Option<Expression> {
         Some(Expression::DoesNotExist(word(key)))
     } else {
         (!text.contains(char::is_whitespace)).then(|| Expression::Exists(word(text)))
-    }
-}
-
-fn key_of(requirement: &Expression) -> &str {
-    match requirement {
-        Expression::Equal(key, _)
-        | Expression::NotEqual(key, _)
-        | Expression::In(key, _)
-        | Expression::NotIn(key, _)
-        | Expression::Exists(key)
-        | Expression::DoesNotExist(key) => key,
     }
 }
 

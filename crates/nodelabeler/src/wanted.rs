@@ -6,7 +6,7 @@ use crate::{
     api::{Labels, Node},
     config::Config,
     distribution,
-    record::Record,
+    record::{Holder, Record},
 };
 
 #[derive(Debug, Default)]
@@ -31,10 +31,12 @@ pub(crate) struct Unusable {
 ///
 /// Selectors see what has been decided so far over what others have set, never our earlier writes.
 /// So applying the result cannot change it.
-pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record) -> Wanted {
+pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record, others: &[(Holder, Record)]) -> Wanted {
     let set_by_others = |key: &str| {
-        let is_ours = |value: &&str| record.labels.get(key).is_some_and(|ours| ours == value);
-        node.meta.label(key).filter(|value| !is_ours(value) && !config.remove.contains(key))
+        let value = node.meta.label(key)?;
+        let lists_it = |record: &Record| record.labels.get(key).is_some_and(|recorded| recorded == value);
+        let is_held = others.iter().any(|(holder, record)| *holder != Holder::FormerPool && lists_it(record));
+        (is_held || !(lists_it(record) || config.remove.contains(key))).then_some(value)
     };
     let mut wanted = Wanted::default();
     if !config.node_selector.matches(set_by_others) {
@@ -79,7 +81,7 @@ mod tests {
     const DISTRIBUTION: &str = distribution::LABEL;
 
     fn wanted(arguments: &[&str], yaml: &str, node: &Node) -> Wanted {
-        labels_for(&config(arguments, yaml), node, &Record::default())
+        labels_for(&config(arguments, yaml), node, &Record::default(), &[])
     }
 
     #[test]

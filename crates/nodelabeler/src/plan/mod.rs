@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcile_core::Meta;
+use reconcile_core::{Meta, labels::NODE_IDENTITY_KEYS};
 use serde_json::{Value, json};
 
 use crate::{
@@ -31,42 +31,46 @@ pub(crate) struct Plan {
 
 /// Plans a Node's labels. Keys in `paused` are left as they are.
 pub(crate) fn labels(config: &Config, node: &Node, paused: &BTreeSet<String>) -> Plan {
-    converge(&config.installation, &node.meta, paused, |record| wanted::labels_for(config, node, record))
+    converge(&config.installation, &node.meta, paused, |record, others| {
+        wanted::labels_for(config, node, record, others)
+    })
 }
 
 /// Plans the removal of all that `installation` has set.
 pub(crate) fn cleanup(installation: &Installation, node: &Meta) -> Plan {
-    converge(installation, node, &BTreeSet::new(), |_| Wanted::default())
+    converge(installation, node, &BTreeSet::new(), |_, _| Wanted::default())
 }
 
 fn converge(
     installation: &Installation,
     node: &Meta,
     paused: &BTreeSet<String>,
-    decide: impl FnOnce(&Record) -> Wanted,
+    decide: impl FnOnce(&Record, &[(Holder, Record)]) -> Wanted,
 ) -> Plan {
     let (old, unreadable_record) = match installation.record(node) {
         Ok(record) => (record, None),
         Err(error) => (Record::default(), Some(error.to_string())),
     };
-    let wanted = decide(&old);
     let others = installation.others(node);
+    let wanted = decide(&old, &others);
 
     let mut new = Record::default();
     let (mut changes, mut yielded, mut deferred) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
     let keys: BTreeSet<_> = wanted.labels.keys().chain(old.labels.keys()).chain(&wanted.unwanted).collect();
-    for key in keys {
+    // Anyone who can edit a Node can write a record, so one may list these.
+    for key in keys.into_iter().filter(|key| !NODE_IDENTITY_KEYS.contains(&key.as_str())) {
         let (current, ours, want) =
             (node.label(key), old.labels.get(key).map(String::as_str), wanted.labels.get(key).map(String::as_str));
-        let rival = others
+        let mut dissenters = others
             .iter()
-            .find(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want));
+            .filter(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want));
+        let rival = dissenters.clone().find(|(holder, _)| *holder != Holder::FormerPool);
         let (value, recorded) = match (rival, want) {
-            // A pool puts back what it overwrote when it lets go, so we must remember what was ours.
-            (Some((Holder::Pool(_), _)), _) => (current, ours),
             (None, Some(_)) => (want, want),
             (None, None) if current == ours || wanted.unwanted.contains(key) => (None, None),
-            (Some((Holder::Installation(_), _)), _) | (None, None) => (current, None),
+            // A pool puts back what it overwrote when it lets go, so we must remember what was ours.
+            _ if dissenters.any(|(holder, _)| !matches!(holder, Holder::Installation(_))) => (current, ours),
+            _ => (current, None),
         };
         if let (Some((holder, _)), Some(_)) = (rival, want) {
             yielded.insert(key.clone(), holder.clone());

@@ -141,6 +141,41 @@ fn a_pools_label_is_left_to_the_pool_and_ours_is_removed_when_the_pool_puts_it_b
     assert_eq!(node.meta.labels, PackedMap::default());
 }
 
+fn join_pool(node: &mut Node, labels: &str) {
+    set(node, &format!("apps.openyurt.io/nodepool=edge,{labels}"));
+    let record = json!({ "labels": pairs(labels) }).to_string();
+    extend(&mut node.meta.annotations, [("nodepool.openyurt.io/previous-attributes", record)]);
+}
+
+#[test]
+fn a_label_that_was_handed_to_a_pool_can_be_selected_on() {
+    let mut node = node("n", "", "");
+    apply(&with_labels("env=prod"), &mut node);
+    join_pool(&mut node, "env=prod");
+    apply(&config(&["--node-selector=env=prod", "--node-labels=team=a"], "{}"), &mut node);
+    assert_eq!(node.meta.label("team"), Some("a"));
+}
+
+#[test]
+fn what_a_pool_puts_back_is_still_ours_when_we_see_the_node_leave_first() {
+    let mut node = node("n", "", "");
+    apply(&with_labels("team=ours"), &mut node);
+    join_pool(&mut node, "team=pools");
+    set(&mut node, "apps.openyurt.io/nodepool=");
+    apply(&with_labels(""), &mut node);
+    set(&mut node, "team=ours");
+    apply(&with_labels(""), &mut node);
+    assert_eq!(node.meta.label("team"), None);
+}
+
+#[test]
+fn a_forged_record_cannot_remove_the_kubelets_labels() {
+    let mut node = node("n", "", "kubernetes.io/os=linux");
+    extend(&mut node.meta.annotations, [(RECORD, r#"{"labels":{"kubernetes.io/os":"linux"}}"#)]);
+    apply(&with_labels(""), &mut node);
+    assert_eq!(node.meta.label("kubernetes.io/os"), Some("linux"));
+}
+
 #[test]
 fn a_paused_key_waits_while_the_others_are_repaired() {
     let (config, mut node) = (with_labels("a=1,b=1"), node("n", "", ""));
