@@ -10,7 +10,7 @@ use reconcile_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{INTERNAL_PREFIX, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint, reserved_labels};
+use crate::api::{INTERNAL_DOMAIN, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint, reserved_labels};
 
 /// What a Node has, or what a pool gives. Serialized, it is OpenYurt's record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -177,7 +177,7 @@ impl Slot {
     pub(crate) fn is_reserved(&self) -> bool {
         match self {
             Self::Label(key) => reserved_labels().any(|reserved| reserved == key),
-            Self::Annotation(key) => key == RECORD_ANNOTATION || key.starts_with(INTERNAL_PREFIX),
+            Self::Annotation(key) => key == RECORD_ANNOTATION || format!(".{key}").contains(INTERNAL_DOMAIN),
             Self::Taint { .. } => false,
         }
     }

@@ -137,6 +137,7 @@ mod tests {
             (json!({ "labels": { "kubernetes.io/hostname": "b" } }), "the key is reserved"),
             (json!({ "annotations": { "a/b/c": "" } }), "annotation a/b/c: "),
             (json!({ "annotations": { RECORD_ANNOTATION: "{}" } }), "the key is reserved"),
+            (json!({ "annotations": { "nodelabeler.quintet.internal/a": "{}" } }), "the key is reserved"),
             (json!({ "annotations": { LEDGER_ANNOTATION: "{}" } }), "the key is reserved"),
             (json!({ "annotations": { "a": "x".repeat(140_000) } }), "a Node holds 262144"),
             (taint("a", "", "Never"), "taint a:Never: the effect must be"),

@@ -58,10 +58,10 @@ spec:
                     k.lowerAscii().matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
                     k.indexOf('/') <= 253)
                 - message: a key is reserved
-                  messageExpression: "'%s is reserved'.format([self.filter(k, !(k != 'nodepool.openyurt.io/previous-attributes' && !k.startsWith('quintet.internal/')))[0]])"
+                  messageExpression: "'%s is reserved'.format([self.filter(k, !(k != 'nodepool.openyurt.io/previous-attributes' && !('.' + k).contains('.quintet.internal/')))[0]])"
                   rule: >-
-                    self.all(k, k != 'nodepool.openyurt.io/previous-attributes' &&
-                    !k.startsWith('quintet.internal/'))
+                    self.all(k, k != 'nodepool.openyurt.io/previous-attributes' && !('.' +
+                    k).contains('.quintet.internal/'))
                 - message: annotations must fit in 256 KiB
                   rule: self.map(k, size(k) + size(self[k])).sum() <= 262144
               enableLeaderElection:
@@ -346,10 +346,10 @@ spec:
                     k.lowerAscii().matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
                     k.indexOf('/') <= 253)
                 - message: a key is reserved
-                  messageExpression: "'%s is reserved'.format([self.filter(k, !(k != 'nodepool.openyurt.io/previous-attributes' && !k.startsWith('quintet.internal/')))[0]])"
+                  messageExpression: "'%s is reserved'.format([self.filter(k, !(k != 'nodepool.openyurt.io/previous-attributes' && !('.' + k).contains('.quintet.internal/')))[0]])"
                   rule: >-
-                    self.all(k, k != 'nodepool.openyurt.io/previous-attributes' &&
-                    !k.startsWith('quintet.internal/'))
+                    self.all(k, k != 'nodepool.openyurt.io/previous-attributes' && !('.' +
+                    k).contains('.quintet.internal/'))
                 - message: annotations must fit in 256 KiB
                   rule: self.map(k, size(k) + size(self[k])).sum() <= 262144
               enableLeaderElection:
@@ -635,10 +635,10 @@ spec:
                     k.lowerAscii().matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
                     k.indexOf('/') <= 253)
                 - message: a key is reserved
-                  messageExpression: "'%s is reserved'.format([self.filter(k, !(k != 'nodepool.openyurt.io/previous-attributes' && !k.startsWith('quintet.internal/')))[0]])"
+                  messageExpression: "'%s is reserved'.format([self.filter(k, !(k != 'nodepool.openyurt.io/previous-attributes' && !('.' + k).contains('.quintet.internal/')))[0]])"
                   rule: >-
-                    self.all(k, k != 'nodepool.openyurt.io/previous-attributes' &&
-                    !k.startsWith('quintet.internal/'))
+                    self.all(k, k != 'nodepool.openyurt.io/previous-attributes' && !('.' +
+                    k).contains('.quintet.internal/'))
                 - message: annotations must fit in 256 KiB
                   rule: self.map(k, size(k) + size(self[k])).sum() <= 262144
               enableLeaderElection:

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{INTERNAL_PREFIX, MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, TAINT_EFFECTS, reserved_labels};
+use super::{INTERNAL_DOMAIN, MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, TAINT_EFFECTS, reserved_labels};
 
 /// The API server accepts a CEL rule only if its cost has a bound.
 const MAX_ENTRIES: usize = 512;
@@ -236,7 +236,7 @@ fn label_rules() -> [Value; 2] {
 fn annotation_rules() -> [Value; 3] {
     [
         each_key(&is_qualified("k.lowerAscii()"), "is not a valid annotation key"),
-        each_key(&format!("k != '{RECORD_ANNOTATION}' && !k.startsWith('{INTERNAL_PREFIX}')"), "is reserved"),
+        each_key(&format!("k != '{RECORD_ANNOTATION}' && !('.' + k).contains('{INTERNAL_DOMAIN}')"), "is reserved"),
         rule(
             &format!("self.map(k, size(k) + size(self[k])).sum() <= {MAX_ANNOTATION_BYTES}"),
             "annotations must fit in 256 KiB",

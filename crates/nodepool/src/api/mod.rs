@@ -25,8 +25,8 @@ pub(crate) const RECORD_ANNOTATION: &str = "nodepool.openyurt.io/previous-attrib
 pub(crate) const LEDGER_ANNOTATION: &str = "quintet.internal/nodepool-ledger";
 /// On a pool: the keys of the taints that are applied once and never put back.
 pub(crate) const SET_ONCE_ANNOTATION: &str = "quintet.internal/set-once-taints";
-/// Quintet's controllers keep their own state in annotations with this prefix.
-pub(crate) const INTERNAL_PREFIX: &str = "quintet.internal/";
+/// Quintet's controllers keep their own state in annotations under this domain and its subdomains.
+pub(crate) const INTERNAL_DOMAIN: &str = ".quintet.internal/";
 
 /// The effect that evicts running pods.
 pub(crate) const NO_EXECUTE: &str = "NoExecute";

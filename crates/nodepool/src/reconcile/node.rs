@@ -82,8 +82,8 @@ impl Context {
         let mut attributes = Attributes::of(node)?;
         let planner = if is_repair { plan_repair } else { plan };
         let plan = planner(&attributes, template.as_ref());
-        if let (Some(name), None, false) = (api::pool_name(node), pool, plan.is_empty()) {
-            self.confirm_absence(name).await?;
+        if let Some(name) = api::pool_name(node).filter(|_| !plan.is_empty()) {
+            self.confirm(name, pool).await?;
         }
         let Plan { mut changes, afterwards, unreadable } = plan;
         faults.extend(unreadable.iter().map(status::unreadable));
@@ -110,11 +110,17 @@ impl Context {
         })
     }
 
-    /// Releasing a member by mistake would open it to any pod, so the cache's word is not enough.
-    async fn confirm_absence(&self, pool: &str) -> Result<(), Failure> {
-        // While the kind itself is not served, every pool reads as absent.
+    /// An old spec could bring back a `NoExecute` taint, and releasing a member by mistake would open
+    /// it to any pod. So the cache counts only while it is fed, and its word on absence not at all.
+    async fn confirm(&self, pool: &str, cached: Option<&Pool>) -> Result<(), Failure> {
         if let Some(error) = self.caches.pools.error() {
             return Err(Failure::Transient(error.to_string()));
+        }
+        if self.caches.pools.is_listing() {
+            return Err(Failure::Stale("the NodePools are being listed".to_owned()));
+        }
+        if cached.is_some() {
+            return Ok(());
         }
         match self.caches.pools.fetch(&Key::cluster(pool)).await? {
             Some(_) => Err(Failure::Stale(format!("the NodePool {pool} exists, but is not cached yet"))),
