@@ -35,7 +35,8 @@ pub(crate) async fn apply(partitions: &Cache<PartitionSpec>, owner: &OwnerRefere
     let updates = attempt(plan.updates.iter().map(|wanted| update(partitions, wanted)).collect()).await;
     // Old Partitions stay until all that replace them are in place.
     let obsolete = if creates.is_empty() && updates.is_empty() { plan.obsolete.as_slice() } else { &[] };
-    let deletes = attempt(plan.duplicates.iter().chain(obsolete).map(|old| delete(partitions, old)).collect()).await;
+    let duplicates = if updates.is_empty() { plan.duplicates.as_slice() } else { &[] };
+    let deletes = attempt(duplicates.iter().chain(obsolete).map(|old| delete(partitions, old)).collect()).await;
     Failures { creates, updates, deletes }
 }
 

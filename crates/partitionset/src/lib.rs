@@ -68,5 +68,6 @@ async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
         census,
     });
     service.reconcile(NAME, &queue, &context, reconcile::set);
+    service.tasks().spawn("Shard outages", reconcile::report_outages(context, queue));
     service.run().await
 }

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::Client;
-use reconcile_core::{Cache, Events, Failure, Index, Key, Next, Notice, Outcome};
+use reconcile_core::{Cache, Events, Failure, Index, Key, Next, Notice, Outcome, Queue};
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::{
     api::{PartitionSet, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
@@ -17,6 +18,8 @@ use crate::{
     status::{self, Pass},
 };
 
+/// Longer than the longest pause between a watch's retries.
+const OUTAGE_CHECK: Duration = Duration::from_secs(5);
 const LISTING_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Context {
@@ -28,6 +31,20 @@ pub(crate) struct Context {
     pub(crate) shards: Cache,
     pub(crate) census: Census,
     pub(crate) events: Events,
+}
+
+/// No object changes when the Shards can no longer be read, yet every set must say so. An outage of
+/// the sets' own server is left out: nothing can be written until it is over.
+pub(crate) async fn report_outages(context: Arc<Context>, queue: Queue) {
+    let mut failed_checks = 0_u32;
+    loop {
+        sleep(OUTAGE_CHECK).await;
+        let is_failing = context.shards.error().is_some() && context.sets.error().is_none();
+        failed_checks = if is_failing { failed_checks.saturating_add(1) } else { 0 };
+        if failed_checks == 2 {
+            queue.add_all();
+        }
+    }
 }
 
 pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {

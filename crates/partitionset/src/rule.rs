@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use kube::core::Expression;
 use reconcile_core::{
     PackedMap,
-    labels::{check_key, check_value},
+    labels::{check_key, check_value, holds},
 };
 
 use crate::api::{Labels, PartitionSet, PartitionSetSpec};
@@ -71,7 +71,7 @@ impl Rule {
     }
 
     pub(crate) fn place(&self, shard: &PackedMap) -> Placement<'_> {
-        if !self.selector.iter().all(|expression| holds(expression, shard)) {
+        if !self.selector.iter().all(|expression| holds(expression, |key| shard.get(key))) {
             return Placement::Unselected;
         }
         let lacking = || self.dimensions.iter().filter(|&key| !shard.contains_key(key)).map(String::as_str).collect();
@@ -94,19 +94,6 @@ impl Rule {
         selector.match_labels.get_or_insert_default().extend(self.pairs(cell));
         selector.match_expressions.take_if(|expressions| expressions.is_empty());
         selector
-    }
-}
-
-/// kube's own matching takes only a `BTreeMap`, which would have to be built for each Shard and set.
-fn holds(expression: &Expression, shard: &PackedMap) -> bool {
-    let is_among = |key, values: &BTreeSet<String>| shard.get(key).is_some_and(|value| values.contains(value));
-    match expression {
-        Expression::In(key, values) => is_among(key, values),
-        Expression::NotIn(key, values) => !is_among(key, values),
-        Expression::Equal(key, value) => shard.get(key) == Some(value),
-        Expression::NotEqual(key, value) => shard.get(key) != Some(value),
-        Expression::Exists(key) => shard.contains_key(key),
-        Expression::DoesNotExist(key) => !shard.contains_key(key),
     }
 }
 

@@ -120,16 +120,8 @@ async fn nothing_is_concluded_from_unlisted_shards_and_deletions_in_a_watch_gap_
     proxy.heal();
     fleet.expect_regions("fleet", &["eu", "us"]).await?;
 
-    let failed_watches = || controller.log().matches("watch failed").count();
-    let before = failed_watches();
     refuse(&proxy, Method::GET, "/shards");
     proxy.expire_watches();
-    eventually(async || {
-        ensure!(failed_watches() > before, "the refusal is not logged yet");
-        Ok(())
-    })
-    .await?;
-    fleet.sets.patch("fleet", json!({ "spec": { "dimensions": ["region", "region"] } })).await?;
     assert_eq!(fleet.expect_failure("fleet", &[]).await?, "error listing Shards");
     assert_eq!(fleet.partitions.names().await?, ["adopted", &names["us"]]);
 
