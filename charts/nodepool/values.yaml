@@ -17,8 +17,7 @@ replicaCount: 1
 image:
   # Where the image is. A released chart names its registry; a chart from a checkout needs yours.
   repository: localhost/quintet/nodepool
-  # Empty means the chart's appVersion.
-  # @schema {type: [string, number]}
+  # Empty means the chart's appVersion. Quote one that looks like a number, or Helm rounds it.
   tag: ""
   # Pins the image, and wins over the tag.
   # @schema {pattern: "^(sha256:[0-9a-f]{64})?$"}

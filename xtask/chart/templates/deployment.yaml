@@ -17,8 +17,7 @@ spec:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
     {{- else }}
     # Without a Lease, only this keeps an old and a new pod from writing at once.
-    type: RollingUpdate
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    type: Recreate
     {{- end }}
   selector:
     matchLabels:
