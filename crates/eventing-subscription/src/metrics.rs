@@ -62,9 +62,15 @@ struct Counts {
 
 impl Published {
     /// Typed as a gauge, because OpenMetrics would add `_total` to the name of a counter.
-    pub(crate) fn register(metrics: &Metrics, namespace: String) -> Self {
+    pub(crate) fn register(metrics: &Metrics, bus: &Bus) -> Self {
         let published = Self::default();
-        let counts = published.clone();
+        let (counts, channels) = (published.clone(), bus.channels_by_topic.clone());
+        bus.channels.on_change(move |old, new| {
+            let ended = old.filter(|_| new.is_none()).and_then(|channel| marks::topic(&channel.meta));
+            ended.filter(|topic| channels.get(topic).is_empty()).inspect(|topic| counts.forget(topic));
+        });
+
+        let (counts, namespace) = (published.clone(), bus.settings.channel_namespace.clone());
         metrics.gauge("total_published_messages", "Valid events posted since the start", move || {
             counts.series(&namespace)
         });
@@ -80,6 +86,13 @@ impl Published {
             by_topic.insert(topic.clone(), 1);
         } else {
             *others += 1;
+        }
+    }
+
+    /// Topics that are gone would otherwise use up the series of those that come later.
+    fn forget(&self, topic: &Topic) {
+        for counts in self.0.lock().values_mut() {
+            counts.by_topic.remove(topic);
         }
     }
 

@@ -73,7 +73,7 @@ pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server) {
         budget: Budget::default(),
         lookup: Lookup::start(service.tasks(), bus.channels.clone()),
         forwarder: Forwarder::default(),
-        published: Published::register(service.metrics(), bus.settings.channel_namespace.clone()),
+        published: Published::register(service.metrics(), bus),
     };
     let router = Router::new()
         .route("/v1/events", route(V1))

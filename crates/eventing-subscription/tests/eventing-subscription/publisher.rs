@@ -81,7 +81,14 @@ async fn every_format_reaches_the_channel_untouched_and_bad_requests_get_4xx() -
     assert_eq!(producer.publish(ORDERS, "1").await?, "published");
     ingress.respond(async |_| StatusCode::TOO_MANY_REQUESTS);
     assert_eq!(producer.publish(ORDERS, "1").await?, "429");
-    controller.expect_metric(r#"total_published_messages{status="failed"}"#, 1).await
+    controller.expect_metric(r#"total_published_messages{status="failed"}"#, 1).await?;
+
+    world.channels.delete("orders").await?;
+    eventually(async || {
+        ensure!(controller.metric(counted).await?.is_none(), "the series has outlived its channel");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
