@@ -110,6 +110,9 @@ pub(crate) async fn assert_nothing_is_lost(
     eventually_within(DEADLINE, async || {
         let missing = count(|taken| (taken == 0).into());
         ensure!(missing == [0; 3], "{missing:?} events are missing");
+        // Duplicates may still be on their way. Not every broker tells.
+        let backlog = standby.metric("channel_backlog_events").await?;
+        ensure!(backlog.is_none_or(|events| events == 0.0), "{backlog:?} events are still in the broker");
         Ok(())
     })
     .await?;

@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -89,7 +88,7 @@ impl NatsArgs {
     /// A client that connects, and reconnects, in the background. `lost` hears of each lost connection.
     pub(super) async fn connect(&self, lost: watch::Sender<()>) -> Result<Client, Fatal> {
         let servers = self.servers()?;
-        let complaints = Arc::new(Throttle::default());
+        let (urls, complaints) = (self.urls.join(","), Throttle::default());
         let options = self
             .secured()?
             .name("quintet-channel")
@@ -100,7 +99,7 @@ impl NatsArgs {
                 None => Duration::ZERO,
             })
             .event_callback(move |event| {
-                note(&event, &lost, &complaints);
+                note(&event, &urls, &lost, &complaints);
                 async {}
             });
         options.connect(servers).await.map_err(|error| Fatal::because("cannot set up the NATS client", &error))
@@ -152,14 +151,14 @@ fn read(path: &Path) -> Result<String, Fatal> {
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
-fn note(event: &Event, lost: &watch::Sender<()>, complaints: &Throttle) {
+fn note(event: &Event, urls: &str, lost: &watch::Sender<()>, complaints: &Throttle) {
     match event {
         Event::Connected => info!("connected to NATS"),
         Event::Disconnected => {
             warn!("lost the connection to NATS; reconnecting");
             lost.send_replace(());
         }
-        Event::ClientError(error) if complaints.allows() => warn!(%error, "cannot connect to NATS; retrying"),
+        Event::ClientError(error) if complaints.allows() => warn!(urls, %error, "cannot connect to NATS; retrying"),
         Event::ServerError(error) if complaints.allows() => warn!(%error, "NATS reported an error"),
         _ => {}
     }

@@ -174,9 +174,15 @@ impl Broker for NatsBroker {
         if event.size() as u64 >= self.stream.max_size {
             return Err(BrokerError::TooLarge);
         }
-        let jetstream = self.connected().await?;
+        let (jetstream, mut connection_lost) = (self.connected().await?, self.connection_lost.subscribe());
         let sent = jetstream.publish_with_headers(subject(topic), format::headers(event), event.body().clone()).await;
-        sent.map_err(|error| not_published(&error))?.await.map(drop).map_err(|error| not_published(&error))
+        let stored = sent.map_err(|error| not_published(&error))?.into_future();
+        tokio::select! {
+            biased;
+            answer = stored => answer.map(drop).map_err(|error| not_published(&error)),
+            // The answer will not come, and the client would wait out its timeout.
+            _ = connection_lost.changed() => Err(unavailable("the connection was lost")),
+        }
     }
 
     async fn receive(
