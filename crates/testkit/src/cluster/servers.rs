@@ -39,6 +39,8 @@ pub(super) fn api_server(directory: &Path, port: &Port, etcd: &Port, tls: &Autho
         "--service-cluster-ip-range=10.96.0.0/16",
         "--audit-policy-file=audit-policy.yaml",
         &format!("--audit-log-path={}", audit::LOG),
+        // In megabytes. A log that was rotated would give counts that are too low.
+        "--audit-log-maxsize=100000",
         "--enable-priority-and-fairness=false",
         // These serve pods and kubelets, and there are none.
         "--endpoint-reconciler-type=none",
