@@ -1,12 +1,12 @@
 //! Events of 1 KB, from producers through a channel to subscribers.
 
 use anyhow::{Context, Result, ensure};
-use testkit::{Cluster, Launcher, Port, Process, Signal, Tool, http_client};
+use testkit::{Cluster, Emulator, Launcher, Nats, Signal, http_client};
 
 use super::{
     Bench,
     meter::Meter,
-    nginx::{Nginx, listening},
+    nginx::Nginx,
     producer::publish,
     report::{Column, real},
     requests::Requests,
@@ -44,23 +44,23 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     let ours = ten.through_channel(|it| it).await?;
     bench.report.add("Memory broker, 10 subscribers", vec![ours], ten.through_peer().await?)?;
 
-    let (store, port) = (tempfile::tempdir()?, Port::reserve()?);
-    let mut command = Tool::NatsServer.command()?;
-    command.args(["--jetstream", "--addr=127.0.0.1", &format!("--port={}", port.number()), "--store_dir"]);
-    command.arg(store.path());
-    let mut nats = Process::spawn(command, &store.path().join("log"))?;
-    listening(&mut nats, &port).await?;
-    let ours = one.through_channel(|it| it.arg("--broker=nats").arg(format!("--nats-url=nats://{port}"))).await?;
+    let nats = Nats::start().await?;
+    let ours = one.through_channel(|it| it.set("broker=nats").set(&format!("nats.url={}", nats.url()))).await?;
     bench.report.add("JetStream on disk, 1 subscriber", vec![ours], beside_one)?;
     drop(nats);
 
-    if let Some(emulator) = bench.args.pubsub_emulator {
-        let ours = one.through_channel(|it| {
-            it.arg("--broker=pubsub").arg("--project=bench").env("PUBSUB_EMULATOR_HOST", emulator.to_string())
-        });
-        bench.report.add("Pub/Sub emulator, 1 subscriber", vec![ours.await?], Vec::new())?;
+    if let Err(missing) = Emulator::find() {
+        eprintln!("Pub/Sub is left out, as {missing:#}");
+        return Ok(());
     }
-    Ok(())
+    let emulator = Emulator::shared().await?;
+    let values =
+        format!("broker=pubsub,pubsub.project={},pubsub.emulatorHost={}", Emulator::new_project(), emulator.host());
+    bench.report.add(
+        "Pub/Sub emulator, 1 subscriber",
+        vec![one.through_channel(|it| it.set(&values)).await?],
+        Vec::new(),
+    )
 }
 
 /// Fills a channel on the memory broker, keeps pushing, and then lets the subscribers catch up.

@@ -15,7 +15,7 @@ mod requests;
 mod subject;
 mod subscriptions;
 
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Instant};
+use std::{num::NonZeroUsize, path::PathBuf, time::Instant};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -37,9 +37,6 @@ pub(crate) struct Args {
     /// Where to write the figures. Without it: bench.json in the target directory.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// A Pub/Sub emulator that is running. Without it Pub/Sub is left out.
-    #[arg(long, value_name = "ADDRESS")]
-    pubsub_emulator: Option<SocketAddr>,
     #[command(flatten)]
     peers: subject::Peers,
 }

@@ -1,12 +1,6 @@
 //! nginx, as the subscribers and as the plain proxy that sets the limit.
 
-use std::{
-    fs,
-    net::{Ipv4Addr, TcpStream},
-    path::PathBuf,
-    process::Command,
-    time::Duration,
-};
+use std::{fs, net::TcpStream, path::PathBuf, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -23,7 +17,7 @@ pub(super) fn program() -> Result<PathBuf> {
 /// One nginx process on loopback.
 pub(super) struct Nginx {
     pub(super) process: Process,
-    pub(super) port: Port,
+    port: Port,
     directory: TempDir,
 }
 
@@ -90,14 +84,9 @@ impl Nginx {
         let mut command = Command::new(program()?);
         command.arg("-p").arg(directory.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
         let mut process = Process::spawn(command, &directory.path().join("output"))?;
-        listening(&mut process, &port).await?;
+        process.wait_until(async || Ok(TcpStream::connect(port.to_string()).map(drop)?)).await?;
         Ok(Self { process, port, directory })
     }
-}
-
-/// Waits until `process` takes connections.
-pub(super) async fn listening(process: &mut Process, port: &Port) -> Result<()> {
-    process.wait_until(async || Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, port.number())).map(drop)?)).await
 }
 
 /// Repeats are left out, so that they cannot hide a loss.

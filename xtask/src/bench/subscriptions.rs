@@ -23,7 +23,7 @@ const ACTIVATIONS: &str = "applicationconnector.kyma-project.io/v1alpha1";
 const SUBSCRIBER: &str = "http://127.0.0.1:9";
 
 pub(super) fn channel_launcher<'a>(bench: &Bench, cluster: &'a Cluster) -> Launcher<'a> {
-    bench.launcher(cluster, Controller::Channel).set("bindSubscriptions=true").arg("--allow-loopback-destinations")
+    bench.launcher(cluster, Controller::Channel).set("bindSubscriptions=true,allowLoopbackDestinations=true")
 }
 
 pub(super) fn bus_launcher<'a>(bench: &Bench, cluster: &'a Cluster) -> Launcher<'a> {
