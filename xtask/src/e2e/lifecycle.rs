@@ -31,7 +31,7 @@ async fn steps(release: &Release<'_>) -> Result<()> {
     release.install(needed).await?;
     expect_working(release, "installed").await?;
 
-    release.upgrade(settings(controller)).await?;
+    release.upgrade(&[settings(controller), &["--set=replicaCount=1"]].concat()).await?;
     admin.apply(&example(controller.name())?).await?;
     expect_example(admin, controller).await?;
     release.say("reconciled its example");
