@@ -60,11 +60,15 @@ pub(crate) async fn assert_nothing_is_lost(
     let tallies = try_join_all(SUBSCRIBERS.map(|_| Tally::start(events))).await?;
     let subscribers: Vec<_> =
         SUBSCRIBERS.iter().zip(&tallies).map(|(uid, tally)| subscriber(uid, &tally.sink)).collect();
-    world.channel("orders", json!({ "subscribers": subscribers })).await?;
-    for name in world.pulls.names().await? {
+    // Nothing is read until the deadline is set: the Pub/Sub emulator goes on feeding streams that were closed.
+    let unusable = SUBSCRIBERS.map(|uid| json!({ "uid": uid, "subscriberUri": "ftp://127.0.0.1" }));
+    world.channels.create(json!({ "metadata": { "name": "orders" }, "spec": { "subscribers": unusable } })).await?;
+    for name in SUBSCRIBERS.map(|uid| format!("cre-sub-{uid}")) {
+        world.pulls.expect_condition(&name, "Ready", "False").await?;
         world.pulls.patch(&name, json!({ "spec": { "ackDeadline": ack_deadline } })).await?;
-        world.pulls.expect_condition(&name, "Ready", "True").await?;
     }
+    world.channels.patch("orders", json!({ "spec": { "subscribers": subscribers } })).await?;
+    world.all_ready("orders").await?;
 
     let doors = [door(&leader, "orders")?, door(&standby, "orders")?];
     let (next, refusals) = (AtomicUsize::new(0), AtomicUsize::new(0));
