@@ -18,7 +18,7 @@ type Running = Box<dyn Any>;
 
 pub(crate) async fn run(controllers: &[Controller], keep: bool) -> Result<()> {
     let kubectl = Tool::Kubectl.path()?;
-    for tool in [Tool::Etcd, Tool::KubeApiserver, Tool::Helm] {
+    for tool in [Tool::Etcd, Tool::KubeApiserver, Tool::KubeControllerManager, Tool::Helm] {
         tool.path()?;
     }
     // The event bus runs on `channel`.
@@ -28,8 +28,9 @@ pub(crate) async fn run(controllers: &[Controller], keep: bool) -> Result<()> {
     }
     cargo::build(&controllers).await?;
 
-    println!("Starting etcd and kube-apiserver on loopback");
+    println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let cluster = Cluster::start().await?;
+    cluster.start_controller_manager()?;
     let mut running = Vec::new();
     for controller in controllers {
         println!("\n{controller}");
