@@ -37,8 +37,8 @@ nats:
     # How many servers keep each channel. Use 3 on a NATS cluster.
     # @schema {minimum: 1, maximum: 5}
     replicas: 1
-    # The longest that a stream keeps an undelivered event.
-    maxAge: 168h
+    # The longest that a stream keeps an undelivered event. Keep it above every retention, or events go uncounted.
+    maxAge: 768h
     # How much one channel may hold. NATS reserves this much for each.
     # @schema {type: [string, integer]}
     maxSize: 256Mi

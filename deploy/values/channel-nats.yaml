@@ -8,7 +8,6 @@ nats:
   stream:
     # One server can lose its last two minutes with its machine. On a NATS cluster, use 3.
     replicas: 1
-    maxAge: 168h
     # Reserved for each channel, so JetStream's file store must hold this many times over.
     maxSize: 256Mi
 

@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::{
     budget::{Room, Slot},
-    request::{Attempt, Failure},
+    request::{Attempt, Failure, Reply},
     subscriber::{Subscriber, Targets},
     target::Target,
 };
@@ -33,7 +33,7 @@ enum Leg {
 /// How a leg ended.
 enum Ending {
     Taken {
-        reply: Option<Event>,
+        reply: Option<Reply>,
     },
     GivenUp(DropReason, Box<Failure>),
     /// There is no dead-letter sink.
@@ -64,7 +64,7 @@ impl Delivery {
 
     async fn deliver(&mut self, event: &Event, published: SystemTime) -> Result<(), Interrupted> {
         let mut ending = self.send(Leg::Subscriber, event, published).await?;
-        if let Ending::Taken { reply: Some(reply) } = ending {
+        if let Ending::Taken { reply: Some(Reply { event: reply, room: _room }) } = ending {
             // Boxed, like the dead letter below, to keep every event's task small.
             ending = Box::pin(self.send(Leg::Reply, &reply.continuing(event), published)).await?;
         }
@@ -90,6 +90,8 @@ impl Delivery {
             let target = self.turn().await?;
             let (endpoint, policy) = match (leg, &target.dead_letter_sink) {
                 (Leg::Subscriber, _) => (target.transformer.as_ref().unwrap_or(&target.sink), target.settings.policy),
+                // The reply URL has been removed, and the sink is now the subscriber itself.
+                (Leg::Reply, _) if target.transformer.is_none() => return Ok(Ending::Taken { reply: None }),
                 (Leg::Reply, _) => (&target.sink, target.settings.policy),
                 // There is no further place for the event, so it stays in the broker for as long as it may.
                 (Leg::DeadLetter, Some(sink)) => (sink, target.settings.policy.endless()),
@@ -113,6 +115,7 @@ impl Delivery {
                     timeout: policy.timeout,
                     to_subscriber: leg == Leg::Subscriber,
                     reply_limit: to_transformer.then_some(self.subscriber.plane.max_reply_size),
+                    reply_room: &self.subscriber.reply_room,
                 };
                 attempt.make(&self.subscriber.plane.clients).await
             };
@@ -127,12 +130,11 @@ impl Delivery {
             self.subscriber.note_retry(&failure);
             (retries, last_failure) = (retries.saturating_add(1), Some(failure));
 
-            // A reply or dead letter is held beside the original. Without room it keeps its slot,
-            // which bounds it too.
-            if leg != Leg::Subscriber && room_for_copy.is_none() {
+            // A dead letter is held beside the original. Without room it keeps its slot, which bounds it too.
+            if leg == Leg::DeadLetter && room_for_copy.is_none() {
                 room_for_copy = self.subscriber.budget.room(event.size()).now_or_never();
             }
-            if leg == Leg::Subscriber || room_for_copy.is_some() {
+            if leg != Leg::DeadLetter || room_for_copy.is_some() {
                 self.slot = None;
             }
             self.pause(wait.min(left())).await?;

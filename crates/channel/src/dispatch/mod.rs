@@ -31,6 +31,8 @@ struct Plane {
     shared: Arc<Shared>,
     clients: Clients,
     room: SharedRoom,
+    /// Apart from `room`, which events that wait for their replies to be read could fill.
+    reply_room: SharedRoom,
     max_reply_size: usize,
     deliveries: TaskTracker,
 }
@@ -60,6 +62,7 @@ impl Dispatcher {
             shared: Arc::clone(shared),
             clients: Clients::new(shared.guard),
             room: SharedRoom::default(),
+            reply_room: SharedRoom::default(),
             max_reply_size,
             deliveries: TaskTracker::new(),
         };

@@ -8,10 +8,11 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use jiff::Timestamp;
 use reconcile_core::service::{causes, trace};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::{
+    budget::{Drawn, Share},
     endpoint::{Clients, Endpoint},
     policy::{is_retryable, retry_after},
 };
@@ -22,6 +23,8 @@ const MAX_ERROR_BYTES: usize = 768;
 /// A body that nobody needs is read up to this much and for this long, to keep the connection.
 const MAX_IGNORED_BYTES: usize = 64 * 1024;
 const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
+/// Short, since the request holds a slot that a waiting reply may need.
+const REPLY_ROOM_WAIT: Duration = Duration::from_secs(2);
 
 const PREFER: HeaderName = HeaderName::from_static("prefer");
 const NAMESPACE: HeaderName = HeaderName::from_static("kn-namespace");
@@ -35,6 +38,13 @@ pub(super) struct Attempt<'a> {
     pub to_subscriber: bool,
     /// How large a reply may be, if one is of any use.
     pub reply_limit: Option<usize>,
+    pub reply_room: &'a Share,
+}
+
+/// A subscriber's answer, with the room that it takes up.
+pub(super) struct Reply {
+    pub event: Event,
+    pub room: Drawn,
 }
 
 /// Why a request failed.
@@ -79,7 +89,7 @@ impl Failure {
 
 impl Attempt<'_> {
     /// Sends the event, and returns the reply if one was wanted and given.
-    pub(super) async fn make(&self, clients: &Clients) -> Result<Option<Event>, Box<Failure>> {
+    pub(super) async fn make(&self, clients: &Clients) -> Result<Option<Reply>, Box<Failure>> {
         let deadline = Instant::now() + self.timeout;
         let failed = |cause: &str, retryable| Failure::local(self.endpoint, cause, retryable);
         let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), true);
@@ -91,13 +101,18 @@ impl Attempt<'_> {
         let reply_limit =
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
+            let announced = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
+            let room =
+                timeout(REPLY_ROOM_WAIT, Box::pin(self.reply_room.draw(announced.unwrap_or(limit).min(limit)))).await;
+            let mut room = room.map_err(|_| failed("too many replies are waiting", true))?;
             let mut bytes = Vec::new();
             let read = timeout_at(deadline, read(body, limit, &mut bytes)).await;
             read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?;
             if bytes.len() > limit {
                 return Err(failed(&format!("the reply is over the limit of {limit} bytes"), false));
             }
-            let reply = Event::from_http(&head.headers, &bytes);
+            room.shrink_to(bytes.len());
+            let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, room });
             return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), false));
         }
 

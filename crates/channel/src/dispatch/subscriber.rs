@@ -7,7 +7,13 @@ use reconcile_core::{Key, backoff::Backoff};
 use tokio::{sync::watch, time::sleep};
 use tracing::warn;
 
-use super::{Plane, budget::Budget, delivery::Delivery, request::Failure, target::Target};
+use super::{
+    Plane,
+    budget::{Budget, Share},
+    delivery::Delivery,
+    request::Failure,
+    target::Target,
+};
 use crate::{broker::BrokerError, event::Event, metrics::DeliveryCounters, throttle::Throttle};
 
 const REOPEN: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(3) };
@@ -22,18 +28,20 @@ pub(super) struct Subscriber {
     pub namespace: HeaderValue,
     pub counters: DeliveryCounters,
     pub budget: Budget,
+    pub reply_room: Share,
     complaints: Throttle,
 }
 
 impl Subscriber {
     pub(super) fn new(plane: &Arc<Plane>, key: Key, counters: DeliveryCounters) -> Arc<Self> {
-        let namespace = key.namespace.as_deref().and_then(|namespace| namespace.parse().ok());
+        let namespace = key.namespace.as_deref().unwrap_or_default();
         Arc::new(Self {
             plane: Arc::clone(plane),
-            namespace: namespace.unwrap_or(HeaderValue::from_static("")),
-            key,
+            namespace: namespace.parse().unwrap_or(HeaderValue::from_static("")),
             counters,
-            budget: Budget::new(plane.room.clone()),
+            budget: Budget::new(plane.room.share_of(namespace)),
+            reply_room: plane.reply_room.share_of(namespace),
+            key,
             complaints: Throttle::default(),
         })
     }

@@ -17,6 +17,10 @@ use crate::{
 const DEFAULT_ACK_DEADLINE: Duration = Duration::from_secs(30);
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 
+/// Each override is a header, and servers take only so many.
+const MAX_OVERRIDES: usize = 64;
+const MAX_OVERRIDE_BYTES: usize = 16 << 10;
+
 /// A spec, its destinations aside, with the defaults applied.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -36,6 +40,14 @@ impl Settings {
             go_duration(spec.retention_duration.as_deref(), DEFAULT_RETENTION, ten_seconds..=Duration::from_hours(744))
                 .ok_or("retentionDuration must be a duration from 10s to 744h")?;
         let extensions = spec.ce_overrides.iter().flat_map(|overrides| &overrides.extensions);
+        let overrides: BTreeMap<_, _> =
+            extensions.map(|(name, value)| extension(name, value)).collect::<Result<_, _>>()?;
+        let override_bytes: usize = overrides.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if overrides.len() > MAX_OVERRIDES || override_bytes > MAX_OVERRIDE_BYTES {
+            return Err(format!(
+                "ceOverrides.extensions: at most {MAX_OVERRIDES}, of {MAX_OVERRIDE_BYTES} bytes in all"
+            ));
+        }
         Ok(Self {
             subscription: SubscriptionSettings {
                 // Pub/Sub reads zero as ten seconds.
@@ -51,7 +63,7 @@ impl Settings {
                 Some("binary") | None => Format::Binary,
                 Some(_) => return Err("delivery.format must be binary or json".to_owned()),
             },
-            overrides: extensions.map(|(name, value)| extension(name, value)).collect::<Result<_, _>>()?,
+            overrides,
         })
     }
 }
@@ -85,8 +97,8 @@ impl Target {
     /// `None` while events must wait in the broker, because some part of their way is unknown or wrong.
     pub(super) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, guard: Guard) -> Option<Self> {
         let (spec, status) = (pull.spec.as_ref().ok().filter(|_| !pull.meta.is_terminating())?, &pull.status);
-        // A plain URL counts as soon as it is seen, so that no replica is still using the old one
-        // by the time that the status says Ready.
+        // A plain URL counts as soon as it is seen, so that a replica whose watch keeps up has
+        // left the old one by the time that the status says Ready.
         let endpoint = |destination: &Destination, uri: &Option<String>, ca_certs: &Option<String>| {
             let address = match destination.reference {
                 None => resolve::direct(destination).ok()?,
@@ -119,6 +131,19 @@ mod tests {
 
     use super::*;
     use crate::api::fixture;
+
+    #[test]
+    fn more_overrides_than_a_request_can_carry_are_refused() {
+        let settings = |count: usize, value: &str| {
+            let extensions: BTreeMap<_, _> = (0..count).map(|number| (format!("e{number}"), value)).collect();
+            Settings::of(
+                &serde_json::from_value(spec(&json!({ "ceOverrides": { "extensions": extensions } }))).unwrap(),
+            )
+        };
+        assert_eq!(settings(MAX_OVERRIDES, "x").unwrap().overrides.len(), MAX_OVERRIDES);
+        assert!(settings(MAX_OVERRIDES + 1, "x").unwrap_err().contains("at most 64"));
+        assert!(settings(1, &"x".repeat(MAX_OVERRIDE_BYTES)).unwrap_err().contains("16384 bytes"));
+    }
 
     fn spec(changes: &Value) -> Value {
         let mut spec = json!({ "topic": "t", "sink": { "uri": "http://sink" } });

@@ -104,7 +104,11 @@ impl Resolver {
             return direct(destination);
         };
         let described = || format!("{} {key}", kind.name);
-        let target = self.cache(&kind, reference).await?.get(&key).ok_or_else(|| Unresolved::Absent(described()))?;
+        let cache = self.cache(&kind, reference).await?;
+        let target = cache.get(&key).ok_or_else(|| match cache.error() {
+            Some(error) => Unresolved::Unreadable(error.to_string()),
+            None => Unresolved::Absent(described()),
+        })?;
         let base = if kind.is_service() {
             let namespace = key.namespace.as_deref().unwrap_or_default();
             address::of_service(destination, &key.name, namespace, &self.cluster_domain)
@@ -115,12 +119,18 @@ impl Resolver {
     }
 
     async fn cache(&self, kind: &Kind, reference: &Reference) -> Result<Cache<Ignored, Addressable>, Unresolved> {
-        let known = self.caches.lock().get(kind).cloned();
+        let is_served = |cache: &&Cache<_, _>| cache.error().is_none_or(|error| !error.is_not_found());
+        let known = self.caches.lock().get(kind).filter(is_served).cloned();
         let cache = if let Some(cache) = known {
             cache
         } else {
             let resource = self.probe(kind, reference.group_and_version().1).await?;
-            self.caches.lock().entry(kind.clone()).or_insert_with(|| self.watch(kind, &resource)).clone()
+            let mut caches = self.caches.lock();
+            // The version that was first watched may have been retired.
+            if caches.get(kind).is_some_and(|old| !is_served(&old) && old.resource().version != resource.version) {
+                caches.remove(kind);
+            }
+            caches.entry(kind.clone()).or_insert_with(|| self.watch(kind, &resource)).clone()
         };
         cache.filled().await.map_err(|error| Unresolved::Unreadable(error.to_string()))?;
         Ok(cache)

@@ -149,6 +149,23 @@ async fn only_an_event_with_200_is_a_reply_and_a_failed_reply_is_retried_alone()
 }
 
 #[tokio::test]
+async fn a_waiting_reply_is_dropped_when_its_url_is_removed() -> Result {
+    let (world, sink) = (World::start().await?, Sink::start().await?);
+    let controller = world.launcher().start().await?;
+    sink.respond(by_path);
+    let mut entry = subscriber("replying", &sink);
+    entry["replyUri"] = json!(format!("{}/failing", sink.url()));
+    let url = address(&world.channel("orders", json!({ "subscribers": [entry] })).await?)?;
+    world.send(&url, "1").await?;
+    arrival(&sink, "/failing", "reply").await?;
+
+    world.channels.patch("orders", json!({ "spec": { "subscribers": [subscriber("replying", &sink)] } })).await?;
+    controller.expect_metric("channel_events_delivered_total", 1).await?;
+    assert!(requests(&sink, "/replying", "reply").is_empty());
+    Ok(())
+}
+
+#[tokio::test]
 async fn waiting_events_hold_up_no_others_and_are_retried_until_their_retention_ends() -> Result {
     const POISONED: usize = 200;
     let (world, sink) = (World::start().await?, Sink::start().await?);

@@ -72,11 +72,16 @@ pub(crate) async fn assert_nothing_is_lost(
 
     let doors = [door(&leader, "orders")?, door(&standby, "orders")?];
     let (next, refusals) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let last_fault = testkit::CancellationToken::new();
     // Like a real producer, it tries the other replica until one accepts.
     let produce = async || {
         while let number = next.fetch_add(1, Relaxed)
             && number < events
         {
+            // However long the restart takes, some load is left for the last fault.
+            if number >= events * 7 / 10 {
+                last_fault.cancelled().await;
+            }
             let mut tries = 0;
             while let Err(error) = world.send(&doors[(number + tries) % doors.len()], &number.to_string()).await {
                 refusals.fetch_add(1, Relaxed);
@@ -104,6 +109,7 @@ pub(crate) async fn assert_nothing_is_lost(
         leader.restart().await?;
         reached(6).await?;
         ensure!(next.load(Relaxed) < events, "the load ended before the last fault");
+        last_fault.cancel();
         disturb_broker.await
     };
     try_join!(try_join_all((0..PRODUCERS).map(|_| produce())), faults)?;

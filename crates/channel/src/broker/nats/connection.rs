@@ -75,8 +75,8 @@ pub(super) struct StreamSettings {
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     pub replicas: u8,
 
-    /// The longest that a stream keeps an undelivered event.
-    #[arg(long = "nats-stream-max-age", default_value = "168h", value_name = "DURATION", value_parser = parse_duration)]
+    /// The longest that a stream keeps an undelivered event. Keep it above every retention, or events go uncounted.
+    #[arg(long = "nats-stream-max-age", default_value = "768h", value_name = "DURATION", value_parser = parse_duration)]
     pub max_age: Duration,
 
     /// How much one channel may hold. NATS reserves this much for each.
