@@ -1,12 +1,14 @@
 //! The caches of our three kinds, and the indexes that several parts read.
 
+use std::sync::Arc;
+
 use kube::Resource;
 use reconcile_core::{Cache, Index, Meta, Service, Source};
 
 use crate::{
     api::{
-        Channel, ChannelSpec, ChannelStatus, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus, Topic,
-        TopicSpec, TopicStatus,
+        Channel, ChannelObject, ChannelSpec, ChannelStatus, PullSubscription, PullSubscriptionSpec,
+        PullSubscriptionStatus, Topic, TopicSpec, TopicStatus,
     },
     broker,
 };
@@ -56,10 +58,15 @@ impl Caches {
 
     /// Puts a new child into its Channel's project, which may no longer be the default one.
     pub(crate) fn pin_project(&self, child: &Meta, topic: &mut broker::Topic) {
-        let channel = owning_channel(child).and_then(|(name, _)| self.channels.get(&child.key().sibling(name)));
-        if let Some(channel) = channel.filter(|channel| child.is_owned_by(&channel.meta)) {
+        if let Some(channel) = self.channel_of(child) {
             topic.access = topic.access.pinned(channel.status.project_id.as_deref());
         }
+    }
+
+    /// The Channel that owns `child`, if it exists. Anyone can write an owner reference.
+    pub(crate) fn channel_of(&self, child: &Meta) -> Option<Arc<ChannelObject>> {
+        let (name, _) = owning_channel(child)?;
+        self.channels.get(&child.key().sibling(name)).filter(|channel| child.is_owned_by(&channel.meta))
     }
 }
 

@@ -65,7 +65,11 @@ impl Mirror {
         if let Some(subscription) = deleted.and_then(Placed::on_broker) {
             self.broker.remove_subscription(&subscription);
         }
-        new.inspect(|new| self.subscribe(new));
+        // One that vanishes later is left to its reconciler, which warns of the loss as it makes it again.
+        let provisioned = |pull: Option<&PullSubscriptionObject>| pull?.provisioned(BrokerKind::Memory);
+        if let Some(new) = new.filter(|_| provisioned(old) != provisioned(new)) {
+            self.subscribe(new);
+        }
     }
 
     fn subscribe(&self, reader: &PullSubscriptionObject) {

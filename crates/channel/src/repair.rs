@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reconcile_core::{Key, Next, Outcome, Queue};
+use serde_json::json;
+use tokio::time::timeout;
 
 use crate::{
     api::{Remedy, Unmet},
@@ -10,6 +13,8 @@ use crate::{
     caches::{Caches, TopicName},
 };
 
+/// When a publish last found the topic missing. Only its change matters.
+const MISSING_AT: &str = "quintet.internal/missing-at";
 /// Gathers the reports of many failing requests into one reconcile.
 const BATCH: Duration = Duration::from_millis(500);
 /// Backoff grows to minutes, and nothing announces that a broker is back.
@@ -30,6 +35,15 @@ impl Repairs {
     pub(crate) fn topic_missing(&self, topic: &broker::Topic) {
         for key in self.caches.topics_naming.keys(&TopicName::from(topic)) {
             self.topics.add_after(key, BATCH);
+        }
+    }
+
+    /// Tells the leader too, through its watch: on a standby, nothing reads the queue.
+    pub(crate) async fn announce_topic_missing(&self, topic: &broker::Topic) {
+        let patch = json!({ "metadata": { "annotations": { MISSING_AT: Timestamp::now() } } });
+        for object in self.caches.topics_naming.get(&TopicName::from(topic)) {
+            // If this fails, a later request or the periodic check follows.
+            let _ = timeout(BATCH, self.caches.topics.patch(&object.meta, patch.clone())).await;
         }
     }
 

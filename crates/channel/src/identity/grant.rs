@@ -82,16 +82,24 @@ impl WorkloadIdentity {
         // Tenants can write annotations, so this one counts only for an account that they may use.
         let account = match self.args.allowed_account(user.namespace(), address) {
             Ok(account) => account,
-            Err(error) => {
-                if let Some(leftover) = self.leftover(user, address) {
-                    self.leftovers.abandon(user.meta, &leftover, &error);
-                }
-                return record.set(None).await;
-            }
+            Err(error) => return self.abandon(user, record, &error).await,
         };
         let _turn = self.turn(account).await;
         if !self.has_other_holder(user, account).await? {
             self.iam.set(account, &self.member(user, account), false).await?;
+        }
+        record.set(None).await
+    }
+
+    /// Gives up the user's annotation, and reports the grant as left behind.
+    pub(super) async fn abandon<Spec: Part, Status: Part + Default>(
+        &self,
+        user: &User<'_>,
+        record: &mut Record<'_, Spec, Status>,
+        cause: &BrokerError,
+    ) -> Result<(), BrokerError> {
+        if let Some(leftover) = record.account().and_then(|address| self.leftover(user, address)) {
+            self.leftovers.abandon(user.meta, &leftover, cause);
         }
         record.set(None).await
     }

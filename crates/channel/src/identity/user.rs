@@ -87,7 +87,8 @@ impl Identity {
     pub(crate) fn record<'a>(&self, status: impl Into<StatusFields<'a>>, earlier: &[Condition]) {
         let status = status.into();
         let check = match self {
-            Self::Unused => return *status.service_account_name = None,
+            // Until it is provisioned, the name is all that tells of a grant of knative-gcp's.
+            Self::Unused => return drop(status.service_account_name.take_if(|_| status.provisioned)),
             Self::Configured(name) => {
                 *status.service_account_name = Some(name.clone()).filter(|_| status.provisioned);
                 Ok(())

@@ -106,7 +106,11 @@ impl WorkloadIdentity {
         let started = Instant::now();
         let mut record = self.record(cache, user).await?;
         if record.account() != wanted.map(Account::as_str) {
-            self.revoke(user, &mut record).await?;
+            match self.revoke(user, &mut record).await {
+                // The old account may have been deleted, and that must not keep the new one from working.
+                Err(error @ BrokerError::Refused(_)) => self.abandon(user, &mut record, &error).await?,
+                result => result?,
+            }
         }
         let accounts = ServiceAccounts::new(&self.client, user.namespace(), cache.controller_reference(user.meta));
         if let Some(earlier) =
@@ -121,9 +125,17 @@ impl WorkloadIdentity {
         let granted = self.grant(user, &mut record, account).await;
         drop(turn);
         if let Err(error) = granted {
+            // A token from before the last revocation would pass for a grant that we have yet to make.
+            if record.account().is_some() && !is_ready(user.conditions) && matches!(error, BrokerError::Unavailable(_))
+            {
+                return Err(error);
+            }
             // A grant that works needs no right to IAM, and no IAM that answers.
             let principal = Principal::Workload { namespace: user.namespace().to_owned(), account: account.clone() };
-            self.keyring.credential(&principal).confirm().await.map_err(|_| error)?;
+            self.keyring.credential(&principal).confirm().await.map_err(|_| error.clone())?;
+            if matches!(error, BrokerError::Unavailable(_)) {
+                return Ok(Some(account));
+            }
         }
         self.checked.lock().insert(user.meta.uid.clone(), (account.clone(), started));
         Ok(Some(account))

@@ -106,6 +106,9 @@ impl Ingress {
         };
         if route.complaints.allows() {
             warn!(topic = %route.topic, %error, "cannot store an event");
+            if error == BrokerError::TopicMissing {
+                Box::pin(self.shared.repairs.announce_topic_missing(&route.topic)).await;
+            }
         }
         Err(match error {
             BrokerError::Full => Refusal::Full,

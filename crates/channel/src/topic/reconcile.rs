@@ -91,6 +91,10 @@ async fn finalize(context: &Context, topic: &TopicObject) -> Outcome {
     let regarding = shared.caches.topics.reference(&topic.meta);
     if let Some(mut on_broker) = to_delete(shared, topic) {
         shared.caches.pin_project(&topic.meta, &mut on_broker);
+        // A Channel outlives its children, so without one the claim to a Channel's topic is forged or restored.
+        if shared.caches.channel_of(&topic.meta).is_none() {
+            on_broker.owner.clone_from(&topic.meta.uid);
+        }
         let leftover = Leftover::in_project("topic", topic.status.project_id.as_deref(), &on_broker.id);
         if let Some(other) = placement::other_durable_broker(shared.broker.kind(), topic.recorded_broker()) {
             let note = format!("the topic {} was left on the {other} broker", on_broker.id);

@@ -8,7 +8,7 @@ use testkit::{Context, Launcher, Result, ensure, eventually};
 use super::{Cloud, owner, uid};
 use crate::{
     loss::assert_nothing_is_lost,
-    world::{address, arrival, expect_status, subscriber, text},
+    world::{address, arrival, door, expect_status, subscriber, text},
 };
 
 /// The emulator stores nothing, so it is not restarted. It is slow, too: for more events, set the variable.
@@ -19,6 +19,36 @@ async fn pubsub_loses_nothing_to_a_killed_replica_and_a_subscriber_outage() -> R
     let values =
         format!("broker=pubsub,pubsub.emulatorHost={},pubsub.project={}", cloud.emulator.host(), cloud.project);
     assert_nothing_is_lost(&cloud.world, cloud.world.launcher().set(&values), events, "10s", async { Ok(()) }).await
+}
+
+#[tokio::test]
+async fn a_standby_gets_a_lost_topic_made_again_and_a_forged_owner_deletes_none() -> Result {
+    let cloud = Cloud::start().await?;
+    let values = format!("broker=pubsub,leaderElection.enabled=true,pubsub.project={}", cloud.project);
+    let launcher = cloud.world.launcher().set(&values).env("PUBSUB_EMULATOR_HOST", cloud.emulator.host());
+    let leader = launcher.start().await?;
+    leader.expect_metric("leader_election_master_status", 1).await?;
+    let standby = launcher.start().await?;
+
+    // With no subscriber, only a publish can notice.
+    let channel = cloud.world.channels.create(json!({ "metadata": { "name": "orders" } })).await?;
+    cloud.world.channels.expect_condition("orders", "Ready", "True").await?;
+    let own = format!("cre-chan-{}", text(&channel["metadata"]["uid"])?);
+    cloud.call(Method::DELETE, &format!("topics/{own}"), None).await?;
+    let url = door(&standby, "orders")?;
+    eventually(async || cloud.world.send(&url, "1").await).await?;
+    cloud.world.cluster.expect_event("cre-orders-chan", "TopicRecreated").await?;
+
+    cloud.call(Method::PUT, "topics/cre-chan-victim", Some(json!({}))).await?;
+    let claim = json!({ "apiVersion": channel["apiVersion"], "kind": "Channel", "name": "absent", "uid": "victim" });
+    let spec = json!({ "topic": "cre-chan-victim", "propagationPolicy": "CreateDelete" });
+    let topics = &cloud.world.topics;
+    topics.create(json!({ "metadata": { "name": "forged", "ownerReferences": [claim] }, "spec": spec })).await?;
+    topics.expect_condition("forged", "Ready", "True").await?;
+    topics.delete("forged").await?;
+    topics.expect_gone("forged").await?;
+    assert_eq!(cloud.ids("topics").await?, [own.as_str(), "cre-chan-victim"]);
+    Ok(())
 }
 
 #[tokio::test]

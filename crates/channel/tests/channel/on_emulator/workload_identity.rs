@@ -103,7 +103,9 @@ async fn a_grant_lasts_as_long_as_its_users_and_only_ours_is_revoked() -> Result
     a_grant_made_by_hand_needs_no_rights_and_stays(&cloud, &google).await?;
     assert_eq!((cloud.ids("topics").await?, cloud.ids("subscriptions").await?), (vec![], vec![]));
     assert_eq!(controller.metric("channel_google_resources_abandoned_total").await?, None);
-    Ok(())
+
+    a_grant_that_cannot_be_revoked_does_not_block_the_next(&cloud, &google).await?;
+    controller.expect_metric(r#"channel_google_resources_abandoned_total{kind="grant"}"#, 1).await
 }
 
 /// A Channel for which knative-gcp has made the ServiceAccount and the grant.
@@ -184,5 +186,19 @@ async fn a_grant_made_by_hand_needs_no_rights_and_stays(cloud: &Cloud, google: &
     google.allow(CONTROLLER, &[Google::READ_POLICIES, Google::WRITE_POLICIES]);
     cloud.delete("default", "prepared").await?;
     assert_eq!((google.bindings(PREPARED), service_accounts(cloud).get("prepared").await?), (only("prepared"), own));
+    Ok(())
+}
+
+async fn a_grant_that_cannot_be_revoked_does_not_block_the_next(cloud: &Cloud, google: &Google) -> Result {
+    let topics = &cloud.world.topics;
+    let spec = json!({ "topic": "moving", "googleServiceAccount": ORDERS });
+    topics.create(json!({ "metadata": { "name": "moving" }, "spec": spec })).await?;
+    topics.expect_condition("moving", "Ready", "True").await?;
+
+    google.forbid(CONTROLLER, Google::WRITE_POLICIES);
+    topics.patch("moving", json!({ "spec": acting_as(PREPARED) })).await?;
+    topics.expect_condition("moving", "Ready", "True").await?;
+    topics.expect("moving", "/status/serviceAccountName", "prepared").await?;
+    assert_eq!(google.bindings(ORDERS), only("orders"));
     Ok(())
 }
