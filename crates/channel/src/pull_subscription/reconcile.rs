@@ -53,7 +53,9 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     identity.record(&mut status, &pull.status.conditions);
     if status != pull.status {
         cache.replace_status(&pull.meta, &status).await?;
-        if is_ready(&status.conditions) && !is_ready(&pull.status.conditions) {
+        // A Channel's Events tell of its children.
+        let became_ready = is_ready(&status.conditions) && !is_ready(&pull.status.conditions);
+        if became_ready && shared.caches.channel_of(&pull.meta).is_none() {
             events.publish(regarding, Notice::normal("PullSubscriptionReconciled", "events are being delivered"));
         }
     }

@@ -52,7 +52,9 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     identity.record(&mut status, &topic.status.conditions);
     if status != topic.status {
         topics.replace_status(&topic.meta, &status).await?;
-        if is_ready(&status.conditions) && !is_ready(&topic.status.conditions) {
+        // A Channel's Events tell of its children.
+        let became_ready = is_ready(&status.conditions) && !is_ready(&topic.status.conditions);
+        if became_ready && shared.caches.channel_of(&topic.meta).is_none() {
             events.publish(regarding, Notice::normal("TopicReconciled", "the topic is ready"));
         }
     }

@@ -21,7 +21,12 @@ async fn the_example_carries_an_event_and_leaves_nothing_behind() -> Result {
         .expect("display", "/status/physicalSubscription", json!({ "subscriberUri": sink.url() }))
         .await?;
 
+    world.cluster.expect_event("greetings", "ChannelReconciled").await?;
     controller.settle().await?;
+    for child in [world.topics.list().await?, world.pulls.list().await?].concat() {
+        let events = world.cluster.events(child["metadata"]["name"].as_str().unwrap_or_default()).await?;
+        assert!(events.iter().all(|event| event.type_ != "Normal"), "the Channel tells of its children: {events:?}");
+    }
     let before = controller.writes()?;
     controller.restart().await?;
     world.send(&address(&world.channels.get("greetings").await?)?, "2").await?;

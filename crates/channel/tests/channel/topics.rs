@@ -30,6 +30,8 @@ async fn a_topic_is_created_and_deleted_as_its_policy_says_and_only_in_its_names
     topics.create(topic("maker", None)).await?;
     topics.expect_condition("observer", "Ready", "True").await?;
     pulls.expect_condition("reader", "Ready", "True").await?;
+    world.cluster.expect_event("maker", "TopicReconciled").await?;
+    world.cluster.expect_event("reader", "PullSubscriptionReconciled").await?;
     remove("maker").await?;
     topics.create(topic("second-owner", Some("CreateDelete"))).await?;
     topics.expect_condition("second-owner", "Ready", "True").await?;
