@@ -49,7 +49,7 @@ pub(crate) async fn node(context: Arc<Context>, key: Key) -> Outcome {
     if let Some(patch) = plan.patch(&config.installation) {
         match nodes.patch(&node.meta, patch).await {
             Ok(_) => {
-                info!(changes = ?plan.changes, "labels written");
+                info!(changes = %serde_json::json!(plan.changes), "labels written");
                 for label in &plan.repairs {
                     contests.repaired(&key, label, Instant::now());
                 }

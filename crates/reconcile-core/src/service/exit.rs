@@ -54,11 +54,6 @@ pub fn print(text: &str) -> Result<(), Fatal> {
 
 /// Runs a controller's `main` on one thread. An error is printed and exits with 2.
 pub fn run_main(main: impl Future<Output = Result<ExitCode, Fatal>>) -> ExitCode {
-    run_main_on(&mut Builder::new_current_thread(), main)
-}
-
-/// As [`run_main`], on a runtime of the caller's choice.
-pub fn run_main_on(runtime: &mut Builder, main: impl Future<Output = Result<ExitCode, Fatal>>) -> ExitCode {
     // TLS clients panic without a provider. This fails only if one is installed already.
     #[expect(deprecated, reason = "the alternative provider needs a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -67,8 +62,8 @@ pub fn run_main_on(runtime: &mut Builder, main: impl Future<Output = Result<Exit
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
-    let runtime = runtime.enable_all().build().map_err(|error| Fatal::because("cannot start the runtime", &error));
-    let result = runtime.and_then(|runtime| {
+    let runtime = Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(|error| Fatal::because("cannot start the runtime", &error)).and_then(|runtime| {
         let result = runtime.block_on(main);
         // A DNS look-up that hangs must not hold up the exit.
         runtime.shutdown_background();

@@ -25,7 +25,7 @@ use tracing::info;
 pub use self::{
     args::{ServiceArgs, Switch, parse_duration, parse_name},
     events::{Events, Notice},
-    exit::{Fatal, causes, print, run_main, run_main_on},
+    exit::{Fatal, causes, print, run_main},
     metrics::{Counters, Labels, Metrics},
     tasks::Tasks,
 };
