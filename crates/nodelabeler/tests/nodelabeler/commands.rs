@@ -50,8 +50,10 @@ async fn a_mistake_is_named_at_start_without_a_backtrace() -> Result {
     let home = tempfile::tempdir()?;
     std::fs::write(home.path().join("bad.yaml"), "labels:\n  a: b c\n")?;
     std::fs::write(home.path().join("broken"), "users:\n- user:\n    token: hunter2\n   name: a\n")?;
+    std::fs::write(home.path().join("empty"), "")?;
     for (arguments, named) in [
         (&["--kubeconfig=broken"][..], "malformed at line 4"),
+        (&["--kubeconfig=empty"], "no current context"),
         (&["-node-labels", r#"{"a b":"c"}"#], r#""a b" is not a valid key"#),
         (&["--config=bad.yaml"], "line 2"),
         (&["plan", "--config=absent.yaml"], "absent.yaml: No such file"),

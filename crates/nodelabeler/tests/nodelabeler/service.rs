@@ -52,14 +52,16 @@ async fn it_is_alive_but_not_ready_until_it_may_list_and_then_outlasts_an_outage
     let (nodes, proxy) = (Nodes::of(&cluster), Proxy::start(&cluster).await?);
     proxy.intercept(|_| Verdict::Refuse(403.try_into().unwrap()));
     let mut controller = cluster.controller("nodelabeler").set("labels.team=a").through(&proxy).spawn().await?;
-    controller.expect_log("watch failed").await?;
+    let line = controller.expect_log("watch failed").await?;
+    assert!(line.contains("the rights in the chart's roles"), "{line}");
     let (code, checks) = controller.probe("/readyz").await?;
     assert!(code == 500 && checks.contains("[-]nodes failed: cannot list nodes: the proxy answered 403"), "{checks}");
 
     proxy.heal();
     controller.wait_until_ready().await?;
     cluster.stop_api_server();
-    controller.expect_log("no answer from the API server").await?;
+    let line = controller.expect_log("no answer from the API server").await?;
+    assert!(line.contains("check the kubeconfig's server"), "{line}");
     assert_eq!((controller.probe("/healthz").await?.0, controller.probe("/readyz").await?.0), (200, 200));
 
     cluster.restart_api_server().await?;

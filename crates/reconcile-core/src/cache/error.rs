@@ -35,6 +35,16 @@ impl ApiError {
         &self.cause
     }
 
+    /// What an administrator can do about it, where the cause does not say.
+    pub(super) fn remedy(&self) -> Option<&'static str> {
+        match self.code {
+            None => Some("check the kubeconfig's server and CA, and any NetworkPolicy"),
+            Some(StatusCode::UNAUTHORIZED) => Some("renew the kubeconfig's token or certificate"),
+            Some(StatusCode::FORBIDDEN) => Some("grant this account the rights in the chart's roles"),
+            Some(_) => None,
+        }
+    }
+
     /// The HTTP status, if the server answered.
     pub fn code(&self) -> Option<StatusCode> {
         self.code

@@ -92,7 +92,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             };
             if let Some(error) = error {
                 if self.error().as_ref() != Some(&error) {
-                    warn!(kind, %error, "watch failed; retrying");
+                    warn!(kind, %error, remedy = error.remedy(), "watch failed; retrying");
                 }
                 self.0.progress.send_modify(|progress| progress.error = Some(error));
             }

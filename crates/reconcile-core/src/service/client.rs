@@ -50,9 +50,16 @@ async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
 
 /// The parser's own message quotes the lines around a mistake, and they may hold a token.
 fn unusable(what: &str, error: &KubeconfigError) -> Fatal {
-    let KubeconfigError::Parse(error) = error else { return Fatal::because(what, error) };
-    let place = error.location().map(|place| format!(" at line {}, column {}", place.line(), place.column()));
-    Fatal::new(format!("{what}: the kubeconfig is malformed{}", place.unwrap_or_default()))
+    match error {
+        KubeconfigError::Parse(error) => {
+            let place = error.location().map(|place| format!(" at line {}, column {}", place.line(), place.column()));
+            Fatal::new(format!("{what}: the kubeconfig is malformed{}", place.unwrap_or_default()))
+        }
+        KubeconfigError::CurrentContextNotSet => {
+            Fatal::new(format!("{what}: it has no current context; choose one with `kubectl config use-context`"))
+        }
+        error => Fatal::because(what, error),
+    }
 }
 
 /// Gives each request a deadline and counts it.

@@ -158,7 +158,10 @@ fn note(event: &Event, urls: &str, lost: &watch::Sender<()>, complaints: &Thrott
             warn!("lost the connection to NATS; reconnecting");
             lost.send_replace(());
         }
-        Event::ClientError(error) if complaints.allows() => warn!(urls, %error, "cannot connect to NATS; retrying"),
+        Event::ClientError(error) if complaints.allows() => {
+            let remedy = "check --nats-url, the credentials, and that the server is up";
+            warn!(urls, %error, remedy, "cannot connect to NATS; retrying");
+        }
         Event::ServerError(error) if complaints.allows() => warn!(%error, "NATS reported an error"),
         _ => {}
     }
