@@ -31,6 +31,7 @@ mod resolve;
 mod size;
 mod throttle;
 mod topic;
+mod turns;
 
 use std::sync::Arc;
 
@@ -55,6 +56,7 @@ use self::{
     mirror::Mirror,
     repair::Repairs,
     resolve::Resolver,
+    turns::Turns,
 };
 
 const NAME: &str = "channel";
@@ -66,6 +68,7 @@ struct Shared {
     identities: Identities,
     resolver: Resolver,
     repairs: Repairs,
+    turns: Turns,
     metrics: Metrics,
     guard: Guard,
     ingress_url: BaseUrl,
@@ -96,6 +99,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let shared = Arc::new(Shared {
         resolver: Resolver::new(&service, &settings.cluster_domain),
         repairs: Repairs::new(&caches, settings.broker_check_interval),
+        turns: Turns::default(),
         metrics: Metrics::register(service.metrics()),
         guard: Guard { allow_loopback: settings.allow_loopback_destinations },
         caches,

@@ -30,6 +30,7 @@ pub(super) struct Context {
 }
 
 pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
+    let _turn = context.shared.turns.take(&key).await;
     let channel = context.shared.caches.channels.get(&key).filter(|channel| !channel.meta.is_terminating());
     let (leaving, staying): (Vec<_>, Vec<_>) =
         context.of_channel.get(&key).into_iter().partition(|subscription| subscription.meta.is_terminating());
@@ -52,11 +53,6 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         wishes.insert(subscription.meta.uid.clone(), wish);
     }
 
-    // A new Channel gets its finalizer and status meanwhile, and a patch of the old version would be refused.
-    let channel = channel.map(|seen| {
-        let same_spec = |now: &Meta| now.uid == seen.meta.uid && now.generation == seen.meta.generation;
-        context.shared.caches.channels.get(&key).filter(|now| same_spec(&now.meta)).unwrap_or(seen)
-    });
     let mut synced = Ok(false);
     if let Some(channel) = &channel {
         synced = match sync(&context, channel, wishes).await {

@@ -37,6 +37,7 @@ pub(super) struct Context {
 
 pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     let Context { shared, events, .. } = &*context;
+    let _turn = shared.turns.take(&key).await;
     let Some(channel) = shared.caches.channels.get(&key) else {
         events.forget(&key);
         return Ok(Next::OnChange);
