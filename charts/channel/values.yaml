@@ -99,11 +99,12 @@ backlogInterval: 30s
 # Deliver to loopback addresses too. It lets tenants reach the pod's own ports.
 allowLoopbackDestinations: false
 
+# Enough for 1,000 Channels, or for one full channel on the memory broker, and about 1,000 deliveries a second.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:
-    cpu: 10m
-    memory: 48Mi
+    cpu: 50m
+    memory: 96Mi
 
 # The values below are the same in every chart. `cargo xtask generate` writes them.
 

@@ -42,11 +42,12 @@ publisher:
     # Annotations for the Service.
     annotations: {}
 
+# Enough for 5,000 Subscriptions.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 40Mi
 
 # The values below are the same in every chart. `cargo xtask generate` writes them.
 

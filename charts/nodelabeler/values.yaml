@@ -15,11 +15,12 @@ removeLabels: []
 # The name under which this release records its labels on each Node. Empty means `<namespace>.<release>`.
 installation: ""
 
+# Enough for 5,000 Nodes.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 32Mi
 
 # The values below are the same in every chart. `cargo xtask generate` writes them.
 

@@ -2,11 +2,12 @@
 # change a Node, and keeps only the pools' status and type label.
 syncConfigurations: true
 
+# Enough for 5,000 Nodes.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 32Mi
 
 # The values below are the same in every chart. `cargo xtask generate` writes them.
 

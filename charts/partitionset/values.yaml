@@ -22,11 +22,12 @@ workspace:
   # @schema {minLength: 1}
   leaseNamespace: default
 
+# Enough for 1,000 Shards and 2,000 Partitions.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 24Mi
 
 # The values below are the same in every chart. `cargo xtask generate` writes them.
 

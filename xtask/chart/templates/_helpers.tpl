@@ -53,5 +53,9 @@ labels:
 
 {{- /* Picks this release's series in PromQL. */}}
 {{- define "CHART.series" -}}
-job="{{ .Release.Namespace }}/{{ include "CHART.fullname" . }}"
+job="{{ include "CHART.job" . }}"
+{{- end }}
+
+{{- define "CHART.job" -}}
+{{ .Release.Namespace }}/{{ include "CHART.fullname" . }}
 {{- end }}

@@ -35,7 +35,7 @@ spec:
       # A series' `namespace` is that of the object it describes, so the job names the release.
       honorLabels: true
       relabelings:
-        - {action: replace, targetLabel: job, replacement: "{{ .Release.Namespace }}/{{ include "CHART.fullname" . }}"}
+        - {action: replace, targetLabel: job, replacement: "{{ include "CHART.job" . }}"}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 {{- $series := include "CHART.series" . }}
@@ -54,7 +54,8 @@ spec:
         - alert: QuintetControllerDown
           expr: absent(up{ {{- $series -}} } == 1)
           for: 5m
-          labels: {severity: critical}
+          # `absent` of a comparison has no labels of its own.
+          labels: {severity: critical, job: "{{ include "CHART.job" . }}"}
           annotations:
             summary: No pod of CHART answers.
         {{- if .Values.leaderElection.enabled }}

@@ -54,5 +54,9 @@ labels:
 
 {{- /* Picks this release's series in PromQL. */}}
 {{- define "channel.series" -}}
-job="{{ .Release.Namespace }}/{{ include "channel.fullname" . }}"
+job="{{ include "channel.job" . }}"
+{{- end }}
+
+{{- define "channel.job" -}}
+{{ .Release.Namespace }}/{{ include "channel.fullname" . }}
 {{- end }}

@@ -36,7 +36,7 @@ spec:
       # A series' `namespace` is that of the object it describes, so the job names the release.
       honorLabels: true
       relabelings:
-        - {action: replace, targetLabel: job, replacement: "{{ .Release.Namespace }}/{{ include "channel.fullname" . }}"}
+        - {action: replace, targetLabel: job, replacement: "{{ include "channel.job" . }}"}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 {{- $series := include "channel.series" . }}
@@ -55,7 +55,8 @@ spec:
         - alert: QuintetControllerDown
           expr: absent(up{ {{- $series -}} } == 1)
           for: 5m
-          labels: {severity: critical}
+          # `absent` of a comparison has no labels of its own.
+          labels: {severity: critical, job: "{{ include "channel.job" . }}"}
           annotations:
             summary: No pod of channel answers.
         {{- if .Values.leaderElection.enabled }}

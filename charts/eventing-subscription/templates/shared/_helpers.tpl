@@ -54,5 +54,9 @@ labels:
 
 {{- /* Picks this release's series in PromQL. */}}
 {{- define "eventing-subscription.series" -}}
-job="{{ .Release.Namespace }}/{{ include "eventing-subscription.fullname" . }}"
+job="{{ include "eventing-subscription.job" . }}"
+{{- end }}
+
+{{- define "eventing-subscription.job" -}}
+{{ .Release.Namespace }}/{{ include "eventing-subscription.fullname" . }}
 {{- end }}

@@ -36,7 +36,7 @@ spec:
       # A series' `namespace` is that of the object it describes, so the job names the release.
       honorLabels: true
       relabelings:
-        - {action: replace, targetLabel: job, replacement: "{{ .Release.Namespace }}/{{ include "eventing-subscription.fullname" . }}"}
+        - {action: replace, targetLabel: job, replacement: "{{ include "eventing-subscription.job" . }}"}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 {{- $series := include "eventing-subscription.series" . }}
@@ -55,7 +55,8 @@ spec:
         - alert: QuintetControllerDown
           expr: absent(up{ {{- $series -}} } == 1)
           for: 5m
-          labels: {severity: critical}
+          # `absent` of a comparison has no labels of its own.
+          labels: {severity: critical, job: "{{ include "eventing-subscription.job" . }}"}
           annotations:
             summary: No pod of eventing-subscription answers.
         {{- if .Values.leaderElection.enabled }}

@@ -54,5 +54,9 @@ labels:
 
 {{- /* Picks this release's series in PromQL. */}}
 {{- define "nodelabeler.series" -}}
-job="{{ .Release.Namespace }}/{{ include "nodelabeler.fullname" . }}"
+job="{{ include "nodelabeler.job" . }}"
+{{- end }}
+
+{{- define "nodelabeler.job" -}}
+{{ .Release.Namespace }}/{{ include "nodelabeler.fullname" . }}
 {{- end }}

@@ -54,5 +54,9 @@ labels:
 
 {{- /* Picks this release's series in PromQL. */}}
 {{- define "nodepool.series" -}}
-job="{{ .Release.Namespace }}/{{ include "nodepool.fullname" . }}"
+job="{{ include "nodepool.job" . }}"
+{{- end }}
+
+{{- define "nodepool.job" -}}
+{{ .Release.Namespace }}/{{ include "nodepool.fullname" . }}
 {{- end }}

@@ -54,5 +54,9 @@ labels:
 
 {{- /* Picks this release's series in PromQL. */}}
 {{- define "partitionset.series" -}}
-job="{{ .Release.Namespace }}/{{ include "partitionset.fullname" . }}"
+job="{{ include "partitionset.job" . }}"
+{{- end }}
+
+{{- define "partitionset.job" -}}
+{{ .Release.Namespace }}/{{ include "partitionset.fullname" . }}
 {{- end }}
