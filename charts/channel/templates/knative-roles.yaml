@@ -18,6 +18,7 @@ metadata:
   labels:
     {{- include "channel.labels" . | nindent 4 }}
     duck.knative.dev/addressable: "true"
+    quintet.internal/own-kinds: "true"
 rules:
   - apiGroups: [messaging.cloud.google.com]
     resources: [channels, channels/status]

@@ -48,6 +48,10 @@ aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
         duck.knative.dev/addressable: "true"
+      # The role above covers our own kinds. Were theirs gathered too, uninstalling would change these
+      # rules, and Kubernetes' write of the new ones can bring back this role after Helm has deleted it.
+      matchExpressions:
+        - {key: quintet.internal/own-kinds, operator: DoesNotExist}
 {{- range $role := list $name (print $name "-resolver") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

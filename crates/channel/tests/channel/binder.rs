@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use testkit::{Objects, Result, Sink, ensure, eventually, example};
+use testkit::{Context, Objects, Result, Sink, ensure, eventually, example};
 
 use crate::world::{CHANNEL_API, World, address, arrival, door, list, subscriber, text};
 
@@ -166,6 +166,11 @@ async fn a_kind_becomes_readable_through_the_aggregated_role() -> Result {
 
     world.cluster.start_controller_manager()?;
     world.subscriptions.expect_condition("mail", "Ready", "True").await?;
+    let roles = world.cluster.objects("rbac.authorization.k8s.io/v1", "ClusterRole");
+    let resolvers = roles.select("app.kubernetes.io/name=channel").await?;
+    let resolver = resolvers.iter().find(|role| role["aggregationRule"].is_object()).context("no aggregated role")?;
+    // With rules of the chart's own in it, it could outlive an uninstall.
+    assert_eq!(resolver["rules"], roles.get("mailboxes").await?["rules"]);
     mailboxes.patch("box", json!({ "status": mailbox("second") })).await?;
     let moved = format!("{}/second", sink.url());
     world.subscriptions.expect("mail", "/status/physicalSubscription/subscriberUri", moved).await?;
