@@ -89,7 +89,7 @@ pub(super) async fn delete_namespace(run: &mut Run<'_>) -> Result {
 
 /// Each spec, reached by an edit of the one before, must end as it does when it is there from the start.
 pub(super) async fn vary_spec(run: &mut Run<'_>) -> Result {
-    let Variants { kind, name, valid, invalid } = run.rig.scenario.variants.clone().context("no variants")?;
+    let Variants { kind, name, valid, invalid, .. } = run.rig.scenario.variants.clone().context("no variants")?;
     let mut outcomes = Vec::new();
     for spec in &valid {
         let mut moves = run.rig.scenario.steps[0].moves.clone();

@@ -1,6 +1,7 @@
 //! The faults. Each has positions: the writes, steps or kinds of a scenario at which it can strike.
 
 mod election;
+mod isolation;
 mod meddling;
 mod outage;
 mod request;
@@ -21,6 +22,7 @@ pub(crate) enum Fault {
     Crash,
     LostReply,
     FailedRequest,
+    StuckObject,
     EditInFlight,
     ReplacedInFlight,
     SlowWatch,
@@ -47,6 +49,7 @@ pub(crate) enum Fault {
     NamespaceDeletion,
     SpecVariants,
     LongestNames,
+    Undecodable,
     ServerRestart,
 }
 
@@ -95,9 +98,10 @@ impl Fault {
             Self::ChildDeleted | Self::NameTaken => children,
             Self::ForegroundDeletion => children.min(1),
             Self::NamespaceDeletion => scenario.kinds[0].namespace.iter().len(),
-            Self::SpecVariants => scenario.variants.iter().len(),
+            Self::SpecVariants | Self::Undecodable => scenario.variants.iter().len(),
             Self::HungRequest | Self::LeaderFrozen | Self::Terminated => 2,
-            Self::SilentWatch
+            Self::StuckObject
+            | Self::SilentWatch
             | Self::NoEvents
             | Self::Outage
             | Self::LeaseBlocked
@@ -115,6 +119,8 @@ impl Fault {
             Self::FailedRequest => return request::fail(run, position).await,
             Self::EditInFlight => return request::edit_in_flight(run, position).await,
             Self::ReplacedInFlight => return request::replace_in_flight(run, position).await,
+            Self::StuckObject => isolation::refuse_object(run).await,
+            Self::Undecodable => isolation::store_undecodable(run).await,
             Self::HungRequest => request::hang(run, position).await,
             Self::SilentWatch => watch::silence(run).await,
             Self::SlowWatch => watch::slow_watch(run, position).await,

@@ -1,6 +1,6 @@
 //! The test's own watches, which see every version of every object of a scenario.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, mem, pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{
@@ -10,7 +10,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use testkit::{Admin, Objects};
+use testkit::{Admin, Context, Objects, Result, eventually};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::history::{Change, History};
@@ -55,10 +55,16 @@ pub(super) struct Mirror {
 }
 
 impl Mirror {
-    pub(super) fn start(client: &Client, kinds: &[Kind]) -> Self {
-        let seen = Arc::default();
-        let watches = kinds.iter().map(|&kind| follow(client.clone(), kind, Arc::clone(&seen))).collect();
-        Self { seen, _watches: watches }
+    /// Waits for each first list, as an object that comes in a list is missing from the history.
+    pub(super) async fn start(client: &Client, kinds: &[Kind]) -> Result<Self> {
+        let (seen, mut watches) = (Arc::<Mutex<(World, History)>>::default(), JoinSet::new());
+        for &kind in kinds {
+            watches.spawn(follow(client.clone(), kind, Arc::clone(&seen)));
+            let has_listed = || mem::take(&mut seen.lock().1.has_gaps);
+            eventually(async || has_listed().then_some(()).with_context(|| format!("no list of {}", kind.name)))
+                .await?;
+        }
+        Ok(Self { seen, _watches: watches })
     }
 
     pub(super) fn read<T>(&self, read: impl FnOnce(&World, &History) -> T) -> T {

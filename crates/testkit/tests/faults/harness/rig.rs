@@ -54,7 +54,8 @@ impl Rig {
         if !scenario.children.is_empty() {
             cluster.start_controller_manager()?;
         }
-        Ok(Self { solo, pair, mirror: Mirror::start(&cluster.client(), scenario.kinds), cluster, scenario })
+        let mirror = Mirror::start(&cluster.client(), scenario.kinds).await?;
+        Ok(Self { solo, pair, mirror, cluster, scenario })
     }
 
     /// Leaves no controller running, and only the bystanders in the cluster.

@@ -178,6 +178,13 @@ impl Rig {
         Ok(())
     }
 
+    /// As [`Self::has_outcome`], whatever else there is.
+    pub(crate) fn includes_outcome(&self, outcome: &str) -> Result {
+        let (found, wanted) = (self.mirror.read(|world, _| lines(&self.scenario, world)), split_lines(outcome));
+        ensure!(wanted.iter().all(|line| found.contains(line)), "found {found:?}, without all of {wanted:?}");
+        Ok(())
+    }
+
     /// How many objects have been created in this run.
     pub(crate) fn creates(&self) -> usize {
         self.mirror.read(|_, history| history.lives()).values().map(|[creates, _]| creates).sum()

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{BYSTANDER, Drift, Scenario, Step, TEAM, Variants, at, create, delete, items, owned, patch, readiness};
+use super::{
+    BYSTANDER, Drift, Scenario, Siblings, Step, TEAM, Variants, at, create, delete, items, owned, patch, readiness,
+};
 use crate::harness::{Kind, World};
 
 const CHANNEL: Kind =
@@ -20,6 +22,7 @@ pub(crate) fn scenario() -> Scenario {
     let subscribe = |name, path| create(SUBSCRIPTION, name, json!({ "spec": spec(path) }));
     let other_channel =
         json!({ "apiVersion": "messaging.knative.dev/v1", "kind": "InMemoryChannel", "name": "orders" });
+    let siblings = Siblings { kind: SUBSCRIPTION, stuck: "billing", other: "shipping ready" };
     Scenario {
         helm: &["--set=bindSubscriptions=true", "--set=allowLoopbackDestinations=true"],
         // In a cluster all replicas announce one Service.
@@ -64,10 +67,11 @@ pub(crate) fn scenario() -> Scenario {
                 json!({ "channel": channel, "subscriber": to("c"), "reply": {}, "delivery": {} }),
             ],
             invalid: json!({ "channel": channel, "subscriber": { "uri": "http://[broken" } }),
+            undecodable: json!({ "channel": channel, "subscriber": 7 }),
         }),
         longest_names: &[("orders", 253), ("billing", 253)],
         is_honest,
-        ..Scenario::of("channel", &[CHANNEL, TOPIC, PULL, SUBSCRIPTION], describe)
+        ..Scenario::of("channel", &[CHANNEL, TOPIC, PULL, SUBSCRIPTION], siblings, describe)
     }
 }
 

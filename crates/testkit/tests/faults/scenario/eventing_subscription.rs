@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BYSTANDER, Drift, HOME, Scenario, Step, TEAM, Variants, at, create, delete, patch, readiness};
+use super::{BYSTANDER, Drift, HOME, Scenario, Siblings, Step, TEAM, Variants, at, create, delete, patch, readiness};
 use crate::harness::{Kind, World};
 
 const SUBSCRIPTION: Kind =
@@ -16,6 +16,7 @@ pub(crate) fn scenario() -> Scenario {
     let spec = |type_, endpoint| json!({ "source_id": "shop", "event_type": type_, "event_type_version": "v1", "endpoint": endpoint });
     let subscribe = |name, endpoint| create(SUBSCRIPTION, name, json!({ "spec": spec("created", endpoint) }));
     let binding = json!({ "channel": { "name": BYSTANDER }, "subscriber": { "uri": "http://other" } });
+    let siblings = Siblings { kind: SUBSCRIPTION, stuck: "billing", other: "shipping ready" };
     Scenario {
         foreign_crds: Some(include_str!(
             "../../../../eventing-subscription/tests/eventing-subscription/knative-crds.yaml"
@@ -60,11 +61,12 @@ pub(crate) fn scenario() -> Scenario {
                 json!({ "source_id": "shop", "event_type": "paid", "event_type_version": "v2", "endpoint": "http://a" }),
             ],
             invalid: spec("created", "http://[broken"),
+            undecodable: json!({ "source_id": 7 }),
         }),
         longest_names: &[("billing", 253), ("access", 253)],
         is_honest,
         neighbour: play_knative,
-        ..Scenario::of("eventing-subscription", &[SUBSCRIPTION, ACTIVATION, CHANNEL, BINDING], describe)
+        ..Scenario::of("eventing-subscription", &[SUBSCRIPTION, ACTIVATION, CHANNEL, BINDING], siblings, describe)
     }
 }
 

@@ -35,6 +35,7 @@ pub(crate) struct Scenario {
     pub(crate) steps: Vec<Step>,
     /// Edits, after the first step, that the controller must undo.
     pub(crate) drift: Vec<Drift>,
+    pub(crate) siblings: Siblings,
     pub(crate) variants: Option<Variants>,
     /// Names in the steps, each with the greatest length that it may have.
     pub(crate) longest_names: &'static [(&'static str, usize)],
@@ -66,6 +67,16 @@ pub(crate) enum Move {
 #[derive(Clone)]
 pub(crate) struct Drift(pub(crate) Kind, pub(crate) Value);
 
+/// Two objects of the first step that do not depend on each other.
+#[derive(Clone, Copy)]
+pub(crate) struct Siblings {
+    pub(crate) kind: Kind,
+    /// The name of the one that cannot be written.
+    pub(crate) stuck: &'static str,
+    /// The other's line in the step's outcome.
+    pub(crate) other: &'static str,
+}
+
 /// Other specs for an object of the first step.
 #[derive(Clone)]
 pub(crate) struct Variants {
@@ -74,11 +85,18 @@ pub(crate) struct Variants {
     pub(crate) valid: Vec<Value>,
     /// One that the CRD or else the controller refuses.
     pub(crate) invalid: Value,
+    /// One with a field of the wrong type.
+    pub(crate) undecodable: Value,
 }
 
 impl Scenario {
     /// A start for a controller that makes no objects and says nothing of readiness.
-    fn of(controller: &'static str, kinds: &'static [Kind], describe: fn(Kind, &Value) -> String) -> Self {
+    fn of(
+        controller: &'static str,
+        kinds: &'static [Kind],
+        siblings: Siblings,
+        describe: fn(Kind, &Value) -> String,
+    ) -> Self {
         Self {
             controller,
             helm: &[],
@@ -89,6 +107,7 @@ impl Scenario {
             bystanders: Vec::new(),
             steps: Vec::new(),
             drift: Vec::new(),
+            siblings,
             variants: None,
             longest_names: &[],
             describe,

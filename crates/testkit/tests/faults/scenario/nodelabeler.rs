@@ -2,13 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{BYSTANDER, Drift, Move, NODE, Scenario, Step, at, create, delete, pairs, relabel};
+use super::{BYSTANDER, Drift, Move, NODE, Scenario, Siblings, Step, at, create, delete, pairs, relabel};
 use crate::harness::Kind;
 
 pub(crate) fn scenario() -> Scenario {
     let image = |name| json!({ "nodeInfo": { "osImage": name } });
     let node = |name| {
         create(NODE, name, json!({ "metadata": { "labels": { "managed": "yes" } }, "status": image("Ubuntu 24.04") }))
+    };
+    let siblings = Siblings {
+        kind: NODE,
+        stuck: "node-one",
+        other: "node-two managed=yes team=a x-kubernetes.io/distribution=ubuntu",
     };
     Scenario {
         helm: &[
@@ -45,7 +50,7 @@ pub(crate) fn scenario() -> Scenario {
             .map(|metadata| Drift(NODE, json!({ "metadata": metadata })))
             .into(),
         longest_names: &[("node-two", 253)],
-        ..Scenario::of("nodelabeler", &[NODE], describe)
+        ..Scenario::of("nodelabeler", &[NODE], siblings, describe)
     }
 }
 

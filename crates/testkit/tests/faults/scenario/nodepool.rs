@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{BYSTANDER, Drift, NODE, Scenario, Step, Variants, at, create, delete, items, pairs, patch, relabel};
+use super::{
+    BYSTANDER, Drift, NODE, Scenario, Siblings, Step, Variants, at, create, delete, items, pairs, patch, relabel,
+};
 use crate::harness::Kind;
 
 const POOL: Kind = Kind { api_version: "apps.openyurt.io/v1beta2", name: "NodePool", namespace: None };
@@ -12,6 +14,7 @@ pub(crate) fn scenario() -> Scenario {
     let taints = |key, value| json!([{ "key": key, "value": value, "effect": "NoSchedule" }]);
     let spec = |site, edge| json!({ "spec": { "labels": { "site": site }, "taints": taints("edge", edge) } });
     let node = |labels| json!({ "metadata": { "labels": labels }, "spec": { "taints": taints("own", "1") } });
+    let siblings = Siblings { kind: NODE, stuck: "node-one", other: "node-two in factory site=north edge=1 own=1" };
     Scenario {
         bystanders: vec![create(NODE, BYSTANDER, node(json!({ "site": "north" })))],
         steps: vec![
@@ -64,9 +67,10 @@ pub(crate) fn scenario() -> Scenario {
                 json!({}),
             ],
             invalid: json!({ "labels": { POOL_LABEL: "other" } }),
+            undecodable: json!({ "labels": 7 }),
         }),
         longest_names: &[("node-one", 253), ("factory", 63)],
-        ..Scenario::of("nodepool", &[NODE, POOL], describe)
+        ..Scenario::of("nodepool", &[NODE, POOL], siblings, describe)
     }
 }
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{BYSTANDER, Drift, Scenario, Step, Variants, at, create, delete, owned, pairs, patch, readiness, relabel};
+use super::{
+    BYSTANDER, Drift, Scenario, Siblings, Step, Variants, at, create, delete, owned, pairs, patch, readiness, relabel,
+};
 use crate::harness::{Kind, World};
 
 const SET: Kind = Kind { api_version: "topology.kcp.io/v1alpha1", name: "PartitionSet", namespace: None };
@@ -14,6 +16,7 @@ pub(crate) fn scenario() -> Scenario {
         |name, region| create(SHARD, name, json!({ "metadata": { "labels": { "region": region, "tier": "a" } } }));
     let in_region = |region| json!({ "spec": { "selector": { "matchLabels": { "region": region } } } });
     let tier = json!({ "matchLabels": { "tier": "a" } });
+    let siblings = Siblings { kind: SET, stuck: "workers", other: "zones ready 1" };
     Scenario {
         children: &[PARTITION],
         bystanders: vec![create(PARTITION, BYSTANDER, in_region("east"))],
@@ -61,10 +64,11 @@ pub(crate) fn scenario() -> Scenario {
                 json!({}),
             ],
             invalid: json!({ "shardSelector": { "matchExpressions": [{ "key": "tier", "operator": "In" }] } }),
+            undecodable: json!({ "dimensions": 7 }),
         }),
         longest_names: &[("workers", 253), ("east", 63)],
         is_honest,
-        ..Scenario::of("partitionset", &[SET, PARTITION, SHARD], describe)
+        ..Scenario::of("partitionset", &[SET, PARTITION, SHARD], siblings, describe)
     }
 }
 
