@@ -11,6 +11,8 @@ mod image;
 mod lint;
 mod release;
 mod soak;
+mod source;
+mod surface;
 mod test;
 
 use std::process::ExitCode;
@@ -43,8 +45,11 @@ enum Task {
     Faults(faults::Args),
     /// Runs all five controllers under steady load, and fails if one keeps growing.
     Soak(soak::Args),
-    /// Checks formatting, clippy, generated files, the charts and the packages.
-    Lint,
+    /// Checks formatting, clippy, generated files, what is released, the charts and the packages.
+    Lint {
+        /// Runs only this check.
+        check: Option<lint::Check>,
+    },
     /// Writes the CRDs and the shared parts of the charts.
     Generate {
         /// Writes only this controller's chart.
@@ -72,7 +77,7 @@ impl Task {
             Self::E2e(arguments) => e2e::run(arguments).await,
             Self::Bench(arguments) => bench::run(arguments).await,
             Self::Release(step) => step.run().await,
-            Self::Lint => lint::run().await,
+            Self::Lint { check } => lint::run(check).await,
             Self::Generate { controller } => generate::write(&Controller::one_or_all(controller)).await,
         }
     }
