@@ -27,7 +27,7 @@ pub use self::{
     authority::Authority,
     objects::Objects,
 };
-use crate::{Launcher, Port, Process, Result};
+use crate::{Port, Process, Result};
 
 /// A control plane of one's own. It takes about three seconds to start, and is its own [`Admin`].
 pub struct Cluster {
@@ -95,14 +95,14 @@ impl Cluster {
         format!("https://{}", self.ports[0])
     }
 
+    /// The address of its etcd, for storing objects under UIDs of one's own choice.
+    pub fn etcd_url(&self) -> String {
+        self.ports[1].url()
+    }
+
     /// A scratch directory that goes with the cluster. The servers' logs are in it.
     pub fn path(&self) -> &Path {
         self.directory.path()
-    }
-
-    /// Prepares to run the workspace's binary `name` as its chart would.
-    pub fn controller(&self, name: &str) -> Launcher<'_> {
-        Launcher::new(self, name)
     }
 
     async fn wait_until_ready(&mut self) -> Result {

@@ -58,8 +58,15 @@ struct Prepared {
     ports: Vec<Port>,
 }
 
+impl Cluster {
+    /// Prepares to run the workspace's binary `name` as its chart would.
+    pub fn controller(&self, name: &str) -> Launcher<'_> {
+        Launcher::new(self, name)
+    }
+}
+
 impl<'a> Launcher<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, name: &str) -> Self {
+    fn new(cluster: &'a Cluster, name: &str) -> Self {
         Self {
             cluster,
             name: name.to_owned(),
