@@ -9,26 +9,13 @@ use tracing::info;
 use crate::{
     api::{Partition, PartitionKind, PartitionSpec, owning_sets},
     plan::{Create, Plan, Update, has},
+    status::Failures,
 };
 
 /// For one set. `--concurrent` bounds how many sets are written at once.
 const CONCURRENT_WRITES: usize = 4;
 /// The plan avoids every name in the cache, so even a second attempt is rare.
 const NAME_ATTEMPTS: usize = 5;
-
-/// The writes that failed, in the plan's order.
-#[derive(Debug, Default)]
-pub(crate) struct Failures {
-    pub(crate) creates: Vec<ApiError>,
-    pub(crate) updates: Vec<ApiError>,
-    pub(crate) deletes: Vec<ApiError>,
-}
-
-impl Failures {
-    pub(crate) fn all(&self) -> impl Iterator<Item = &ApiError> {
-        self.creates.iter().chain(&self.updates).chain(&self.deletes)
-    }
-}
 
 pub(crate) async fn apply(partitions: &Cache<PartitionSpec>, owner: &OwnerReference, plan: &Plan) -> Failures {
     let creates = attempt(plan.creates.iter().map(|wanted| create(partitions, owner, wanted)).collect()).await;

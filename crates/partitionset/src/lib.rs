@@ -29,14 +29,29 @@ mod shards;
 mod slices;
 mod status;
 
-use std::sync::Arc;
+use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Key, Queue, Service, ServiceArgs, Source, service::Fatal};
+use reconcile_core::{Key, Queue, Service, ServiceArgs, Source, crd, service::Fatal};
 
 pub use self::cli::Cli;
-use self::{census::Census, reconcile::Context, shards::Flags};
+use self::{
+    census::Census,
+    cli::{Command, Flags, NAME},
+    reconcile::Context,
+};
 
-const NAME: &str = "partitionset";
+impl Cli {
+    /// Does what the arguments ask.
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        let Self { flags, service, command } = self;
+        match command {
+            None => serve(flags, service).await?,
+            Some(Command::Crds) => crd::print_all(&api::crds())?,
+            Some(Command::Plan(output)) => return preview::of_cluster(&flags, &service).await?.print(output),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
 
 async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;

@@ -11,15 +11,14 @@ use reconcile_core::{
 };
 
 use crate::{
-    NAME,
     api::{self, Partition, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
-    apply::Failures,
+    cli::{Flags, NAME},
     grouping::Grouping,
     plan::{Observed, Plan},
     rule::Rule,
-    shards::{Flags, HINT},
+    shards::HINT,
     slices::plan_sparing_references,
-    status::{self, Pass},
+    status::{self, Failures, Pass},
 };
 
 /// An object as the values that a diff shows, by field and key.

@@ -1,6 +1,6 @@
 //! Where the Shards are, which kind stands for them, and how little of it is kept.
 
-use std::{mem, path::PathBuf, str::FromStr};
+use std::{mem, str::FromStr};
 
 use kube::Client;
 use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
@@ -8,17 +8,6 @@ use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
 /// Shown while the kind is missing.
 pub(crate) const HINT: &str =
     "--shard-resource takes a plural name; on kcp, point --shards-kubeconfig at the root workspace";
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Flags {
-    /// The kubeconfig for reading Shards, if they are not where the sets are. On kcp: the root workspace.
-    #[arg(long, global = true, value_name = "FILE")]
-    pub(crate) shards_kubeconfig: Option<PathBuf>,
-
-    /// The kind whose objects are the Shards, as `<plural>.<group>`, or `nodes`. Only labels are read.
-    #[arg(long, global = true, default_value = "shards.core.kcp.io", value_name = "RESOURCE")]
-    pub(crate) shard_resource: ShardResource,
-}
 
 /// A resource as RBAC and CRDs name it: `<plural>.<group>`, or a plural of the core group.
 #[derive(Clone, Debug, PartialEq, Eq)]

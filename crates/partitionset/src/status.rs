@@ -5,7 +5,6 @@ use reconcile_core::{ApiError, Failure, Next, Outcome, condition::stamped};
 
 use crate::{
     api::{Condition, PartitionSet, PartitionSetStatus},
-    apply::Failures,
     rule::Invalid,
 };
 
@@ -17,6 +16,20 @@ const SHARDS_UNLISTED: &str = "error listing Shards";
 /// Thousands of writes can fail in one pass, and a status must stay small.
 const MAX_CAUSES: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 32_768;
+
+/// The writes that failed, in the plan's order.
+#[derive(Debug, Default)]
+pub(crate) struct Failures {
+    pub(crate) creates: Vec<ApiError>,
+    pub(crate) updates: Vec<ApiError>,
+    pub(crate) deletes: Vec<ApiError>,
+}
+
+impl Failures {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &ApiError> {
+        self.creates.iter().chain(&self.updates).chain(&self.deletes)
+    }
+}
 
 /// How a pass ended.
 #[derive(Debug)]
