@@ -8,8 +8,8 @@ use tracing::info;
 
 use crate::{
     api::{Partition, PartitionKind, PartitionSpec, owning_sets},
-    plan::{Create, Plan, Update, has},
-    status::Failures,
+    plan::{Create, Plan, Update, has_selector},
+    status::WriteErrors,
 };
 
 /// For one set. `--concurrent` bounds how many sets are written at once.
@@ -17,17 +17,17 @@ const CONCURRENT_WRITES: usize = 4;
 /// The plan avoids every name in the cache, so even a second attempt is rare.
 const NAME_ATTEMPTS: usize = 5;
 
-pub(crate) async fn apply(partitions: &Cache<PartitionSpec>, owner: &OwnerReference, plan: &Plan) -> Failures {
-    let creates = attempt(plan.creates.iter().map(|wanted| create(partitions, owner, wanted)).collect()).await;
-    let updates = attempt(plan.updates.iter().map(|wanted| update(partitions, wanted)).collect()).await;
+pub(crate) async fn apply(partitions: &Cache<PartitionSpec>, owner: &OwnerReference, plan: &Plan) -> WriteErrors {
+    let creates = run_all(plan.creates.iter().map(|wanted| create(partitions, owner, wanted)).collect()).await;
+    let updates = run_all(plan.updates.iter().map(|wanted| update(partitions, wanted)).collect()).await;
     // Old Partitions stay until all that replace them are in place.
     let obsolete = if creates.is_empty() && updates.is_empty() { plan.obsolete.as_slice() } else { &[] };
     let duplicates = if updates.is_empty() { plan.duplicates.as_slice() } else { &[] };
-    let deletes = attempt(duplicates.iter().chain(obsolete).map(|old| delete(partitions, old)).collect()).await;
-    Failures { creates, updates, deletes }
+    let deletes = run_all(duplicates.iter().chain(obsolete).map(|old| delete(partitions, old)).collect()).await;
+    WriteErrors { creates, updates, deletes }
 }
 
-async fn attempt(writes: Vec<impl Future<Output = Result<(), ApiError>>>) -> Vec<ApiError> {
+async fn run_all(writes: Vec<impl Future<Output = Result<(), ApiError>>>) -> Vec<ApiError> {
     let results: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).collect().await;
     results.into_iter().filter_map(Result::err).collect()
 }
@@ -47,11 +47,13 @@ async fn create(partitions: &Cache<PartitionSpec>, owner: &OwnerReference, wante
             Err(error) => return Err(error),
         };
         match partitions.fetch(&key).await? {
-            Some(holder) if holder.meta.is_terminating() || owning_sets(&holder).all(|set| set.uid != owner.uid) => {
+            Some(existing)
+                if existing.meta.is_terminating() || owning_sets(&existing).all(|set| set.uid != owner.uid) =>
+            {
                 (name, attempts) = (name.next(), attempts + 1);
             }
             // An earlier create of ours, which the cache has not seen yet.
-            Some(holder) if has(&holder, &wanted.selector) => return Ok(()),
+            Some(existing) if has_selector(&existing, &wanted.selector) => return Ok(()),
             _ => return Err(conflict),
         }
     }

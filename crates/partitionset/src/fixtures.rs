@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{Labels, PartitionSet},
     grouping::Grouping,
-    rule::Rule,
+    spec::ValidatedSpec,
 };
 
 /// Reads `a=1 b=2`.
@@ -31,7 +31,7 @@ pub(crate) fn set(spec: &Value) -> PartitionSet {
 
 pub(crate) fn grouping(set: &PartitionSet, shards: &[&str]) -> Grouping {
     let shards: Vec<_> = shards.iter().map(|shard| labels(shard).into()).collect();
-    Grouping::new(Rule::of(set).unwrap(), &shards)
+    Grouping::new(ValidatedSpec::of(set).unwrap(), &shards)
 }
 
 // Few keys and values, so that they often meet. Some values differ only where names cannot.

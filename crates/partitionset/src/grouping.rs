@@ -1,35 +1,36 @@
-//! How the Shards fall under one set's rule. It is kept up one Shard at a time.
+//! How the Shards fall under one set's spec. It is kept up one Shard at a time.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use reconcile_core::PackedMap;
 
-use crate::rule::{Cell, Placement, Rule};
+use crate::spec::{Combination, ShardMatch, ValidatedSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Grouping {
-    pub(crate) rule: Rule,
-    /// How many Shards each cell holds. None is empty.
-    cells: BTreeMap<Cell, usize>,
+    pub(crate) spec: ValidatedSpec,
+    /// How many Shards each combination holds. None is empty.
+    combinations: BTreeMap<Combination, usize>,
     /// How many selected Shards lack each dimension.
-    lacking: BTreeMap<String, usize>,
+    missing_labels: BTreeMap<String, usize>,
     selected: usize,
     skipped: usize,
 }
 
 /// What the change of one Shard means for a set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Effect {
+pub(crate) enum GroupingChange {
     None,
     /// The set still yields nothing, and the figures that explain it have changed.
-    Explanation,
+    EmptyReason,
     /// A Partition is newly wanted, or no longer.
     Partitions,
 }
 
 impl Grouping {
-    pub(crate) fn new<'a>(rule: Rule, shards: impl IntoIterator<Item = &'a PackedMap>) -> Self {
-        let mut grouping = Self { rule, cells: BTreeMap::new(), lacking: BTreeMap::new(), selected: 0, skipped: 0 };
+    pub(crate) fn new<'a>(spec: ValidatedSpec, shards: impl IntoIterator<Item = &'a PackedMap>) -> Self {
+        let mut grouping =
+            Self { spec, combinations: BTreeMap::new(), missing_labels: BTreeMap::new(), selected: 0, skipped: 0 };
         for shard in shards {
             grouping.update(None, Some(shard));
         }
@@ -37,63 +38,64 @@ impl Grouping {
     }
 
     /// Takes in a Shard that was added, relabelled or removed.
-    pub(crate) fn update(&mut self, old: Option<&PackedMap>, new: Option<&PackedMap>) -> Effect {
-        let [old, new] = [old, new].map(|shard| shard.map_or(Placement::Unselected, |labels| self.rule.place(labels)));
-        if old == new || !self.rule.has_keys() {
-            return Effect::None;
+    pub(crate) fn update(&mut self, old: Option<&PackedMap>, new: Option<&PackedMap>) -> GroupingChange {
+        let [old, new] =
+            [old, new].map(|shard| shard.map_or(ShardMatch::Unselected, |labels| self.spec.match_shard(labels)));
+        if old == new || !self.spec.has_keys() {
+            return GroupingChange::None;
         }
-        let mut cells_changed = false;
-        for (placement, step) in [(new, 1), (old, -1)] {
-            match placement {
-                Placement::Unselected => continue,
-                Placement::In(cell) => cells_changed |= count(&mut self.cells, cell, step),
-                Placement::Skipped(dimensions) => {
+        let mut combinations_changed = false;
+        for (matched, step) in [(new, 1), (old, -1)] {
+            match matched {
+                ShardMatch::Unselected => continue,
+                ShardMatch::In(combination) => combinations_changed |= count(&mut self.combinations, combination, step),
+                ShardMatch::Skipped(dimensions) => {
                     self.skipped = self.skipped.saturating_add_signed(step);
                     for dimension in dimensions {
-                        count(&mut self.lacking, dimension.to_owned(), step);
+                        count(&mut self.missing_labels, dimension.to_owned(), step);
                     }
                 }
             }
             self.selected = self.selected.saturating_add_signed(step);
         }
-        match (cells_changed, self.cells.is_empty()) {
-            (true, _) => Effect::Partitions,
-            (false, true) => Effect::Explanation,
-            (false, false) => Effect::None,
+        match (combinations_changed, self.combinations.is_empty()) {
+            (true, _) => GroupingChange::Partitions,
+            (false, true) => GroupingChange::EmptyReason,
+            (false, false) => GroupingChange::None,
         }
     }
 
-    pub(crate) fn cells(&self) -> impl ExactSizeIterator<Item = &Cell> {
-        self.cells.keys()
+    pub(crate) fn combinations(&self) -> impl ExactSizeIterator<Item = &Combination> {
+        self.combinations.keys()
     }
 
-    /// How many Shards are in some cell.
+    /// How many Shards are in some combination.
     pub(crate) fn grouped(&self) -> usize {
         self.selected.saturating_sub(self.skipped)
     }
 
-    pub(crate) fn lacking(&self) -> &BTreeMap<String, usize> {
-        &self.lacking
+    pub(crate) fn missing_labels(&self) -> &BTreeMap<String, usize> {
+        &self.missing_labels
     }
 
     /// Which Shards were skipped, if any were.
     pub(crate) fn why_skipped(&self) -> Option<String> {
         let causes: Vec<_> =
-            self.lacking.iter().map(|(key, count)| format!("{count} without the label {key:?}")).collect();
+            self.missing_labels.iter().map(|(key, count)| format!("{count} without the label {key:?}")).collect();
         (self.skipped > 0)
             .then(|| format!("skipped {} of {} selected Shards: {}", self.skipped, self.selected, causes.join(", ")))
     }
 
     /// Why the set yields nothing, if it does not.
     pub(crate) fn why_empty(&self) -> Option<String> {
-        let without_skips = if !self.rule.has_keys() {
+        let without_skips = if !self.spec.has_keys() {
             "the set has neither dimensions nor shardSelector.matchLabels to group by"
-        } else if self.rule.selects_all() {
+        } else if self.spec.selects_all() {
             "there are no Shards"
         } else {
             "shardSelector selects no Shard"
         };
-        self.cells.is_empty().then(|| self.why_skipped().unwrap_or_else(|| without_skips.to_owned()))
+        self.combinations.is_empty().then(|| self.why_skipped().unwrap_or_else(|| without_skips.to_owned()))
     }
 }
 
@@ -123,8 +125,9 @@ mod tests {
     fn values_are_case_sensitive_and_repeated_dimensions_count_once() {
         let set = set(&json!({ "dimensions": ["region", "cloud", "region"] }));
         let shards = ["region=eu cloud=gcp", "region=EU cloud=gcp", "region=eu cloud=gcp tier=1", "region= cloud=aws"];
-        let cells: Vec<_> = grouping(&set, &shards).cells().map(|cell| cell.join("/")).collect();
-        assert_eq!(cells, ["aws/", "gcp/EU", "gcp/eu"]);
+        let combinations: Vec<_> =
+            grouping(&set, &shards).combinations().map(|combination| combination.join("/")).collect();
+        assert_eq!(combinations, ["aws/", "gcp/EU", "gcp/eu"]);
     }
 
     #[test]
@@ -151,14 +154,14 @@ mod tests {
         let set = set(&json!({ "dimensions": ["region"], "shardSelector": { "matchLabels": { "env": "prod" } } }));
         let mut grouping = grouping(&set, &[]);
         for (old, new, effect) in [
-            (None, Some("env=dev region=eu"), Effect::None),
-            (None, Some("env=prod"), Effect::Explanation),
-            (None, Some("env=prod region=eu"), Effect::Partitions),
-            (None, Some("env=prod region=eu"), Effect::None),
-            (Some("env=prod"), None, Effect::None),
-            (Some("env=prod region=eu"), Some("env=prod region=us"), Effect::Partitions),
-            (Some("env=prod region=us"), Some("env=prod region=us tier=1"), Effect::None),
-            (Some("env=prod region=eu"), Some("env=dev region=eu"), Effect::Partitions),
+            (None, Some("env=dev region=eu"), GroupingChange::None),
+            (None, Some("env=prod"), GroupingChange::EmptyReason),
+            (None, Some("env=prod region=eu"), GroupingChange::Partitions),
+            (None, Some("env=prod region=eu"), GroupingChange::None),
+            (Some("env=prod"), None, GroupingChange::None),
+            (Some("env=prod region=eu"), Some("env=prod region=us"), GroupingChange::Partitions),
+            (Some("env=prod region=us"), Some("env=prod region=us tier=1"), GroupingChange::None),
+            (Some("env=prod region=eu"), Some("env=dev region=eu"), GroupingChange::Partitions),
         ] {
             let [old, new] = [old, new].map(|shard| shard.map(labels).map(PackedMap::from));
             assert_eq!(grouping.update(old.as_ref(), new.as_ref()), effect, "{old:?} {new:?}");
@@ -173,17 +176,17 @@ mod tests {
             set in any_set(),
             changes in vec((0..6_usize, option::of(any_labels().prop_map_into::<PackedMap>())), 0..30),
         ) {
-            let rule = Rule::of(&set).unwrap();
+            let spec = ValidatedSpec::of(&set).unwrap();
             let mut shards = vec![None; 6];
-            let mut followed = Grouping::new(rule.clone(), []);
+            let mut followed = Grouping::new(spec.clone(), []);
             for (index, new) in changes {
                 let before = followed.clone();
                 let effect = followed.update(shards[index].as_ref(), new.as_ref());
                 shards[index] = new;
 
-                prop_assert_eq!(&followed, &Grouping::new(rule.clone(), shards.iter().flatten()));
-                prop_assert_eq!(effect == Effect::Partitions, !before.cells().eq(followed.cells()));
-                prop_assert!(effect != Effect::None || before.why_empty() == followed.why_empty());
+                prop_assert_eq!(&followed, &Grouping::new(spec.clone(), shards.iter().flatten()));
+                prop_assert_eq!(effect == GroupingChange::Partitions, !before.combinations().eq(followed.combinations()));
+                prop_assert!(effect != GroupingChange::None || before.why_empty() == followed.why_empty());
             }
         }
     }

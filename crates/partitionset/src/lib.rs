@@ -4,29 +4,29 @@
 //! set owns, the set's status, and an Event when a set yields nothing.
 //!
 //! ```text
-//! PartitionSet --Rule--+
-//!                      +--> Grouping --+
-//! Shards ------labels--+               +--> Plan --> create, update, then delete --> status
-//! Partitions ---owned------------------+
+//! PartitionSet --ValidatedSpec--+
+//!                               +--> Grouping --+
+//! Shards ---------------labels--+               +--> Plan --> create, update, then delete --> status
+//! Partitions ---------------------------owned---+
 //! ```
 //!
-//! Other objects refer to a Partition by name, so one is kept for as long as its cell is wanted.
+//! Other objects refer to a Partition by name, so one is kept for as long as its combination is wanted.
 
 mod api;
 mod apply;
-mod census;
 mod cli;
 #[cfg(test)]
 mod fixtures;
 mod grouping;
+mod grouping_index;
 mod metrics;
 mod name;
 mod plan;
 mod preview;
 mod reconcile;
-mod rule;
 mod shards;
 mod slices;
+mod spec;
 mod status;
 
 use std::{process::ExitCode, sync::Arc};
@@ -35,8 +35,8 @@ use reconcile_core::{Key, Queue, Service, ServiceArgs, Source, crd, service::Fat
 
 pub use self::cli::Cli;
 use self::{
-    census::Census,
     cli::{Command, Flags, NAME},
+    grouping_index::GroupingIndex,
     reconcile::Context,
 };
 
@@ -63,15 +63,15 @@ async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
 
     let sets = service.watch(Source::of::<api::PartitionSetKind>(&client));
     let partitions = service.watch(Source::of::<api::PartitionKind>(&client));
-    let shards = service.watch_with_hint(flags.shard_resource.source(&shards_client), shards::HINT);
+    let shards = service.watch_with_hint(flags.shard_resource.source(&shards_client), shards::MISSING_KIND_HINT);
 
     let queue = Queue::default();
-    let census = Census::follow(&sets, &shards, &queue);
+    let groupings = GroupingIndex::follow(&sets, &shards, &queue);
     queue.follow(&sets);
     queue.follow_mapped(&partitions, |partition| {
         api::owning_sets(partition).map(|set| Key::cluster(&set.name)).collect::<Vec<_>>()
     });
-    metrics::register(service.metrics(), &sets, &census);
+    metrics::register(service.metrics(), &sets, &groupings);
 
     let context = Arc::new(Context {
         owned: partitions.index(api::owner_uids),
@@ -80,9 +80,9 @@ async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
         sets,
         partitions,
         shards,
-        census,
+        groupings,
     });
     service.reconcile(NAME, &queue, &context, reconcile::set);
-    service.tasks().spawn("Shard outages", reconcile::report_outages(context, queue));
+    service.tasks().spawn("Shard outages", reconcile::requeue_on_shard_outage(context, queue));
     service.run().await
 }

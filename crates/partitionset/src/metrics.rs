@@ -7,12 +7,16 @@ use reconcile_core::{
 
 use crate::{
     api::{PartitionSetSpec, PartitionSetStatus},
-    census::Census,
     grouping::Grouping,
+    grouping_index::GroupingIndex,
     status::READY,
 };
 
-pub(crate) fn register(metrics: &Metrics, sets: &Cache<PartitionSetSpec, PartitionSetStatus>, census: &Census) {
+pub(crate) fn register(
+    metrics: &Metrics,
+    sets: &Cache<PartitionSetSpec, PartitionSetStatus>,
+    groupings: &GroupingIndex,
+) {
     let sets = sets.clone();
     metrics.gauge("partitionset_ready", "Whether the set's PartitionsReady condition is True", move || {
         let sets = sets.all().into_iter();
@@ -20,22 +24,22 @@ pub(crate) fn register(metrics: &Metrics, sets: &Cache<PartitionSetSpec, Partiti
     });
 
     let gauge = |name, help, read: fn(Labels, &Grouping) -> Vec<(Labels, usize)>| {
-        let census = census.clone();
+        let groupings = groupings.clone();
         metrics.gauge(name, help, move || {
             let mut series = Vec::new();
-            census.for_each(|set, grouping| series.extend(read(of(set), grouping)));
+            groupings.for_each(|set, grouping| series.extend(read(of(set), grouping)));
             series
         });
     };
     gauge("partitionset_wanted_partitions", "Partitions that the set should have", |set, grouping| {
-        vec![(set, grouping.cells().len())]
+        vec![(set, grouping.combinations().len())]
     });
     gauge("partitionset_grouped_shards", "Shards that fall in one of the set's Partitions", |set, grouping| {
         vec![(set, grouping.grouped())]
     });
     gauge("partitionset_skipped_shards", "Selected Shards that lack this dimension's label", |set, grouping| {
         let with = |label: &String| set.iter().cloned().chain([("label", label.clone())]).collect();
-        grouping.lacking().iter().map(|(label, &count)| (with(label), count)).collect()
+        grouping.missing_labels().iter().map(|(label, &count)| (with(label), count)).collect()
     });
 }
 

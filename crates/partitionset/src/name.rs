@@ -1,6 +1,6 @@
 //! The names of new Partitions.
 //!
-//! They have the shape that kcp's get from `generateName`: a readable stem of at most 58 characters,
+//! They have the shape that kcp's get from `generateName`: a readable prefix of at most 58 characters,
 //! and five more. Ours derives those five, so that a repeated create finds its first attempt and a
 //! restored set gets its old names back. Users rely on these names: the derivation must not change.
 
@@ -10,59 +10,59 @@ use sha2::{Digest, Sha256};
 
 use crate::api::Labels;
 
-const MAX_STEM_LEN: usize = 58;
+const MAX_PREFIX_LEN: usize = 58;
 const SUFFIX_LEN: usize = 5;
 /// The API server's own choice, which spells no words.
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Name {
+pub(crate) struct PartitionName {
     /// Not yet cut to length.
-    stem: String,
+    prefix: String,
     digest: [u8; 32],
 }
 
-impl Name {
+impl PartitionName {
     /// The first choice for the Partition of `set` with these dimension values.
     pub(crate) fn new(set: &str, dimensions: &Labels) -> Self {
-        let mut stem = format!("{set}-");
+        let mut prefix = format!("{set}-");
         let mut digest = Sha256::new_with_prefix(set);
         for (key, value) in dimensions {
-            stem.extend(value.chars().chain(['-']).map(|c| c.to_ascii_lowercase()));
+            prefix.extend(value.chars().chain(['-']).map(|c| c.to_ascii_lowercase()));
             digest.update(format!(",{key}={value}"));
         }
-        Self { stem: legal(&stem), digest: digest.finalize().into() }
+        Self { prefix: sanitize(&prefix), digest: digest.finalize().into() }
     }
 
     /// The choice to try when this one is taken.
     pub(crate) fn next(&self) -> Self {
-        Self { stem: self.stem.clone(), digest: Sha256::digest(self.digest).into() }
+        Self { prefix: self.prefix.clone(), digest: Sha256::digest(self.digest).into() }
     }
 
     /// Whether `name` spells out the same set and values in full, whatever its suffix.
-    pub(crate) fn has_stem_of(&self, name: &str) -> bool {
-        name.strip_prefix(&self.stem).is_some_and(|suffix| suffix.len() == SUFFIX_LEN && !suffix.contains('-'))
+    pub(crate) fn has_prefix_of(&self, name: &str) -> bool {
+        name.strip_prefix(&self.prefix).is_some_and(|suffix| suffix.len() == SUFFIX_LEN && !suffix.contains('-'))
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for PartitionName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix: String = self.digest[..SUFFIX_LEN]
             .iter()
             .map(|&byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
             .collect();
-        write!(f, "{:.MAX_STEM_LEN$}{suffix}", self.stem)
+        write!(f, "{:.MAX_PREFIX_LEN$}{suffix}", self.prefix)
     }
 }
 
 /// Replaces what a label value may hold but a name may not: `_`, and a dot that is not between
 /// letters or digits.
-fn legal(stem: &str) -> String {
-    let is_alphanumeric = |index: usize| stem.as_bytes().get(index).is_some_and(u8::is_ascii_alphanumeric);
+fn sanitize(prefix: &str) -> String {
+    let is_alphanumeric = |index: usize| prefix.as_bytes().get(index).is_some_and(u8::is_ascii_alphanumeric);
     let is_legal = |index: usize, c: char| {
         c.is_ascii_alphanumeric() || (c == '.' && is_alphanumeric(index.wrapping_sub(1)) && is_alphanumeric(index + 1))
     };
-    stem.char_indices().map(|(index, c)| if is_legal(index, c) { c } else { '-' }).collect()
+    prefix.char_indices().map(|(index, c)| if is_legal(index, c) { c } else { '-' }).collect()
 }
 
 #[cfg(test)]
@@ -74,10 +74,10 @@ mod tests {
     use crate::fixtures::labels;
 
     fn name(set: &str, dimensions: &str) -> String {
-        Name::new(set, &labels(dimensions)).to_string()
+        PartitionName::new(set, &labels(dimensions)).to_string()
     }
 
-    fn stem(set: &str, dimensions: &str) -> String {
+    fn prefix(set: &str, dimensions: &str) -> String {
         let mut name = name(set, dimensions);
         name.truncate(name.len() - SUFFIX_LEN);
         name
@@ -85,22 +85,22 @@ mod tests {
 
     #[test]
     fn names_keep_kcps_shape() {
-        assert_eq!(stem("fleet", "region=Europe cloud=gcp"), "fleet-gcp-europe-");
-        assert_eq!(stem("fleet", ""), "fleet-");
-        assert_eq!(stem("fleet", "region="), "fleet--");
-        assert_eq!(stem("fleet", "type=m5.large"), "fleet-m5.large-");
-        assert_eq!(stem("fleet", &format!("a={}", "x".repeat(63))), format!("fleet-{}", "x".repeat(52)));
+        assert_eq!(prefix("fleet", "region=Europe cloud=gcp"), "fleet-gcp-europe-");
+        assert_eq!(prefix("fleet", ""), "fleet-");
+        assert_eq!(prefix("fleet", "region="), "fleet--");
+        assert_eq!(prefix("fleet", "type=m5.large"), "fleet-m5.large-");
+        assert_eq!(prefix("fleet", &format!("a={}", "x".repeat(63))), format!("fleet-{}", "x".repeat(52)));
     }
 
     #[test]
     fn the_suffix_is_the_same_in_every_release() {
-        let first = Name::new("fleet", &labels("region=Europe cloud=gcp"));
+        let first = PartitionName::new("fleet", &labels("region=Europe cloud=gcp"));
         assert_eq!([first.to_string(), first.next().to_string()], ["fleet-gcp-europe-8568q", "fleet-gcp-europe-kbpml"]);
     }
 
     #[test]
     fn illegal_characters_are_replaced_and_the_names_still_differ() {
-        assert_eq!(stem("fleet", "a=eu_west b=1..2 c=3.-4 d=5_.6"), "fleet-eu-west-1--2-3--4-5--6-");
+        assert_eq!(prefix("fleet", "a=eu_west b=1..2 c=3.-4 d=5_.6"), "fleet-eu-west-1--2-3--4-5--6-");
         assert_ne!(name("fleet", "region=eu_west"), name("fleet", "region=eu-west"));
         assert_ne!(name("fleet", "region=EU"), name("fleet", "region=eu"));
     }
@@ -113,7 +113,7 @@ mod tests {
             set in "[a-z]([a-z0-9]|[.-][a-z]){0,40}",
             dimensions in btree_map("[a-c]", "([aZ1]([aZ1._-]{0,30}[aZ1])?)?", 0..4),
         ) {
-            let name = Name::new(&set, &dimensions).to_string();
+            let name = PartitionName::new(&set, &dimensions).to_string();
             prop_assert!(is_dns_subdomain(&name) && name.len() <= 63, "{name}");
         }
     }

@@ -15,10 +15,10 @@ use crate::{
     cli::{Flags, NAME},
     grouping::Grouping,
     plan::{Observed, Plan},
-    rule::Rule,
-    shards::HINT,
-    slices::plan_sparing_references,
-    status::{self, Failures, Pass},
+    shards::MISSING_KIND_HINT,
+    slices::plan_with_references,
+    spec::ValidatedSpec,
+    status::{self, SyncResult, WriteErrors},
 };
 
 /// An object as the values that a diff shows, by field and key.
@@ -30,29 +30,29 @@ pub(crate) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> Result<Prev
     let sets: Cache<PartitionSetSpec, PartitionSetStatus> =
         Cache::snapshot(Source::of::<api::PartitionSetKind>(&client)).await?;
     let partitions: Cache<PartitionSpec> = Cache::snapshot(Source::of::<api::PartitionKind>(&client)).await?;
-    let shards: Cache = Cache::snapshot(flags.shard_resource.source(&shards_client))
-        .await
-        .map_err(|error| if error.is_not_found() { Fatal::new(format!("{error} ({HINT})")) } else { error.into() })?;
+    let shards: Cache = Cache::snapshot(flags.shard_resource.source(&shards_client)).await.map_err(|error| {
+        if error.is_not_found() { Fatal::new(format!("{error} ({MISSING_KIND_HINT})")) } else { error.into() }
+    })?;
     let (shards, owned) = (shards.all(), partitions.index(api::owner_uids));
     let exists = |name: &str| partitions.get(&Key::cluster(name)).is_some();
 
     let mut preview = Preview::default();
     for set in sets.all().iter().filter(|set| !set.meta.is_terminating()) {
         let name = &set.meta.name;
-        let (pass, warning) = match Rule::of(set) {
-            Err(invalid) => (Pass::Invalid(invalid.clone()), Some(invalid.to_string())),
-            Ok(rule) => {
-                let grouping = Grouping::new(rule, shards.iter().map(|shard| &shard.meta.labels));
+        let (result, warning) = match ValidatedSpec::of(set) {
+            Err(invalid) => (SyncResult::Invalid(invalid.clone()), Some(invalid.to_string())),
+            Ok(spec) => {
+                let grouping = Grouping::new(spec, shards.iter().map(|shard| &shard.meta.labels));
                 let owned = owned.get(&set.meta.uid);
                 let observed = Observed { set: name, grouping: &grouping, owned: &owned, exists: &exists };
-                let plan = plan_sparing_references(&client, observed).await?;
+                let plan = plan_with_references(&client, observed).await?;
                 preview.changes.extend(partition_changes(&plan));
-                let pass = Pass::Applied { wanted: plan.wanted(), failures: Failures::default() };
-                (pass, grouping.why_empty().or_else(|| grouping.why_skipped()))
+                let result = SyncResult::Applied { wanted: plan.wanted(), failures: WriteErrors::default() };
+                (result, grouping.why_empty().or_else(|| grouping.why_skipped()))
             }
         };
         preview.warnings.extend(warning.map(|warning| format!("PartitionSet {name}: {warning}")));
-        preview.changes.extend(status::changed(set, &pass, Timestamp::now()).map(|status| ObjectChange {
+        preview.changes.extend(status::changed(set, &result, Timestamp::now()).map(|status| ObjectChange {
             action: Action::Update,
             kind: "PartitionSet",
             name: name.clone(),

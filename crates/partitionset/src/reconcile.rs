@@ -11,11 +11,11 @@ use tokio::time::sleep;
 use crate::{
     api::{PartitionSet, PartitionSetSpec, PartitionSetStatus, PartitionSpec},
     apply::apply,
-    census::Census,
+    grouping_index::GroupingIndex,
     plan::Observed,
-    rule::Rule,
-    slices::plan_sparing_references,
-    status::{self, Pass},
+    slices::plan_with_references,
+    spec::ValidatedSpec,
+    status::{self, SyncResult},
 };
 
 /// Longer than the longest pause between a watch's retries.
@@ -29,13 +29,13 @@ pub(crate) struct Context {
     /// Partitions by the UID of their set.
     pub(crate) owned: Index<String, PartitionSpec>,
     pub(crate) shards: Cache,
-    pub(crate) census: Census,
+    pub(crate) groupings: GroupingIndex,
     pub(crate) events: Events,
 }
 
 /// No object changes when the Shards can no longer be read, yet every set must say so. An outage of
 /// the sets' own server is left out: nothing can be written until it is over.
-pub(crate) async fn report_outages(context: Arc<Context>, queue: Queue) {
+pub(crate) async fn requeue_on_shard_outage(context: Arc<Context>, queue: Queue) {
     let mut failed_checks = 0_u32;
     loop {
         sleep(OUTAGE_CHECK).await;
@@ -54,20 +54,20 @@ pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {
         return Ok(Next::OnChange);
     };
     // A cache whose watch is down may lack what exists, so nothing is concluded from it.
-    let pass = match (Rule::of(&set), context.shards.error(), context.partitions.error()) {
-        (Err(invalid), _, _) => Pass::Invalid(invalid),
-        (_, Some(error), _) => Pass::ShardsUnlisted(error),
-        (_, _, Some(error)) => Pass::Unread(error),
-        // Halfway through a list, a cell can look empty whose Shard is on a later page, and a
+    let result = match (ValidatedSpec::of(&set), context.shards.error(), context.partitions.error()) {
+        (Err(invalid), _, _) => SyncResult::Invalid(invalid),
+        (_, Some(error), _) => SyncResult::ShardListFailed(error),
+        (_, _, Some(error)) => SyncResult::ReadFailed(error),
+        // Halfway through a list, a combination can look empty whose Shard is on a later page, and a
         // deleted Partition can make its successor look like a duplicate.
         _ if context.shards.is_listing() || context.partitions.is_listing() => return Ok(Next::After(LISTING_PAUSE)),
-        (Ok(rule), None, None) => converge(&context, &set, &rule).await?,
+        (Ok(spec), None, None) => sync_partitions(&context, &set, &spec).await?,
     };
 
-    let outcome = pass.outcome();
+    let outcome = result.outcome();
     // A lost race says nothing about the set, and the next pass follows at once.
     if !matches!(outcome, Err(Failure::Stale(_)))
-        && let Some(status) = status::changed(&set, &pass, Timestamp::now())
+        && let Some(status) = status::changed(&set, &result, Timestamp::now())
     {
         let mut patch = json!(status);
         // In a merge patch only null removes a count that has fallen to zero.
@@ -78,18 +78,18 @@ pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {
 }
 
 /// Fails only if `set` turns out to be outdated. What else goes wrong is for its status.
-async fn converge(context: &Context, set: &PartitionSet, rule: &Rule) -> Result<Pass, Failure> {
+async fn sync_partitions(context: &Context, set: &PartitionSet, spec: &ValidatedSpec) -> Result<SyncResult, Failure> {
     let outdated = || Failure::Stale("the set has changed since it was read".to_owned());
-    let grouping = context.census.grouping(&set.meta.key(), rule).ok_or_else(outdated)?;
+    let grouping = context.groupings.grouping(&set.meta.key(), spec).ok_or_else(outdated)?;
     let why_empty = grouping.why_empty().map(|why| Notice::warning("NoPartitions", why));
     context.events.report(&context.sets.reference(&set.meta), why_empty.into_iter().collect());
 
     let owned = context.owned.get(&set.meta.uid);
     let exists = |name: &str| context.partitions.get(&Key::cluster(name)).is_some();
     let observed = Observed { set: &set.meta.name, grouping: &grouping, owned: &owned, exists: &exists };
-    let plan = match plan_sparing_references(&context.client, observed).await {
+    let plan = match plan_with_references(&context.client, observed).await {
         Ok(plan) => plan,
-        Err(error) => return Ok(Pass::Unread(error)),
+        Err(error) => return Ok(SyncResult::ReadFailed(error)),
     };
 
     // Two watches keep no common order: the collector's deletes can arrive before the news that
@@ -99,9 +99,9 @@ async fn converge(context: &Context, set: &PartitionSet, rule: &Rule) -> Result<
             Ok(Some(live)) if live.meta.uid == set.meta.uid && !live.meta.is_terminating() && live.spec == set.spec => {
             }
             Ok(_) => return Err(outdated()),
-            Err(error) => return Ok(Pass::Unread(error)),
+            Err(error) => return Ok(SyncResult::ReadFailed(error)),
         }
     }
     let failures = apply(&context.partitions, &context.sets.controller_reference(&set.meta), &plan).await;
-    Ok(Pass::Applied { wanted: plan.wanted(), failures })
+    Ok(SyncResult::Applied { wanted: plan.wanted(), failures })
 }

@@ -6,7 +6,7 @@ use kube::Client;
 use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
 
 /// Shown while the kind is missing.
-pub(crate) const HINT: &str =
+pub(crate) const MISSING_KIND_HINT: &str =
     "--shard-resource takes a plural name; on kcp, point --shards-kubeconfig at the root workspace";
 
 /// A resource as RBAC and CRDs name it: `<plural>.<group>`, or a plural of the core group.

@@ -16,9 +16,13 @@ struct SliceSpec {
 }
 
 /// Plans, and lists the slices only if there are duplicates to choose between.
-pub(crate) async fn plan_sparing_references(client: &Client, observed: Observed<'_>) -> Result<Plan, ApiError> {
-    let unaware = plan(observed, &BTreeSet::new());
-    if unaware.duplicates.is_empty() { Ok(unaware) } else { Ok(plan(observed, &referenced(client).await?)) }
+pub(crate) async fn plan_with_references(client: &Client, observed: Observed<'_>) -> Result<Plan, ApiError> {
+    let without_references = plan(observed, &BTreeSet::new());
+    if without_references.duplicates.is_empty() {
+        Ok(without_references)
+    } else {
+        Ok(plan(observed, &referenced(client).await?))
+    }
 }
 
 async fn referenced(client: &Client) -> Result<BTreeSet<String>, ApiError> {

@@ -5,27 +5,27 @@ use reconcile_core::{ApiError, Failure, Next, Outcome, condition::stamped};
 
 use crate::{
     api::{Condition, PartitionSet, PartitionSetStatus},
-    rule::Invalid,
+    spec::InvalidSpec,
 };
 
 const VALID: &str = "PartitionSetValid";
 pub(crate) const READY: &str = "PartitionsReady";
 
 /// Tenants read this, and the Shards are not theirs, so the cause goes only to the log.
-const SHARDS_UNLISTED: &str = "error listing Shards";
+const SHARD_LIST_FAILED: &str = "error listing Shards";
 /// Thousands of writes can fail in one pass, and a status must stay small.
 const MAX_CAUSES: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 32_768;
 
 /// The writes that failed, in the plan's order.
 #[derive(Debug, Default)]
-pub(crate) struct Failures {
+pub(crate) struct WriteErrors {
     pub(crate) creates: Vec<ApiError>,
     pub(crate) updates: Vec<ApiError>,
     pub(crate) deletes: Vec<ApiError>,
 }
 
-impl Failures {
+impl WriteErrors {
     pub(crate) fn all(&self) -> impl Iterator<Item = &ApiError> {
         self.creates.iter().chain(&self.updates).chain(&self.deletes)
     }
@@ -33,22 +33,22 @@ impl Failures {
 
 /// How a pass ended.
 #[derive(Debug)]
-pub(crate) enum Pass {
-    Invalid(Invalid),
-    ShardsUnlisted(ApiError),
+pub(crate) enum SyncResult {
+    Invalid(InvalidSpec),
+    ShardListFailed(ApiError),
     /// Something in the set's own workspace could not be read.
-    Unread(ApiError),
+    ReadFailed(ApiError),
     Applied {
         wanted: usize,
-        failures: Failures,
+        failures: WriteErrors,
     },
 }
 
-impl Pass {
+impl SyncResult {
     pub(crate) fn outcome(&self) -> Outcome {
         match self {
             Self::Invalid(invalid) => Err(Failure::Invalid(invalid.to_string())),
-            Self::ShardsUnlisted(error) | Self::Unread(error) => Err(Failure::Transient(error.to_string())),
+            Self::ShardListFailed(error) | Self::ReadFailed(error) => Err(Failure::Transient(error.to_string())),
             Self::Applied { failures, .. } => match describe(failures) {
                 None => Ok(Next::OnChange),
                 Some(message) if failures.all().all(ApiError::is_stale) => Err(Failure::Stale(message)),
@@ -59,15 +59,15 @@ impl Pass {
 }
 
 /// The status to write, or `None` if the set has it already.
-pub(crate) fn changed(set: &PartitionSet, pass: &Pass, now: Timestamp) -> Option<PartitionSetStatus> {
+pub(crate) fn changed(set: &PartitionSet, result: &SyncResult, now: Timestamp) -> Option<PartitionSetStatus> {
     let current = &set.status;
-    let mut conditions = stamped(conditions(pass), &current.conditions, now);
+    let mut conditions = stamped(conditions(result), &current.conditions, now);
     let others = current.conditions.iter().filter(|condition| ![VALID, READY].contains(&condition.type_.as_str()));
     conditions.extend(others.cloned());
     conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
 
-    let count = match pass {
-        Pass::Applied { wanted, failures } => {
+    let count = match result {
+        SyncResult::Applied { wanted, failures } => {
             let in_place = wanted.saturating_sub(failures.creates.len() + failures.updates.len());
             i64::try_from(in_place).unwrap_or(i64::MAX)
         }
@@ -86,25 +86,29 @@ pub(crate) fn changed(set: &PartitionSet, pass: &Pass, now: Timestamp) -> Option
     })
 }
 
-fn conditions(pass: &Pass) -> [Condition; 2] {
-    let not_ready = |message| failing(READY, "ErrorGeneratingPartitions", message);
-    match pass {
-        Pass::Invalid(Invalid::Selector(cause)) => [failing(VALID, "InvalidSelector", Some(cause)), not_ready(None)],
-        Pass::Invalid(Invalid::Dimension(cause)) => [failing(VALID, "InvalidDimension", Some(cause)), not_ready(None)],
-        Pass::ShardsUnlisted(_) => [holding(VALID), not_ready(Some(SHARDS_UNLISTED))],
-        Pass::Unread(error) => [holding(VALID), not_ready(Some(&error.to_string()))],
-        Pass::Applied { failures, .. } => match &describe(failures) {
-            None => [holding(VALID), holding(READY)],
-            Some(message) => [holding(VALID), not_ready(Some(message))],
+fn conditions(result: &SyncResult) -> [Condition; 2] {
+    let not_ready = |message| false_condition(READY, "ErrorGeneratingPartitions", message);
+    match result {
+        SyncResult::Invalid(InvalidSpec::Selector(cause)) => {
+            [false_condition(VALID, "InvalidSelector", Some(cause)), not_ready(None)]
+        }
+        SyncResult::Invalid(InvalidSpec::Dimension(cause)) => {
+            [false_condition(VALID, "InvalidDimension", Some(cause)), not_ready(None)]
+        }
+        SyncResult::ShardListFailed(_) => [true_condition(VALID), not_ready(Some(SHARD_LIST_FAILED))],
+        SyncResult::ReadFailed(error) => [true_condition(VALID), not_ready(Some(&error.to_string()))],
+        SyncResult::Applied { failures, .. } => match &describe(failures) {
+            None => [true_condition(VALID), true_condition(READY)],
+            Some(message) => [true_condition(VALID), not_ready(Some(message))],
         },
     }
 }
 
-fn holding(type_: &str) -> Condition {
+fn true_condition(type_: &str) -> Condition {
     Condition { type_: type_.to_owned(), status: true.into(), ..Condition::default() }
 }
 
-fn failing(type_: &str, reason: &str, message: Option<&str>) -> Condition {
+fn false_condition(type_: &str, reason: &str, message: Option<&str>) -> Condition {
     Condition {
         type_: type_.to_owned(),
         status: false.into(),
@@ -116,7 +120,7 @@ fn failing(type_: &str, reason: &str, message: Option<&str>) -> Condition {
 }
 
 /// Each sort of failure starts with kcp's words for it, which alerts may match.
-fn describe(failures: &Failures) -> Option<String> {
+fn describe(failures: &WriteErrors) -> Option<String> {
     let sorts = [
         ("partition could not get created", &failures.creates),
         ("partition could not get updated", &failures.updates),
@@ -146,14 +150,14 @@ mod tests {
         ApiError::new(verb, subject, &kube::Error::Api(Status::failure("denied", "Denied").with_code(code).boxed()))
     }
 
-    fn converged(wanted: usize) -> Pass {
-        Pass::Applied { wanted, failures: Failures::default() }
+    fn converged(wanted: usize) -> SyncResult {
+        SyncResult::Applied { wanted, failures: WriteErrors::default() }
     }
 
-    fn after(passes: &[Pass]) -> PartitionSet {
+    fn after(results: &[SyncResult]) -> PartitionSet {
         let mut set = set(&json!({}));
-        for pass in passes {
-            set.status = changed(&set, pass, Timestamp::UNIX_EPOCH).unwrap();
+        for result in results {
+            set.status = changed(&set, result, Timestamp::UNIX_EPOCH).unwrap();
         }
         set
     }
@@ -164,10 +168,10 @@ mod tests {
 
     #[test]
     fn a_converged_set_has_two_bare_conditions_and_no_count_of_zero() {
-        let holding = |type_| json!({ "type": type_, "status": "True", "lastTransitionTime": EPOCH });
+        let true_condition = |type_| json!({ "type": type_, "status": "True", "lastTransitionTime": EPOCH });
         assert_eq!(
             json!(after(&[converged(0)]).status),
-            json!({ "conditions": [holding("PartitionSetValid"), holding("PartitionsReady")], "observedGeneration": 1 }),
+            json!({ "conditions": [true_condition("PartitionSetValid"), true_condition("PartitionsReady")], "observedGeneration": 1 }),
         );
     }
 
@@ -184,12 +188,12 @@ mod tests {
     #[test]
     fn an_invalid_spec_keeps_the_count_and_is_not_retried() {
         for (invalid, reason) in [
-            (Invalid::Selector("why".to_owned()), "InvalidSelector"),
-            (Invalid::Dimension("why".to_owned()), "InvalidDimension"),
+            (InvalidSpec::Selector("why".to_owned()), "InvalidSelector"),
+            (InvalidSpec::Dimension("why".to_owned()), "InvalidDimension"),
         ] {
-            let pass = Pass::Invalid(invalid);
-            assert_eq!(pass.outcome(), Err(Failure::Invalid("why".to_owned())));
-            let status = json!(after(&[converged(3), pass]).status);
+            let result = SyncResult::Invalid(invalid);
+            assert_eq!(result.outcome(), Err(Failure::Invalid("why".to_owned())));
+            let status = json!(after(&[converged(3), result]).status);
             let shown = |index: usize| {
                 ["status", "severity", "reason", "message"].map(|field| &status["conditions"][index][field])
             };
@@ -201,12 +205,12 @@ mod tests {
 
     #[test]
     fn failed_writes_show_their_causes_after_kcps_words_and_are_not_counted() {
-        let failures = Failures {
+        let failures = WriteErrors {
             creates: vec![refused("create", "Partition a", 403), refused("create", "Partition b", 403)],
             updates: Vec::new(),
             deletes: vec![refused("delete", "Partition c", 500)],
         };
-        let set = after(&[Pass::Applied { wanted: 5, failures }]);
+        let set = after(&[SyncResult::Applied { wanted: 5, failures }]);
         assert_eq!(
             ready_message(&set),
             "partition could not get created: cannot create Partition a: denied; cannot create Partition b: denied; \
@@ -217,19 +221,22 @@ mod tests {
 
     #[test]
     fn a_message_stays_small_however_much_went_wrong() {
-        let failures = Failures { creates: vec![refused("create", "Partition a", 403); 5000], ..Failures::default() };
-        assert!(ready_message(&after(&[Pass::Applied { wanted: 5000, failures }])).ends_with("denied; and 4990 more"));
+        let failures =
+            WriteErrors { creates: vec![refused("create", "Partition a", 403); 5000], ..WriteErrors::default() };
+        assert!(
+            ready_message(&after(&[SyncResult::Applied { wanted: 5000, failures }])).ends_with("denied; and 4990 more")
+        );
 
-        let set = after(&[Pass::Unread(refused("list", &"é".repeat(100_000), 500))]);
+        let set = after(&[SyncResult::ReadFailed(refused("list", &"é".repeat(100_000), 500))]);
         assert!(ready_message(&set).len() <= MAX_MESSAGE_BYTES);
     }
 
     #[test]
     fn tenants_do_not_see_why_shards_cannot_be_listed() {
-        let set = after(&[converged(2), Pass::ShardsUnlisted(refused("list", "shards", 403))]);
+        let set = after(&[converged(2), SyncResult::ShardListFailed(refused("list", "shards", 403))]);
         assert_eq!((ready_message(&set), set.status.count), ("error listing Shards", Some(2)));
 
-        let set = after(&[converged(2), Pass::Unread(refused("list", "partitions", 403))]);
+        let set = after(&[converged(2), SyncResult::ReadFailed(refused("list", "partitions", 403))]);
         assert_eq!((ready_message(&set), set.status.count), ("cannot list partitions: denied", Some(2)));
     }
 
@@ -237,7 +244,7 @@ mod tests {
     fn only_conflicts_are_planned_again_at_once() {
         let outcome = |codes: &[u16]| {
             let updates = codes.iter().map(|&code| refused("patch", "Partition a", code)).collect();
-            Pass::Applied { wanted: 2, failures: Failures { updates, ..Failures::default() } }.outcome()
+            SyncResult::Applied { wanted: 2, failures: WriteErrors { updates, ..WriteErrors::default() } }.outcome()
         };
         assert!(matches!(outcome(&[409, 404]), Err(Failure::Stale(_))));
         assert!(matches!(outcome(&[409, 403]), Err(Failure::Transient(_))));
@@ -256,7 +263,7 @@ mod tests {
     #[test]
     fn conditions_of_others_are_kept_in_any_order() {
         let mut set = after(&[converged(1)]);
-        set.status.conditions.push(holding("Audited"));
+        set.status.conditions.push(true_condition("Audited"));
         assert_eq!(changed(&set, &converged(1), Timestamp::MAX), None);
 
         let conditions = changed(&set, &converged(2), Timestamp::MAX).unwrap().conditions;

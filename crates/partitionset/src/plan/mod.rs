@@ -1,4 +1,4 @@
-//! From the wanted cells and the owned Partitions to the writes that make them agree.
+//! From the wanted combinations and the owned Partitions to the writes that make them agree.
 
 #[cfg(test)]
 mod tests;
@@ -13,8 +13,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use crate::{
     api::{Partition, owning_sets},
     grouping::Grouping,
-    name::Name,
-    rule::{Cell, equivalent},
+    name::PartitionName,
+    spec::{Combination, equivalent},
 };
 
 /// All that planning knows of one set.
@@ -33,15 +33,15 @@ pub(crate) struct Plan {
     pub(crate) kept: usize,
     pub(crate) creates: Vec<Create>,
     pub(crate) updates: Vec<Update>,
-    /// Partitions whose cell another one serves.
+    /// Partitions whose combination another one serves.
     pub(crate) duplicates: Vec<Arc<Partition>>,
-    /// Partitions that serve no wanted cell.
+    /// Partitions that serve no wanted combination.
     pub(crate) obsolete: Vec<Arc<Partition>>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Create {
-    pub(crate) name: Name,
+    pub(crate) name: PartitionName,
     pub(crate) selector: LabelSelector,
 }
 
@@ -62,44 +62,45 @@ impl Plan {
     }
 }
 
-/// Of several Partitions for one cell, the one that is `referenced` by name stays; else the oldest.
+/// Of several Partitions for one combination, the one that is `referenced` by name stays; else the oldest.
 pub(crate) fn plan(observed: Observed<'_>, referenced: &BTreeSet<String>) -> Plan {
-    let rule = &observed.grouping.rule;
+    let spec = &observed.grouping.spec;
     let mut plan = Plan::default();
 
-    let mut claims: BTreeMap<&Cell, Vec<_>> = observed.grouping.cells().map(|cell| (cell, Vec::new())).collect();
-    let mut unclaimed = BTreeMap::new();
+    let mut by_combination: BTreeMap<&Combination, Vec<_>> =
+        observed.grouping.combinations().map(|combination| (combination, Vec::new())).collect();
+    let mut unmatched = BTreeMap::new();
     // One that is being deleted serves no one, and needs no second delete.
     for partition in observed.owned.iter().filter(|partition| !partition.meta.is_terminating()) {
-        match observed.cell_of(partition).and_then(|cell| claims.get_mut(&cell)) {
-            Some(claimants) => claimants.push(Arc::clone(partition)),
-            None => drop(unclaimed.insert(&partition.meta.name, Arc::clone(partition))),
+        match observed.combination_of(partition).and_then(|combination| by_combination.get_mut(&combination)) {
+            Some(candidates) => candidates.push(Arc::clone(partition)),
+            None => drop(unmatched.insert(&partition.meta.name, Arc::clone(partition))),
         }
     }
 
     let mut chosen = BTreeSet::new();
-    for (cell, mut claimants) in claims {
-        let selector = rule.selector(cell);
-        claimants.sort_by_cached_key(|partition| {
+    for (combination, mut candidates) in by_combination {
+        let selector = spec.selector(combination);
+        candidates.sort_by_cached_key(|partition| {
             let meta = &partition.meta;
             (
                 !referenced.contains(&meta.name),
-                !has(partition, &selector),
+                !has_selector(partition, &selector),
                 meta.creation_timestamp.clone(),
                 meta.name.clone(),
             )
         });
-        let mut claimants = claimants.into_iter();
-        let mut name = observed.name_for(cell);
-        // The name that we gave a Partition tells its cell even after its selector was tampered with.
-        let heir = claimants.next().or_else(|| {
+        let mut candidates = candidates.into_iter();
+        let mut name = observed.name_for(combination);
+        // The name that we gave a Partition tells its combination even after its selector was tampered with.
+        let existing = candidates.next().or_else(|| {
             let name = name.to_string();
-            unclaimed.get(&name).filter(|partition| !is_shared(partition))?;
-            unclaimed.remove(&name)
+            unmatched.get(&name).filter(|partition| !is_shared(partition))?;
+            unmatched.remove(&name)
         });
-        plan.duplicates.extend(claimants);
-        match heir {
-            Some(partition) if has(&partition, &selector) => plan.kept += 1,
+        plan.duplicates.extend(candidates);
+        match existing {
+            Some(partition) if has_selector(&partition, &selector) => plan.kept += 1,
             Some(partition) => plan.updates.push(Update { partition, selector }),
             None => {
                 while (observed.exists)(&name.to_string()) || !chosen.insert(name.to_string()) {
@@ -109,32 +110,32 @@ pub(crate) fn plan(observed: Observed<'_>, referenced: &BTreeSet<String>) -> Pla
             }
         }
     }
-    plan.obsolete.extend(unclaimed.into_values());
+    plan.obsolete.extend(unmatched.into_values());
     plan
 }
 
 impl Observed<'_> {
-    fn name_for(&self, cell: &Cell) -> Name {
-        Name::new(self.set, &self.grouping.rule.pairs(cell))
+    fn name_for(&self, combination: &Combination) -> PartitionName {
+        PartitionName::new(self.set, &self.grouping.spec.dimension_labels(combination))
     }
 
-    /// The cell that a Partition stands for, though the set's selector may have changed since.
-    fn cell_of(&self, partition: &Partition) -> Option<Cell> {
+    /// The combination that a Partition stands for, though the set's selector may have changed since.
+    fn combination_of(&self, partition: &Partition) -> Option<Combination> {
         let labels = partition.spec.as_ref().ok()?.selector.match_labels.as_ref()?;
-        let cell = self.grouping.rule.cell(|key| labels.get(key).map(String::as_str))?;
-        let wanted = self.grouping.rule.selector(&cell);
+        let combination = self.grouping.spec.combination(|key| labels.get(key).map(String::as_str))?;
+        let wanted = self.grouping.spec.selector(&combination);
         // A key that is no longer wanted may have been a dimension. Dropping it would silently widen
         // the Partition to its siblings' Shards, so its name must show that it was not one.
         let same_dimensions = || {
             labels.keys().all(|key| wanted.match_labels.as_ref().is_some_and(|wanted| wanted.contains_key(key)))
-                || self.name_for(&cell).has_stem_of(&partition.meta.name)
+                || self.name_for(&combination).has_prefix_of(&partition.meta.name)
         };
-        (has(partition, &wanted) || (!is_shared(partition) && same_dimensions())).then_some(cell)
+        (has_selector(partition, &wanted) || (!is_shared(partition) && same_dimensions())).then_some(combination)
     }
 }
 
 /// Whether the Partition's selector says what `selector` does.
-pub(crate) fn has(partition: &Partition, selector: &LabelSelector) -> bool {
+pub(crate) fn has_selector(partition: &Partition, selector: &LabelSelector) -> bool {
     partition.spec.as_ref().is_ok_and(|spec| equivalent(&spec.selector, selector))
 }
 

@@ -9,7 +9,7 @@ use super::*;
 use crate::{
     api::{Labels, PartitionSpec},
     fixtures::{any_labels, any_set, grouping, labels, selector, set},
-    rule::Rule,
+    spec::ValidatedSpec,
 };
 
 /// The Partitions of the set `fleet`, and what else bears on its plan.
@@ -71,8 +71,8 @@ fn matching(pairs: &str) -> LabelSelector {
     LabelSelector { match_labels: Some(labels(pairs)), match_expressions: None }
 }
 
-fn name(dimensions: &str) -> Name {
-    Name::new("fleet", &labels(dimensions))
+fn name(dimensions: &str) -> PartitionName {
+    PartitionName::new("fleet", &labels(dimensions))
 }
 
 fn at(second: i64) -> Time {
@@ -228,7 +228,7 @@ proptest! {
     ) {
         let mut world = World::default();
         for (set, shards) in steps {
-            world.converge(&Grouping::new(Rule::of(&set).unwrap(), &shards));
+            world.converge(&Grouping::new(ValidatedSpec::of(&set).unwrap(), &shards));
 
             let spec = set.spec.unwrap();
             let (selector, partitions) = (spec.shard_selector.unwrap(), world.selectors());
@@ -250,15 +250,15 @@ proptest! {
         shards in vec(any_labels().prop_map_into::<PackedMap>(), 0..20),
     ) {
         let mut world = World::default();
-        let before = Grouping::new(Rule::of(&set).unwrap(), &shards);
+        let before = Grouping::new(ValidatedSpec::of(&set).unwrap(), &shards);
         world.converge(&before);
 
         let expressions = other.spec.unwrap().shard_selector.unwrap().match_expressions;
         set.spec.as_mut().unwrap().shard_selector.as_mut().unwrap().match_expressions = expressions;
-        let after = Grouping::new(Rule::of(&set).unwrap(), &shards);
+        let after = Grouping::new(ValidatedSpec::of(&set).unwrap(), &shards);
 
         let plan = world.plan(&after);
-        let lasting = after.cells().filter(|&cell| before.cells().any(|old| old == cell)).count();
+        let lasting = after.combinations().filter(|&combination| before.combinations().any(|old| old == combination)).count();
         prop_assert_eq!(plan.kept + plan.updates.len(), lasting);
     }
 }

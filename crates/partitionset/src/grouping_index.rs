@@ -7,35 +7,35 @@ use reconcile_core::{Cache, Key, Queue};
 
 use crate::{
     api::{PartitionSetSpec, PartitionSetStatus},
-    grouping::{Effect, Grouping},
-    rule::Rule,
+    grouping::{Grouping, GroupingChange},
+    spec::ValidatedSpec,
 };
 
 /// Many skipped Shards that join together then make one Event, not one each.
-const EXPLANATION_DELAY: Duration = Duration::from_secs(5);
+const EMPTY_REASON_DELAY: Duration = Duration::from_secs(5);
 
 /// The grouping of every valid set. Clones share their contents.
 #[derive(Clone, Default)]
-pub(crate) struct Census(Arc<Mutex<BTreeMap<Key, Grouping>>>);
+pub(crate) struct GroupingIndex(Arc<Mutex<BTreeMap<Key, Grouping>>>);
 
-impl Census {
+impl GroupingIndex {
     /// Call this before `queue` follows the sets, so that a set is counted before it is queued.
     pub(crate) fn follow(sets: &Cache<PartitionSetSpec, PartitionSetStatus>, shards: &Cache, queue: &Queue) -> Self {
-        let census = Self::default();
+        let index = Self::default();
 
-        let (groupings, queue) = (Arc::clone(&census.0), queue.clone());
+        let (groupings, queue) = (Arc::clone(&index.0), queue.clone());
         shards.on_change(move |old, new| {
             let [old, new] = [old, new].map(|shard| shard.map(|shard| &shard.meta.labels));
             for (set, grouping) in groupings.lock().iter_mut() {
                 match grouping.update(old, new) {
-                    Effect::None => {}
-                    Effect::Explanation => queue.add_after(set.clone(), EXPLANATION_DELAY),
-                    Effect::Partitions => queue.add(set.clone()),
+                    GroupingChange::None => {}
+                    GroupingChange::EmptyReason => queue.add_after(set.clone(), EMPTY_REASON_DELAY),
+                    GroupingChange::Partitions => queue.add(set.clone()),
                 }
             }
         });
 
-        let (groupings, shards) = (Arc::clone(&census.0), shards.clone());
+        let (groupings, shards) = (Arc::clone(&index.0), shards.clone());
         sets.on_change(move |old, new| {
             if old.map(|set| &set.spec) == new.map(|set| &set.spec) {
                 return;
@@ -44,20 +44,20 @@ impl Census {
                 groupings.lock().remove(&old.meta.key());
             }
             if let Some(set) = new
-                && let Ok(rule) = Rule::of(set)
+                && let Ok(spec) = ValidatedSpec::of(set)
             {
                 shards.between_changes(|shards| {
-                    let grouping = Grouping::new(rule, shards.iter().map(|shard| &shard.meta.labels));
+                    let grouping = Grouping::new(spec, shards.iter().map(|shard| &shard.meta.labels));
                     groupings.lock().insert(set.meta.key(), grouping);
                 });
             }
         });
-        census
+        index
     }
 
-    /// The set's grouping, unless it was made under another rule.
-    pub(crate) fn grouping(&self, set: &Key, rule: &Rule) -> Option<Grouping> {
-        self.0.lock().get(set).filter(|grouping| grouping.rule == *rule).cloned()
+    /// The set's grouping, unless it was made under another spec.
+    pub(crate) fn grouping(&self, set: &Key, spec: &ValidatedSpec) -> Option<Grouping> {
+        self.0.lock().get(set).filter(|grouping| grouping.spec == *spec).cloned()
     }
 
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&Key, &Grouping)) {

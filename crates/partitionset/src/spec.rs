@@ -1,4 +1,4 @@
-//! A set's spec, checked: which Shards it selects, and into which cell each one falls.
+//! A set's spec, checked: which Shards it selects, and into which combination each one falls.
 
 use std::collections::BTreeSet;
 
@@ -14,12 +14,12 @@ use crate::api::{Labels, PartitionSet, PartitionSetSpec};
 /// Each dimension costs a look-up for every Shard, and may cost a metric series.
 const MAX_DIMENSIONS: usize = 100;
 
-/// One value for each dimension, in the byte order of their keys. A cell is one wanted Partition.
-pub(crate) type Cell = Vec<String>;
+/// One value for each dimension, in the byte order of their keys. A combination is one wanted Partition.
+pub(crate) type Combination = Vec<String>;
 
 /// Why a spec cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Invalid {
+pub(crate) enum InvalidSpec {
     #[error("{0}")]
     Selector(String),
     #[error("{0}")]
@@ -27,71 +27,73 @@ pub(crate) enum Invalid {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Rule {
+pub(crate) struct ValidatedSpec {
     dimensions: BTreeSet<String>,
     /// Partitions copy it as written, because kcp's own controller deletes any that differ.
-    written: LabelSelector,
+    label_selector: LabelSelector,
     selector: Vec<Expression>,
 }
 
-/// What a rule makes of one Shard.
+/// What a spec makes of one Shard.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Placement<'a> {
+pub(crate) enum ShardMatch<'a> {
     Unselected,
     /// Selected, but without these dimensions.
     Skipped(Vec<&'a str>),
-    In(Cell),
+    In(Combination),
 }
 
-impl Rule {
-    pub(crate) fn of(set: &PartitionSet) -> Result<Self, Invalid> {
-        Self::new(set.spec.as_ref().map_err(|error| Invalid::Selector(error.to_string()))?)
+impl ValidatedSpec {
+    pub(crate) fn of(set: &PartitionSet) -> Result<Self, InvalidSpec> {
+        Self::new(set.spec.as_ref().map_err(|error| InvalidSpec::Selector(error.to_string()))?)
     }
 
-    fn new(spec: &PartitionSetSpec) -> Result<Self, Invalid> {
-        let written = spec.shard_selector.clone().unwrap_or_default();
-        let selector = parse(&written).map_err(|cause| Invalid::Selector(format!("spec.shardSelector: {cause}")))?;
+    fn new(spec: &PartitionSetSpec) -> Result<Self, InvalidSpec> {
+        let label_selector = spec.shard_selector.clone().unwrap_or_default();
+        let selector =
+            parse(&label_selector).map_err(|cause| InvalidSpec::Selector(format!("spec.shardSelector: {cause}")))?;
 
-        let invalid = |cause| Invalid::Dimension(format!("spec.dimensions: {cause}"));
+        let invalid = |cause| InvalidSpec::Dimension(format!("spec.dimensions: {cause}"));
         let dimensions: BTreeSet<_> = spec.dimensions.iter().cloned().collect();
         if dimensions.len() > MAX_DIMENSIONS {
             return Err(invalid(format!("{} keys are more than the limit of {MAX_DIMENSIONS}", dimensions.len())));
         }
         dimensions.iter().try_for_each(|key| check_key(key)).map_err(|error| invalid(error.to_string()))?;
-        Ok(Self { dimensions, written, selector })
+        Ok(Self { dimensions, label_selector, selector })
     }
 
     /// Whether there is anything to tell Partitions apart by. Without it there are none.
     pub(crate) fn has_keys(&self) -> bool {
-        !self.dimensions.is_empty() || self.written.match_labels.iter().flatten().next().is_some()
+        !self.dimensions.is_empty() || self.label_selector.match_labels.iter().flatten().next().is_some()
     }
 
     pub(crate) fn selects_all(&self) -> bool {
         self.selector.is_empty()
     }
 
-    pub(crate) fn place(&self, shard: &PackedMap) -> Placement<'_> {
+    pub(crate) fn match_shard(&self, shard: &PackedMap) -> ShardMatch<'_> {
         if !self.selector.iter().all(|expression| holds(expression, |key| shard.get(key))) {
-            return Placement::Unselected;
+            return ShardMatch::Unselected;
         }
-        let lacking = || self.dimensions.iter().filter(|&key| !shard.contains_key(key)).map(String::as_str).collect();
-        self.cell(|key| shard.get(key)).map_or_else(|| Placement::Skipped(lacking()), Placement::In)
+        let missing_labels =
+            || self.dimensions.iter().filter(|&key| !shard.contains_key(key)).map(String::as_str).collect();
+        self.combination(|key| shard.get(key)).map_or_else(|| ShardMatch::Skipped(missing_labels()), ShardMatch::In)
     }
 
     /// The values of the dimensions, if `label` finds them all.
-    pub(crate) fn cell<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> Option<Cell> {
+    pub(crate) fn combination<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> Option<Combination> {
         self.dimensions.iter().map(|key| label(key).map(str::to_owned)).collect()
     }
 
-    /// The dimensions, each with its value in `cell`.
-    pub(crate) fn pairs(&self, cell: &Cell) -> Labels {
-        self.dimensions.iter().cloned().zip(cell.iter().cloned()).collect()
+    /// The dimensions, each with its value in `combination`.
+    pub(crate) fn dimension_labels(&self, combination: &Combination) -> Labels {
+        self.dimensions.iter().cloned().zip(combination.iter().cloned()).collect()
     }
 
-    /// The selector of the cell's Partition.
-    pub(crate) fn selector(&self, cell: &Cell) -> LabelSelector {
-        let mut selector = self.written.clone();
-        selector.match_labels.get_or_insert_default().extend(self.pairs(cell));
+    /// The selector of the combination's Partition.
+    pub(crate) fn selector(&self, combination: &Combination) -> LabelSelector {
+        let mut selector = self.label_selector.clone();
+        selector.match_labels.get_or_insert_default().extend(self.dimension_labels(combination));
         selector.match_expressions.take_if(|expressions| expressions.is_empty());
         selector
     }
@@ -106,12 +108,12 @@ pub(crate) fn equivalent(a: &LabelSelector, b: &LabelSelector) -> bool {
 }
 
 /// Checks what the API server would check in a selector; kube's conversion alone does not.
-fn parse(written: &LabelSelector) -> Result<Vec<Expression>, String> {
-    let labels = written.match_labels.iter().flatten().map(|(key, value)| {
+fn parse(label_selector: &LabelSelector) -> Result<Vec<Expression>, String> {
+    let labels = label_selector.match_labels.iter().flatten().map(|(key, value)| {
         check_key(key).and_then(|()| check_value(value)).map_err(|error| error.to_string())?;
         Ok(Expression::Equal(key.clone(), value.clone()))
     });
-    labels.chain(written.match_expressions.iter().flatten().map(expression)).collect()
+    labels.chain(label_selector.match_expressions.iter().flatten().map(expression)).collect()
 }
 
 fn expression(
@@ -139,13 +141,13 @@ mod tests {
     use super::*;
     use crate::fixtures::{labels, selector, set};
 
-    fn refusal(spec: &Value) -> Invalid {
-        Rule::of(&set(spec)).unwrap_err()
+    fn refusal(spec: &Value) -> InvalidSpec {
+        ValidatedSpec::of(&set(spec)).unwrap_err()
     }
 
     #[test]
     fn every_legal_label_key_is_accepted() {
-        let rule = Rule::of(&set(&json!({
+        let spec = ValidatedSpec::of(&set(&json!({
             "dimensions": ["topology.kubernetes.io/zone"],
             "shardSelector": {
                 "matchLabels": { "node-role.kubernetes.io/worker": "" },
@@ -153,7 +155,7 @@ mod tests {
             },
         })));
         let shard = labels("topology.kubernetes.io/zone=a node-role.kubernetes.io/worker=");
-        assert_eq!(rule.unwrap().place(&shard.into()), Placement::In(vec!["a".to_owned()]));
+        assert_eq!(spec.unwrap().match_shard(&shard.into()), ShardMatch::In(vec!["a".to_owned()]));
     }
 
     #[test]
@@ -163,7 +165,7 @@ mod tests {
             [(json!(["region", "%%"]), r#""%%" is not"#), (json!([""]), r#""" is not"#), (json!(too_many), "101 keys")]
         {
             let refusal = refusal(&json!({ "dimensions": dimensions }));
-            assert!(matches!(&refusal, Invalid::Dimension(text) if text.contains(cause)), "{refusal:?}");
+            assert!(matches!(&refusal, InvalidSpec::Dimension(text) if text.contains(cause)), "{refusal:?}");
         }
     }
 
@@ -181,7 +183,7 @@ mod tests {
             (json!("a=b"), "cannot be read"),
         ] {
             let refusal = refusal(&json!({ "shardSelector": selector }));
-            assert!(matches!(&refusal, Invalid::Selector(text) if text.contains(cause)), "{refusal:?}");
+            assert!(matches!(&refusal, InvalidSpec::Selector(text) if text.contains(cause)), "{refusal:?}");
         }
     }
 
