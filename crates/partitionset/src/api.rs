@@ -176,7 +176,7 @@ pub(crate) fn owning_sets(partition: &Partition) -> impl Iterator<Item = &OwnerR
     })
 }
 
-/// What Partitions are indexed by. A set's name can be used again; its UID cannot.
+/// The index keys of a Partition: its owners' UIDs, because a set's name can be used again.
 pub(crate) fn owner_uids(partition: &Partition) -> Vec<String> {
     owning_sets(partition).map(|owner| owner.uid.clone()).collect()
 }

@@ -12,9 +12,9 @@ use crate::{
     status::WriteErrors,
 };
 
-/// For one set. `--concurrent` bounds how many sets are written at once.
+/// How many writes one set has under way. `--concurrent` bounds how many sets are written at once.
 const CONCURRENT_WRITES: usize = 4;
-/// The plan avoids every name in the cache, so even a second attempt is rare.
+/// How many names a create tries. The plan avoids every name in the cache, so even a second attempt is rare.
 const NAME_ATTEMPTS: usize = 5;
 
 pub(crate) async fn apply(partitions: &Cache<PartitionSpec>, owner: &OwnerReference, plan: &Plan) -> WriteErrors {
@@ -52,7 +52,7 @@ async fn create(partitions: &Cache<PartitionSpec>, owner: &OwnerReference, wante
             {
                 (name, attempts) = (name.next(), attempts + 1);
             }
-            // An earlier create of ours, which the cache has not seen yet.
+            // An earlier reconcile created this Partition, and the cache has not seen it yet.
             Some(existing) if has_selector(&existing, &wanted.selector) => return Ok(()),
             _ => return Err(conflict),
         }

@@ -1,4 +1,4 @@
-//! How the Shards fall under one set's spec. It is kept up one Shard at a time.
+//! The Shards of one set, counted by combination. The counts are updated one Shard at a time.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
@@ -9,7 +9,7 @@ use crate::spec::{Combination, ShardMatch, ValidatedSpec};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Grouping {
     pub(crate) spec: ValidatedSpec,
-    /// How many Shards each combination holds. None is empty.
+    /// How many Shards each combination holds. A combination with no Shard has no entry.
     combinations: BTreeMap<Combination, usize>,
     /// How many selected Shards lack each dimension.
     missing_labels: BTreeMap<String, usize>,
@@ -37,7 +37,7 @@ impl Grouping {
         grouping
     }
 
-    /// Takes in a Shard that was added, relabelled or removed.
+    /// Updates the counts for a Shard that was added, relabelled or removed.
     pub(crate) fn update(&mut self, old: Option<&PackedMap>, new: Option<&PackedMap>) -> GroupingChange {
         let [old, new] =
             [old, new].map(|shard| shard.map_or(ShardMatch::Unselected, |labels| self.spec.match_shard(labels)));
@@ -86,16 +86,22 @@ impl Grouping {
             .then(|| format!("skipped {} of {} selected Shards: {}", self.skipped, self.selected, causes.join(", ")))
     }
 
-    /// Why the set yields nothing, if it does not.
+    /// Why the set has no Partitions, or `None` if it has some.
     pub(crate) fn why_empty(&self) -> Option<String> {
-        let without_skips = if !self.spec.has_keys() {
+        if !self.combinations.is_empty() {
+            return None;
+        }
+        if let Some(skipped) = self.why_skipped() {
+            return Some(skipped);
+        }
+        let reason = if !self.spec.has_keys() {
             "the set has neither dimensions nor shardSelector.matchLabels to group by"
         } else if self.spec.selects_all() {
             "there are no Shards"
         } else {
             "shardSelector selects no Shard"
         };
-        self.combinations.is_empty().then(|| self.why_skipped().unwrap_or_else(|| without_skips.to_owned()))
+        Some(reason.to_owned())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     spec::ValidatedSpec,
 };
 
-/// Many skipped Shards that join together then make one Event, not one each.
+/// How long to gather changes to an empty set's reason, so that many skipped Shards make one Event.
 const EMPTY_REASON_DELAY: Duration = Duration::from_secs(5);
 
 /// The grouping of every valid set. Clones share their contents.
@@ -19,7 +19,8 @@ const EMPTY_REASON_DELAY: Duration = Duration::from_secs(5);
 pub(crate) struct GroupingIndex(Arc<Mutex<BTreeMap<Key, Grouping>>>);
 
 impl GroupingIndex {
-    /// Call this before `queue` follows the sets, so that a set is counted before it is queued.
+    /// Starts following both caches. Call it before `queue` follows the sets, so that a set is
+    /// grouped before it is queued.
     pub(crate) fn follow(sets: &Cache<PartitionSetSpec, PartitionSetStatus>, shards: &Cache, queue: &Queue) -> Self {
         let index = Self::default();
 

@@ -12,12 +12,12 @@ use crate::api::Labels;
 
 const MAX_PREFIX_LEN: usize = 58;
 const SUFFIX_LEN: usize = 5;
-/// The API server's own choice, which spells no words.
+/// The characters of a suffix. They are the API server's own, and spell no words.
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PartitionName {
-    /// Not yet cut to length.
+    /// The readable part of the name, before it is cut to length.
     prefix: String,
     digest: [u8; 32],
 }

@@ -18,7 +18,7 @@ use crate::{
     status::{self, SyncResult},
 };
 
-/// Longer than the longest pause between a watch's retries.
+/// How often the Shard watch is checked. It is longer than the longest pause between its retries.
 const OUTAGE_CHECK: Duration = Duration::from_secs(5);
 const LISTING_PAUSE: Duration = Duration::from_millis(250);
 
@@ -33,8 +33,8 @@ pub(crate) struct Context {
     pub(crate) events: Events,
 }
 
-/// No object changes when the Shards can no longer be read, yet every set must say so. An outage of
-/// the sets' own server is left out: nothing can be written until it is over.
+/// Queues every set once the Shard watch has failed, because each must report that and no object
+/// changes. An outage of the sets' own server is left out: nothing can be written until it is over.
 pub(crate) async fn requeue_on_shard_outage(context: Arc<Context>, queue: Queue) {
     let mut failed_checks = 0_u32;
     loop {
@@ -48,7 +48,7 @@ pub(crate) async fn requeue_on_shard_outage(context: Arc<Context>, queue: Queue)
 }
 
 pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {
-    // The Partitions of a deleted set are the garbage collector's.
+    // The garbage collector removes the Partitions of a deleted set.
     let Some(set) = context.sets.get(&key).filter(|set| !set.meta.is_terminating()) else {
         context.events.forget(&key);
         return Ok(Next::OnChange);
@@ -77,7 +77,8 @@ pub(crate) async fn set(context: Arc<Context>, key: Key) -> Outcome {
     outcome
 }
 
-/// Fails only if `set` turns out to be outdated. What else goes wrong is for its status.
+/// Plans and writes the set's Partitions. It fails only if `set` turns out to be outdated; any other
+/// error is in the result, for the status.
 async fn sync_partitions(context: &Context, set: &PartitionSet, spec: &ValidatedSpec) -> Result<SyncResult, Failure> {
     let outdated = || Failure::Stale("the set has changed since it was read".to_owned());
     let grouping = context.groupings.grouping(&set.meta.key(), spec).ok_or_else(outdated)?;

@@ -5,7 +5,7 @@ use std::{mem, str::FromStr};
 use kube::Client;
 use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
 
-/// Shown while the kind is missing.
+/// Advice for `/readyz` and `plan` while the server does not serve the Shard kind.
 pub(crate) const MISSING_KIND_HINT: &str =
     "--shard-resource takes a plural name; on kcp, point --shards-kubeconfig at the root workspace";
 
@@ -17,7 +17,8 @@ pub(crate) struct ShardResource {
 }
 
 impl ShardResource {
-    /// Keeps only the name and labels, so that no other change to a Shard is even noticed.
+    /// The source of the Shard cache. It keeps only names and labels, so that no other change to a
+    /// Shard is even noticed.
     pub(crate) fn source(&self, client: &Client) -> Source {
         Source::preferred(client, &self.group, &self.plural).metadata_only().trimmed(|meta| {
             let Meta { name, namespace, resource_version, labels, .. } = mem::take(meta);

@@ -11,7 +11,7 @@ use reconcile_core::{
 
 use crate::api::{Labels, PartitionSet, PartitionSetSpec};
 
-/// Each dimension costs a look-up for every Shard, and may cost a metric series.
+/// The most dimensions in one set. Each costs a look-up for every Shard, and may cost a metric series.
 const MAX_DIMENSIONS: usize = 100;
 
 /// One value for each dimension, in the byte order of their keys. A combination is one wanted Partition.
@@ -29,12 +29,13 @@ pub(crate) enum InvalidSpec {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ValidatedSpec {
     dimensions: BTreeSet<String>,
-    /// Partitions copy it as written, because kcp's own controller deletes any that differ.
+    /// The selector as the user wrote it. Partitions copy it unchanged, because kcp's own controller
+    /// deletes any that differ.
     label_selector: LabelSelector,
     selector: Vec<Expression>,
 }
 
-/// What a spec makes of one Shard.
+/// How one Shard matches a spec.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum ShardMatch<'a> {
     Unselected,

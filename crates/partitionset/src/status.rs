@@ -1,4 +1,4 @@
-//! From how a pass ended to the set's status.
+//! Computes a set's status from the result of a reconcile.
 
 use jiff::Timestamp;
 use reconcile_core::{ApiError, Failure, Next, Outcome, condition::stamped};
@@ -11,9 +11,9 @@ use crate::{
 const VALID: &str = "PartitionSetValid";
 pub(crate) const READY: &str = "PartitionsReady";
 
-/// Tenants read this, and the Shards are not theirs, so the cause goes only to the log.
+/// The message when Shards cannot be listed. Tenants read it, so the cause goes only to the log.
 const SHARD_LIST_FAILED: &str = "error listing Shards";
-/// Thousands of writes can fail in one pass, and a status must stay small.
+/// The most errors that a message quotes for each verb. Thousands of writes can fail at once.
 const MAX_CAUSES: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 32_768;
 
@@ -31,7 +31,7 @@ impl WriteErrors {
     }
 }
 
-/// How a pass ended.
+/// How the attempt to sync a set's Partitions ended.
 #[derive(Debug)]
 pub(crate) enum SyncResult {
     Invalid(InvalidSpec),
@@ -119,7 +119,7 @@ fn false_condition(type_: &str, reason: &str, message: Option<&str>) -> Conditio
     }
 }
 
-/// Each sort of failure starts with kcp's words for it, which alerts may match.
+/// The message for failed writes. Each verb's part starts with kcp's words for it, which alerts may match.
 fn describe(failures: &WriteErrors) -> Option<String> {
     let sorts = [
         ("partition could not get created", &failures.creates),

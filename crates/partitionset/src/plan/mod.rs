@@ -62,7 +62,8 @@ impl Plan {
     }
 }
 
-/// Of several Partitions for one combination, the one that is `referenced` by name stays; else the oldest.
+/// Plans the writes for one set. Of several Partitions for one combination, the one whose name is
+/// `referenced` stays, or else the oldest.
 pub(crate) fn plan(observed: Observed<'_>, referenced: &BTreeSet<String>) -> Plan {
     let spec = &observed.grouping.spec;
     let mut plan = Plan::default();
@@ -70,7 +71,7 @@ pub(crate) fn plan(observed: Observed<'_>, referenced: &BTreeSet<String>) -> Pla
     let mut by_combination: BTreeMap<&Combination, Vec<_>> =
         observed.grouping.combinations().map(|combination| (combination, Vec::new())).collect();
     let mut unmatched = BTreeMap::new();
-    // One that is being deleted serves no one, and needs no second delete.
+    // A terminating Partition does not count, and needs no second delete.
     for partition in observed.owned.iter().filter(|partition| !partition.meta.is_terminating()) {
         match observed.combination_of(partition).and_then(|combination| by_combination.get_mut(&combination)) {
             Some(candidates) => candidates.push(Arc::clone(partition)),
@@ -92,12 +93,11 @@ pub(crate) fn plan(observed: Observed<'_>, referenced: &BTreeSet<String>) -> Pla
         });
         let mut candidates = candidates.into_iter();
         let mut name = observed.name_for(combination);
-        // The name that we gave a Partition tells its combination even after its selector was tampered with.
-        let existing = candidates.next().or_else(|| {
-            let name = name.to_string();
-            unmatched.get(&name).filter(|partition| !is_shared(partition))?;
-            unmatched.remove(&name)
-        });
+        let mut existing = candidates.next();
+        // A derived name identifies the combination even after someone has edited the selector.
+        if existing.is_none() && unmatched.get(&name.to_string()).is_some_and(|partition| !is_shared(partition)) {
+            existing = unmatched.remove(&name.to_string());
+        }
         plan.duplicates.extend(candidates);
         match existing {
             Some(partition) if has_selector(&partition, &selector) => plan.kept += 1,
@@ -124,13 +124,20 @@ impl Observed<'_> {
         let labels = partition.spec.as_ref().ok()?.selector.match_labels.as_ref()?;
         let combination = self.grouping.spec.combination(|key| labels.get(key).map(String::as_str))?;
         let wanted = self.grouping.spec.selector(&combination);
+        if has_selector(partition, &wanted) {
+            return Some(combination);
+        }
+        if is_shared(partition) {
+            return None;
+        }
         // A key that is no longer wanted may have been a dimension. Dropping it would silently widen
         // the Partition to its siblings' Shards, so its name must show that it was not one.
-        let same_dimensions = || {
-            labels.keys().all(|key| wanted.match_labels.as_ref().is_some_and(|wanted| wanted.contains_key(key)))
-                || self.name_for(&combination).has_prefix_of(&partition.meta.name)
-        };
-        (has_selector(partition, &wanted) || (!is_shared(partition) && same_dimensions())).then_some(combination)
+        let wanted_labels = wanted.match_labels.unwrap_or_default();
+        let drops_a_key = labels.keys().any(|key| !wanted_labels.contains_key(key));
+        if drops_a_key && !self.name_for(&combination).has_prefix_of(&partition.meta.name) {
+            return None;
+        }
+        Some(combination)
     }
 }
 
@@ -139,7 +146,7 @@ pub(crate) fn has_selector(partition: &Partition, selector: &LabelSelector) -> b
     partition.spec.as_ref().is_ok_and(|spec| equivalent(&spec.selector, selector))
 }
 
-/// Two sets that both patched one Partition would undo each other for ever.
+/// Whether several sets own the Partition. It is then never patched, or they would undo each other.
 fn is_shared(partition: &Partition) -> bool {
     owning_sets(partition).count() > 1
 }
