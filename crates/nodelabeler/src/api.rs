@@ -6,7 +6,12 @@ use kube::Client;
 use reconcile_core::{Cache, Ignored, Object, Source};
 use serde::Deserialize;
 
-use crate::record;
+/// Each installation's record is the annotation with this prefix and its name.
+pub(crate) const RECORD_PREFIX: &str = "nodelabeler.quintet.internal/";
+/// The label that names a Node's pool.
+pub(crate) const POOL_LABEL: &str = "apps.openyurt.io/nodepool";
+/// The annotation that lists what a Node's pool has set.
+pub(crate) const POOL_RECORD: &str = "nodepool.openyurt.io/previous-attributes";
 
 pub(crate) type Labels = BTreeMap<String, String>;
 pub(crate) type Node = Object<Ignored, NodeStatus>;
@@ -79,7 +84,7 @@ impl Field {
 /// All Nodes, whatever `--node-selector` says: one that left it while we were down must be cleaned too.
 pub(crate) fn nodes(client: &Client) -> Source {
     Source::of::<k8s_openapi::api::core::v1::Node>(client)
-        .trimmed(|meta| meta.annotations.retain(|key, _| record::is_record(key)))
+        .trimmed(|meta| meta.annotations.retain(|key, _| key.starts_with(RECORD_PREFIX) || key == POOL_RECORD))
 }
 
 #[cfg(test)]

@@ -1,26 +1,28 @@
 //! The command line.
 
-use std::{env, ffi::OsString, process::ExitCode};
+use std::{env, ffi::OsString};
 
 use clap::{Parser, Subcommand};
-use reconcile_core::{Cache, ServiceArgs, crd, preview::PreviewArgs, service::Fatal};
+use reconcile_core::{ServiceArgs, preview::PreviewArgs};
 
-use crate::{NAME, api, cleanup, config, config::Flags, preview};
+use crate::config::Flags;
+
+pub(crate) const NAME: &str = "nodelabeler";
 
 /// Keeps static, OS and rule-based labels on Nodes.
 #[derive(Debug, Parser)]
 #[command(name = NAME, version)]
 pub struct Cli {
     #[command(flatten)]
-    flags: Flags,
+    pub(crate) flags: Flags,
     #[command(flatten)]
-    service: ServiceArgs,
+    pub(crate) service: ServiceArgs,
     #[command(subcommand)]
-    command: Option<Command>,
+    pub(crate) command: Option<Command>,
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Prints its CRDs, of which it has none.
     Crds,
     /// Prints what it would change, and writes nothing. Exits 0 for no change, 1 for changes, 2 on error.
@@ -33,23 +35,6 @@ impl Cli {
     /// Reads the process's arguments. Exits with a message if they are wrong.
     pub fn from_command_line() -> Self {
         Self::parse_from(env::args_os().map(with_two_dashes))
-    }
-
-    /// Does what the arguments ask.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
-        let Self { flags, service, command } = self;
-        let list_nodes =
-            async || Ok::<_, Fatal>(Cache::snapshot(api::nodes(&service.connect(NAME, None).await?)).await?);
-        match command {
-            None => crate::serve(flags, service).await?,
-            Some(Command::Crds) => crd::print_all(&[])?,
-            Some(Command::Plan(output)) => {
-                let (config, _) = config::load(flags)?;
-                return preview::of(&config, &list_nodes().await?).print(output);
-            }
-            Some(Command::Cleanup) => cleanup::run(&flags.installation, &list_nodes().await?).await?,
-        }
-        Ok(ExitCode::SUCCESS)
     }
 }
 

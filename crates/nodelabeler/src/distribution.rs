@@ -1,6 +1,8 @@
 //! From a Node's `osImage` to the value of the distribution label.
 
-use crate::config::DistributionMatch;
+use serde::{Deserialize, Deserializer};
+
+use crate::label::LabelValue;
 
 pub(crate) const LABEL: &str = "x-kubernetes.io/distribution";
 
@@ -38,6 +40,25 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("windows", "windows"),
     ("k3s", "k3s"),
 ];
+
+/// The user's own entry in the table of distributions.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DistributionMatch {
+    /// In lower case.
+    #[serde(deserialize_with = "search_text")]
+    pub(crate) contains: String,
+    pub(crate) value: LabelValue,
+}
+
+fn search_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let text = String::deserialize(deserializer)?.trim().to_lowercase();
+    if text.is_empty() {
+        Err(serde::de::Error::custom("an empty `contains` would match every image"))
+    } else {
+        Ok(text)
+    }
+}
 
 /// The label's value for `os_image`. The user's `own` matches win.
 pub(crate) fn detect(os_image: &str, own: &[DistributionMatch]) -> Option<String> {

@@ -6,7 +6,6 @@ use std::{
     time::Instant,
 };
 
-use prometheus_client::metrics::counter::Counter;
 use reconcile_core::service::{Labels, Metrics};
 
 use crate::{
@@ -14,17 +13,6 @@ use crate::{
     plan::{self, Plan},
     reconcile::Context,
 };
-
-pub(crate) struct Counters {
-    pub(crate) write_failures: Counter,
-}
-
-impl Counters {
-    pub(crate) fn register(metrics: &Metrics) -> Self {
-        let help = "Patches of a Node that failed, conflicts aside";
-        Self { write_failures: metrics.register("nodelabeler_write_failures", help, Counter::default()) }
-    }
-}
 
 pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
     let gauge = |name, help, label, values: fn(&Context) -> Vec<String>| {

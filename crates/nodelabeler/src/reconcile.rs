@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Instant};
 
 use parking_lot::RwLock;
-use reconcile_core::{Events, Key, Next, Outcome, contest::Contests};
+use prometheus_client::metrics::counter::Counter;
+use reconcile_core::{Events, Key, Next, Outcome, contest::Contests, service::Metrics};
 use tracing::info;
 
-use crate::{api::Nodes, config::Config, metrics::Counters, plan, status};
+use crate::{api::Nodes, config::Config, plan, status};
 
 pub(crate) struct Context {
     pub(crate) nodes: Nodes,
@@ -14,6 +15,17 @@ pub(crate) struct Context {
     pub(crate) contests: Contests,
     pub(crate) events: Events,
     pub(crate) counters: Counters,
+}
+
+pub(crate) struct Counters {
+    pub(crate) write_failures: Counter,
+}
+
+impl Counters {
+    pub(crate) fn register(metrics: &Metrics) -> Self {
+        let help = "Patches of a Node that failed, conflicts aside";
+        Self { write_failures: metrics.register("nodelabeler_write_failures", help, Counter::default()) }
+    }
 }
 
 impl Context {

@@ -5,11 +5,7 @@ use std::{fmt, str::FromStr};
 use reconcile_core::{Meta, labels::check_key};
 use serde::{Deserialize, Serialize};
 
-use crate::api::Labels;
-
-const PREFIX: &str = "nodelabeler.quintet.internal/";
-const POOL_LABEL: &str = "apps.openyurt.io/nodepool";
-const POOL_RECORD: &str = "nodepool.openyurt.io/previous-attributes";
+use crate::api::{Labels, POOL_LABEL, POOL_RECORD, RECORD_PREFIX};
 
 /// The labels that one writer set. A NodePool's record has this shape too, and more.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,10 +27,6 @@ pub(crate) enum Holder {
     /// A pool that the Node has left. Ours is about to let go; OpenYurt's never does.
     FormerPool,
     Installation(String),
-}
-
-pub(crate) fn is_record(annotation: &str) -> bool {
-    annotation.starts_with(PREFIX) || annotation == POOL_RECORD
 }
 
 impl Record {
@@ -60,11 +52,10 @@ impl Installation {
         let pool = node.label(POOL_LABEL).filter(|pool| !pool.is_empty());
         let pool = pool.map_or(Holder::FormerPool, |name| Holder::Pool(name.to_owned()));
         let pool = node.annotation(POOL_RECORD).map(|text| (pool, text));
-        let installations = node
-            .annotations
-            .iter()
-            .filter(|&(key, _)| key != self.annotation)
-            .filter_map(|(key, text)| Some((Holder::Installation(key.strip_prefix(PREFIX)?.to_owned()), text)));
+        let installations =
+            node.annotations.iter().filter(|&(key, _)| key != self.annotation).filter_map(|(key, text)| {
+                Some((Holder::Installation(key.strip_prefix(RECORD_PREFIX)?.to_owned()), text))
+            });
         let records = pool.into_iter().chain(installations);
         records.filter_map(|(holder, text)| Some((holder, serde_json::from_str(text).ok()?))).collect()
     }
@@ -74,7 +65,7 @@ impl FromStr for Installation {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let annotation = format!("{PREFIX}{}", name.trim());
+        let annotation = format!("{RECORD_PREFIX}{}", name.trim());
         match check_key(&annotation) {
             Ok(()) => Ok(Self { annotation }),
             Err(_) => Err("expected 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"),

@@ -1,34 +1,24 @@
 //! The configuration file, as it is written.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use super::{
-    label::{LabelKey, LabelValue},
+    error::Mistake,
     rule::{Rule, WrittenRule},
+    section::or_empty,
 };
-use crate::api::Labels;
-
-/// What is wrong with the configuration, and where.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Mistake(String);
-
-impl Mistake {
-    pub(super) fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string())
-    }
-
-    pub(super) fn at(line: u64, message: impl fmt::Display) -> Self {
-        Self(format!("line {line}: {message}"))
-    }
-}
+use crate::{
+    api::Labels,
+    distribution::DistributionMatch,
+    label::{LabelKey, LabelValue},
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct File {
+pub(crate) struct File {
     #[serde(deserialize_with = "or_empty")]
     labels: BTreeMap<LabelKey, LabelValue>,
     #[serde(deserialize_with = "or_empty")]
@@ -37,18 +27,8 @@ pub(super) struct File {
     rules: Vec<Spanned<WrittenRule>>,
 }
 
-/// The user's own entry in the table of distributions.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct DistributionMatch {
-    /// In lower case.
-    #[serde(deserialize_with = "search_text")]
-    pub(crate) contains: String,
-    pub(crate) value: LabelValue,
-}
-
 impl File {
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Mistake> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Mistake> {
         let options = serde_saphyr::options! { with_snippet: false };
         // Text copied from a web page has no-break spaces, which YAML takes for letters.
         let respaced = str::from_utf8(bytes).map(|text| text.replace('\u{a0}', " "));
@@ -66,21 +46,5 @@ impl File {
 
     pub(super) fn rules(&self) -> Result<Vec<Rule>, Mistake> {
         self.rules.iter().map(|rule| Rule::new(rule.referenced.line(), &rule.value)).collect()
-    }
-}
-
-/// A heading with all its entries commented out is an empty section.
-pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-fn search_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let text = String::deserialize(deserializer)?.trim().to_lowercase();
-    if text.is_empty() {
-        Err(serde::de::Error::custom("an empty `contains` would match every image"))
-    } else {
-        Ok(text)
     }
 }

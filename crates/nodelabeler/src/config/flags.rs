@@ -4,8 +4,12 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::value::RawValue;
 
-use super::label::{BadLabel, LabelKey, LabelValue};
-use crate::{api::Labels, record::Installation, selector::Selector};
+use crate::{
+    api::Labels,
+    label::{BadLabel, LabelKey, LabelValue},
+    record::Installation,
+    selector::Selector,
+};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -16,7 +20,7 @@ pub(crate) struct Flags {
 
     /// A YAML file with labels, distributions and rules. It is read again when it changes.
     #[arg(long, global = true, value_name = "FILE")]
-    pub(super) config: Option<PathBuf>,
+    pub(crate) config: Option<PathBuf>,
 
     /// Label only the Nodes that match, such as `env=prod,!legacy`. Others lose the labels that we set.
     #[arg(long, global = true, default_value = "", hide_default_value = true, value_name = "SELECTOR")]

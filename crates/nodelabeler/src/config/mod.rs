@@ -1,18 +1,20 @@
 //! The configuration: the flags and the file, checked and put together.
 
+mod error;
 mod file;
 mod flags;
-mod label;
-mod reload;
 mod rule;
+mod section;
 
 use std::collections::BTreeSet;
 
-use reconcile_core::service::Fatal;
-
-use self::file::{File, Mistake};
-pub(crate) use self::{file::DistributionMatch, flags::Flags, reload::Reloader, rule::Rule};
-use crate::{api::Labels, distribution, record::Installation, selector::Selector};
+pub(crate) use self::{error::Mistake, file::File, flags::Flags, rule::Rule};
+use crate::{
+    api::Labels,
+    distribution::{self, DistributionMatch},
+    record::Installation,
+    selector::Selector,
+};
 
 /// What the labels of every Node follow from.
 #[derive(Debug)]
@@ -26,18 +28,9 @@ pub(crate) struct Config {
     pub(crate) remove: BTreeSet<String>,
 }
 
-/// Reads the configuration at start. With a file, also gives what keeps it up to date.
-pub(crate) fn load(flags: Flags) -> Result<(Config, Option<Reloader>), Fatal> {
-    match flags.config.clone() {
-        Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
-        None => Config::new(&flags, File::default()).map(|config| (config, None)),
-    }
-    .map_err(|mistake| Fatal::new(mistake.to_string()))
-}
-
 impl Config {
     /// Refuses any selector that reads a label which is decided after it: that is how labels flap.
-    fn new(flags: &Flags, file: File) -> Result<Self, Mistake> {
+    pub(crate) fn new(flags: &Flags, file: File) -> Result<Self, Mistake> {
         let mut labels = file.static_labels();
         labels.extend(flags.node_labels.clone());
         let config = Self {

@@ -11,12 +11,10 @@ use serde::{
 };
 use serde_saphyr::Spanned;
 
-use super::{
-    file::{Mistake, or_empty},
-    label::{LabelKey, LabelValue},
-};
+use super::{error::Mistake, section::or_empty};
 use crate::{
     api::{Field, Node},
+    label::{LabelKey, LabelValue},
     selector::Selector,
 };
 

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{INTERNAL_DOMAIN, MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, TAINT_EFFECTS, reserved_labels};
+use super::names::{INTERNAL_DOMAIN, MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, TAINT_EFFECTS, reserved_labels};
 
 /// The API server accepts a CEL rule only if its cost has a bound.
 const MAX_ENTRIES: usize = 512;

@@ -1,4 +1,4 @@
-//! Reads the configuration file again when it changes.
+//! Reads the configuration file at start, and again when it changes.
 //!
 //! It polls by path. That also sees a ConfigMap's symlink swap, an editor's rename and a network
 //! file system, each of which needs its own handling with inotify.
@@ -11,11 +11,11 @@ use std::{
 };
 
 use prometheus_client::metrics::gauge::Gauge;
-use reconcile_core::service::Metrics;
+use reconcile_core::service::{Fatal, Metrics};
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use super::{Config, File, Flags, Mistake};
+use crate::config::{Config, File, Flags, Mistake};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// What a ConfigMap holds.
@@ -30,8 +30,17 @@ pub(crate) struct Reloader {
     handled: Content,
 }
 
+/// Reads the configuration at start. With a file, also gives what keeps it up to date.
+pub(crate) fn load(flags: Flags) -> Result<(Config, Option<Reloader>), Fatal> {
+    match flags.config.clone() {
+        Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
+        None => Config::new(&flags, File::default()).map(|config| (config, None)),
+    }
+    .map_err(|mistake| Fatal::new(mistake.to_string()))
+}
+
 impl Reloader {
-    pub(super) fn start(path: PathBuf, flags: Flags) -> Result<(Config, Self), Mistake> {
+    fn start(path: PathBuf, flags: Flags) -> Result<(Config, Self), Mistake> {
         let reloader = Self { handled: read(&path), path, flags };
         Ok((reloader.config()?, reloader))
     }

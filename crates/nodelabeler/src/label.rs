@@ -14,7 +14,7 @@ pub(crate) enum BadLabel {
 /// A key that may be written.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct LabelKey(pub(super) String);
+pub(crate) struct LabelKey(pub(crate) String);
 
 impl TryFrom<String> for LabelKey {
     type Error = BadLabel;
@@ -29,7 +29,7 @@ impl TryFrom<String> for LabelKey {
 /// A value. In YAML, none at all is the empty one, as role labels have.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Option<String>")]
-pub(crate) struct LabelValue(pub(super) String);
+pub(crate) struct LabelValue(pub(crate) String);
 
 impl LabelValue {
     pub(crate) fn as_str(&self) -> &str {

@@ -1,0 +1,54 @@
+//! Which changes set off which reconciles.
+
+use std::time::Duration;
+
+use reconcile_core::{Key, Queue};
+
+use crate::{
+    api::{self, Caches, Node, Pool},
+    template,
+};
+
+/// A status names every member, and every Node's agent may watch it, so changes are gathered.
+const STATUS_BATCH: Duration = Duration::from_secs(1);
+
+/// A Node is reconciled when it changes, and when its pool asks for something else.
+pub(crate) fn nodes(caches: &Caches) -> Queue {
+    let queue = Queue::default();
+    queue.follow(&caches.nodes);
+    let (sink, members) = (queue.clone(), caches.members.clone());
+    caches.pools.on_change(move |old, new| {
+        if let Some(pool) = edited(old, new) {
+            members.keys(&pool.meta.name).into_iter().for_each(|node| sink.add(node));
+        }
+    });
+    queue
+}
+
+/// A pool is reconciled at once when it is edited, and otherwise in batches. The echo of a status
+/// write waits too, or each write would set off the next.
+pub(crate) fn pools(caches: &Caches) -> Queue {
+    let queue = Queue::default();
+    queue.follow_after(&caches.pools, STATUS_BATCH);
+    let sink = queue.clone();
+    caches.pools.on_change(move |old, new| edited(old, new).into_iter().for_each(|pool| sink.add(pool.meta.key())));
+
+    let sink = queue.clone();
+    caches.nodes.on_change(move |old, new| {
+        if old.map(counted_as) != new.map(counted_as) {
+            for pool in old.into_iter().chain(new).filter_map(api::pool_name) {
+                sink.add_after(Key::cluster(pool), STATUS_BATCH);
+            }
+        }
+    });
+    queue
+}
+
+/// The pool, if the change is to what it asks of its members.
+fn edited<'a>(old: Option<&'a Pool>, new: Option<&'a Pool>) -> Option<&'a Pool> {
+    new.or(old).filter(|_| old.map(template::inputs) != new.map(template::inputs))
+}
+
+fn counted_as(node: &Node) -> (Option<&str>, bool) {
+    (api::pool_name(node), node.status.ready)
+}
