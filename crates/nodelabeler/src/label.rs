@@ -4,7 +4,7 @@ use reconcile_core::labels::{InvalidLabel, NODE_IDENTITY_KEYS, check_key, check_
 use serde::Deserialize;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum BadLabel {
+pub(crate) enum LabelError {
     #[error(transparent)]
     Syntax(#[from] InvalidLabel),
     #[error("{0} belongs to the kubelet, and scheduling relies on it; it cannot be set or removed")]
@@ -17,12 +17,12 @@ pub(crate) enum BadLabel {
 pub(crate) struct LabelKey(pub(crate) String);
 
 impl TryFrom<String> for LabelKey {
-    type Error = BadLabel;
+    type Error = LabelError;
 
-    fn try_from(text: String) -> Result<Self, BadLabel> {
+    fn try_from(text: String) -> Result<Self, LabelError> {
         let key = text.trim().to_owned();
         check_key(&key)?;
-        if NODE_IDENTITY_KEYS.contains(&key.as_str()) { Err(BadLabel::Protected(key)) } else { Ok(Self(key)) }
+        if NODE_IDENTITY_KEYS.contains(&key.as_str()) { Err(LabelError::Protected(key)) } else { Ok(Self(key)) }
     }
 }
 
@@ -38,9 +38,9 @@ impl LabelValue {
 }
 
 impl TryFrom<Option<String>> for LabelValue {
-    type Error = BadLabel;
+    type Error = LabelError;
 
-    fn try_from(text: Option<String>) -> Result<Self, BadLabel> {
+    fn try_from(text: Option<String>) -> Result<Self, LabelError> {
         let value = text.unwrap_or_default().trim().to_owned();
         check_value(&value)?;
         Ok(Self(value))

@@ -7,6 +7,7 @@ mod api;
 mod cleanup;
 mod cli;
 mod config;
+mod desired;
 mod distribution;
 mod label;
 mod metrics;
@@ -17,7 +18,6 @@ mod record;
 mod reload;
 mod selector;
 mod status;
-mod wanted;
 
 use std::{process::ExitCode, sync::Arc};
 

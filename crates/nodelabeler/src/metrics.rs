@@ -17,14 +17,14 @@ use crate::{
 pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
     let gauge = |name, help, label, values: fn(&Context) -> Vec<String>| {
         let context = Arc::clone(context);
-        metrics.gauge(name, help, move || tally(label, values(&context)));
+        metrics.gauge(name, help, move || count_by(label, values(&context)));
     };
     gauge("nodelabeler_nodes", "Nodes, by the distribution label that they have", "distribution", |context| {
         let nodes = context.nodes.all();
         nodes.iter().map(|node| node.meta.label(distribution::LABEL).unwrap_or_default().to_owned()).collect()
     });
     gauge("nodelabeler_unknown_image_nodes", "Nodes whose image gives no distribution", "os_image", |context| {
-        plans(context).filter_map(|plan| plan.wanted.unknown_image).collect()
+        plans(context).filter_map(|plan| plan.desired.unknown_image).collect()
     });
     gauge(
         "nodelabeler_contested_nodes",
@@ -32,7 +32,7 @@ pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
         "key",
         |context| {
             let slowed = context.contests.totals(Instant::now()).into_iter().flat_map(|(key, nodes)| vec![key; nodes]);
-            plans(context).flat_map(|plan| plan.yielded.into_keys()).chain(slowed).collect()
+            plans(context).flat_map(|plan| plan.conflicts.into_keys()).chain(slowed).collect()
         },
     );
 }
@@ -42,7 +42,7 @@ fn plans(context: &Context) -> impl Iterator<Item = Plan> {
     context.nodes.all().into_iter().map(move |node| plan::labels(&config, &node, &BTreeSet::new()))
 }
 
-fn tally(label: &'static str, values: Vec<String>) -> Vec<(Labels, usize)> {
+fn count_by(label: &'static str, values: Vec<String>) -> Vec<(Labels, usize)> {
     let mut counts = BTreeMap::<_, usize>::new();
     for value in values {
         *counts.entry(value).or_default() += 1;

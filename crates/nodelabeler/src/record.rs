@@ -22,7 +22,7 @@ pub(crate) struct Installation {
 
 /// Another writer that holds a label.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Holder {
+pub(crate) enum Owner {
     Pool(String),
     /// A pool that the Node has left. Ours is about to let go; OpenYurt's never does.
     FormerPool,
@@ -48,16 +48,16 @@ impl Installation {
     }
 
     /// What the others have set on `node`, the pool first. A record that cannot be read claims nothing.
-    pub(crate) fn others(&self, node: &Meta) -> Vec<(Holder, Record)> {
+    pub(crate) fn others(&self, node: &Meta) -> Vec<(Owner, Record)> {
         let pool = node.label(POOL_LABEL).filter(|pool| !pool.is_empty());
-        let pool = pool.map_or(Holder::FormerPool, |name| Holder::Pool(name.to_owned()));
+        let pool = pool.map_or(Owner::FormerPool, |name| Owner::Pool(name.to_owned()));
         let pool = node.annotation(POOL_RECORD).map(|text| (pool, text));
         let installations =
             node.annotations.iter().filter(|&(key, _)| key != self.annotation).filter_map(|(key, text)| {
-                Some((Holder::Installation(key.strip_prefix(RECORD_PREFIX)?.to_owned()), text))
+                Some((Owner::Installation(key.strip_prefix(RECORD_PREFIX)?.to_owned()), text))
             });
         let records = pool.into_iter().chain(installations);
-        records.filter_map(|(holder, text)| Some((holder, serde_json::from_str(text).ok()?))).collect()
+        records.filter_map(|(owner, text)| Some((owner, serde_json::from_str(text).ok()?))).collect()
     }
 }
 
@@ -73,7 +73,7 @@ impl FromStr for Installation {
     }
 }
 
-impl fmt::Display for Holder {
+impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pool(name) => write!(f, "NodePool {name}"),

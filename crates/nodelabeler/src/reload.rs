@@ -15,13 +15,13 @@ use reconcile_core::service::{Fatal, Metrics};
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use crate::config::{Config, File, Flags, Mistake};
+use crate::config::{Config, ConfigError, File, Flags};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// What a ConfigMap holds.
 const MAX_FILE_BYTES: usize = 1 << 20;
 
-type Content = Result<Vec<u8>, Mistake>;
+type Content = Result<Vec<u8>, ConfigError>;
 
 pub(crate) struct Reloader {
     path: PathBuf,
@@ -36,11 +36,11 @@ pub(crate) fn load(flags: Flags) -> Result<(Config, Option<Reloader>), Fatal> {
         Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
         None => Config::new(&flags, File::default()).map(|config| (config, None)),
     }
-    .map_err(|mistake| Fatal::new(mistake.to_string()))
+    .map_err(|error| Fatal::new(error.to_string()))
 }
 
 impl Reloader {
-    fn start(path: PathBuf, flags: Flags) -> Result<(Config, Self), Mistake> {
+    fn start(path: PathBuf, flags: Flags) -> Result<(Config, Self), ConfigError> {
         let reloader = Self { handled: read(&path), path, flags };
         Ok((reloader.config()?, reloader))
     }
@@ -77,10 +77,10 @@ impl Reloader {
         }
     }
 
-    fn config(&self) -> Result<Config, Mistake> {
-        let file = self.handled.as_deref().map_err(Mistake::clone).and_then(File::parse);
+    fn config(&self) -> Result<Config, ConfigError> {
+        let file = self.handled.as_deref().map_err(ConfigError::clone).and_then(File::parse);
         let config = file.and_then(|file| Config::new(&self.flags, file));
-        config.map_err(|mistake| Mistake::new(format_args!("{}: {mistake}", self.path.display())))
+        config.map_err(|error| ConfigError::new(format_args!("{}: {error}", self.path.display())))
     }
 }
 
@@ -88,6 +88,6 @@ fn read(path: &Path) -> Content {
     let mut bytes = Vec::new();
     fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(Mistake::new)?;
-    if bytes.len() > MAX_FILE_BYTES { Err(Mistake::new("the file is over the limit of 1 MiB")) } else { Ok(bytes) }
+        .map_err(ConfigError::new)?;
+    if bytes.len() > MAX_FILE_BYTES { Err(ConfigError::new("the file is over the limit of 1 MiB")) } else { Ok(bytes) }
 }

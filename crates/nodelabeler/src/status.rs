@@ -2,7 +2,7 @@
 
 use reconcile_core::{ApiError, Notice};
 
-use crate::{plan::Plan, wanted::Unusable};
+use crate::{desired::InvalidValue, plan::Plan};
 
 /// Kubermatic's reason. It and the notes under it are kept, as alerts match on them.
 const APPLYING_FAILED: &str = "ApplyingLabelsFailed";
@@ -10,16 +10,16 @@ const KEY_CONTESTED: &str = "KeyContested";
 
 /// The standing faults that a plan shows.
 pub(crate) fn warnings(plan: &Plan) -> Vec<Notice> {
-    let unknown = plan.wanted.unknown_image.iter().map(|image| {
+    let unknown = plan.desired.unknown_image.iter().map(|image| {
         let note =
             format!("failed to apply distribution label: could not detect distribution from image name {image:?}");
         Notice::warning(APPLYING_FAILED, note)
     });
-    let unusable = plan.wanted.unusable.iter().map(|Unusable { rule_line, key, cause }| {
+    let invalid_values = plan.desired.invalid_values.iter().map(|InvalidValue { rule_line, key, cause }| {
         Notice::warning("InvalidLabelValue", format!("the rule at line {rule_line} cannot set {key}: {cause}"))
     });
-    let yielded = plan.yielded.iter().map(|(key, holder)| {
-        Notice::warning(KEY_CONTESTED, format!("label {key} is left to {holder}, which wants another value"))
+    let conflicts = plan.conflicts.iter().map(|(key, owner)| {
+        Notice::warning(KEY_CONTESTED, format!("label {key} is left to {owner}, which wants another value"))
     });
     let unreadable = plan.unreadable_record.iter().map(|cause| {
         Notice::warning(
@@ -27,7 +27,7 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Notice> {
             format!("the record of our labels is written afresh, and none is removed: {cause}"),
         )
     });
-    unknown.chain(unusable).chain(yielded).chain(unreadable).collect()
+    unknown.chain(invalid_values).chain(conflicts).chain(unreadable).collect()
 }
 
 pub(crate) fn contested(key: &str) -> Notice {

@@ -26,38 +26,38 @@ pub(crate) struct Attributes {
 
 /// A place on a Node that holds one value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Slot {
+pub(crate) enum AttributeId {
     Label(String),
     Annotation(String),
     Taint { key: String, effect: String },
 }
 
-/// What a slot holds.
+/// What a id holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Content {
+pub(crate) struct AttributeValue {
     pub(crate) value: String,
     /// Only a taint has one. It goes where the value goes, but is never a reason to write.
     time_added: Option<Time>,
 }
 
-/// One slot that is filled, rewritten or emptied.
+/// One id that is filled, rewritten or emptied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Change {
-    pub(crate) slot: Slot,
-    pub(crate) from: Option<Content>,
-    pub(crate) to: Option<Content>,
+    pub(crate) id: AttributeId,
+    pub(crate) from: Option<AttributeValue>,
+    pub(crate) to: Option<AttributeValue>,
 }
 
 /// Something that a pool must not put on a Node.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{} {slot}: {problem}", slot.kind())]
+#[error("{} {id}: {problem}", id.kind())]
 pub(crate) struct InvalidAttribute {
-    slot: Slot,
-    problem: Problem,
+    id: AttributeId,
+    problem: InvalidCause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Problem {
+enum InvalidCause {
     #[error(transparent)]
     Syntax(#[from] InvalidLabel),
     #[error("the effect must be NoSchedule, PreferNoSchedule or NoExecute")]
@@ -80,46 +80,51 @@ impl Attributes {
         self.labels.is_empty() && self.annotations.is_empty() && self.taints.is_empty()
     }
 
-    pub(crate) fn get(&self, slot: &Slot) -> Option<Content> {
-        match slot {
-            Slot::Label(key) => self.labels.get(key).map(Content::new),
-            Slot::Annotation(key) => self.annotations.get(key).map(Content::new),
-            Slot::Taint { .. } => self.taints.iter().find(|taint| slot.is_for(taint)).map(Content::of_taint),
+    pub(crate) fn get(&self, id: &AttributeId) -> Option<AttributeValue> {
+        match id {
+            AttributeId::Label(key) => self.labels.get(key).map(AttributeValue::new),
+            AttributeId::Annotation(key) => self.annotations.get(key).map(AttributeValue::new),
+            AttributeId::Taint { .. } => {
+                self.taints.iter().find(|taint| id.is_for(taint)).map(AttributeValue::of_taint)
+            }
         }
     }
 
-    /// Whether `slot` has the value of `content`.
-    pub(crate) fn holds(&self, slot: &Slot, content: &Content) -> bool {
-        self.get(slot).is_some_and(|present| present.value == content.value)
+    /// Whether `id` has the value of `content`.
+    pub(crate) fn holds(&self, id: &AttributeId, content: &AttributeValue) -> bool {
+        self.get(id).is_some_and(|present| present.value == content.value)
     }
 
-    /// Fills or empties a slot. A taint keeps its place in the list, and a new one goes last.
-    pub(crate) fn set(&mut self, slot: &Slot, content: Option<Content>) {
-        match (slot.clone(), content) {
-            (Slot::Label(key), Some(content)) => drop(self.labels.insert(key, content.value)),
-            (Slot::Label(key), None) => drop(self.labels.remove(&key)),
-            (Slot::Annotation(key), Some(content)) => drop(self.annotations.insert(key, content.value)),
-            (Slot::Annotation(key), None) => drop(self.annotations.remove(&key)),
-            (Slot::Taint { key, effect }, Some(Content { value, time_added })) => {
+    /// Fills or empties a id. A taint keeps its place in the list, and a new one goes last.
+    pub(crate) fn set(&mut self, id: &AttributeId, content: Option<AttributeValue>) {
+        match (id.clone(), content) {
+            (AttributeId::Label(key), Some(content)) => drop(self.labels.insert(key, content.value)),
+            (AttributeId::Label(key), None) => drop(self.labels.remove(&key)),
+            (AttributeId::Annotation(key), Some(content)) => drop(self.annotations.insert(key, content.value)),
+            (AttributeId::Annotation(key), None) => drop(self.annotations.remove(&key)),
+            (AttributeId::Taint { key, effect }, Some(AttributeValue { value, time_added })) => {
                 let taint = Taint { key, value, effect, time_added };
-                match self.taints.iter_mut().find(|taint| slot.is_for(taint)) {
+                match self.taints.iter_mut().find(|taint| id.is_for(taint)) {
                     Some(present) => *present = taint,
                     None => self.taints.push(taint),
                 }
             }
-            (Slot::Taint { .. }, None) => self.taints.retain(|taint| !slot.is_for(taint)),
+            (AttributeId::Taint { .. }, None) => self.taints.retain(|taint| !id.is_for(taint)),
         }
     }
 
-    /// Each filled slot. Of two taints in one slot, the first counts.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (Slot, Content)> {
-        let labels = self.labels.iter().map(|(key, value)| (Slot::Label(key.clone()), Content::new(value)));
-        let annotations =
-            self.annotations.iter().map(|(key, value)| (Slot::Annotation(key.clone()), Content::new(value)));
+    /// Each filled id. Of two taints in one id, the first counts.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (AttributeId, AttributeValue)> {
+        let labels =
+            self.labels.iter().map(|(key, value)| (AttributeId::Label(key.clone()), AttributeValue::new(value)));
+        let annotations = self
+            .annotations
+            .iter()
+            .map(|(key, value)| (AttributeId::Annotation(key.clone()), AttributeValue::new(value)));
         let taints = self.taints.iter().enumerate().filter_map(|(index, taint)| {
-            let slot = Slot::Taint { key: taint.key.clone(), effect: taint.effect.clone() };
-            let is_first = !self.taints.iter().take(index).any(|earlier| slot.is_for(earlier));
-            is_first.then(|| (slot, Content::of_taint(taint)))
+            let id = AttributeId::Taint { key: taint.key.clone(), effect: taint.effect.clone() };
+            let is_first = !self.taints.iter().take(index).any(|earlier| id.is_for(earlier));
+            is_first.then(|| (id, AttributeValue::of_taint(taint)))
         });
         labels.chain(annotations).chain(taints)
     }
@@ -127,14 +132,14 @@ impl Attributes {
     /// Checks that the API server would take each entry, and that a pool may set it.
     pub(crate) fn check(&self) -> Result<(), InvalidAttribute> {
         self.entries()
-            .try_for_each(|(slot, content)| slot.check(&content).map_err(|problem| InvalidAttribute { slot, problem }))
+            .try_for_each(|(id, content)| id.check(&content).map_err(|problem| InvalidAttribute { id, problem }))
     }
 
-    /// The change that gives `slot` the value of `to`, unless it has that already.
-    pub(crate) fn change(&self, slot: Slot, to: Option<Content>) -> Option<Change> {
-        let from = self.get(&slot);
+    /// The change that gives `id` the value of `to`, unless it has that already.
+    pub(crate) fn change(&self, id: AttributeId, to: Option<AttributeValue>) -> Option<Change> {
+        let from = self.get(&id);
         let differs = from.as_ref().map(|from| &from.value) != to.as_ref().map(|to| &to.value);
-        differs.then_some(Change { slot, from, to })
+        differs.then_some(Change { id, from, to })
     }
 
     /// Makes `changes`, and returns the merge patch that does the same to the Node.
@@ -142,22 +147,22 @@ impl Attributes {
     /// Taints can only be sent as a whole list, so the patch needs a resource version as its guard.
     pub(crate) fn apply(&mut self, changes: &[Change]) -> Value {
         for change in changes {
-            self.set(&change.slot, change.to.clone());
+            self.set(&change.id, change.to.clone());
         }
         let mut patch = json!({});
-        for Change { slot, to, .. } in changes {
+        for Change { id, to, .. } in changes {
             let value = json!(to.as_ref().map(|to| &to.value));
-            match slot {
-                Slot::Label(key) => patch["metadata"]["labels"][key] = value,
-                Slot::Annotation(key) => patch["metadata"]["annotations"][key] = value,
-                Slot::Taint { .. } => patch["spec"]["taints"] = json!(self.taints),
+            match id {
+                AttributeId::Label(key) => patch["metadata"]["labels"][key] = value,
+                AttributeId::Annotation(key) => patch["metadata"]["annotations"][key] = value,
+                AttributeId::Taint { .. } => patch["spec"]["taints"] = json!(self.taints),
             }
         }
         patch
     }
 }
 
-impl Slot {
+impl AttributeId {
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Label(_) => "label",
@@ -173,7 +178,7 @@ impl Slot {
         }
     }
 
-    /// Whether the slot is closed to a pool's spec.
+    /// Whether the id is closed to a pool's spec.
     pub(crate) fn is_reserved(&self) -> bool {
         match self {
             Self::Label(key) => reserved_labels().any(|reserved| reserved == key),
@@ -186,10 +191,10 @@ impl Slot {
         matches!(self, Self::Taint { key, effect } if *key == taint.key && *effect == taint.effect)
     }
 
-    fn check(&self, content: &Content) -> Result<(), Problem> {
+    fn check(&self, content: &AttributeValue) -> Result<(), InvalidCause> {
         match self {
-            _ if self.is_reserved() => Err(Problem::Reserved),
-            Self::Taint { effect, .. } if !TAINT_EFFECTS.contains(&effect.as_str()) => Err(Problem::Effect),
+            _ if self.is_reserved() => Err(InvalidCause::Reserved),
+            Self::Taint { effect, .. } if !TAINT_EFFECTS.contains(&effect.as_str()) => Err(InvalidCause::Effect),
             Self::Label(key) | Self::Taint { key, .. } => {
                 Ok(labels::check_key(key).and_then(|()| labels::check_value(&content.value))?)
             }
@@ -199,7 +204,7 @@ impl Slot {
 }
 
 /// The key, and for a taint `key:Effect`, as kubectl writes it.
-impl fmt::Display for Slot {
+impl fmt::Display for AttributeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Label(key) | Self::Annotation(key) => f.write_str(key),
@@ -208,7 +213,7 @@ impl fmt::Display for Slot {
     }
 }
 
-impl Content {
+impl AttributeValue {
     pub(crate) fn new(value: impl Into<String>) -> Self {
         Self { value: value.into(), time_added: None }
     }
@@ -221,6 +226,6 @@ impl Content {
 impl Change {
     /// Whether running pods may be evicted. A new value is enough, since tolerations can match on it.
     pub(crate) fn evicts(&self) -> bool {
-        self.to.is_some() && matches!(&self.slot, Slot::Taint { effect, .. } if effect == NO_EXECUTE)
+        self.to.is_some() && matches!(&self.id, AttributeId::Taint { effect, .. } if effect == NO_EXECUTE)
     }
 }

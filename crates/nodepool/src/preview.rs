@@ -10,7 +10,7 @@ use crate::{
     api::{self, Caches, Node, Pool, PoolStatus, TYPE_LABEL},
     attributes::{Attributes, Change},
     plan::{Plan, plan},
-    record::{Ledger, Stored},
+    record::{RecordExtras, Stored},
     status,
     template::Template,
 };
@@ -34,25 +34,25 @@ fn add_node(preview: &mut Preview, caches: &Caches, node: &Node) {
     let (Ok(template), Ok(attributes)) = (pool.as_deref().map(Template::of).transpose(), Attributes::of(node)) else {
         return;
     };
-    let Plan { mut changes, afterwards, unreadable } = plan(&attributes, template.as_ref());
-    if !afterwards.is_empty() {
-        // The ledger's state between the two patches is of no interest.
-        changes.retain(|change| change.slot != Ledger::slot());
-        let net = afterwards.into_iter().filter_map(|change| attributes.change(change.slot, change.to));
+    let Plan { mut changes, second_patch, unreadable } = plan(&attributes, template.as_ref());
+    if !second_patch.is_empty() {
+        // The extras's state between the two patches is of no interest.
+        changes.retain(|change| change.id != RecordExtras::id());
+        let net = second_patch.into_iter().filter_map(|change| attributes.change(change.id, change.to));
         changes.extend(net);
     }
 
     let missing = name.filter(|_| pool.is_none()).map(status::pool_not_found);
-    let faults = missing.into_iter().chain(unreadable.iter().map(status::unreadable)).map(|Notice { note, .. }| note);
+    let warnings = missing.into_iter().chain(unreadable.iter().map(status::unreadable)).map(|Notice { note, .. }| note);
     let evictions = changes
         .iter()
         .filter(|change| change.evicts())
-        .map(|change| format!("the taint {} would evict the pods that do not tolerate it", change.slot));
-    let warnings: Vec<_> = faults.chain(evictions).collect();
+        .map(|change| format!("the taint {} would evict the pods that do not tolerate it", change.id));
+    let warnings: Vec<_> = warnings.chain(evictions).collect();
 
-    let fields = changes.into_iter().map(|Change { slot, from, to }| FieldChange {
-        field: slot.kind(),
-        key: slot.to_string(),
+    let fields = changes.into_iter().map(|Change { id, from, to }| FieldChange {
+        field: id.kind(),
+        key: id.to_string(),
         from: from.map(|from| from.value),
         to: to.map(|to| to.value),
     });
@@ -71,7 +71,7 @@ fn add_pool(preview: &mut Preview, caches: &Caches, pool: &Pool) {
         .filter(|(from, to)| from != to)
         .map(|((key, from), (_, to))| FieldChange { field: "status", key: key.to_owned(), from, to });
 
-    let warnings = status::pool_faults(pool).into_iter().map(|Notice { note, .. }| note).collect();
+    let warnings = status::pool_warnings(pool).into_iter().map(|Notice { note, .. }| note).collect();
     add(preview, "NodePool", &pool.meta.name, label.into_iter().chain(status).collect(), warnings);
 }
 

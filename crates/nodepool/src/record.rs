@@ -1,7 +1,7 @@
 //! The two annotations in which a Node remembers what its pool did.
 //!
 //! The record is OpenYurt's, and stays in its format so that OpenYurt can take a Node back. All
-//! else goes in the ledger, which most Nodes do not need.
+//! else goes in the extras, which most Nodes do not need.
 
 use std::{collections::BTreeSet, ops::Not};
 
@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Error;
 
 use crate::{
-    api::{LEDGER_ANNOTATION, RECORD_ANNOTATION},
-    attributes::{Attributes, Change, Content, Slot},
+    api::{EXTRAS_ANNOTATION, RECORD_ANNOTATION},
+    attributes::{AttributeId, AttributeValue, Attributes, Change},
 };
 
 /// What the record has no room for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Ledger {
-    /// What the Node had in the pool's slots before the pool took them.
+pub(crate) struct RecordExtras {
+    /// What the Node had in the pool's attributes before the pool took them.
     #[serde(skip_serializing_if = "Attributes::is_empty")]
     pub(crate) earlier: Attributes,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,7 +37,7 @@ pub(crate) struct SetOnce {
 /// An annotation that does not hold what it should.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the annotation {annotation} cannot be read: {cause}")]
-pub(crate) struct Unreadable {
+pub(crate) struct UnreadableAnnotation {
     annotation: &'static str,
     cause: String,
 }
@@ -46,9 +46,9 @@ pub(crate) struct Unreadable {
 pub(crate) trait Stored: Default + PartialEq + Serialize + for<'de> Deserialize<'de> {
     const ANNOTATION: &'static str;
 
-    fn read(node: &Attributes) -> Result<Self, Unreadable> {
+    fn read(node: &Attributes) -> Result<Self, UnreadableAnnotation> {
         let stored = node.annotations.get(Self::ANNOTATION).map(|text| serde_json::from_str(text));
-        let unreadable = |error: Error| Unreadable { annotation: Self::ANNOTATION, cause: error.to_string() };
+        let unreadable = |error: Error| UnreadableAnnotation { annotation: Self::ANNOTATION, cause: error.to_string() };
         stored.transpose().map(Option::unwrap_or_default).map_err(unreadable)
     }
 
@@ -65,11 +65,11 @@ pub(crate) trait Stored: Default + PartialEq + Serialize + for<'de> Deserialize<
         if Self::read(node).is_ok_and(|stored| stored.encode() == text) {
             return None;
         }
-        node.change(Self::slot(), text.map(Content::new))
+        node.change(Self::id(), text.map(AttributeValue::new))
     }
 
-    fn slot() -> Slot {
-        Slot::Annotation(Self::ANNOTATION.to_owned())
+    fn id() -> AttributeId {
+        AttributeId::Annotation(Self::ANNOTATION.to_owned())
     }
 }
 
@@ -80,6 +80,6 @@ impl Stored for Record {
     const ANNOTATION: &'static str = RECORD_ANNOTATION;
 }
 
-impl Stored for Ledger {
-    const ANNOTATION: &'static str = LEDGER_ANNOTATION;
+impl Stored for RecordExtras {
+    const ANNOTATION: &'static str = EXTRAS_ANNOTATION;
 }

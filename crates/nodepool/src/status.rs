@@ -4,7 +4,7 @@ use reconcile_core::{ApiError, Notice};
 
 use crate::{
     api::{Node, Pool, PoolStatus, SET_ONCE_ANNOTATION, TYPE_LABEL},
-    record::Unreadable,
+    record::UnreadableAnnotation,
     template::{PoolType, Template},
 };
 
@@ -27,7 +27,7 @@ pub(crate) fn type_label_to_set(pool: &Pool) -> Option<&'static str> {
 }
 
 /// All that is wrong with a pool.
-pub(crate) fn pool_faults(pool: &Pool) -> Vec<Notice> {
+pub(crate) fn pool_warnings(pool: &Pool) -> Vec<Notice> {
     let unused = |key| {
         let note = format!("{SET_ONCE_ANNOTATION} lists {key}, but no taint of the pool has that key");
         Notice::warning("UnusedSetOnceKey", note)
@@ -46,7 +46,7 @@ pub(crate) fn moved(node: &str, from: &str, to: &str) -> Notice {
     Notice::warning("NodePoolChanged", format!("Node {node} moved from NodePool {from} to NodePool {to}"))
 }
 
-pub(crate) fn unreadable(cause: &Unreadable) -> Notice {
+pub(crate) fn unreadable(cause: &UnreadableAnnotation) -> Notice {
     Notice::warning("RecordUnreadable", format!("{cause}; it is treated as empty and rewritten"))
 }
 

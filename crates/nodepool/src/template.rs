@@ -117,7 +117,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::{LEDGER_ANNOTATION, POOL_LABEL, RECORD_ANNOTATION};
+    use crate::api::{EXTRAS_ANNOTATION, POOL_LABEL, RECORD_ANNOTATION};
 
     fn template(annotations: &Value, spec: &Value) -> Result<Template, InvalidPool> {
         let pool = json!({ "metadata": { "name": "a", "annotations": annotations }, "spec": spec });
@@ -138,7 +138,7 @@ mod tests {
             (json!({ "annotations": { "a/b/c": "" } }), "annotation a/b/c: "),
             (json!({ "annotations": { RECORD_ANNOTATION: "{}" } }), "the key is reserved"),
             (json!({ "annotations": { "nodelabeler.quintet.internal/a": "{}" } }), "the key is reserved"),
-            (json!({ "annotations": { LEDGER_ANNOTATION: "{}" } }), "the key is reserved"),
+            (json!({ "annotations": { EXTRAS_ANNOTATION: "{}" } }), "the key is reserved"),
             (json!({ "annotations": { "a": "x".repeat(140_000) } }), "a Node holds 262144"),
             (taint("a", "", "Never"), "taint a:Never: the effect must be"),
             (taint("", "", "NoSchedule"), "is not a valid key"),

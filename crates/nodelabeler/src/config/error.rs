@@ -5,9 +5,9 @@ use std::fmt;
 /// What is wrong with the configuration, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Mistake(String);
+pub(crate) struct ConfigError(String);
 
-impl Mistake {
+impl ConfigError {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
         Self(message.to_string())
     }

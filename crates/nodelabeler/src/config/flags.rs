@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     api::Labels,
-    label::{BadLabel, LabelKey, LabelValue},
+    label::{LabelError, LabelKey, LabelValue},
     record::Installation,
     selector::Selector,
 };
@@ -35,7 +35,7 @@ pub(crate) struct Flags {
     pub(crate) installation: Installation,
 }
 
-fn parse_key(text: &str) -> Result<String, BadLabel> {
+fn parse_key(text: &str) -> Result<String, LabelError> {
     LabelKey::try_from(text.to_owned()).map(|LabelKey(key)| key)
 }
 

@@ -8,7 +8,7 @@ mod section;
 
 use std::collections::BTreeSet;
 
-pub(crate) use self::{error::Mistake, file::File, flags::Flags, rule::Rule};
+pub(crate) use self::{error::ConfigError, file::File, flags::Flags, rule::Rule};
 use crate::{
     api::Labels,
     distribution::{self, DistributionMatch},
@@ -30,7 +30,7 @@ pub(crate) struct Config {
 
 impl Config {
     /// Refuses any selector that reads a label which is decided after it: that is how labels flap.
-    pub(crate) fn new(flags: &Flags, file: File) -> Result<Self, Mistake> {
+    pub(crate) fn new(flags: &Flags, file: File) -> Result<Self, ConfigError> {
         let mut labels = file.static_labels();
         labels.extend(flags.node_labels.clone());
         let config = Self {
@@ -43,7 +43,7 @@ impl Config {
         };
 
         if let Some(key) = config.node_selector.keys().find(|key| config.writes(key)) {
-            return Err(Mistake::new(format!(
+            return Err(ConfigError::new(format!(
                 "--node-selector reads {key}, which this configuration writes; a Node could be selected and \
                  dropped in turn. Select on another label, or use a rule"
             )));
@@ -53,7 +53,7 @@ impl Config {
                 if let Some(setter) = config.rules[position..].iter().find(|later| later.sets(key)) {
                     let (line, cause) =
                         (setter.line, "a selector may read only what earlier rules set, or the label could flap");
-                    return Err(Mistake::at(
+                    return Err(ConfigError::at(
                         rule.line,
                         format!("this rule selects on {key}, which the rule at line {line} sets; {cause}"),
                     ));
@@ -84,7 +84,7 @@ pub(crate) mod fixtures {
             flags: Flags,
         }
         let Cli { flags } = Cli::try_parse_from([&["test"], arguments].concat()).map_err(|error| error.to_string())?;
-        File::parse(yaml.as_ref()).and_then(|file| Config::new(&flags, file)).map_err(|mistake| mistake.to_string())
+        File::parse(yaml.as_ref()).and_then(|file| Config::new(&flags, file)).map_err(|error| error.to_string())
     }
 
     pub(crate) fn config(arguments: &[&str], yaml: &str) -> Config {

@@ -11,7 +11,7 @@ use serde::{
 };
 use serde_saphyr::Spanned;
 
-use super::{error::Mistake, section::or_empty};
+use super::{error::ConfigError, section::or_empty};
 use crate::{
     api::{Field, Node},
     label::{LabelKey, LabelValue},
@@ -21,7 +21,7 @@ use crate::{
 /// A rule as the file has it.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct WrittenRule {
+pub(super) struct RuleSpec {
     #[serde(default, deserialize_with = "either_selector")]
     selector: Selector,
     #[serde(default, rename = "match", deserialize_with = "or_empty")]
@@ -35,24 +35,24 @@ pub(crate) struct Rule {
     pub(crate) line: u64,
     pub(crate) selector: Selector,
     patterns: Vec<(Field, Regex)>,
-    labels: BTreeMap<String, Vec<Piece>>,
+    labels: BTreeMap<String, Vec<Segment>>,
 }
 
 /// A part of a label's value.
 #[derive(Debug)]
-enum Piece {
+enum Segment {
     Text(String),
     Capture { pattern: usize, group: usize },
 }
 
 impl Rule {
-    pub(super) fn new(line: u64, written: &WrittenRule) -> Result<Self, Mistake> {
+    pub(super) fn new(line: u64, spec: &RuleSpec) -> Result<Self, ConfigError> {
         let mut patterns = Vec::new();
-        for (&field, pattern) in &written.patterns {
+        for (&field, pattern) in &spec.patterns {
             let regex = Regex::new(&pattern.value).map_err(|error| {
                 // The last line has the cause; those before it draw the pattern.
                 let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-                Mistake::at(
+                ConfigError::at(
                     pattern.referenced.line(),
                     format!("{:?} is not a regular expression: {cause}", pattern.value),
                 )
@@ -60,11 +60,11 @@ impl Rule {
             patterns.push((field, regex));
         }
         let mut labels = BTreeMap::new();
-        for (LabelKey(key), template) in &written.labels {
-            let pieces = parse_template(template.value.as_deref().unwrap_or_default().trim(), &patterns);
-            labels.insert(key.clone(), pieces.map_err(|cause| Mistake::at(template.referenced.line(), cause))?);
+        for (LabelKey(key), template) in &spec.labels {
+            let segments = parse_template(template.value.as_deref().unwrap_or_default().trim(), &patterns);
+            labels.insert(key.clone(), segments.map_err(|cause| ConfigError::at(template.referenced.line(), cause))?);
         }
-        Ok(Self { line, selector: written.selector.clone(), patterns, labels })
+        Ok(Self { line, selector: spec.selector.clone(), patterns, labels })
     }
 
     pub(crate) fn sets(&self, key: &str) -> bool {
@@ -77,43 +77,45 @@ impl Rule {
         let captures: Option<Vec<Captures>> =
             self.patterns.iter().map(|(field, regex)| regex.captures(field.of(node))).collect();
         let Some(captures) = captures else { return Vec::new() };
-        let render = |pieces: &[Piece]| {
-            let texts = pieces.iter().map(|piece| match piece {
-                Piece::Text(text) => text.as_str(),
-                Piece::Capture { pattern, group } => captures[*pattern].get(*group).map_or("", |found| found.as_str()),
+        let render = |segments: &[Segment]| {
+            let texts = segments.iter().map(|segment| match segment {
+                Segment::Text(text) => text.as_str(),
+                Segment::Capture { pattern, group } => {
+                    captures[*pattern].get(*group).map_or("", |found| found.as_str())
+                }
             });
             texts.collect()
         };
-        self.labels.iter().map(|(key, pieces)| (key.as_str(), render(pieces))).collect()
+        self.labels.iter().map(|(key, segments)| (key.as_str(), render(segments))).collect()
     }
 }
 
 /// Reads `$name`, `${name}`, `$1` and `${1}`. No label holds a `$`, so it needs no escape.
-fn parse_template(template: &str, patterns: &[(Field, Regex)]) -> Result<Vec<Piece>, String> {
+fn parse_template(template: &str, patterns: &[(Field, Regex)]) -> Result<Vec<Segment>, String> {
     let mut parts = template.split('$');
     let start = parts.next().unwrap_or_default();
-    let (mut pieces, mut sample) = (vec![Piece::Text(start.to_owned())], start.to_owned());
+    let (mut segments, mut sample) = (vec![Segment::Text(start.to_owned())], start.to_owned());
     for part in parts {
         let (name, text) = match part.strip_prefix('{') {
             Some(braced) => braced.split_once('}').ok_or_else(|| format!("{template:?} lacks a closing brace"))?,
             None => part.split_at(part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len())),
         };
-        pieces.extend([find_capture(name, patterns)?, Piece::Text(text.to_owned())]);
+        segments.extend([find_capture(name, patterns)?, Segment::Text(text.to_owned())]);
         sample.extend(["x", text]);
     }
     match check_value(&sample) {
-        Ok(()) => Ok(pieces),
+        Ok(()) => Ok(segments),
         Err(error) if sample == template => Err(error.to_string()),
         Err(error) => Err(format!("{template:?} can never give a label: {error}")),
     }
 }
 
-fn find_capture(name: &str, patterns: &[(Field, Regex)]) -> Result<Piece, String> {
+fn find_capture(name: &str, patterns: &[(Field, Regex)]) -> Result<Segment, String> {
     let number = name.parse::<usize>().ok();
     let mut found = patterns.iter().enumerate().filter_map(|(pattern, (_, regex))| {
         let named = || regex.capture_names().position(|candidate| candidate == Some(name));
         let group = number.filter(|&number| number < regex.captures_len()).or_else(named)?;
-        Some(Piece::Capture { pattern, group })
+        Some(Segment::Capture { pattern, group })
     });
     match (found.next(), found.next()) {
         (Some(capture), None) => Ok(capture),

@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 use crate::{
     api::Node,
     config::Config,
-    record::{Holder, Installation, Record},
-    wanted::{self, Wanted},
+    desired::{self, Desired},
+    record::{Installation, Owner, Record},
 };
 
 #[derive(Debug)]
 pub(crate) struct Plan {
-    pub(crate) wanted: Wanted,
+    pub(crate) desired: Desired,
     /// The labels to change. `None` removes one.
     pub(crate) changes: BTreeMap<String, Option<String>>,
     /// Those of `changes` that undo a write, ours or another's. Many in a row are a contest.
     pub(crate) repairs: Vec<String>,
     /// The record to write, if it is not the one on the Node.
     pub(crate) record: Option<Record>,
-    /// Wanted labels that another writer holds with another value.
-    pub(crate) yielded: BTreeMap<String, Holder>,
+    /// Desired labels that another writer holds with another value.
+    pub(crate) conflicts: BTreeMap<String, Owner>,
     /// Keys that are wrong, but paused.
     pub(crate) deferred: BTreeSet<String>,
     /// Why our record could not be read. It then counts as empty, so nothing is removed.
@@ -32,48 +32,48 @@ pub(crate) struct Plan {
 /// Plans a Node's labels. Keys in `paused` are left as they are.
 pub(crate) fn labels(config: &Config, node: &Node, paused: &BTreeSet<String>) -> Plan {
     converge(&config.installation, &node.meta, paused, |record, others| {
-        wanted::labels_for(config, node, record, others)
+        desired::labels_for(config, node, record, others)
     })
 }
 
 /// Plans the removal of all that `installation` has set.
 pub(crate) fn cleanup(installation: &Installation, node: &Meta) -> Plan {
-    converge(installation, node, &BTreeSet::new(), |_, _| Wanted::default())
+    converge(installation, node, &BTreeSet::new(), |_, _| Desired::default())
 }
 
 fn converge(
     installation: &Installation,
     node: &Meta,
     paused: &BTreeSet<String>,
-    decide: impl FnOnce(&Record, &[(Holder, Record)]) -> Wanted,
+    decide: impl FnOnce(&Record, &[(Owner, Record)]) -> Desired,
 ) -> Plan {
     let (old, unreadable_record) = match installation.record(node) {
         Ok(record) => (record, None),
         Err(error) => (Record::default(), Some(error.to_string())),
     };
     let others = installation.others(node);
-    let wanted = decide(&old, &others);
+    let desired = decide(&old, &others);
 
     let mut new = Record::default();
-    let (mut changes, mut yielded, mut deferred) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
-    let keys: BTreeSet<_> = wanted.labels.keys().chain(old.labels.keys()).chain(&wanted.unwanted).collect();
+    let (mut changes, mut conflicts, mut deferred) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+    let keys: BTreeSet<_> = desired.labels.keys().chain(old.labels.keys()).chain(&desired.remove).collect();
     // Anyone who can edit a Node can write a record, so one may list these.
     for key in keys.into_iter().filter(|key| !NODE_IDENTITY_KEYS.contains(&key.as_str())) {
         let (current, ours, want) =
-            (node.label(key), old.labels.get(key).map(String::as_str), wanted.labels.get(key).map(String::as_str));
-        let mut dissenters = others
+            (node.label(key), old.labels.get(key).map(String::as_str), desired.labels.get(key).map(String::as_str));
+        let mut other_owners = others
             .iter()
             .filter(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want));
-        let rival = dissenters.clone().find(|(holder, _)| *holder != Holder::FormerPool);
-        let (value, recorded) = match (rival, want) {
+        let current_owner = other_owners.clone().find(|(owner, _)| *owner != Owner::FormerPool);
+        let (value, recorded) = match (current_owner, want) {
             (None, Some(_)) => (want, want),
-            (None, None) if current == ours || wanted.unwanted.contains(key) => (None, None),
+            (None, None) if current == ours || desired.remove.contains(key) => (None, None),
             // A pool puts back what it overwrote when it lets go, so we must remember what was ours.
-            _ if dissenters.any(|(holder, _)| !matches!(holder, Holder::Installation(_))) => (current, ours),
+            _ if other_owners.any(|(owner, _)| !matches!(owner, Owner::Installation(_))) => (current, ours),
             _ => (current, None),
         };
-        if let (Some((holder, _)), Some(_)) = (rival, want) {
-            yielded.insert(key.clone(), holder.clone());
+        if let (Some((owner, _)), Some(_)) = (current_owner, want) {
+            conflicts.insert(key.clone(), owner.clone());
         }
         let recorded = if value == current {
             recorded
@@ -90,7 +90,7 @@ fn converge(
     let was_written = |key: &&String| node.labels.contains_key(key) || old.labels.contains_key(*key);
     let repairs = changes.keys().filter(was_written).cloned().collect();
     let record = (new != old || unreadable_record.is_some()).then_some(new);
-    Plan { wanted, changes, repairs, record, yielded, deferred, unreadable_record }
+    Plan { desired, changes, repairs, record, conflicts, deferred, unreadable_record }
 }
 
 impl Plan {

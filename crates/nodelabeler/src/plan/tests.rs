@@ -115,7 +115,7 @@ fn two_installations_never_strip_or_overwrite_each_others_labels() {
     let mut node = node("n", "", "");
     apply(&with_labels("own=1,shared=1,disputed=1"), &mut node);
     let plan = apply(&second("shared=1,disputed=2"), &mut node);
-    assert_eq!(plan.yielded, BTreeMap::from([("disputed".to_owned(), Holder::Installation("default".to_owned()))]));
+    assert_eq!(plan.conflicts, BTreeMap::from([("disputed".to_owned(), Owner::Installation("default".to_owned()))]));
     assert_eq!(node.meta.labels.unpack(), pairs("own=1,shared=1,disputed=1"));
 
     apply(&with_labels(""), &mut node);
@@ -133,7 +133,7 @@ fn a_pools_label_is_left_to_the_pool_and_ours_is_removed_when_the_pool_puts_it_b
     extend(&mut node.meta.annotations, [("nodepool.openyurt.io/previous-attributes", pool_record)]);
 
     let plan = apply(&with_labels("team=ours"), &mut node);
-    assert_eq!((plan.changes.len(), &plan.yielded["team"]), (0, &Holder::Pool("edge".to_owned())));
+    assert_eq!((plan.changes.len(), &plan.conflicts["team"]), (0, &Owner::Pool("edge".to_owned())));
     assert!(apply(&with_labels(""), &mut node).changes.is_empty());
 
     node.meta.labels = pairs("team=ours").into();

@@ -13,7 +13,7 @@ pub(crate) const TYPE_LABEL: &str = "nodepool.openyurt.io/type";
 /// On a Node: what its pool last applied.
 pub(crate) const RECORD_ANNOTATION: &str = "nodepool.openyurt.io/previous-attributes";
 /// On a Node: what the record has no room for.
-pub(crate) const LEDGER_ANNOTATION: &str = "quintet.internal/nodepool-ledger";
+pub(crate) const EXTRAS_ANNOTATION: &str = "quintet.internal/nodepool-ledger";
 /// On a pool: the keys of the taints that are applied once and never put back.
 pub(crate) const SET_ONCE_ANNOTATION: &str = "quintet.internal/set-once-taints";
 /// Quintet's controllers keep their own state in annotations under this domain and its subdomains.

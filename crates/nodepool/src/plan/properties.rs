@@ -36,7 +36,7 @@ fn some_of(words: &'static [&'static str]) -> impl Strategy<Value = String> {
     vec(select(words), 0..5).prop_map(|words| words.join(" "))
 }
 
-/// A Node's own attributes. It cannot have two taints in one slot, and they carry a time.
+/// A Node's own attributes. It cannot have two taints in one id, and they carry a time.
 fn own(words: &'static [&'static str]) -> impl Strategy<Value = Attributes> {
     some_of(words).prop_map(|text| {
         let mut node = Attributes::default();
@@ -69,16 +69,16 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn overlay(node: &mut Attributes, other: &Attributes) {
-    other.entries().for_each(|(slot, content)| node.set(&slot, Some(content)));
+    other.entries().for_each(|(id, content)| node.set(&id, Some(content)));
 }
 
 /// The Node apart from set-once taints and the order of taints.
-fn comparable(mut node: Attributes) -> (Ledger, Attributes) {
-    let ledger = Ledger { set_once: None, ..Ledger::read(&node).unwrap() };
-    node.set(&Ledger::slot(), None);
+fn comparable(mut node: Attributes) -> (RecordExtras, Attributes) {
+    let extras = RecordExtras { set_once: None, ..RecordExtras::read(&node).unwrap() };
+    node.set(&RecordExtras::id(), None);
     node.taints.retain(|taint| taint.key != "boot");
     node.taints.sort_by(|a, b| (&a.key, &a.effect).cmp(&(&b.key, &b.effect)));
-    (ledger, node)
+    (extras, node)
 }
 
 proptest! {
@@ -105,7 +105,7 @@ proptest! {
                 Step::Crash => drop(node.apply(&plan(&node, pool.as_ref()).changes)),
                 Step::Drift => {
                     node = settle(&node, pool.as_ref());
-                    pool.iter().flat_map(|pool| pool.attributes.entries()).for_each(|(slot, _)| node.set(&slot, None));
+                    pool.iter().flat_map(|pool| pool.attributes.entries()).for_each(|(id, _)| node.set(&id, None));
                     node = settle(&node, pool.as_ref());
                 }
             }
@@ -116,11 +116,11 @@ proptest! {
         prop_assert_eq!(comparable(node.clone()), comparable(settle(&untouched, pool)));
 
         let wanted = pool.map(|pool| pool.attributes.clone()).unwrap_or_default();
-        for (slot, content) in wanted.entries().filter(|(slot, _)| slot.taint_key() != Some("boot")) {
-            prop_assert!(node.holds(&slot, &content), "{slot} is not the pool's");
+        for (id, content) in wanted.entries().filter(|(id, _)| id.taint_key() != Some("boot")) {
+            prop_assert!(node.holds(&id, &content), "{id} is not the pool's");
         }
-        for (slot, content) in untouched.entries().filter(|(slot, _)| wanted.get(slot).is_none()) {
-            prop_assert_eq!(node.get(&slot), Some(content));
+        for (id, content) in untouched.entries().filter(|(id, _)| wanted.get(id).is_none()) {
+            prop_assert_eq!(node.get(&id), Some(content));
         }
 
         let released = settle(&node, None);
@@ -129,14 +129,14 @@ proptest! {
     }
 
     #[test]
-    fn any_text_in_the_record_and_ledger_settles(
+    fn any_text_in_the_record_and_extras_settles(
         record in r#"\PC{0,20}|\{"(labels|taints)":[\[\]{}:,"a1]{0,12}\}"#,
-        ledger in r#"\PC{0,20}|\{"(earlier|setOnce|hostNetwork)":[\[\]{}:,"a1]{0,12}\}"#,
+        extras in r#"\PC{0,20}|\{"(earlier|setOnce|hostNetwork)":[\[\]{}:,"a1]{0,12}\}"#,
         spec in some_of(SHARED),
     ) {
         let mut node = attributes("own=1");
-        node.set(&Record::slot(), Some(Content::new(record)));
-        node.set(&Ledger::slot(), Some(Content::new(ledger)));
+        node.set(&Record::id(), Some(AttributeValue::new(record)));
+        node.set(&RecordExtras::id(), Some(AttributeValue::new(extras)));
         let template = Template { attributes: attributes(&spec), ..Template::default() };
         prop_assert_eq!(&settle(&node, Some(&template)).labels["own"], "1");
     }

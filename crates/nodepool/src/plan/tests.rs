@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{LEDGER_ANNOTATION, POOL_LABEL, RECORD_ANNOTATION, Taint};
+use crate::api::{EXTRAS_ANNOTATION, POOL_LABEL, RECORD_ANNOTATION, Taint};
 
 /// Reads `key=value` as a label, `@key=value` as an annotation and `key=value:Effect` as a taint.
 pub(super) fn attributes(text: &str) -> Attributes {
@@ -42,7 +42,7 @@ fn host_network_pool(text: &str) -> Template {
 pub(super) fn settle(node: &Attributes, pool: Option<&Template>) -> Attributes {
     let (mut node, plan) = (node.clone(), plan(node, pool));
     node.apply(&plan.changes);
-    node.apply(&plan.afterwards);
+    node.apply(&plan.second_patch);
     assert_eq!(super::plan(&node, pool), Plan::default());
     node
 }
@@ -51,19 +51,19 @@ fn joined(text: &str, pool: &Template) -> Attributes {
     settle(&attributes(text), Some(pool))
 }
 
-/// The Node after another writer has replaced all but the record and the ledger.
+/// The Node after another writer has replaced all but the record and the extras.
 fn edited(node: &Attributes, text: &str) -> Attributes {
     let mut edited = attributes(text);
-    for slot in [Record::slot(), Ledger::slot()] {
-        edited.set(&slot, node.get(&slot));
+    for id in [Record::id(), RecordExtras::id()] {
+        edited.set(&id, node.get(&id));
     }
     edited
 }
 
-/// The Node without the record and the ledger.
+/// The Node without the record and the extras.
 fn visible(mut node: Attributes) -> Attributes {
-    node.set(&Record::slot(), None);
-    node.set(&Ledger::slot(), None);
+    node.set(&Record::id(), None);
+    node.set(&RecordExtras::id(), None);
     node
 }
 
@@ -87,7 +87,7 @@ fn a_member_gets_the_attributes_and_a_record_in_openyurts_format() {
     );
     assert_eq!(node.labels, attributes("a=1 b=2 own=1").labels);
     assert_eq!(node.taints[1..], template.attributes.taints);
-    assert!(!node.annotations.contains_key(LEDGER_ANNOTATION));
+    assert!(!node.annotations.contains_key(EXTRAS_ANNOTATION));
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn drift_is_repaired_and_not_kept_as_an_earlier_value() {
     assert_eq!(settle(&drifted, Some(&template)), node);
 
     let plan = plan(&drifted, Some(&template));
-    let evicting = plan.changes.iter().filter(|change| change.evicts()).map(|change| change.slot.to_string());
+    let evicting = plan.changes.iter().filter(|change| change.evicts()).map(|change| change.id.to_string());
     assert_eq!(evicting.collect::<Vec<_>>(), ["e:NoExecute"]);
 }
 
@@ -135,12 +135,12 @@ fn an_unreadable_record_is_reported_and_rewritten_and_removes_nothing() {
 }
 
 #[test]
-fn an_unreadable_ledger_is_reported_and_dropped() {
+fn an_unreadable_extras_is_reported_and_dropped() {
     let template = pool("a", "a=1");
     let node = joined("", &template);
     let mut damaged = node.clone();
-    damaged.annotations.insert(LEDGER_ANNOTATION.into(), "{".into());
-    assert!(plan(&damaged, Some(&template)).unreadable[0].to_string().contains(LEDGER_ANNOTATION));
+    damaged.annotations.insert(EXTRAS_ANNOTATION.into(), "{".into());
+    assert!(plan(&damaged, Some(&template)).unreadable[0].to_string().contains(EXTRAS_ANNOTATION));
     assert_eq!(settle(&damaged, Some(&template)), node);
 }
 
@@ -148,7 +148,7 @@ fn an_unreadable_ledger_is_reported_and_dropped() {
 fn an_earlier_value_outlives_the_loss_of_the_record() {
     let template = pool("a", "a=pool");
     let mut node = joined("a=own", &template);
-    node.set(&Record::slot(), None);
+    node.set(&Record::id(), None);
     assert_eq!(settle(&settle(&node, Some(&template)), None), attributes("a=own"));
 }
 
@@ -229,16 +229,16 @@ fn the_pool_label_stays_even_if_a_record_lists_it() {
 #[test]
 fn the_hostnetwork_label_comes_with_the_rest_and_goes_in_a_patch_of_its_own() {
     let template = host_network_pool("a=1");
-    assert!(plan(&Attributes::default(), Some(&template)).afterwards.is_empty());
+    assert!(plan(&Attributes::default(), Some(&template)).second_patch.is_empty());
 
     for (before, next) in [(String::new(), None), (format!("{HOST_NETWORK_KEY}=false"), Some(pool("b", "b=1")))] {
         let mut node = joined(&before, &template);
-        let Plan { changes, afterwards, .. } = plan(&node, next.as_ref());
+        let Plan { changes, second_patch, .. } = plan(&node, next.as_ref());
         node.apply(&changes);
         assert_eq!((node.labels.get("a"), node.labels[HOST_NETWORK_KEY].as_str()), (None, "true"));
 
         // If the second patch is refused, or never sent, only it is left to do.
-        assert_eq!(plan(&node, next.as_ref()), Plan { afterwards, ..Plan::default() });
+        assert_eq!(plan(&node, next.as_ref()), Plan { second_patch, ..Plan::default() });
         assert_eq!(settle(&node, next.as_ref()), settle(&attributes(&before), next.as_ref()));
     }
 }
@@ -293,10 +293,10 @@ fn a_set_once_taint_in_openyurts_record_counts_as_applied() {
 }
 
 #[test]
-fn the_ledger_has_its_documented_format() {
+fn the_extras_has_its_documented_format() {
     let template = Template { host_network: true, ..set_once_pool("a", "zone=pool boot=:NoSchedule") };
     assert_eq!(
-        joined("zone=own", &template).annotations[LEDGER_ANNOTATION],
+        joined("zone=own", &template).annotations[EXTRAS_ANNOTATION],
         r#"{"earlier":{"labels":{"zone":"own"}},"setOnce":{"pool":"a","keys":["boot"]},"hostNetwork":true}"#
     );
 }

@@ -26,16 +26,16 @@ pub(crate) struct Context {
     contests: Arc<Contests>,
     repairs: Counter,
     write_nodes: bool,
-    visits: Mutex<HashMap<Key, Visit>>,
+    last_seen: Mutex<HashMap<Key, LastSeen>>,
     hasher: RandomState,
 }
 
 /// What this process last saw of a Node. It tells a move and a repair from other writes.
 #[derive(Default)]
-struct Visit {
+struct LastSeen {
     pool: Option<String>,
     /// A hash of what the Node was last brought in line with. While that stands, a write is a repair.
-    settled: Option<u64>,
+    synced_to: Option<u64>,
 }
 
 pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
@@ -47,14 +47,17 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
 
     let name = api::pool_name(&node);
     let pool = name.and_then(|name| context.caches.pools.get(&Key::cluster(name)));
-    let mut faults = Vec::from_iter(name.filter(|_| pool.is_none()).map(status::pool_not_found));
-    let outcome =
-        if context.write_nodes { context.sync(&node, pool.as_deref(), &mut faults).await } else { Ok(Next::OnChange) };
+    let mut warnings = Vec::from_iter(name.filter(|_| pool.is_none()).map(status::pool_not_found));
+    let outcome = if context.write_nodes {
+        context.sync(&node, pool.as_deref(), &mut warnings).await
+    } else {
+        Ok(Next::OnChange)
+    };
 
     // What an outdated read showed may not be so.
     if !matches!(outcome, Err(Failure::Stale(_))) {
-        faults.extend(context.contests.contested(&key, Instant::now()).keys().map(|key| status::contested(key)));
-        context.events.report(&context.caches.nodes.reference(&node.meta), faults);
+        warnings.extend(context.contests.contested(&key, Instant::now()).keys().map(|key| status::contested(key)));
+        context.events.report(&context.caches.nodes.reference(&node.meta), warnings);
     }
     outcome
 }
@@ -67,52 +70,52 @@ impl Context {
         repairs: Counter,
         write_nodes: bool,
     ) -> Self {
-        Self { caches, events, contests, repairs, write_nodes, visits: Mutex::default(), hasher: RandomState::new() }
+        Self { caches, events, contests, repairs, write_nodes, last_seen: Mutex::default(), hasher: RandomState::new() }
     }
 
-    async fn sync(&self, node: &Node, pool: Option<&Pool>, faults: &mut Vec<Notice>) -> Outcome {
+    async fn sync(&self, node: &Node, pool: Option<&Pool>, warnings: &mut Vec<Notice>) -> Outcome {
         // The cause is reported on the pool. Applying the valid part could drop a taint over a typo.
         let Ok(template) = pool.map(Template::of).transpose() else {
             return Ok(Next::OnChange);
         };
         let key = node.meta.key();
-        let goal = self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs)));
-        let is_repair = self.had_reached(&key, goal);
+        let inputs = self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs)));
+        let is_repair = self.was_synced_to(&key, inputs);
 
         let mut attributes = Attributes::of(node)?;
         let planner = if is_repair { plan_repair } else { plan };
         let plan = planner(&attributes, template.as_ref());
         if let Some(name) = api::pool_name(node).filter(|_| !plan.is_empty()) {
-            self.confirm(name, pool).await?;
+            self.confirm_pool(name, pool).await?;
         }
-        let Plan { mut changes, afterwards, unreadable } = plan;
-        faults.extend(unreadable.iter().map(status::unreadable));
+        let Plan { mut changes, second_patch, unreadable } = plan;
+        warnings.extend(unreadable.iter().map(status::unreadable));
 
-        let pause = if is_repair { self.hold_back_contested(&key, &mut changes) } else { None };
+        let pause = if is_repair { self.defer_contested(&key, &mut changes) } else { None };
 
         let written = async {
             let seen = self.write(&node.meta, &mut attributes, &changes).await?;
             if is_repair {
                 self.count_repairs(&key, &changes);
             }
-            self.visits.lock().entry(key).or_default().settled = Some(goal);
-            self.write(seen.as_ref().unwrap_or(&node.meta), &mut attributes, &afterwards).await
+            self.last_seen.lock().entry(key).or_default().synced_to = Some(inputs);
+            self.write(seen.as_ref().unwrap_or(&node.meta), &mut attributes, &second_patch).await
         };
-        written.await.inspect_err(|error| faults.push(status::update_failed(error)))?;
+        written.await.inspect_err(|error| warnings.push(status::update_failed(error)))?;
         Ok(pause.map_or(Next::OnChange, Next::After))
     }
 
-    /// Any other goal is forgotten now, since a write towards this one may land without a reply.
-    fn had_reached(&self, node: &Key, goal: u64) -> bool {
-        self.visits.lock().get_mut(node).is_some_and(|visit| {
-            visit.settled = visit.settled.filter(|&settled| settled == goal);
-            visit.settled.is_some()
+    /// Any other inputs is forgotten now, since a write towards this one may land without a reply.
+    fn was_synced_to(&self, node: &Key, inputs: u64) -> bool {
+        self.last_seen.lock().get_mut(node).is_some_and(|seen| {
+            seen.synced_to = seen.synced_to.filter(|&synced_to| synced_to == inputs);
+            seen.synced_to.is_some()
         })
     }
 
     /// An old spec could bring back a `NoExecute` taint, and releasing a member by mistake would open
     /// it to any pod. So the cache counts only while it is fed, and its word on absence not at all.
-    async fn confirm(&self, pool: &str, cached: Option<&Pool>) -> Result<(), Failure> {
+    async fn confirm_pool(&self, pool: &str, cached: Option<&Pool>) -> Result<(), Failure> {
         if let Some(error) = self.caches.pools.error() {
             return Err(Failure::Transient(error.to_string()));
         }
@@ -129,15 +132,15 @@ impl Context {
     }
 
     /// Takes out the repairs that are not due yet, and returns the time until the first is.
-    fn hold_back_contested(&self, node: &Key, changes: &mut Vec<Change>) -> Option<Duration> {
+    fn defer_contested(&self, node: &Key, changes: &mut Vec<Change>) -> Option<Duration> {
         let contested = self.contests.contested(node, Instant::now());
-        let pause = |change: &Change| contested.get(&change.slot.to_string()).copied().filter(|left| !left.is_zero());
+        let pause = |change: &Change| contested.get(&change.id.to_string()).copied().filter(|left| !left.is_zero());
         changes.extract_if(.., |change| pause(change).is_some()).filter_map(|change| pause(&change)).min()
     }
 
     fn count_repairs(&self, node: &Key, changes: &[Change]) {
         // A label and an annotation can share a key.
-        for key in changes.iter().map(|change| change.slot.to_string()).collect::<BTreeSet<_>>() {
+        for key in changes.iter().map(|change| change.id.to_string()).collect::<BTreeSet<_>>() {
             self.contests.repaired(node, &key, Instant::now());
             self.repairs.inc();
         }
@@ -149,22 +152,22 @@ impl Context {
             return Ok(None);
         }
         let written = self.caches.nodes.patch(seen, node.apply(changes)).await?;
-        let keys: Vec<_> = changes.iter().map(|change| change.slot.to_string()).collect();
+        let keys: Vec<_> = changes.iter().map(|change| change.id.to_string()).collect();
         info!(keys = keys.join(", "), "updated Node");
         Ok(Some(written))
     }
 
     fn announce_move(&self, node: &Node) {
         let now = api::pool_name(node);
-        let mut visits = self.visits.lock();
-        let before = std::mem::replace(&mut visits.entry(node.meta.key()).or_default().pool, now.map(str::to_owned));
+        let mut last_seen = self.last_seen.lock();
+        let before = std::mem::replace(&mut last_seen.entry(node.meta.key()).or_default().pool, now.map(str::to_owned));
         if let Some((from, to)) = before.as_deref().zip(now).filter(|(from, to)| from != to) {
             self.events.publish(self.caches.nodes.reference(&node.meta), status::moved(&node.meta.name, from, to));
         }
     }
 
     fn forget(&self, node: &Key) {
-        self.visits.lock().remove(node);
+        self.last_seen.lock().remove(node);
         self.contests.forget(node);
         self.events.forget(node);
     }

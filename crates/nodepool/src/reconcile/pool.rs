@@ -23,9 +23,9 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     };
 
     let written = write(caches, &pool).await;
-    let mut faults = status::pool_faults(&pool);
-    faults.extend(written.as_ref().err().filter(|error| !error.is_stale()).map(status::update_failed));
-    events.report(&caches.pools.reference(&pool.meta), faults);
+    let mut warnings = status::pool_warnings(&pool);
+    warnings.extend(written.as_ref().err().filter(|error| !error.is_stale()).map(status::update_failed));
+    events.report(&caches.pools.reference(&pool.meta), warnings);
     written?;
     Ok(Next::OnChange)
 }

@@ -10,7 +10,7 @@ use testkit::{Cluster, Context, Controller, Launcher, Objects, Result};
 pub(crate) const POOL_LABEL: &str = "apps.openyurt.io/nodepool";
 pub(crate) const HOST_NETWORK_LABEL: &str = "nodepool.openyurt.io/hostnetwork";
 pub(crate) const RECORD: &str = "nodepool.openyurt.io/previous-attributes";
-pub(crate) const LEDGER: &str = "quintet.internal/nodepool-ledger";
+pub(crate) const EXTRAS: &str = "quintet.internal/nodepool-ledger";
 pub(crate) const SET_ONCE: &str = "quintet.internal/set-once-taints";
 pub(crate) const TYPE_LABEL_POINTER: &str = "/metadata/labels/nodepool.openyurt.io~1type";
 
@@ -71,7 +71,7 @@ impl Fixture {
     pub(crate) async fn expect_released(&self, node: &str, expected: &str) -> Result {
         let node = self.expect(node, expected).await?;
         let annotations = &node["metadata"]["annotations"];
-        assert_eq!([&annotations[RECORD], &annotations[LEDGER]], [&Value::Null; 2]);
+        assert_eq!([&annotations[RECORD], &annotations[EXTRAS]], [&Value::Null; 2]);
         Ok(())
     }
 }
@@ -103,13 +103,13 @@ pub(crate) fn parse(text: &str) -> Value {
     spec
 }
 
-/// What a Node has, without its pool label, record and ledger.
+/// What a Node has, without its pool label, record and extras.
 pub(crate) fn attributes(node: &Value) -> BTreeSet<String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let entries = |field: &str, prefix: &'static str| {
         let entries = node["metadata"][field].as_object().into_iter().flatten();
         entries
-            .filter(|(key, _)| ![POOL_LABEL, RECORD, LEDGER].contains(&key.as_str()))
+            .filter(|(key, _)| ![POOL_LABEL, RECORD, EXTRAS].contains(&key.as_str()))
             .map(move |(key, value)| format!("{prefix}{key}={}", text(value)))
     };
     let taints = (node["spec"]["taints"].as_array().into_iter().flatten())

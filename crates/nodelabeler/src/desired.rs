@@ -6,22 +6,22 @@ use crate::{
     api::{Labels, Node},
     config::Config,
     distribution,
-    record::{Holder, Record},
+    record::{Owner, Record},
 };
 
 #[derive(Debug, Default)]
-pub(crate) struct Wanted {
+pub(crate) struct Desired {
     pub(crate) labels: Labels,
     /// Keys to remove, whoever set them.
-    pub(crate) unwanted: Vec<String>,
+    pub(crate) remove: Vec<String>,
     /// The Node's image, if nothing gives it a distribution.
     pub(crate) unknown_image: Option<String>,
     /// Labels that were left out, as a rule captured text that no label can hold.
-    pub(crate) unusable: Vec<Unusable>,
+    pub(crate) invalid_values: Vec<InvalidValue>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Unusable {
+pub(crate) struct InvalidValue {
     pub(crate) rule_line: u64,
     pub(crate) key: String,
     pub(crate) cause: InvalidLabel,
@@ -31,16 +31,16 @@ pub(crate) struct Unusable {
 ///
 /// Selectors see what has been decided so far over what others have set, never our earlier writes.
 /// So applying the result cannot change it.
-pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record, others: &[(Holder, Record)]) -> Wanted {
+pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record, others: &[(Owner, Record)]) -> Desired {
     let set_by_others = |key: &str| {
         let value = node.meta.label(key)?;
         let lists_it = |record: &Record| record.labels.get(key).is_some_and(|recorded| recorded == value);
-        let is_held = others.iter().any(|(holder, record)| *holder != Holder::FormerPool && lists_it(record));
+        let is_held = others.iter().any(|(owner, record)| *owner != Owner::FormerPool && lists_it(record));
         (is_held || !(lists_it(record) || config.remove.contains(key))).then_some(value)
     };
-    let mut wanted = Wanted::default();
+    let mut desired = Desired::default();
     if !config.node_selector.matches(set_by_others) {
-        return wanted;
+        return desired;
     }
 
     let image = node.status.node_info.os_image.trim();
@@ -49,25 +49,27 @@ pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record, others: 
         "" => record.labels.get(distribution::LABEL).cloned(),
         image => distribution::detect(image, &config.distributions),
     };
-    wanted.labels.extend(distribution.map(|value| (distribution::LABEL.to_owned(), value)));
-    wanted.labels.extend(config.labels.clone());
+    desired.labels.extend(distribution.map(|value| (distribution::LABEL.to_owned(), value)));
+    desired.labels.extend(config.labels.clone());
 
     for rule in &config.rules {
-        if !rule.selector.matches(|key| wanted.labels.get(key).map(String::as_str).or_else(|| set_by_others(key))) {
+        if !rule.selector.matches(|key| desired.labels.get(key).map(String::as_str).or_else(|| set_by_others(key))) {
             continue;
         }
         for (key, value) in rule.labels_for(node) {
             match check_value(&value) {
-                Ok(()) => drop(wanted.labels.insert(key.to_owned(), value)),
-                Err(cause) => wanted.unusable.push(Unusable { rule_line: rule.line, key: key.to_owned(), cause }),
+                Ok(()) => drop(desired.labels.insert(key.to_owned(), value)),
+                Err(cause) => {
+                    desired.invalid_values.push(InvalidValue { rule_line: rule.line, key: key.to_owned(), cause })
+                }
             }
         }
     }
 
-    wanted.unwanted = config.remove.iter().filter(|&key| !wanted.labels.contains_key(key)).cloned().collect();
-    wanted.unknown_image =
-        (!image.is_empty() && !wanted.labels.contains_key(distribution::LABEL)).then(|| image.to_owned());
-    wanted
+    desired.remove = config.remove.iter().filter(|&key| !desired.labels.contains_key(key)).cloned().collect();
+    desired.unknown_image =
+        (!image.is_empty() && !desired.labels.contains_key(distribution::LABEL)).then(|| image.to_owned());
+    desired
 }
 
 #[cfg(test)]
@@ -80,30 +82,30 @@ mod tests {
 
     const DISTRIBUTION: &str = distribution::LABEL;
 
-    fn wanted(arguments: &[&str], yaml: &str, node: &Node) -> Wanted {
+    fn desired(arguments: &[&str], yaml: &str, node: &Node) -> Desired {
         labels_for(&config(arguments, yaml), node, &Record::default(), &[])
     }
 
     #[test]
     fn static_labels_apply_whatever_the_os() {
         for (image, unknown) in [("Plan 9", Some("Plan 9")), ("", None)] {
-            let wanted = wanted(&["--node-labels=team=a"], "{}", &node("n", image, ""));
-            assert_eq!((wanted.labels, wanted.unknown_image.as_deref()), (pairs("team=a"), unknown));
+            let desired = desired(&["--node-labels=team=a"], "{}", &node("n", image, ""));
+            assert_eq!((desired.labels, desired.unknown_image.as_deref()), (pairs("team=a"), unknown));
         }
     }
 
     #[test]
     fn the_users_own_distributions_win_over_the_built_in_ones() {
         let yaml = "distributions: [{contains: Hardened, value: acme}, {contains: harden, value: second}]";
-        let wanted = wanted(&[], yaml, &node("n", "Ubuntu 24.04 (HARDENED)", ""));
-        assert_eq!(wanted.labels[DISTRIBUTION], "acme");
+        let desired = desired(&[], yaml, &node("n", "Ubuntu 24.04 (HARDENED)", ""));
+        assert_eq!(desired.labels[DISTRIBUTION], "acme");
     }
 
     #[test]
     fn a_static_distribution_overrides_the_detected_one() {
         for image in ["Ubuntu 24.04", "Plan 9"] {
-            let wanted = wanted(&[&format!("--node-labels={DISTRIBUTION}=acme")], "{}", &node("n", image, ""));
-            assert_eq!((wanted.labels[DISTRIBUTION].as_str(), wanted.unknown_image), ("acme", None));
+            let desired = desired(&[&format!("--node-labels={DISTRIBUTION}=acme")], "{}", &node("n", image, ""));
+            assert_eq!((desired.labels[DISTRIBUTION].as_str(), desired.unknown_image), ("acme", None));
         }
     }
 
@@ -111,8 +113,8 @@ mod tests {
     fn the_flag_wins_over_the_file_and_later_rules_over_all() {
         let yaml =
             "{labels: {a: file, b: file, c: file, d: file}, rules: [{labels: {c: one, d: one}}, {labels: {d: two}}]}";
-        let wanted = wanted(&["--node-labels=b=flag,c=flag,d=flag"], yaml, &node("n", "", ""));
-        assert_eq!(wanted.labels, pairs("a=file,b=flag,c=one,d=two"));
+        let desired = desired(&["--node-labels=b=flag,c=flag,d=flag"], yaml, &node("n", "", ""));
+        assert_eq!(desired.labels, pairs("a=file,b=flag,c=one,d=two"));
     }
 
     #[test]
@@ -131,16 +133,16 @@ mod tests {
             ("master", "gpu=true", ""),
             ("master", "rack=r7", "power=low"),
         ] {
-            assert_eq!(wanted(&[], yaml, &node(name, "", labels)).labels, pairs(expected), "{name} {labels}");
+            assert_eq!(desired(&[], yaml, &node(name, "", labels)).labels, pairs(expected), "{name} {labels}");
         }
     }
 
     #[test]
     fn a_capture_that_is_no_label_value_is_reported_and_blocks_nothing_else() {
         let yaml = "rules:\n- match: {kubeletVersion: .+}\n  labels: {version: $0, team: a}";
-        let wanted = wanted(&[], yaml, &node("n", "", ""));
-        assert_eq!(wanted.labels, pairs("team=a"));
+        let desired = desired(&[], yaml, &node("n", "", ""));
+        assert_eq!(desired.labels, pairs("team=a"));
         let cause = InvalidLabel::Value("v1.31.5+k3s1".to_owned());
-        assert_eq!(wanted.unusable, [Unusable { rule_line: 2, key: "version".to_owned(), cause }]);
+        assert_eq!(desired.invalid_values, [InvalidValue { rule_line: 2, key: "version".to_owned(), cause }]);
     }
 }
