@@ -17,7 +17,7 @@ pub(crate) type Labels = BTreeMap<String, String>;
 pub(crate) type Node = Object<Ignored, NodeStatus>;
 pub(crate) type Nodes = Cache<Ignored, NodeStatus>;
 
-/// Without the conditions, so that a heartbeat is no change.
+/// A Node's status without its conditions, so that a heartbeat is no change.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct NodeStatus {
@@ -81,7 +81,7 @@ impl Field {
     }
 }
 
-/// All Nodes, whatever `--node-selector` says: one that left it while we were down must be cleaned too.
+/// The source of Nodes. It ignores `--node-selector`: a Node that stopped matching must be cleaned too.
 pub(crate) fn nodes(client: &Client) -> Source {
     Source::of::<k8s_openapi::api::core::v1::Node>(client)
         .trimmed(|meta| meta.annotations.retain(|key, _| key.starts_with(RECORD_PREFIX) || key == POOL_RECORD))

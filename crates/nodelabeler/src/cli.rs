@@ -38,7 +38,7 @@ impl Cli {
     }
 }
 
-/// Kubermatic passes `-node-labels`, as Go allows.
+/// Rewrites `-node-labels`, which Go allows and Kubermatic passes, to the form that clap takes.
 fn with_two_dashes(argument: OsString) -> OsString {
     match argument.to_str() {
         Some(text) if text == "-node-labels" || text.starts_with("-node-labels=") => format!("-{text}").into(),

@@ -27,7 +27,7 @@ pub(crate) struct InvalidValue {
     pub(crate) cause: InvalidLabel,
 }
 
-/// Later wins: the distribution, the static labels, then each rule in order.
+/// The labels that `node` should have. Later sources win: the distribution, the static labels, each rule.
 ///
 /// Selectors see what has been decided so far over what others have set, never our earlier writes.
 /// So applying the result cannot change it.
@@ -60,7 +60,7 @@ pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record, others: 
             match check_value(&value) {
                 Ok(()) => drop(desired.labels.insert(key.to_owned(), value)),
                 Err(cause) => {
-                    desired.invalid_values.push(InvalidValue { rule_line: rule.line, key: key.to_owned(), cause })
+                    desired.invalid_values.push(InvalidValue { rule_line: rule.line, key: key.to_owned(), cause });
                 }
             }
         }

@@ -6,8 +6,8 @@ use crate::label::LabelValue;
 
 pub(crate) const LABEL: &str = "x-kubernetes.io/distribution";
 
-/// The first entry whose text is in the lower-cased image decides. Kubermatic's own come first, so
-/// that no Node's label changes on a takeover; a text comes before any that is part of it.
+/// The built-in texts and their distributions. The first that is in the image decides. Kubermatic's come
+/// first, so that no Node's label changes on a takeover; a text comes before any that is part of it.
 const BUILT_IN: &[(&str, &str)] = &[
     ("flatcar", "flatcar"),
     ("red hat enterprise", "rhel"),
@@ -45,7 +45,7 @@ const BUILT_IN: &[(&str, &str)] = &[
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DistributionMatch {
-    /// In lower case.
+    /// The text to look for, in lower case.
     #[serde(deserialize_with = "search_text")]
     pub(crate) contains: String,
     pub(crate) value: LabelValue,

@@ -20,17 +20,17 @@ pub(crate) struct Installation {
     annotation: String,
 }
 
-/// Another writer that holds a label.
+/// Another writer whose record lists a label.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Owner {
     Pool(String),
-    /// A pool that the Node has left. Ours is about to let go; OpenYurt's never does.
+    /// A pool that the Node has left. `nodepool` is about to remove its labels; OpenYurt never does.
     FormerPool,
     Installation(String),
 }
 
 impl Record {
-    /// An empty record is no annotation at all.
+    /// The annotation's value. An empty record needs no annotation.
     pub(crate) fn annotation_value(&self) -> Option<String> {
         (!self.labels.is_empty()).then(|| serde_json::json!(self).to_string())
     }

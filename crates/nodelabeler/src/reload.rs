@@ -18,7 +18,7 @@ use tracing::{error, info};
 use crate::config::{Config, ConfigError, File, Flags};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
-/// What a ConfigMap holds.
+/// The largest file that is read. A ConfigMap holds no more.
 const MAX_FILE_BYTES: usize = 1 << 20;
 
 type Content = Result<Vec<u8>, ConfigError>;

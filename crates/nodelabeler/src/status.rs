@@ -4,7 +4,7 @@ use reconcile_core::{ApiError, Notice};
 
 use crate::{desired::InvalidValue, plan::Plan};
 
-/// Kubermatic's reason. It and the notes under it are kept, as alerts match on them.
+/// The reason of Kubermatic's Events. It and their notes are kept, because alerts match on them.
 const APPLYING_FAILED: &str = "ApplyingLabelsFailed";
 const KEY_CONTESTED: &str = "KeyContested";
 

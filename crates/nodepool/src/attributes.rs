@@ -24,7 +24,7 @@ pub(crate) struct Attributes {
     pub(crate) taints: Vec<Taint>,
 }
 
-/// A place on a Node that holds one value.
+/// Identifies one label, annotation or taint of a Node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum AttributeId {
     Label(String),
@@ -32,15 +32,15 @@ pub(crate) enum AttributeId {
     Taint { key: String, effect: String },
 }
 
-/// What a id holds.
+/// The value of a label, annotation or taint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct AttributeValue {
     pub(crate) value: String,
-    /// Only a taint has one. It goes where the value goes, but is never a reason to write.
+    /// A taint's `timeAdded`. It is copied with the value, but a difference in it never causes a write.
     time_added: Option<Time>,
 }
 
-/// One id that is filled, rewritten or emptied.
+/// One attribute that is added, changed or removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Change {
     pub(crate) id: AttributeId,
@@ -67,7 +67,7 @@ enum InvalidCause {
 }
 
 impl Attributes {
-    /// What a cached Node has. `api::node_source` packs its metadata.
+    /// The attributes of a cached Node.
     pub(crate) fn of(node: &Node) -> Result<Self, &Undecodable> {
         Ok(Self {
             labels: node.meta.labels.unpack(),
@@ -95,7 +95,7 @@ impl Attributes {
         self.get(id).is_some_and(|present| present.value == content.value)
     }
 
-    /// Fills or empties a id. A taint keeps its place in the list, and a new one goes last.
+    /// Sets or removes an attribute. A taint keeps its place in the list, and a new one goes last.
     pub(crate) fn set(&mut self, id: &AttributeId, content: Option<AttributeValue>) {
         match (id.clone(), content) {
             (AttributeId::Label(key), Some(content)) => drop(self.labels.insert(key, content.value)),
@@ -113,7 +113,7 @@ impl Attributes {
         }
     }
 
-    /// Each filled id. Of two taints in one id, the first counts.
+    /// Every attribute. Of two taints with the same key and effect, the first counts.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (AttributeId, AttributeValue)> {
         let labels =
             self.labels.iter().map(|(key, value)| (AttributeId::Label(key.clone()), AttributeValue::new(value)));
@@ -178,7 +178,7 @@ impl AttributeId {
         }
     }
 
-    /// Whether the id is closed to a pool's spec.
+    /// Whether a pool's spec is forbidden to set this attribute.
     pub(crate) fn is_reserved(&self) -> bool {
         match self {
             Self::Label(key) => reserved_labels().any(|reserved| reserved == key),
@@ -192,8 +192,10 @@ impl AttributeId {
     }
 
     fn check(&self, content: &AttributeValue) -> Result<(), InvalidCause> {
+        if self.is_reserved() {
+            return Err(InvalidCause::Reserved);
+        }
         match self {
-            _ if self.is_reserved() => Err(InvalidCause::Reserved),
             Self::Taint { effect, .. } if !TAINT_EFFECTS.contains(&effect.as_str()) => Err(InvalidCause::Effect),
             Self::Label(key) | Self::Taint { key, .. } => {
                 Ok(labels::check_key(key).and_then(|()| labels::check_value(&content.value))?)

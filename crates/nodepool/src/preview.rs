@@ -36,7 +36,7 @@ fn add_node(preview: &mut Preview, caches: &Caches, node: &Node) {
     };
     let Plan { mut changes, second_patch, unreadable } = plan(&attributes, template.as_ref());
     if !second_patch.is_empty() {
-        // The extras's state between the two patches is of no interest.
+        // The state of the extras between the two patches is of no interest.
         changes.retain(|change| change.id != RecordExtras::id());
         let net = second_patch.into_iter().filter_map(|change| attributes.change(change.id, change.to));
         changes.extend(net);

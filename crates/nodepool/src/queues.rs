@@ -9,7 +9,8 @@ use crate::{
     template,
 };
 
-/// A status names every member, and every Node's agent may watch it, so changes are gathered.
+/// How long changes are gathered for one status write. A status names every member, and every Node's
+/// agent may watch it.
 const STATUS_BATCH: Duration = Duration::from_secs(1);
 
 /// A Node is reconciled when it changes, and when its pool asks for something else.
@@ -46,7 +47,7 @@ pub(crate) fn pools(caches: &Caches) -> Queue {
 
 /// The pool, if the change is to what it asks of its members.
 fn edited<'a>(old: Option<&'a Pool>, new: Option<&'a Pool>) -> Option<&'a Pool> {
-    new.or(old).filter(|_| old.map(template::inputs) != new.map(template::inputs))
+    if old.map(template::inputs) == new.map(template::inputs) { None } else { new.or(old) }
 }
 
 fn counted_as(node: &Node) -> (Option<&str>, bool) {

@@ -13,11 +13,11 @@ use crate::{
     attributes::{AttributeId, AttributeValue, Attributes, Change},
 };
 
-/// What the record has no room for.
+/// What a Node must remember and OpenYurt's record has no field for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RecordExtras {
-    /// What the Node had in the pool's attributes before the pool took them.
+    /// The values that the Node had before the pool overwrote them.
     #[serde(skip_serializing_if = "Attributes::is_empty")]
     pub(crate) earlier: Attributes,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -29,7 +29,8 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// Refuses any selector that reads a label which is decided after it: that is how labels flap.
+    /// Merges the flags and the file. A selector that reads a label which is set after it is refused,
+    /// because that label could flap.
     pub(crate) fn new(flags: &Flags, file: File) -> Result<Self, ConfigError> {
         let mut labels = file.static_labels();
         labels.extend(flags.node_labels.clone());

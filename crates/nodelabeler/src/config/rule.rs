@@ -149,7 +149,7 @@ fn either_selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selecto
     deserializer.deserialize_any(Either)
 }
 
-/// k8s-openapi's type skips unknown fields, so a typo would select every Node.
+/// A `LabelSelector` that refuses unknown fields. k8s-openapi's skips them, so a typo would select every Node.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct StrictSelector {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-/// A heading with all its entries commented out is an empty section.
+/// Reads null as an empty section, since that is what a heading with all entries commented out gives.
 pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {

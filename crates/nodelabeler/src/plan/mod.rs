@@ -57,22 +57,28 @@ fn converge(
     let mut new = Record::default();
     let (mut changes, mut conflicts, mut deferred) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
     let keys: BTreeSet<_> = desired.labels.keys().chain(old.labels.keys()).chain(&desired.remove).collect();
-    // Anyone who can edit a Node can write a record, so one may list these.
+    // The kubelet's own labels are skipped: anyone who can edit a Node can write a record that lists them.
     for key in keys.into_iter().filter(|key| !NODE_IDENTITY_KEYS.contains(&key.as_str())) {
         let (current, ours, want) =
             (node.label(key), old.labels.get(key).map(String::as_str), desired.labels.get(key).map(String::as_str));
-        let mut other_owners = others
+        // The other writers whose records have another value for this key.
+        let other_owners: Vec<_> = others
             .iter()
-            .filter(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want));
-        let current_owner = other_owners.clone().find(|(owner, _)| *owner != Owner::FormerPool);
-        let (value, recorded) = match (current_owner, want) {
-            (None, Some(_)) => (want, want),
-            (None, None) if current == ours || desired.remove.contains(key) => (None, None),
-            // A pool puts back what it overwrote when it lets go, so we must remember what was ours.
-            _ if other_owners.any(|(owner, _)| !matches!(owner, Owner::Installation(_))) => (current, ours),
-            _ => (current, None),
+            .filter(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want))
+            .map(|(owner, _)| owner)
+            .collect();
+        let current_owner = other_owners.iter().find(|&&owner| *owner != Owner::FormerPool);
+        let pool_owns_it = other_owners.iter().any(|owner| !matches!(owner, Owner::Installation(_)));
+        let is_removable = current == ours || desired.remove.contains(key);
+        let (value, recorded) = if current_owner.is_none() && (want.is_some() || is_removable) {
+            (want, want)
+        } else if pool_owns_it {
+            // A pool restores what it overwrote when it drops the key, so our record must keep it.
+            (current, ours)
+        } else {
+            (current, None)
         };
-        if let (Some((owner, _)), Some(_)) = (current_owner, want) {
+        if let (Some(&owner), Some(_)) = (current_owner, want) {
             conflicts.insert(key.clone(), owner.clone());
         }
         let recorded = if value == current {

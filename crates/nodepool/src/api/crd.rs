@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use super::names::{INTERNAL_DOMAIN, MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, TAINT_EFFECTS, reserved_labels};
 
-/// The API server accepts a CEL rule only if its cost has a bound.
+/// The most labels, annotations or taints in a pool. The API server refuses CEL rules over unbounded maps.
 const MAX_ENTRIES: usize = 512;
 const MAX_KEY_LEN: usize = MAX_NAME_LEN + 1 + MAX_VALUE_LEN;
 const KEY_PATTERN: &str = "^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?\

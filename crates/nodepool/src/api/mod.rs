@@ -21,7 +21,7 @@ pub(crate) struct NodeSpec {
     pub(crate) taints: Box<[Taint]>,
 }
 
-/// Only readiness is kept, so that a heartbeat is no change.
+/// A Node's status. Only readiness is kept, so that a heartbeat is no change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "NodeConditions")]
 pub(crate) struct NodeStatus {
@@ -47,7 +47,7 @@ impl From<NodeConditions> for NodeStatus {
     }
 }
 
-/// The fields are in the order in which OpenYurt writes them into the record.
+/// A taint. The fields are in the order in which OpenYurt writes them into the record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Taint {
@@ -59,7 +59,7 @@ pub(crate) struct Taint {
     pub(crate) time_added: Option<Time>,
 }
 
-/// Unchecked, since OpenYurt's CRDs check nothing. `Template` is the checked form.
+/// A pool's spec. It is unchecked, since OpenYurt's CRDs check nothing. `Template` is the checked form.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PoolSpec {
@@ -84,7 +84,7 @@ pub(crate) fn pool_name(node: &Node) -> Option<&str> {
     node.meta.label(POOL_LABEL).filter(|name| !name.is_empty())
 }
 
-/// Every Node, since one that has left its pool carries no label to select it by.
+/// The source of Nodes. It has every Node, since one that has left its pool carries no label to select it by.
 pub(crate) fn node_source(client: &Client) -> Source {
     Source::of::<v1::Node>(client).trimmed(|meta| {
         meta.finalizers = Vec::new();
@@ -94,7 +94,8 @@ pub(crate) fn node_source(client: &Client) -> Source {
     })
 }
 
-/// In each known CRD the preferred version is the stored one, which needs no conversion webhook.
+/// The source of pools. In each known CRD the preferred version is the stored one, which needs no
+/// conversion webhook.
 pub(crate) fn pool_source(client: &Client) -> Source {
     Source::preferred(client, "apps.openyurt.io", "nodepools").trimmed(|meta| {
         meta.labels.retain(|key, _| key == TYPE_LABEL);

@@ -12,7 +12,7 @@ pub(crate) const HOST_NETWORK_KEY: &str = "nodepool.openyurt.io/hostnetwork";
 pub(crate) const TYPE_LABEL: &str = "nodepool.openyurt.io/type";
 /// On a Node: what its pool last applied.
 pub(crate) const RECORD_ANNOTATION: &str = "nodepool.openyurt.io/previous-attributes";
-/// On a Node: what the record has no room for.
+/// On a Node: what must be remembered and has no field in the record.
 pub(crate) const EXTRAS_ANNOTATION: &str = "quintet.internal/nodepool-ledger";
 /// On a pool: the keys of the taints that are applied once and never put back.
 pub(crate) const SET_ONCE_ANNOTATION: &str = "quintet.internal/set-once-taints";

@@ -17,7 +17,7 @@ use crate::{
 /// The writes that bring a Node in line with its pool.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
-    /// One patch, so that the Node and its record never disagree.
+    /// The main patch. It is a single one, so that the Node and its record never disagree.
     pub(crate) changes: Vec<Change>,
     /// A second patch that takes the hostnetwork label off. OpenYurt's webhook refuses that, and
     /// must not hold up the rest.
@@ -41,7 +41,9 @@ pub(crate) fn plan(node: &Attributes, pool: Option<&Template>) -> Plan {
 /// since, the pool's values are not mistaken for the Node's own.
 pub(crate) fn plan_repair(node: &Attributes, pool: Option<&Template>) -> Plan {
     let mut history = NodeHistory::read(node, pool);
-    if let Some(template) = pool.filter(|_| history.record.is_empty()) {
+    if let Some(template) = pool
+        && history.record.is_empty()
+    {
         history.record.clone_from(&template.attributes);
     }
     plan_from(history, pool)
@@ -52,7 +54,7 @@ fn plan_from(history: NodeHistory, pool: Option<&Template>) -> Plan {
     let (node, template) = (history.node, pool.unwrap_or(&nothing));
 
     let mut extras = RecordExtras { set_once: history.set_once_after(template), ..RecordExtras::default() };
-    let mut changes: Vec<_> = history.releases(template).collect();
+    let mut changes = history.releases(template);
     for (id, wanted) in template.attributes.entries().filter(|(id, _)| !history.is_removed_set_once(id, template)) {
         let earlier = history.earlier(&id, &wanted);
         extras.earlier.set(&id, earlier.clone());
@@ -75,7 +77,7 @@ fn plan_from(history: NodeHistory, pool: Option<&Template>) -> Plan {
     } else if history.gave_host_network(pool) && node.holds(&label, &on) {
         let mut between = node.clone();
         if !changes.is_empty() {
-            // The claim stays between the two patches, so that a crash there strands nothing.
+            // The extras claim the label until the second patch, so a crash in between leaves nothing behind.
             changes.extend(with_host_network.store(node));
             between.apply(&changes);
         }
@@ -91,7 +93,7 @@ fn host_network_label() -> (AttributeId, AttributeValue) {
     (AttributeId::Label(HOST_NETWORK_KEY.to_owned()), AttributeValue::new("true"))
 }
 
-/// A Node, with what its annotations say of how it came to be so.
+/// A Node with its parsed record and extras.
 struct NodeHistory<'a> {
     node: &'a Attributes,
     record: Record,
@@ -104,7 +106,8 @@ impl<'a> NodeHistory<'a> {
         let (record, extras) = (Record::read(node), RecordExtras::read(node));
         let unreadable = [record.as_ref().err(), extras.as_ref().err()].into_iter().flatten().cloned().collect();
         let record = record.unwrap_or_else(|_| {
-            // A pool has been here, so what matches the pool is its doing, and must go on leaving.
+            // A record shows that a pool has written here. Values that match the pool count as the pool's,
+            // so that they are removed when the Node leaves.
             let mut matching = Record::default();
             let wanted = pool.into_iter().flat_map(|template| template.attributes.entries());
             for (id, wanted) in wanted.filter(|(id, wanted)| node.holds(id, wanted)) {
@@ -120,22 +123,27 @@ impl<'a> NodeHistory<'a> {
         self.record.entries().filter(|(id, ours)| self.node.holds(id, ours)).map(|(id, _)| id)
     }
 
-    /// Gives back each id that is no longer wanted. OpenYurt let reserved keys into the record.
-    fn releases(&self, template: &Template) -> impl Iterator<Item = Change> {
-        self.still_ours().filter(|id| template.attributes.get(id).is_none() && !id.is_reserved()).filter_map(|id| {
-            let earlier = self.extras.earlier.get(&id);
-            self.node.change(id, earlier)
-        })
+    /// Restores or removes each attribute that the pool no longer wants. Reserved keys are skipped, because
+    /// OpenYurt's records can list them.
+    fn releases(&self, template: &Template) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for id in self.still_ours() {
+            if template.attributes.get(&id).is_none() && !id.is_reserved() {
+                let earlier = self.extras.earlier.get(&id);
+                changes.extend(self.node.change(id, earlier));
+            }
+        }
+        changes
     }
 
-    /// What to put back when the pool lets go of `id`. Drift in a id that it holds is not kept.
+    /// The value to restore when the pool drops `id`. An edit made while the pool owns it is not remembered.
     fn earlier(&self, id: &AttributeId, wanted: &AttributeValue) -> Option<AttributeValue> {
         let noted = self.extras.earlier.get(id);
         if self.record.get(id).is_some() {
             return noted;
         }
-        // If only the record was lost, the extras knows better than the Node.
-        noted.filter(|_| self.node.holds(id, wanted)).or_else(|| self.node.get(id))
+        // If only the record was lost, the extras know better than the Node.
+        if noted.is_some() && self.node.holds(id, wanted) { noted } else { self.node.get(id) }
     }
 
     /// Whether a taint with this key has been applied since the Node joined the pool.
@@ -167,13 +175,13 @@ impl<'a> NodeHistory<'a> {
         (!keys.is_empty()).then(|| SetOnce { pool: template.pool.clone(), keys })
     }
 
-    /// OpenYurt sets the hostnetwork label without a record, so on a Node that it left behind, any
-    /// record will do as evidence.
+    /// Whether a pool set the hostnetwork label. OpenYurt does not record that, so on a Node without a
+    /// pool any record counts as evidence.
     fn gave_host_network(&self, pool: Option<&Template>) -> bool {
         self.extras.host_network || (pool.is_none() && self.node.get(&Record::id()).is_some())
     }
 
-    /// `"true"` is never an earlier value: OpenYurt's webhook sets it as the Node joins.
+    /// The hostnetwork value to restore. It is never `"true"`, which OpenYurt's webhook sets as a Node joins.
     fn earlier_host_network(&self) -> Option<AttributeValue> {
         let (label, on) = host_network_label();
         let source = if self.extras.host_network { &self.extras.earlier } else { self.node };

@@ -36,7 +36,7 @@ fn some_of(words: &'static [&'static str]) -> impl Strategy<Value = String> {
     vec(select(words), 0..5).prop_map(|words| words.join(" "))
 }
 
-/// A Node's own attributes. It cannot have two taints in one id, and they carry a time.
+/// A Node's own attributes. It cannot have two taints with one key and effect, and they carry a time.
 fn own(words: &'static [&'static str]) -> impl Strategy<Value = Attributes> {
     some_of(words).prop_map(|text| {
         let mut node = Attributes::default();

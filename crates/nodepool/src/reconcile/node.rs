@@ -30,7 +30,7 @@ pub(crate) struct Context {
     hasher: RandomState,
 }
 
-/// What this process last saw of a Node. It tells a move and a repair from other writes.
+/// What this process last saw of a Node. It is used to recognise a move and a repair.
 #[derive(Default)]
 struct LastSeen {
     pool: Option<String>,
@@ -47,14 +47,19 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
 
     let name = api::pool_name(&node);
     let pool = name.and_then(|name| context.caches.pools.get(&Key::cluster(name)));
-    let mut warnings = Vec::from_iter(name.filter(|_| pool.is_none()).map(status::pool_not_found));
+    let mut warnings = Vec::new();
+    if let Some(name) = name
+        && pool.is_none()
+    {
+        warnings.push(status::pool_not_found(name));
+    }
     let outcome = if context.write_nodes {
         context.sync(&node, pool.as_deref(), &mut warnings).await
     } else {
         Ok(Next::OnChange)
     };
 
-    // What an outdated read showed may not be so.
+    // Warnings that rest on an outdated read may be wrong, so the next pass reports instead.
     if !matches!(outcome, Err(Failure::Stale(_))) {
         warnings.extend(context.contests.contested(&key, Instant::now()).keys().map(|key| status::contested(key)));
         context.events.report(&context.caches.nodes.reference(&node.meta), warnings);
@@ -85,7 +90,9 @@ impl Context {
         let mut attributes = Attributes::of(node)?;
         let planner = if is_repair { plan_repair } else { plan };
         let plan = planner(&attributes, template.as_ref());
-        if let Some(name) = api::pool_name(node).filter(|_| !plan.is_empty()) {
+        if let Some(name) = api::pool_name(node)
+            && !plan.is_empty()
+        {
             self.confirm_pool(name, pool).await?;
         }
         let Plan { mut changes, second_patch, unreadable } = plan;
@@ -105,7 +112,8 @@ impl Context {
         Ok(pause.map_or(Next::OnChange, Next::After))
     }
 
-    /// Any other inputs is forgotten now, since a write towards this one may land without a reply.
+    /// Whether the Node was last synced to `inputs`. Any other hash is forgotten, because the coming write
+    /// may be applied without a reply.
     fn was_synced_to(&self, node: &Key, inputs: u64) -> bool {
         self.last_seen.lock().get_mut(node).is_some_and(|seen| {
             seen.synced_to = seen.synced_to.filter(|&synced_to| synced_to == inputs);
@@ -113,8 +121,8 @@ impl Context {
         })
     }
 
-    /// An old spec could bring back a `NoExecute` taint, and releasing a member by mistake would open
-    /// it to any pod. So the cache counts only while it is fed, and its word on absence not at all.
+    /// Fails unless `cached` can be trusted. An old spec could bring back a `NoExecute` taint, so the watch
+    /// must be running. Releasing a member by mistake would open it to any pod, so absence is read live.
     async fn confirm_pool(&self, pool: &str, cached: Option<&Pool>) -> Result<(), Failure> {
         if let Some(error) = self.caches.pools.error() {
             return Err(Failure::Transient(error.to_string()));
@@ -161,7 +169,9 @@ impl Context {
         let now = api::pool_name(node);
         let mut last_seen = self.last_seen.lock();
         let before = std::mem::replace(&mut last_seen.entry(node.meta.key()).or_default().pool, now.map(str::to_owned));
-        if let Some((from, to)) = before.as_deref().zip(now).filter(|(from, to)| from != to) {
+        if let (Some(from), Some(to)) = (before.as_deref(), now)
+            && from != to
+        {
             self.events.publish(self.caches.nodes.reference(&node.meta), status::moved(&node.meta.name, from, to));
         }
     }

@@ -30,7 +30,7 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     Ok(Next::OnChange)
 }
 
-/// The status goes first, as traffic may be routed by it. An invalid spec does not stop it.
+/// Writes the status and the type label. The status goes first, as traffic may be routed by it. An invalid spec does not stop it.
 async fn write(caches: &Caches, pool: &Pool) -> Result<(), ApiError> {
     let mut seen = pool.meta.clone();
     let wanted = status::of_members(&caches.members.get(&pool.meta.name));
