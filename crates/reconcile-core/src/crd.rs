@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
 
-use crate::service::{Fatal, print};
+pub use crate::cli::entry::print_all;
 
 /// Also serves the stored version's schema under `versions`. Without a conversion webhook every
 /// version needs the same fields, or a write through one would prune those of another.
@@ -17,12 +17,4 @@ pub fn also_serving(mut crd: CustomResourceDefinition, versions: &[&str]) -> Cus
         }));
     }
     crd
-}
-
-/// Prints `crds` as a YAML stream.
-pub fn print_all(crds: &[CustomResourceDefinition]) -> Result<(), Fatal> {
-    crds.iter().try_for_each(|crd| {
-        let yaml = serde_saphyr::to_string(crd).map_err(|error| Fatal::because("cannot write a CRD", &error))?;
-        print(&format!("---\n{yaml}"))
-    })
 }

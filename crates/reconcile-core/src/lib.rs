@@ -10,21 +10,24 @@
 //! controller asks it for [`Cache`]s and a [`Queue`], and hands it one async function.
 
 pub mod backoff;
-pub mod cache;
+mod cli;
 pub mod condition;
-pub mod contest;
 pub mod crd;
+mod error;
 pub mod labels;
 mod object;
 mod outcome;
+mod owner;
 mod packed;
-pub mod preview;
-mod queue;
+mod runtime;
 pub mod service;
 
-pub use cache::{ApiError, Cache, Index, Source};
+pub use cli::preview;
+pub use error::ApiError;
 pub use object::{Ignored, Key, Meta, Object, Undecodable};
 pub use outcome::{Failure, Next, Outcome};
 pub use packed::PackedMap;
-pub use queue::Queue;
-pub use service::{Events, Notice, Service, ServiceArgs};
+pub use runtime::cache::{self, Cache, Index, Source};
+pub use runtime::events::{Events, Notice};
+pub use runtime::{contest, queue::Queue};
+pub use service::{Service, ServiceArgs};

@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::PackedMap;
+use crate::packed::PackedMap;
 
 /// Names an object within its kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,11 +73,6 @@ impl Meta {
     /// Whether deletion has been asked for.
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()
-    }
-
-    /// Whether `owner` is among the owners. Names can be reused, so only the UID counts.
-    pub fn is_owned_by(&self, owner: &Meta) -> bool {
-        self.owner_references.iter().any(|reference| reference.uid == owner.uid)
     }
 
     /// Whether `finalizer` is set.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{ApiError, Undecodable};
+use crate::{error::ApiError, object::Undecodable};
 
 /// The result of one reconcile.
 pub type Outcome = Result<Next, Failure>;

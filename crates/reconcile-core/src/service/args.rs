@@ -5,8 +5,8 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 use clap::{Arg, ArgAction, builder::BoolishValueParser};
 use jiff::SignedDuration;
 
-use super::{Fatal, http::BindAddress};
-use crate::labels::is_dns_subdomain;
+use super::http::BindAddress;
+use crate::{backoff::Backoff, error::Fatal, labels::is_dns_subdomain, runtime::runner::RunnerConfig};
 
 /// Flags for the process around a controller.
 #[derive(Clone, Debug, clap::Args)]
@@ -85,6 +85,11 @@ pub(super) enum LogFormat {
 }
 
 impl ServiceArgs {
+    pub(super) fn runner_config(&self) -> RunnerConfig {
+        let backoff = Backoff { min: self.min_retry_delay, max: self.max_retry_delay };
+        RunnerConfig { concurrency: self.concurrent.get(), deadline: self.reconcile_timeout, backoff }
+    }
+
     /// Checks the rules that span several flags.
     pub(super) fn check(&self) -> Result<(), Fatal> {
         if self.leader_election_lease_duration <= self.leader_election_renew_deadline {

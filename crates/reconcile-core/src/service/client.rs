@@ -11,7 +11,8 @@ use kube::{
 use tokio::time::timeout;
 use tower::{BoxError, layer::layer_fn};
 
-use super::{Fatal, Metrics};
+use crate::error::Fatal;
+use crate::runtime::metrics::{Counters, Metrics};
 
 /// kube has no deadline of its own. This one ends with the response's head, so it suits watches too.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -66,7 +67,7 @@ fn unusable(what: &str, error: &KubeconfigError) -> Fatal {
 struct Observed<S> {
     inner: S,
     host: String,
-    requests: super::metrics::Counters,
+    requests: Counters,
 }
 
 impl<S, B> tower::Service<Request<Body>> for Observed<S>

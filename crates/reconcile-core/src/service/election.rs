@@ -11,7 +11,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Api,
+    Api, Client,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
 };
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
@@ -24,8 +24,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 use uuid::Uuid;
 
-use super::{Labels, Service, events::instance_name};
-use crate::{ApiError, Cache, Key, Object, Source};
+use super::args::ServiceArgs;
+use crate::error::ApiError;
+use crate::object::{Key, Object};
+use crate::runtime::metrics::{Labels, Metrics};
+use crate::runtime::{cache::Cache, events::instance_name};
 
 pub(super) struct Election {
     api: Api<Lease>,
@@ -64,14 +67,15 @@ impl Seen {
 }
 
 impl Election {
-    pub(super) fn new(service: &mut Service) -> Self {
-        let args = service.args.clone();
-        let client = service.client.clone();
-        let namespace = args.leader_election_namespace.unwrap_or_else(|| client.default_namespace().to_owned());
-        let name = args.leader_election_id.unwrap_or_else(|| format!("quintet-{}", service.name));
+    /// Contends for the Lease at `key`, which `cache` holds.
+    pub(super) fn new(
+        client: Client,
+        key: Key,
+        cache: Cache<LeaseSpec>,
+        args: &ServiceArgs,
+        metrics: &Metrics,
+    ) -> Self {
         let identity = format!("{}_{}", instance_name(), Uuid::new_v4());
-
-        let cache: Cache<LeaseSpec> = service.watch(Source::of::<Lease>(&client).in_namespace(&namespace).only(&name));
         let seen = watch::Sender::new(Seen { version: None, transitions: 0, free_at: Instant::now() });
         cache.on_change({
             let (seen, identity) = (seen.clone(), identity.clone());
@@ -79,12 +83,12 @@ impl Election {
         });
 
         let status = Family::<Labels, Gauge>::default();
-        let status = service.metrics.register("leader_election_master_status", "1 on the leader, else 0", status);
+        let status = metrics.register("leader_election_master_status", "1 on the leader, else 0", status);
         Self {
-            api: Api::namespaced(client, &namespace),
+            api: Api::namespaced(client, key.namespace.as_deref().unwrap_or_default()),
             cache,
-            leading: status.get_or_create_owned(&vec![("name", name.clone())]),
-            key: Key::namespaced(namespace, name),
+            leading: status.get_or_create_owned(&vec![("name", key.name.clone())]),
+            key,
             identity,
             seen,
             lease_duration: args.leader_election_lease_duration,

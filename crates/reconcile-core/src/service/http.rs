@@ -32,7 +32,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, info, warn};
 
-use super::Fatal;
+use crate::error::Fatal;
 
 /// How long a connection may be idle, or take over a request's head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);

@@ -3,36 +3,31 @@
 mod args;
 mod client;
 mod election;
-mod events;
-mod exit;
 pub mod http;
 mod json_log;
-mod metrics;
 mod probes;
-mod runner;
-mod tasks;
 mod telemetry;
-pub mod trace;
 
 use std::sync::Arc;
 
 use futures::future::join_all;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::Client;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-pub use self::{
-    args::{ServiceArgs, Switch, parse_duration, parse_name},
-    events::{Events, Notice},
-    exit::{Fatal, causes, print, run_main},
-    metrics::{Counters, Labels, Metrics},
-    tasks::Tasks,
-};
-use self::{
-    election::Election, events::Outbox, probes::Readiness, runner::Runner, tasks::Supervisor, telemetry::Telemetry,
-};
-use crate::{Cache, Key, Outcome, Queue, Source, cache::Part};
+pub use self::args::{ServiceArgs, Switch, parse_duration, parse_name};
+use self::{election::Election, probes::Readiness, telemetry::Telemetry};
+pub use crate::cli::entry::{print, run_main};
+pub use crate::error::{Fatal, causes};
+use crate::runtime::cache::{Cache, Part, Source};
+pub use crate::runtime::events::{Events, Notice};
+pub use crate::runtime::metrics::{Counters, Labels, Metrics};
+use crate::runtime::runner::{Runner, RunnerFamilies};
+use crate::runtime::{events::Outbox, queue::Queue, tasks::Supervisor};
+pub use crate::runtime::{tasks::Tasks, trace};
+use crate::{object::Key, outcome::Outcome};
 
 /// One controller process. Make it, add caches and reconcilers, then [`run`](Self::run) it.
 pub struct Service {
@@ -40,6 +35,7 @@ pub struct Service {
     args: ServiceArgs,
     client: Client,
     metrics: Metrics,
+    runner_families: RunnerFamilies,
     readiness: Readiness,
     outbox: Outbox,
     runners: Vec<Arc<Runner>>,
@@ -60,6 +56,7 @@ impl Service {
         Ok(Self {
             name,
             outbox: Outbox::start(&client, supervisor.tasks()),
+            runner_families: RunnerFamilies::register(&metrics),
             args,
             client,
             metrics,
@@ -127,7 +124,8 @@ impl Service {
     {
         let context = Arc::clone(context);
         let reconcile = Box::new(move |key| Box::pin(reconcile(Arc::clone(&context), key)) as _);
-        self.runners.push(Runner::new(controller, queue.clone(), reconcile, &self.args, &self.metrics));
+        let config = self.args.runner_config();
+        self.runners.push(Runner::new(controller, queue.clone(), reconcile, config, &self.runner_families));
     }
 
     /// Resolves once every cache started so far has filled.
@@ -138,8 +136,8 @@ impl Service {
     /// Serves probes and metrics, and reconciles while leading. Returns when told to stop, or with
     /// an error if a task has died.
     pub async fn run(mut self) -> Result<(), Fatal> {
-        let election = self.args.leader_elect.then(|| Election::new(&mut self));
-        probes::serve(&self).await?;
+        let election = self.args.leader_elect.then(|| self.election());
+        probes::serve(&self.args, self.readiness.clone(), self.metrics.clone(), self.tasks()).await?;
 
         let filled = self.filled();
         let stopping = self.tasks().stopping();
@@ -163,6 +161,14 @@ impl Service {
         let result = self.supervisor.run(self.args.graceful_shutdown_timeout).await;
         self.telemetry.flush().await;
         result
+    }
+
+    fn election(&mut self) -> Election {
+        let namespace = self.args.leader_election_namespace.as_deref().unwrap_or(self.client.default_namespace());
+        let name = self.args.leader_election_id.clone().unwrap_or_else(|| format!("quintet-{}", self.name));
+        let key = Key::namespaced(namespace, &name);
+        let cache = self.watch(Source::of::<Lease>(&self.client).in_namespace(namespace).only(&name));
+        Election::new(self.client.clone(), key, cache, &self.args, &self.metrics)
     }
 }
 

@@ -11,8 +11,9 @@ use axum::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fatal, Service};
-use crate::cache::Progress;
+use super::args::ServiceArgs;
+use crate::error::Fatal;
+use crate::runtime::{cache::Progress, metrics::Metrics, tasks::Tasks};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MAX_CONNECTIONS: usize = 256;
@@ -77,13 +78,15 @@ impl Readiness {
 }
 
 /// Starts both servers. They answer until the process exits, so also during a drain.
-pub(super) async fn serve(service: &Service) -> Result<(), Fatal> {
+pub(super) async fn serve(
+    args: &ServiceArgs,
+    readiness: Readiness,
+    registry: Metrics,
+    tasks: &Tasks,
+) -> Result<(), Fatal> {
     let answer = |checks: Readiness| get(async move |RawQuery(query): RawQuery| checks.answer(query.as_deref()));
-    let probes = Router::new()
-        .route("/healthz", answer(Readiness::default()))
-        .route("/readyz", answer(service.readiness.clone()));
+    let probes = Router::new().route("/healthz", answer(Readiness::default())).route("/readyz", answer(readiness));
 
-    let registry = service.metrics.clone();
     let scrape = async move || match registry.encode() {
         Ok(text) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
         Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
@@ -91,11 +94,11 @@ pub(super) async fn serve(service: &Service) -> Result<(), Fatal> {
     let metrics = Router::new().route("/metrics", get(scrape));
 
     for (flag, address, router) in [
-        ("--health-probe-bind-address", &service.args.health_probe_bind_address, probes),
-        ("--metrics-bind-address", &service.args.metrics_bind_address, metrics),
+        ("--health-probe-bind-address", &args.health_probe_bind_address, probes),
+        ("--metrics-bind-address", &args.metrics_bind_address, metrics),
     ] {
         if let Some(server) = address.bind(flag).await? {
-            service.tasks().spawn("HTTP server", server.serve(router, MAX_CONNECTIONS, CancellationToken::new()));
+            tasks.spawn("HTTP server", server.serve(router, MAX_CONNECTIONS, CancellationToken::new()));
         }
     }
     Ok(())

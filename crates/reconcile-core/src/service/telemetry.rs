@@ -5,12 +5,11 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tokio::task::spawn_blocking;
-use tracing::{Level, Span, field, warn};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing::{Level, warn};
 use tracing_subscriber::{
     Layer,
     filter::{LevelFilter, Targets},
@@ -19,7 +18,9 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use super::{Fatal, ServiceArgs, args::LogFormat, json_log::JsonLine, trace};
+use super::args::{LogFormat, ServiceArgs};
+use super::json_log::JsonLine;
+use crate::{error::Fatal, runtime::trace};
 
 pub(super) struct Telemetry(Option<SdkTracerProvider>);
 
@@ -55,15 +56,6 @@ impl Telemetry {
         {
             warn!(%error, "the last spans were not exported");
         }
-    }
-}
-
-/// Fills in the span's `trace_id` field, which links its log lines to the trace.
-pub(super) fn record_trace_id(span: &Span) {
-    let context = span.context();
-    let traced = context.span();
-    if traced.span_context().is_valid() {
-        span.record("trace_id", field::display(traced.span_context().trace_id()));
     }
 }
 

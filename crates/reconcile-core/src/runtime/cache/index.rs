@@ -10,7 +10,7 @@ use std::{
 use parking_lot::RwLock;
 
 use super::{Cache, Entry, Part};
-use crate::{Ignored, Key, Object};
+use crate::object::{Ignored, Key, Object};
 
 type Groups<By, Spec, Status> = HashMap<By, BTreeMap<Key, Entry<Spec, Status>>>;
 

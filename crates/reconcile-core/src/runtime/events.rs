@@ -18,8 +18,8 @@ use tokio::sync::mpsc;
 use tracing::{info, warn};
 use uuid::Uuid;
 
-use super::Tasks;
-use crate::{ApiError, Key};
+use super::tasks::Tasks;
+use crate::{error::ApiError, object::Key};
 
 const MAX_WAITING: usize = 10_000;
 const MAX_NOTE_BYTES: usize = 1024;
@@ -65,7 +65,7 @@ struct Standing {
 }
 
 impl Events {
-    pub(super) fn new(reporter: &'static str, outbox: Outbox) -> Self {
+    pub(crate) fn new(reporter: &'static str, outbox: Outbox) -> Self {
         Self { reporter, outbox, standing: Mutex::default() }
     }
 
@@ -109,10 +109,10 @@ struct Pending {
 }
 
 #[derive(Clone)]
-pub(super) struct Outbox(mpsc::Sender<Pending>);
+pub(crate) struct Outbox(mpsc::Sender<Pending>);
 
 impl Outbox {
-    pub(super) fn start(client: &Client, tasks: &Tasks) -> Self {
+    pub(crate) fn start(client: &Client, tasks: &Tasks) -> Self {
         let (sender, mut receiver) = mpsc::channel::<Pending>(MAX_WAITING);
         let (client, instance) = (client.clone(), instance_name());
         tasks.spawn("events", async move {
@@ -152,7 +152,7 @@ fn cut(text: &str, bytes: usize) -> &str {
 }
 
 /// The pod's name, or outside a pod the host's.
-pub(super) fn instance_name() -> String {
+pub(crate) fn instance_name() -> String {
     std::env::var("POD_NAME").unwrap_or_else(|_| rustix::system::uname().nodename().to_string_lossy().into_owned())
 }
 

@@ -10,8 +10,7 @@ use kube::{
     runtime::watcher,
 };
 
-use super::ApiError;
-use crate::Meta;
+use crate::{error::ApiError, object::Meta};
 
 /// A page is held whole while it is decoded, so its size sets the peak memory of a list.
 const PAGE_SIZE: u32 = 50;

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{Key, backoff::Backoff};
+use crate::{backoff::Backoff, object::Key};
 
 /// A person may undo a repair once or twice. More often than that, it is a program.
 const FREE_REPAIRS: u32 = 3;

@@ -1,48 +1,15 @@
 //! Entering and leaving the process.
 
 use std::{
-    error::Error,
     io::{self, Write},
     process::ExitCode,
 };
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 
-/// Ends the process with a message for the person who started it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Fatal(String);
-
-impl Fatal {
-    /// An error that `message` explains in full.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-
-    /// What failed, followed by why.
-    pub fn because(what: impl AsRef<str>, cause: &dyn Error) -> Self {
-        Self(format!("{}: {}", what.as_ref(), causes(cause)))
-    }
-}
-
-impl From<crate::ApiError> for Fatal {
-    fn from(error: crate::ApiError) -> Self {
-        Self(error.to_string())
-    }
-}
-
-/// An error and its sources on one line. Many errors already quote their source; it is not repeated.
-pub fn causes(error: &dyn Error) -> String {
-    let mut line = error.to_string();
-    for source in std::iter::successors(error.source(), |&error| error.source()) {
-        let text = source.to_string();
-        if !line.contains(&text) {
-            line = format!("{line}: {text}");
-        }
-    }
-    line
-}
+use crate::error::Fatal;
 
 /// Writes to standard output. A reader that has left, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), Fatal> {
@@ -50,6 +17,14 @@ pub fn print(text: &str) -> Result<(), Fatal> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Fatal::because("cannot print", &error)),
         _ => Ok(()),
     }
+}
+
+/// Prints `crds` as a YAML stream.
+pub fn print_all(crds: &[CustomResourceDefinition]) -> Result<(), Fatal> {
+    crds.iter().try_for_each(|crd| {
+        let yaml = serde_saphyr::to_string(crd).map_err(|error| Fatal::because("cannot write a CRD", &error))?;
+        print(&format!("---\n{yaml}"))
+    })
 }
 
 /// Runs a controller's `main` on one thread. An error is printed and exits with 2.

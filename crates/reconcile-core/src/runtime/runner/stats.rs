@@ -4,20 +4,15 @@
 
 use std::time::Duration;
 
-use prometheus_client::{
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
-    registry::{Metric, Registry},
+use prometheus_client::metrics::{
+    counter::Counter,
+    family::Family,
+    gauge::Gauge,
+    histogram::{Histogram, exponential_buckets},
 };
 
-use crate::{
-    Failure, Next, Outcome,
-    service::{Counters, Labels},
-};
+use crate::outcome::{Failure, Next, Outcome};
+use crate::runtime::metrics::{Counters, Labels, Metrics};
 
 type Histograms = Family<Labels, Histogram>;
 
@@ -53,13 +48,9 @@ pub(super) struct Stats {
 }
 
 impl RunnerFamilies {
-    pub(crate) fn register(registry: &mut Registry) -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
+    pub(crate) fn register(metrics: &Metrics) -> Self {
         let histograms = || Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 2.0, 15)));
-        let mut counters = |name, help| add(registry, name, help, Counters::default());
+        let counters = |name, help| metrics.register(name, help, Counters::default());
         Self {
             total: counters("controller_runtime_reconcile", "Reconciles, by result"),
             errors: counters("controller_runtime_reconcile_errors", "Reconciles that failed"),
@@ -70,15 +61,14 @@ impl RunnerFamilies {
             panics: counters("controller_runtime_reconcile_panics", "Reconciles that panicked"),
             timeouts: counters("controller_runtime_reconcile_timeouts", "Reconciles that missed their deadline"),
             retries: counters("workqueue_retries", "Retries that were scheduled"),
-            active: add(registry, "controller_runtime_active_workers", "Reconciles under way", Family::default()),
-            max_concurrent: add(
-                registry,
+            active: metrics.register("controller_runtime_active_workers", "Reconciles under way", Family::default()),
+            max_concurrent: metrics.register(
                 "controller_runtime_max_concurrent_reconciles",
                 "The limit on reconciles under way",
                 Family::default(),
             ),
-            time: add(registry, "controller_runtime_reconcile_time_seconds", "Time for one reconcile", histograms()),
-            work_duration: add(registry, "workqueue_work_duration_seconds", "Time for one queue item", histograms()),
+            time: metrics.register("controller_runtime_reconcile_time_seconds", "Time for one reconcile", histograms()),
+            work_duration: metrics.register("workqueue_work_duration_seconds", "Time for one queue item", histograms()),
         }
     }
 

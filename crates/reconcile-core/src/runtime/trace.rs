@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::{propagation::TextMapPropagator, trace::TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use tracing::{Span, trace_span};
+use tracing::{Span, field, trace_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// Only the exporter asks for spans of this target, so without one they cost nothing.
-pub(super) const TARGET: &str = module_path!();
+pub(crate) const TARGET: &str = "reconcile_core::service::trace";
 
 const HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
@@ -33,4 +33,13 @@ pub fn hop(name: &'static str, headers: &mut HeaderMap) -> Span {
         }
     }
     span
+}
+
+/// Fills in the span's `trace_id` field, which links its log lines to the trace.
+pub(super) fn record_trace_id(span: &Span) {
+    let context = span.context();
+    let traced = context.span();
+    if traced.span_context().is_valid() {
+        span.record("trace_id", field::display(traced.span_context().trace_id()));
+    }
 }

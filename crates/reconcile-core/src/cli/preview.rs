@@ -4,7 +4,8 @@ use std::{fmt, process::ExitCode};
 
 use serde::Serialize;
 
-use crate::service::{Fatal, print};
+use super::entry::print;
+use crate::error::Fatal;
 
 /// The flags of `plan`.
 #[derive(Clone, Copy, Debug, clap::Args)]

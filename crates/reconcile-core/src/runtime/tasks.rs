@@ -11,8 +11,8 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
-use super::Fatal;
-use crate::{Cache, Source, cache::Part};
+use super::cache::{Cache, Part, Source};
+use crate::error::Fatal;
 
 /// Starts supervised tasks. If one panics, or ends before shutdown, the process exits with an error.
 #[derive(Clone, Debug)]
@@ -55,14 +55,14 @@ impl Tasks {
     }
 }
 
-pub(super) struct Supervisor {
+pub(crate) struct Supervisor {
     tasks: Tasks,
     deaths: mpsc::UnboundedReceiver<&'static str>,
     signals: Signals,
 }
 
 impl Supervisor {
-    pub(super) fn new() -> Result<Self, Fatal> {
+    pub(crate) fn new() -> Result<Self, Fatal> {
         let listen = |kind| signal(kind).map_err(|error| Fatal::because("cannot listen for signals", &error));
         let signals = Signals([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]);
         let (sender, deaths) = mpsc::unbounded_channel();
@@ -70,12 +70,12 @@ impl Supervisor {
         Ok(Self { tasks, deaths, signals })
     }
 
-    pub(super) fn tasks(&self) -> &Tasks {
+    pub(crate) fn tasks(&self) -> &Tasks {
         &self.tasks
     }
 
     /// Waits for a signal or a death, then drains. A second signal ends the wait.
-    pub(super) async fn run(mut self, drain_timeout: Duration) -> Result<(), Fatal> {
+    pub(crate) async fn run(mut self, drain_timeout: Duration) -> Result<(), Fatal> {
         let death = tokio::select! {
             death = self.deaths.recv() => death,
             () = self.signals.next() => None,

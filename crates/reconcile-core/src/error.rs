@@ -1,8 +1,8 @@
-//! A failed call to the API server.
+//! The errors of API calls and of the process.
+
+use std::error::Error;
 
 use http::StatusCode;
-
-use crate::service::causes;
 
 /// What was asked of the API server, and why it failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +25,7 @@ impl ApiError {
         Self { verb, subject: subject.into(), code, cause }
     }
 
-    pub(super) fn missing_kind(subject: String) -> Self {
+    pub(crate) fn missing_kind(subject: String) -> Self {
         let cause = "the API server does not serve this kind; install its CRD".to_owned();
         Self { verb: "list", subject, code: Some(StatusCode::NOT_FOUND), cause }
     }
@@ -36,7 +36,7 @@ impl ApiError {
     }
 
     /// What an administrator can do about it, where the cause does not say.
-    pub(super) fn remedy(&self) -> Option<&'static str> {
+    pub(crate) fn remedy(&self) -> Option<&'static str> {
         match self.code {
             None => Some("check the kubeconfig's server and CA, and any NetworkPolicy"),
             Some(StatusCode::UNAUTHORIZED) => Some("renew the kubeconfig's token or certificate"),
@@ -59,4 +59,39 @@ impl ApiError {
     pub fn is_stale(&self) -> bool {
         self.code == Some(StatusCode::CONFLICT) || (self.verb == "patch" && self.is_not_found())
     }
+}
+
+/// Ends the process with a message for the person who started it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fatal(String);
+
+impl Fatal {
+    /// An error that `message` explains in full.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+
+    /// What failed, followed by why.
+    pub fn because(what: impl AsRef<str>, cause: &dyn Error) -> Self {
+        Self(format!("{}: {}", what.as_ref(), causes(cause)))
+    }
+}
+
+impl From<ApiError> for Fatal {
+    fn from(error: ApiError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// An error and its sources on one line. Many errors already quote their source; it is not repeated.
+pub fn causes(error: &dyn Error) -> String {
+    let mut line = error.to_string();
+    for source in std::iter::successors(error.source(), |&error| error.source()) {
+        let text = source.to_string();
+        if !line.contains(&text) {
+            line = format!("{line}: {text}");
+        }
+    }
+    line
 }

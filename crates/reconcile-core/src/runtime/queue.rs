@@ -7,7 +7,8 @@ use kube::runtime::scheduler::ScheduleRequest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Cache, Key, Object, cache::Part};
+use super::cache::{Cache, Part};
+use crate::object::{Key, Object};
 
 type Sweep = Box<dyn Fn(&Queue) + Send + Sync>;
 

@@ -16,8 +16,6 @@ use prometheus_client::{
 };
 use rustix::time::{ClockId, clock_gettime};
 
-use super::runner::RunnerFamilies;
-
 /// The labels of one series.
 pub type Labels = Vec<(&'static str, String)>;
 
@@ -29,17 +27,15 @@ pub type Counters = Family<Labels, Counter>;
 pub struct Metrics {
     registry: Arc<RwLock<Registry>>,
     rest_client_requests: Counters,
-    pub(super) runners: RunnerFamilies,
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(Process));
         let rest_client_requests = Counters::default();
         registry.register("rest_client_requests", "Requests to the API server", rest_client_requests.clone());
-        let runners = RunnerFamilies::register(&mut registry);
-        Self { registry: Arc::new(RwLock::new(registry)), rest_client_requests, runners }
+        Self { registry: Arc::new(RwLock::new(registry)), rest_client_requests }
     }
 
     /// Serves `metric` and hands it back. A counter's name gets `_total` added.
@@ -58,11 +54,11 @@ impl Metrics {
         self.registry.write().register_collector(Box::new(Derived { name, help, read: Box::new(read) }));
     }
 
-    pub(super) fn rest_client_requests(&self) -> Counters {
+    pub(crate) fn rest_client_requests(&self) -> Counters {
         self.rest_client_requests.clone()
     }
 
-    pub(super) fn encode(&self) -> Result<String, fmt::Error> {
+    pub(crate) fn encode(&self) -> Result<String, fmt::Error> {
         let mut text = String::new();
         text::encode(&mut text, &self.registry.read()).map(|()| text)
     }

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{ApiError, Cache, Part, Progress};
-use crate::{Key, Meta, Object};
+use super::{Cache, Part, Progress};
+use crate::error::ApiError;
+use crate::object::{Key, Meta, Object};
 
 /// A slower watch only costs a refused write, so there is no reason to wait long.
 const ECHO_TIMEOUT: Duration = Duration::from_secs(2);

@@ -15,8 +15,8 @@ use tokio::{
 };
 use tracing::{debug, info, warn};
 
-use super::{ApiError, Cache, Part, Source};
-use crate::{Object, backoff::Backoff};
+use super::{Cache, Part, Source};
+use crate::{backoff::Backoff, error::ApiError, object::Object};
 
 /// Capped low, so that a controller is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };

@@ -3,7 +3,6 @@
 //! This stands in for kube's reflector store, which shows no one the old object, drops deletions
 //! made in a watch gap, has no indexes, and holds two copies during a relist.
 
-mod error;
 mod index;
 mod request;
 mod source;
@@ -18,8 +17,9 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch::Sender;
 
 pub(crate) use self::watch::Progress;
-pub use self::{error::ApiError, index::Index, source::Source};
-use crate::{Ignored, Key, Meta, Object};
+pub use self::{index::Index, source::Source};
+pub use crate::error::ApiError;
+use crate::object::{Ignored, Key, Meta, Object};
 
 /// What a cached spec or status must be.
 pub trait Part: DeserializeOwned + Clone + Debug + PartialEq + Send + Sync + 'static {}
@@ -112,15 +112,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
 
     /// The owner reference that makes `owner` a child's controller.
     pub fn controller_reference(&self, owner: &Meta) -> OwnerReference {
-        let ApiResource { api_version, kind, .. } = self.resource();
-        OwnerReference {
-            api_version,
-            kind,
-            name: owner.name.clone(),
-            uid: owner.uid.clone(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-        }
+        owner.controller_reference(self.resource())
     }
 
     /// Stores `new` under `key`, or removes the entry, and tells the listeners.

@@ -23,10 +23,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, error_span, field, warn};
 use uuid::Uuid;
 
-pub(super) use self::stats::RunnerFamilies;
+pub(crate) use self::stats::RunnerFamilies;
 use self::stats::Stats;
-use super::{Metrics, ServiceArgs, telemetry};
-use crate::{Failure, Key, Next, Outcome, Queue, backoff::Backoff};
+use super::{queue::Queue, trace};
+use crate::outcome::{Failure, Next, Outcome};
+use crate::{backoff::Backoff, object::Key};
 
 /// The cache is usually only milliseconds behind the write that got in first.
 const STALE_RETRY: Duration = Duration::from_millis(20);
@@ -35,45 +36,41 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(300);
 
 type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
-pub(super) struct Runner {
+#[derive(Clone, Copy)]
+pub(crate) struct RunnerConfig {
+    pub(crate) concurrency: usize,
+    pub(crate) deadline: Duration,
+    pub(crate) backoff: Backoff,
+}
+
+pub(crate) struct Runner {
     controller: &'static str,
     queue: Queue,
     reconcile: Reconcile,
-    concurrency: usize,
-    deadline: Duration,
-    backoff: Backoff,
+    config: RunnerConfig,
     stats: Stats,
 }
 
 impl Runner {
-    pub(super) fn new(
+    pub(crate) fn new(
         controller: &'static str,
         queue: Queue,
         reconcile: Reconcile,
-        args: &ServiceArgs,
-        metrics: &Metrics,
+        config: RunnerConfig,
+        families: &RunnerFamilies,
     ) -> Arc<Self> {
-        let concurrency = args.concurrent.get();
-        Arc::new(Self {
-            controller,
-            queue,
-            reconcile,
-            concurrency,
-            deadline: args.reconcile_timeout,
-            backoff: Backoff { min: args.min_retry_delay, max: args.max_retry_delay },
-            stats: metrics.runners.stats(controller, concurrency),
-        })
+        Arc::new(Self { controller, queue, reconcile, config, stats: families.stats(controller, config.concurrency) })
     }
 
     /// Reconciles until `stop`. Dropping the future ends every reconcile at once.
-    pub(super) async fn run(self: Arc<Self>, stop: CancellationToken, mut recovered: watch::Receiver<()>) {
+    pub(crate) async fn run(self: Arc<Self>, stop: CancellationToken, mut recovered: watch::Receiver<()>) {
         let mut scheduler = pin!(scheduler(self.queue.open()));
         let mut running = HashSet::new();
         let mut passes = FuturesUnordered::new();
         let mut failures = HashMap::<Key, u32>::new();
         loop {
             let next_key = async {
-                if running.len() < self.concurrency {
+                if running.len() < self.config.concurrency {
                     scheduler.as_mut().hold_unless(|key| !running.contains(key)).next().await
                 } else {
                     scheduler.as_mut().hold().next().await
@@ -107,11 +104,11 @@ impl Runner {
             reconcileID = %Uuid::new_v4(),
             trace_id = field::Empty,
         );
-        telemetry::record_trace_id(&span);
+        trace::record_trace_id(&span);
 
         let (started, _active) = (Instant::now(), Active::enter(&self.stats));
         let reconcile = AssertUnwindSafe((self.reconcile)(key.clone())).catch_unwind();
-        let outcome = match timeout(self.deadline, reconcile).instrument(span.clone()).await {
+        let outcome = match timeout(self.config.deadline, reconcile).instrument(span.clone()).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_panic)) => {
                 self.stats.panics.inc();
@@ -119,7 +116,7 @@ impl Runner {
             }
             Err(_elapsed) => {
                 self.stats.timeouts.inc();
-                Err(Failure::Transient(format!("the reconcile took over {:?}", self.deadline)))
+                Err(Failure::Transient(format!("the reconcile took over {:?}", self.config.deadline)))
             }
         };
         self.stats.record(&outcome, started.elapsed());
@@ -137,8 +134,8 @@ impl Runner {
         let backoff = match outcome {
             Ok(Next::OnChange) | Err(Failure::Invalid(_)) => return,
             Ok(Next::After(delay)) => return self.queue.add_after(key, *delay),
-            Err(Failure::Stale(_)) => Backoff { min: STALE_RETRY, ..self.backoff },
-            Err(Failure::Transient(_)) => self.backoff,
+            Err(Failure::Stale(_)) => Backoff { min: STALE_RETRY, ..self.config.backoff },
+            Err(Failure::Transient(_)) => self.config.backoff,
         };
         failures.insert(key.clone(), earlier.saturating_add(1));
         self.queue.add_after(key, backoff.jittered(earlier));

@@ -1,0 +1,4 @@
+//! What the subcommands of the controllers share.
+
+pub(crate) mod entry;
+pub mod preview;
