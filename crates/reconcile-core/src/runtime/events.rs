@@ -53,20 +53,20 @@ impl Notice {
 /// Records Events about the objects of one kind.
 pub struct Events {
     reporter: &'static str,
-    outbox: Outbox,
-    standing: Mutex<HashMap<Key, Standing>>,
+    sender: EventSender,
+    reported: Mutex<HashMap<Key, Reported>>,
 }
 
 /// What was last reported of one object.
 #[derive(Default)]
-struct Standing {
+struct Reported {
     uid: Option<String>,
     notices: Vec<Notice>,
 }
 
 impl Events {
-    pub(crate) fn new(reporter: &'static str, outbox: Outbox) -> Self {
-        Self { reporter, outbox, standing: Mutex::default() }
+    pub(crate) fn new(reporter: &'static str, sender: EventSender) -> Self {
+        Self { reporter, sender, reported: Mutex::default() }
     }
 
     /// Logs and records something that has just happened.
@@ -76,7 +76,11 @@ impl Events {
         } else {
             info!(reason = notice.reason, note = notice.note, "event");
         }
-        if self.outbox.0.try_send(Pending { reporter: self.reporter, regarding, notice, at: Timestamp::now() }).is_err()
+        if self
+            .sender
+            .0
+            .try_send(QueuedEvent { reporter: self.reporter, regarding, notice, at: Timestamp::now() })
+            .is_err()
         {
             warn!("too many Events are waiting; dropped one");
         }
@@ -85,23 +89,23 @@ impl Events {
     /// Declares all that is now wrong with an object, and records only what was not so last time.
     pub fn report(&self, regarding: &ObjectReference, notices: Vec<Notice>) {
         let key = Key { namespace: regarding.namespace.clone(), name: regarding.name.clone().unwrap_or_default() };
-        let mut standing = self.standing.lock();
-        let known = standing.remove(&key).filter(|known| known.uid == regarding.uid).unwrap_or_default().notices;
+        let mut reported = self.reported.lock();
+        let known = reported.remove(&key).filter(|known| known.uid == regarding.uid).unwrap_or_default().notices;
         for notice in notices.iter().filter(|notice| !known.contains(notice)) {
             self.publish(regarding.clone(), notice.clone());
         }
         if !notices.is_empty() {
-            standing.insert(key, Standing { uid: regarding.uid.clone(), notices });
+            reported.insert(key, Reported { uid: regarding.uid.clone(), notices });
         }
     }
 
     /// Drops what was reported of an object that is gone.
     pub fn forget(&self, key: &Key) {
-        self.standing.lock().remove(key);
+        self.reported.lock().remove(key);
     }
 }
 
-struct Pending {
+struct QueuedEvent {
     reporter: &'static str,
     regarding: ObjectReference,
     notice: Notice,
@@ -109,17 +113,17 @@ struct Pending {
 }
 
 #[derive(Clone)]
-pub(crate) struct Outbox(mpsc::Sender<Pending>);
+pub(crate) struct EventSender(mpsc::Sender<QueuedEvent>);
 
-impl Outbox {
+impl EventSender {
     pub(crate) fn start(client: &Client, tasks: &Tasks) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<Pending>(MAX_WAITING);
+        let (sender, mut receiver) = mpsc::channel::<QueuedEvent>(MAX_WAITING);
         let (client, instance) = (client.clone(), instance_name());
         tasks.spawn("events", async move {
-            while let Some(pending) = receiver.recv().await {
+            while let Some(queued) = receiver.recv().await {
                 // The API files Events about cluster-scoped objects under `default`.
-                let api = Api::namespaced(client.clone(), pending.regarding.namespace.as_deref().unwrap_or("default"));
-                if let Err(error) = api.create(&PostParams::default(), &pending.into_event(&instance)).await {
+                let api = Api::namespaced(client.clone(), queued.regarding.namespace.as_deref().unwrap_or("default"));
+                if let Err(error) = api.create(&PostParams::default(), &queued.into_event(&instance)).await {
                     warn!(error = %ApiError::new("create", "an Event", &error), "Event was not recorded");
                 }
             }
@@ -128,26 +132,26 @@ impl Outbox {
     }
 }
 
-impl Pending {
+impl QueuedEvent {
     fn into_event(self, instance: &str) -> Event {
-        let subject = cut(self.regarding.name.as_deref().unwrap_or(self.reporter), MAX_NAME_PREFIX_BYTES);
+        let subject = truncate(self.regarding.name.as_deref().unwrap_or(self.reporter), MAX_NAME_PREFIX_BYTES);
         let name = format!("{}.{}", subject.trim_end_matches(['.', '-']), Uuid::new_v4().simple());
         Event {
             metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
             type_: Some(if self.notice.warning { "Warning" } else { "Normal" }.to_owned()),
             reason: Some(self.notice.reason.to_owned()),
-            note: Some(cut(&self.notice.note, MAX_NOTE_BYTES).to_owned()),
+            note: Some(truncate(&self.notice.note, MAX_NOTE_BYTES).to_owned()),
             action: Some("Reconciling".to_owned()),
             event_time: Some(MicroTime(self.at)),
             regarding: Some(self.regarding),
             reporting_controller: Some(self.reporter.to_owned()),
-            reporting_instance: Some(cut(instance, MAX_INSTANCE_BYTES).to_owned()),
+            reporting_instance: Some(truncate(instance, MAX_INSTANCE_BYTES).to_owned()),
             ..Event::default()
         }
     }
 }
 
-fn cut(text: &str, bytes: usize) -> &str {
+fn truncate(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
@@ -168,13 +172,13 @@ mod tests {
     #[test]
     fn a_standing_fault_is_recorded_once_for_each_time_it_arises() {
         let (sender, mut sent) = mpsc::channel(10);
-        let events = Events::new("test", Outbox(sender));
+        let events = Events::new("test", EventSender(sender));
         let reports: [(&str, &[&str]); 6] =
             [("1", &["a"]), ("1", &["a"]), ("1", &["a", "b"]), ("1", &[]), ("1", &["a"]), ("2", &["a"])];
         for (uid, notes) in reports {
             events.report(&object("x", uid), notes.iter().map(|&note| Notice::warning("Bad", note)).collect());
         }
-        let notes: Vec<_> = std::iter::from_fn(|| sent.try_recv().ok()).map(|pending| pending.notice.note).collect();
+        let notes: Vec<_> = std::iter::from_fn(|| sent.try_recv().ok()).map(|queued| queued.notice.note).collect();
         assert_eq!(notes, ["a", "b", "a", "a"]);
     }
 
@@ -182,7 +186,7 @@ mod tests {
     fn long_names_and_notes_are_cut_to_what_the_api_takes() {
         let regarding = object(&format!("{}.{}", "a".repeat(199), "b".repeat(53)), "1");
         let notice = Notice::warning("Bad", format!("a{}", "é".repeat(600)));
-        let event = Pending { reporter: "test", regarding, notice, at: Timestamp::UNIX_EPOCH }.into_event("pod");
+        let event = QueuedEvent { reporter: "test", regarding, notice, at: Timestamp::UNIX_EPOCH }.into_event("pod");
         assert!(is_dns_subdomain(&event.metadata.name.unwrap()));
         assert_eq!(event.note.unwrap().len(), 1023);
     }

@@ -32,7 +32,7 @@ pub struct Metrics {
 impl Metrics {
     pub(crate) fn new() -> Self {
         let mut registry = Registry::default();
-        registry.register_collector(Box::new(Process));
+        registry.register_collector(Box::new(ProcessCollector));
         let rest_client_requests = Counters::default();
         registry.register("rest_client_requests", "Requests to the API server", rest_client_requests.clone());
         Self { registry: Arc::new(RwLock::new(registry)), rest_client_requests }
@@ -51,7 +51,7 @@ impl Metrics {
         help: &'static str,
         read: impl Fn() -> Vec<(Labels, usize)> + Send + Sync + 'static,
     ) {
-        self.registry.write().register_collector(Box::new(Derived { name, help, read: Box::new(read) }));
+        self.registry.write().register_collector(Box::new(GaugeFn { name, help, read: Box::new(read) }));
     }
 
     pub(crate) fn rest_client_requests(&self) -> Counters {
@@ -64,19 +64,19 @@ impl Metrics {
     }
 }
 
-struct Derived {
+struct GaugeFn {
     name: &'static str,
     help: &'static str,
     read: Box<dyn Fn() -> Vec<(Labels, usize)> + Send + Sync>,
 }
 
-impl fmt::Debug for Derived {
+impl fmt::Debug for GaugeFn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }
 }
 
-impl Collector for Derived {
+impl Collector for GaugeFn {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let mut family = encoder.encode_descriptor(self.name, self.help, None, MetricType::Gauge)?;
         (self.read)().into_iter().try_for_each(|(labels, value)| {
@@ -91,9 +91,9 @@ impl Collector for Derived {
 }
 
 #[derive(Debug)]
-struct Process;
+struct ProcessCollector;
 
-impl Collector for Process {
+impl Collector for ProcessCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let cpu = std::time::Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
         let series = encoder.encode_descriptor("process_cpu_seconds", "CPU time used", None, MetricType::Counter)?;

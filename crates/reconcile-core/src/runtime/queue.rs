@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::cache::{Cache, Part};
 use crate::object::{Key, Object};
 
-type Sweep = Box<dyn Fn(&Queue) + Send + Sync>;
+type Resync = Box<dyn Fn(&Queue) + Send + Sync>;
 
 /// Feeds one reconciler. A key that is added twice runs once, and never beside itself.
 ///
@@ -21,7 +21,7 @@ pub struct Queue(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     sender: Mutex<Option<UnboundedSender<ScheduleRequest<Key>>>>,
-    sweeps: Mutex<Vec<Sweep>>,
+    resyncs: Mutex<Vec<Resync>>,
 }
 
 impl Queue {
@@ -40,7 +40,7 @@ impl Queue {
 
     /// Asks for a reconcile of everything that is followed.
     pub fn add_all(&self) {
-        self.0.sweeps.lock().iter().for_each(|sweep| sweep(self));
+        self.0.resyncs.lock().iter().for_each(|resync| resync(self));
     }
 
     /// Reconciles each object of `cache` when it changes, and once more when it is gone.
@@ -75,7 +75,7 @@ impl Queue {
             move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add_after(key, delay))
         });
         let cache = cache.clone();
-        self.0.sweeps.lock().push(Box::new(move |queue| {
+        self.0.resyncs.lock().push(Box::new(move |queue| {
             cache.all().iter().flat_map(|object| map(object)).for_each(|key| queue.add(key));
         }));
     }

@@ -19,7 +19,7 @@ use crate::error::Fatal;
 pub struct Tasks {
     stopping: CancellationToken,
     graceful: TaskTracker,
-    deaths: mpsc::UnboundedSender<&'static str>,
+    exits: mpsc::UnboundedSender<&'static str>,
 }
 
 impl Tasks {
@@ -50,14 +50,14 @@ impl Tasks {
         let panicked = AssertUnwindSafe(task).catch_unwind().await.is_err();
         if panicked || !self.stopping.is_cancelled() {
             // No receiver means that the process is already on its way out.
-            let _ = self.deaths.send(name);
+            let _ = self.exits.send(name);
         }
     }
 }
 
 pub(crate) struct Supervisor {
     tasks: Tasks,
-    deaths: mpsc::UnboundedReceiver<&'static str>,
+    exits: mpsc::UnboundedReceiver<&'static str>,
     signals: Signals,
 }
 
@@ -65,9 +65,9 @@ impl Supervisor {
     pub(crate) fn new() -> Result<Self, Fatal> {
         let listen = |kind| signal(kind).map_err(|error| Fatal::because("cannot listen for signals", &error));
         let signals = Signals([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]);
-        let (sender, deaths) = mpsc::unbounded_channel();
-        let tasks = Tasks { stopping: CancellationToken::new(), graceful: TaskTracker::new(), deaths: sender };
-        Ok(Self { tasks, deaths, signals })
+        let (sender, exits) = mpsc::unbounded_channel();
+        let tasks = Tasks { stopping: CancellationToken::new(), graceful: TaskTracker::new(), exits: sender };
+        Ok(Self { tasks, exits, signals })
     }
 
     pub(crate) fn tasks(&self) -> &Tasks {
@@ -76,8 +76,8 @@ impl Supervisor {
 
     /// Waits for a signal or a death, then drains. A second signal ends the wait.
     pub(crate) async fn run(mut self, drain_timeout: Duration) -> Result<(), Fatal> {
-        let death = tokio::select! {
-            death = self.deaths.recv() => death,
+        let exited = tokio::select! {
+            exited = self.exits.recv() => exited,
             () = self.signals.next() => None,
         };
         info!("shutting down");
@@ -88,7 +88,7 @@ impl Supervisor {
             () = sleep(drain_timeout) => warn!("drain timed out"),
             () = self.signals.next() => std::process::exit(1),
         }
-        match death.or_else(|| self.deaths.try_recv().ok()) {
+        match exited.or_else(|| self.exits.try_recv().ok()) {
             Some(name) => Err(Fatal::new(format!("the {name} task died"))),
             None => Ok(()),
         }

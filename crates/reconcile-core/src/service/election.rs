@@ -35,7 +35,7 @@ pub(super) struct Election {
     cache: Cache<LeaseSpec>,
     key: Key,
     identity: String,
-    seen: watch::Sender<Seen>,
+    observed: watch::Sender<ObservedLease>,
     lease_duration: Duration,
     renew_deadline: Duration,
     retry_period: Duration,
@@ -44,7 +44,7 @@ pub(super) struct Election {
 
 /// The Lease as it was last read.
 #[derive(Clone)]
-struct Seen {
+struct ObservedLease {
     /// `None` if there is no Lease.
     version: Option<String>,
     transitions: i32,
@@ -52,7 +52,7 @@ struct Seen {
     free_at: Instant,
 }
 
-impl Seen {
+impl ObservedLease {
     /// A deleted Lease keeps its holder's claim: the holder may not have noticed yet.
     fn update(&mut self, lease: Option<&Object<LeaseSpec>>, identity: &str) {
         let version = lease.map(|lease| lease.meta.resource_version.clone());
@@ -60,7 +60,7 @@ impl Seen {
             && version != self.version
         {
             self.transitions = spec.lease_transitions.unwrap_or(0).saturating_add(1);
-            self.free_at = Instant::now() + claim(spec, identity);
+            self.free_at = Instant::now() + time_until_free(spec, identity);
         }
         self.version = version;
     }
@@ -76,10 +76,10 @@ impl Election {
         metrics: &Metrics,
     ) -> Self {
         let identity = format!("{}_{}", instance_name(), Uuid::new_v4());
-        let seen = watch::Sender::new(Seen { version: None, transitions: 0, free_at: Instant::now() });
+        let observed = watch::Sender::new(ObservedLease { version: None, transitions: 0, free_at: Instant::now() });
         cache.on_change({
-            let (seen, identity) = (seen.clone(), identity.clone());
-            move |_, lease| seen.send_modify(|seen| seen.update(lease, &identity))
+            let (observed, identity) = (observed.clone(), identity.clone());
+            move |_, lease| observed.send_modify(|observed| observed.update(lease, &identity))
         });
 
         let status = Family::<Labels, Gauge>::default();
@@ -90,7 +90,7 @@ impl Election {
             leading: status.get_or_create_owned(&vec![("name", key.name.clone())]),
             key,
             identity,
-            seen,
+            observed,
             lease_duration: args.leader_election_lease_duration,
             renew_deadline: args.leader_election_renew_deadline,
             retry_period: args.leader_election_retry_period,
@@ -109,7 +109,7 @@ impl Election {
             // Biased, so that a process woken past its deadline stops before it writes again.
             tokio::select! {
                 biased;
-                () = self.keep(acquired) => warn!("lost the Lease; standing by"),
+                () = self.renew(acquired) => warn!("lost the Lease; standing by"),
                 () = work(stopping.clone()) => {}
             }
             self.leading.set(0);
@@ -121,9 +121,9 @@ impl Election {
 
     /// Waits until the Lease is ours, and returns when the winning request was sent.
     async fn acquire(&self) -> Instant {
-        let mut changes = self.seen.subscribe();
+        let mut changes = self.observed.subscribe();
         loop {
-            let Seen { version, transitions, free_at } = changes.borrow_and_update().clone();
+            let ObservedLease { version, transitions, free_at } = changes.borrow_and_update().clone();
             tokio::select! {
                 biased;
                 Ok(()) = changes.changed() => continue,
@@ -132,8 +132,8 @@ impl Election {
 
             let sent = Instant::now();
             let acquire_time = Some(MicroTime(Timestamp::now()));
-            let spec = LeaseSpec { acquire_time, lease_transitions: Some(transitions), ..self.held() };
-            match self.bounded(self.write(version, spec)).await {
+            let spec = LeaseSpec { acquire_time, lease_transitions: Some(transitions), ..self.renewed_spec() };
+            match self.with_deadline(self.write(version, spec)).await {
                 Ok(()) => return sent,
                 Err(error) if error.is_stale() || error.is_not_found() => self.read_again(&error).await,
                 Err(error) => warn!(%error, "cannot take the Lease"),
@@ -144,10 +144,10 @@ impl Election {
 
     /// Usually another replica was faster. But the watch may also have died with the leader's machine.
     async fn read_again(&self, refusal: &ApiError) {
-        let known = self.seen.borrow().version.clone();
+        let known = self.observed.borrow().version.clone();
         match timeout(self.renew_deadline / 2, self.cache.fetch(&self.key)).await {
             Ok(Ok(lease)) if lease.as_ref().map(|lease| &lease.meta.resource_version) != known.as_ref() => {
-                self.seen.send_modify(|seen| seen.update(lease.as_ref(), &self.identity));
+                self.observed.send_modify(|observed| observed.update(lease.as_ref(), &self.identity));
             }
             _ if refusal.is_stale() => debug!(error = %refusal, "another replica was faster"),
             _ => warn!(error = %refusal, "cannot take the Lease"),
@@ -155,13 +155,13 @@ impl Election {
     }
 
     /// Renews the Lease, and returns when it is lost or may be.
-    async fn keep(&self, mut renewed: Instant) {
+    async fn renew(&self, mut renewed: Instant) {
         loop {
             let attempts = pin!(async {
                 loop {
                     sleep(self.retry_period).await;
                     let sent = Instant::now();
-                    match self.bounded(self.write_if_ours(self.held())).await {
+                    match self.with_deadline(self.write_if_ours(self.renewed_spec())).await {
                         Ok(ours) => return ours.then_some(sent),
                         Err(error) => warn!(%error, "cannot renew the Lease"),
                     }
@@ -176,10 +176,10 @@ impl Election {
 
     async fn release(&self) {
         let free = LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() };
-        let mut released = self.bounded(self.write_if_ours(free.clone())).await;
+        let mut released = self.with_deadline(self.write_if_ours(free.clone())).await;
         // A renewal that was cut off may still have landed between the read and the write.
         if released.as_ref().is_err_and(ApiError::is_stale) {
-            released = self.bounded(self.write_if_ours(free)).await;
+            released = self.with_deadline(self.write_if_ours(free)).await;
         }
         match released {
             Ok(_) => info!("released the Lease"),
@@ -209,14 +209,14 @@ impl Election {
     }
 
     /// Half the deadline leaves time for a second try.
-    async fn bounded<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    async fn with_deadline<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         let result = timeout(self.renew_deadline / 2, call).await;
         result
             .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
             .map_err(|error| ApiError::new("write", format!("Lease {}", self.key), &error))
     }
 
-    fn held(&self) -> LeaseSpec {
+    fn renewed_spec(&self) -> LeaseSpec {
         let seconds = self.lease_duration.as_millis().div_ceil(1000);
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
@@ -228,7 +228,7 @@ impl Election {
 }
 
 /// How long from now a Lease that has just changed keeps `identity` out.
-fn claim(spec: &LeaseSpec, identity: &str) -> Duration {
+fn time_until_free(spec: &LeaseSpec, identity: &str) -> Duration {
     match spec.holder_identity.as_deref() {
         Some(holder) if !holder.is_empty() && holder != identity => {
             Duration::from_secs(spec.lease_duration_seconds.map_or(0, |seconds| seconds.unsigned_abs().into()))

@@ -106,61 +106,66 @@ impl Server {
     /// Serves until `stop`, then finishes the requests under way. At `max_connections`, a new
     /// connection takes the place of the one that has gone longest without a new request.
     pub async fn serve(self, router: Router, max_connections: usize, stop: CancellationToken) {
-        let (connections, mut seats) = (TaskTracker::new(), Seats { taken: Vec::new(), limit: max_connections });
+        let (tracker, mut connections) = (TaskTracker::new(), Connections { open: Vec::new(), limit: max_connections });
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
             match accepted {
-                Ok((stream, _)) if seats.make_room() => {
+                Ok((stream, _)) if connections.admit() => {
                     let last_request = Arc::new(Mutex::new(Instant::now()));
-                    let conversation = converse(stream, router.clone(), Arc::clone(&last_request), stop.clone());
-                    seats.taken.push(Seat { last_request, task: connections.spawn(conversation) });
+                    let serving = serve_connection(stream, router.clone(), Arc::clone(&last_request), stop.clone());
+                    connections.open.push(Connection { last_request, task: tracker.spawn(serving) });
                 }
                 // Written directly, because tokio does not yet know that a new socket is writable.
                 Ok((stream, _)) => drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS))),
                 // Usually out of files, which passes as connections end.
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
-                    seats.evict();
+                    connections.evict();
                     sleep(Duration::from_millis(100)).await;
                 }
             }
         }
         drop(self);
-        connections.close();
-        connections.wait().await;
+        tracker.close();
+        tracker.wait().await;
     }
 }
 
 /// The open connections.
-struct Seats {
-    taken: Vec<Seat>,
+struct Connections {
+    open: Vec<Connection>,
     limit: usize,
 }
 
-struct Seat {
+struct Connection {
     last_request: Arc<Mutex<Instant>>,
     task: JoinHandle<()>,
 }
 
-impl Seats {
+impl Connections {
     /// Whether there is a seat for one more.
-    fn make_room(&mut self) -> bool {
+    fn admit(&mut self) -> bool {
         // Swept only when the list would grow, so that accepting takes constant time on average.
-        if self.taken.len() >= self.limit.min(self.taken.capacity()) {
-            self.taken.retain(|seat| !seat.task.is_finished());
+        if self.open.len() >= self.limit.min(self.open.capacity()) {
+            self.open.retain(|connection| !connection.task.is_finished());
         }
-        self.taken.len() < self.limit || self.evict()
+        self.open.len() < self.limit || self.evict()
     }
 
     /// Closes the connection that has been idle, or slow over its request, for longest.
     fn evict(&mut self) -> bool {
-        let open = self.taken.iter().enumerate().filter(|(_, seat)| !seat.task.is_finished());
-        let oldest = open.map(|(position, seat)| (*seat.last_request.lock(), position)).min();
+        let open = self.open.iter().enumerate().filter(|(_, connection)| !connection.task.is_finished());
+        let oldest = open.map(|(position, connection)| (*connection.last_request.lock(), position)).min();
         let evicted = oldest.filter(|(since, _)| since.elapsed() >= EVICTION_GRACE);
-        evicted.inspect(|&(_, position)| self.taken.swap_remove(position).task.abort()).is_some()
+        evicted.inspect(|&(_, position)| self.open.swap_remove(position).task.abort()).is_some()
     }
 }
 
-async fn converse(stream: TcpStream, router: Router, last_request: Arc<Mutex<Instant>>, stop: CancellationToken) {
+async fn serve_connection(
+    stream: TcpStream,
+    router: Router,
+    last_request: Arc<Mutex<Instant>>,
+    stop: CancellationToken,
+) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request: Request<Incoming>| {
         *last_request.lock() = Instant::now();

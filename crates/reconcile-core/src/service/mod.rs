@@ -25,7 +25,7 @@ use crate::runtime::cache::{Cache, Part, Source};
 pub use crate::runtime::events::{Events, Notice};
 pub use crate::runtime::metrics::{Counters, Labels, Metrics};
 use crate::runtime::runner::{Runner, RunnerFamilies};
-use crate::runtime::{events::Outbox, queue::Queue, tasks::Supervisor};
+use crate::runtime::{events::EventSender, queue::Queue, tasks::Supervisor};
 pub use crate::runtime::{tasks::Tasks, trace};
 use crate::{object::Key, outcome::Outcome};
 
@@ -37,7 +37,7 @@ pub struct Service {
     metrics: Metrics,
     runner_families: RunnerFamilies,
     readiness: Readiness,
-    outbox: Outbox,
+    event_sender: EventSender,
     runners: Vec<Arc<Runner>>,
     recovered: watch::Sender<()>,
     supervisor: Supervisor,
@@ -55,7 +55,7 @@ impl Service {
         info!(name, version, "starting");
         Ok(Self {
             name,
-            outbox: Outbox::start(&client, supervisor.tasks()),
+            event_sender: EventSender::start(&client, supervisor.tasks()),
             runner_families: RunnerFamilies::register(&metrics),
             args,
             client,
@@ -90,7 +90,7 @@ impl Service {
 
     /// A recorder whose Events name `reporter` as their source.
     pub fn events(&self, reporter: &'static str) -> Events {
-        Events::new(reporter, self.outbox.clone())
+        Events::new(reporter, self.event_sender.clone())
     }
 
     /// Starts a cache. The service is not ready, and nothing is reconciled, until it has filled.
@@ -106,21 +106,21 @@ impl Service {
     ) -> Cache<Spec, Status> {
         let name = source.to_string();
         let cache = Cache::new(source);
-        self.readiness.require(name, hint, cache.progress());
+        self.readiness.require(name, hint, cache.state());
         self.tasks().spawn("watch", cache.clone().run(self.recovered.clone()));
         cache
     }
 
     /// While this replica leads, calls `reconcile` for each key of `queue`.
-    pub fn reconcile<Context, Pass>(
+    pub fn reconcile<Context, Fut>(
         &mut self,
         controller: &'static str,
         queue: &Queue,
         context: &Arc<Context>,
-        reconcile: impl Fn(Arc<Context>, Key) -> Pass + Send + Sync + 'static,
+        reconcile: impl Fn(Arc<Context>, Key) -> Fut + Send + Sync + 'static,
     ) where
         Context: Send + Sync + 'static,
-        Pass: Future<Output = Outcome> + Send + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
     {
         let context = Arc::clone(context);
         let reconcile = Box::new(move |key| Box::pin(reconcile(Arc::clone(&context), key)) as _);

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::ServiceArgs;
 use crate::error::Fatal;
-use crate::runtime::{cache::Progress, metrics::Metrics, tasks::Tasks};
+use crate::runtime::{cache::WatchState, metrics::Metrics, tasks::Tasks};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MAX_CONNECTIONS: usize = 256;
@@ -26,32 +26,32 @@ pub(super) struct Readiness(Vec<Check>);
 struct Check {
     name: String,
     hint: &'static str,
-    progress: watch::Receiver<Progress>,
+    state: watch::Receiver<WatchState>,
 }
 
 impl Check {
     /// An outage after the first list is no fault here: a restart or less traffic would not help.
-    fn fault(&self) -> Option<String> {
-        match &*self.progress.borrow() {
-            Progress { error: Some(error), .. } if error.is_not_found() => {
+    fn failure(&self) -> Option<String> {
+        match &*self.state.borrow() {
+            WatchState { error: Some(error), .. } if error.is_not_found() => {
                 Some(format!("{error}. {}", self.hint).trim_end().to_owned())
             }
-            Progress { filled: true, .. } => None,
-            Progress { error: Some(error), .. } => Some(error.to_string()),
-            Progress { error: None, .. } => Some("not listed yet".to_owned()),
+            WatchState { filled: true, .. } => None,
+            WatchState { error: Some(error), .. } => Some(error.to_string()),
+            WatchState { error: None, .. } => Some("not listed yet".to_owned()),
         }
     }
 }
 
 impl Readiness {
-    pub(super) fn require(&mut self, name: String, hint: &'static str, progress: watch::Receiver<Progress>) {
-        self.0.push(Check { name, hint, progress });
+    pub(super) fn require(&mut self, name: String, hint: &'static str, state: watch::Receiver<WatchState>) {
+        self.0.push(Check { name, hint, state });
     }
 
     pub(super) async fn filled(self) {
         for mut check in self.0 {
             // The sender lives as long as its watch, whose death ends the process.
-            if check.progress.wait_for(|progress| progress.filled).await.is_err() {
+            if check.state.wait_for(|state| state.filled).await.is_err() {
                 std::future::pending::<()>().await;
             }
         }
@@ -61,10 +61,10 @@ impl Readiness {
     fn answer(&self, query: Option<&str>) -> (StatusCode, String) {
         let (mut lines, mut passed) = (String::new(), true);
         for check in &self.0 {
-            let fault = check.fault();
-            passed &= fault.is_none();
-            let _ = match fault {
-                Some(fault) => writeln!(lines, "[-]{} failed: {fault}", check.name),
+            let failure = check.failure();
+            passed &= failure.is_none();
+            let _ = match failure {
+                Some(failure) => writeln!(lines, "[-]{} failed: {failure}", check.name),
                 None => writeln!(lines, "[+]{} ok", check.name),
             };
         }

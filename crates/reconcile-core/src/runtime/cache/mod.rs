@@ -16,7 +16,7 @@ use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch::Sender;
 
-pub(crate) use self::watch::Progress;
+pub(crate) use self::watch::WatchState;
 pub use self::{index::Index, source::Source};
 pub use crate::error::ApiError;
 use crate::object::{Ignored, Key, Meta, Object};
@@ -38,7 +38,7 @@ struct Shared<Spec, Status> {
     objects: RwLock<BTreeMap<Key, Entry<Spec, Status>>>,
     /// Locked for the whole of an update, so that a late listener neither misses nor repeats one.
     listeners: Mutex<Listeners<Spec, Status>>,
-    progress: Sender<Progress>,
+    state: Sender<WatchState>,
 }
 
 struct Listeners<Spec, Status> {
@@ -59,7 +59,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             source,
             objects: RwLock::default(),
             listeners: Mutex::new(Listeners { indexes: Vec::new(), handlers: Vec::new() }),
-            progress: Sender::default(),
+            state: Sender::default(),
         }))
     }
 

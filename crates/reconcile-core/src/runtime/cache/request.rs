@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Cache, Part, Progress};
+use super::{Cache, Part, WatchState};
 use crate::error::ApiError;
 use crate::object::{Key, Meta, Object};
 
 /// A slower watch only costs a refused write, so there is no reason to wait long.
-const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
+const WATCH_LAG_TIMEOUT: Duration = Duration::from_secs(2);
 
-type Built = Result<http::Request<Vec<u8>>, request::Error>;
+type BuiltRequest = Result<http::Request<Vec<u8>>, request::Error>;
 
 impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Reads an object from the API server, for decisions that an outdated cache must not make.
@@ -61,14 +61,14 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
 
     /// Merge-patches an object, unless it has changed since it was `seen`.
     pub async fn patch(&self, seen: &Meta, patch: Value) -> Result<Meta, ApiError> {
-        let patch = guarded(seen, patch);
+        let patch = with_resource_version(seen, patch);
         // Only the metadata comes back: the rest of a Node is many times its size.
         self.write("patch", &seen.key(), |url| url.patch_metadata(&seen.name, &PatchParams::default(), &patch)).await
     }
 
     /// Merge-patches some fields of the status, unless the object has changed since it was `seen`.
     pub async fn patch_status(&self, seen: &Meta, status: Value) -> Result<Meta, ApiError> {
-        self.write_status(seen, guarded(seen, json!({ "status": status }))).await
+        self.write_status(seen, with_resource_version(seen, json!({ "status": status }))).await
     }
 
     /// Replaces a status that has no other writer, unless the object is another of the same name.
@@ -92,7 +92,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         let finalizers: Vec<_> = others.chain(wanted.then_some(finalizer)).collect();
         let written = self.patch(seen, json!({ "metadata": { "finalizers": finalizers } })).await?;
         if seen.is_terminating() && finalizers.is_empty() {
-            self.echo(|_| self.get(&seen.key()).is_none_or(|object| object.meta.uid != seen.uid)).await;
+            self.wait_for_watch(|_| self.get(&seen.key()).is_none_or(|object| object.meta.uid != seen.uid)).await;
         }
         Ok(written)
     }
@@ -106,8 +106,10 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             Err(error) if !error.is_not_found() => return Err(error),
             _ => {}
         }
-        self.echo(|_| self.get(&key).is_none_or(|object| object.meta.uid != seen.uid || object.meta.is_terminating()))
-            .await;
+        self.wait_for_watch(|_| {
+            self.get(&key).is_none_or(|object| object.meta.uid != seen.uid || object.meta.is_terminating())
+        })
+        .await;
         Ok(())
     }
 
@@ -120,25 +122,24 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         &self,
         verb: &'static str,
         key: &Key,
-        build: impl FnOnce(Request) -> Built,
+        build: impl FnOnce(Request) -> BuiltRequest,
     ) -> Result<Meta, ApiError> {
         let Object { meta, .. }: Object = self.send(verb, key, build).await?;
         let written = meta.resource_version.parse().ok();
-        self.echo(|progress| progress.version >= written).await;
+        self.wait_for_watch(|state| state.version >= written).await;
         Ok(meta)
     }
 
-    async fn echo(&self, arrived: impl Fn(&Progress) -> bool) {
-        let mut progress = self.progress();
-        let _ =
-            timeout(ECHO_TIMEOUT, progress.wait_for(|progress| progress.version.is_none() || arrived(progress))).await;
+    async fn wait_for_watch(&self, arrived: impl Fn(&WatchState) -> bool) {
+        let mut state = self.state();
+        let _ = timeout(WATCH_LAG_TIMEOUT, state.wait_for(|state| state.version.is_none() || arrived(state))).await;
     }
 
     async fn send<T: DeserializeOwned>(
         &self,
         verb: &'static str,
         key: &Key,
-        build: impl FnOnce(Request) -> Built,
+        build: impl FnOnce(Request) -> BuiltRequest,
     ) -> Result<T, ApiError> {
         let url = Request::new(DynamicObject::url_path(&self.resource(), key.namespace.as_deref()));
         let request = build(url).map_err(|error| self.failed(verb, key, &kube::Error::BuildRequest(error)))?;
@@ -150,7 +151,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     }
 }
 
-fn guarded(seen: &Meta, mut patch: Value) -> Patch<Value> {
+fn with_resource_version(seen: &Meta, mut patch: Value) -> Patch<Value> {
     patch["metadata"]["resourceVersion"] = seen.resource_version.as_str().into();
     Patch::Merge(patch)
 }

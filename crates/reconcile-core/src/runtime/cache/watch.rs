@@ -21,12 +21,12 @@ use crate::{backoff::Backoff, error::ApiError, object::Object};
 /// Capped low, so that a controller is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
 /// How often in a row a watch may be throttled before its cache counts as out of date.
-const PATIENCE: u32 = 8;
+const MAX_THROTTLED: u32 = 8;
 const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// How far a watch has come.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Progress {
+pub(crate) struct WatchState {
     /// Whether a list has ever been read to its end.
     pub(crate) filled: bool,
     /// Why the watch is not running, until a list succeeds again.
@@ -42,31 +42,31 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     pub async fn snapshot(source: Source) -> Result<Self, ApiError> {
         let cache = Self::new(source);
         drop(cache.list().await?);
-        cache.0.progress.send_modify(|progress| progress.version = None);
+        cache.0.state.send_modify(|state| state.version = None);
         Ok(cache)
     }
 
     /// Waits for the first attempt at a list. Until this is `Ok`, absence from the cache means
     /// nothing. Only a cache made after the service has started needs to ask.
     pub async fn filled(&self) -> Result<(), ApiError> {
-        let mut receiver = self.progress();
-        let tried = receiver.wait_for(|progress| progress.filled || progress.error.is_some()).await;
-        tried.ok().filter(|progress| !progress.filled).and_then(|progress| progress.error.clone()).map_or(Ok(()), Err)
+        let mut receiver = self.state();
+        let tried = receiver.wait_for(|state| state.filled || state.error.is_some()).await;
+        tried.ok().filter(|state| !state.filled).and_then(|state| state.error.clone()).map_or(Ok(()), Err)
     }
 
     /// Why the cache is not being updated, if it is not.
     pub fn error(&self) -> Option<ApiError> {
-        self.0.progress.borrow().error.clone()
+        self.0.state.borrow().error.clone()
     }
 
     /// Whether a new list is partly read. The cache then mixes old and new objects, in a state that
     /// the cluster may never have had.
     pub fn is_listing(&self) -> bool {
-        self.0.progress.borrow().listing
+        self.0.state.borrow().listing
     }
 
-    pub(crate) fn progress(&self) -> Receiver<Progress> {
-        self.0.progress.subscribe()
+    pub(crate) fn state(&self) -> Receiver<WatchState> {
+        self.0.state.subscribe()
     }
 
     /// Lists and watches for ever, and signals `recovered` when a list succeeds after a failure.
@@ -94,7 +94,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
                 if self.error().as_ref() != Some(&error) {
                     warn!(kind, %error, remedy = error.remedy(), "watch failed; retrying");
                 }
-                self.0.progress.send_modify(|progress| progress.error = Some(error));
+                self.0.state.send_modify(|state| state.error = Some(error));
             }
             sleep(RETRY.jittered(failures)).await;
             failures = failures.saturating_add(1);
@@ -112,7 +112,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         };
         *self.0.resource.write() = resource;
 
-        self.0.progress.send_modify(|progress| progress.listing = true);
+        self.0.state.send_modify(|state| state.listing = true);
         let mut unseen: HashSet<_> = self.0.objects.read().keys().cloned().collect();
         loop {
             match timeout(PAGE_TIMEOUT, events.next()).await {
@@ -130,8 +130,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         for key in unseen {
             self.update(key, None);
         }
-        self.0.progress.send_modify(|progress| {
-            *progress = Progress { filled: true, error: None, listing: false, version: progress.version.or(Some(0)) };
+        self.0.state.send_modify(|state| {
+            *state = WatchState { filled: true, error: None, listing: false, version: state.version.or(Some(0)) };
         });
         Ok(events)
     }
@@ -154,7 +154,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
                 }
                 // A new list is the last thing that an overloaded server needs.
                 Err(watcher::Error::WatchStartFailed(kube::Error::Api(status)))
-                    if status.code == 429 && earlier < PATIENCE =>
+                    if status.code == 429 && earlier < MAX_THROTTLED =>
                 {
                     throttled = earlier + 1;
                     sleep(RETRY.jittered(earlier)).await;
@@ -168,7 +168,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         self.0.source.trim(&mut object.meta);
         let version = object.meta.resource_version.parse().ok();
         self.update(object.meta.key(), exists.then_some(object));
-        self.0.progress.send_modify(|progress| progress.version = progress.version.max(version));
+        self.0.state.send_modify(|state| state.version = state.version.max(version));
     }
 }
 

@@ -66,7 +66,7 @@ impl Runner {
     pub(crate) async fn run(self: Arc<Self>, stop: CancellationToken, mut recovered: watch::Receiver<()>) {
         let mut scheduler = pin!(scheduler(self.queue.open()));
         let mut running = HashSet::new();
-        let mut passes = FuturesUnordered::new();
+        let mut reconciles = FuturesUnordered::new();
         let mut failures = HashMap::<Key, u32>::new();
         loop {
             let next_key = async {
@@ -79,7 +79,7 @@ impl Runner {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some((key, outcome)) = passes.next() => {
+                Some((key, outcome)) = reconciles.next() => {
                     running.remove(&key);
                     self.reschedule(key, &outcome, &mut failures);
                 }
@@ -87,14 +87,14 @@ impl Runner {
                 Ok(()) = recovered.changed() => failures.drain().for_each(|(key, _)| self.queue.add(key)),
                 Some(key) = next_key => {
                     running.insert(key.clone());
-                    passes.push(self.pass(key));
+                    reconciles.push(self.reconcile_once(key));
                 }
             }
         }
-        let _ = timeout(DRAIN_TIMEOUT, passes.count()).await;
+        let _ = timeout(DRAIN_TIMEOUT, reconciles.count()).await;
     }
 
-    async fn pass(&self, key: Key) -> (Key, Outcome) {
+    async fn reconcile_once(&self, key: Key) -> (Key, Outcome) {
         // At the highest level, so that warnings name their object under any log filter.
         let span = error_span!(
             "reconcile",
