@@ -29,11 +29,11 @@ pub fn print_all(crds: &[CustomResourceDefinition]) -> Result<(), Fatal> {
 
 /// Runs a controller's `main` on one thread. An error is printed and exits with 2.
 pub fn run_main(main: impl Future<Output = Result<ExitCode, Fatal>>) -> ExitCode {
-    // TLS clients panic without a provider. This fails only if one is installed already.
+    // TLS clients panic without a provider. Installing fails only if there is one already.
     #[expect(deprecated, reason = "the alternative provider needs a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 
-    // As Go programs do. Container runtimes may start us at 1,024 files, far fewer than our connections.
+    // The limit on open files is raised, because a container may start with 1,024: fewer than our connections.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use crate::{backoff::Backoff, object::Key};
 
-/// A person may undo a repair once or twice. More often than that, it is a program.
+/// Repairs that are not slowed down. A person may undo one or two; only a program goes on.
 const FREE_REPAIRS: u32 = 3;
 const SLOWDOWN: Backoff = Backoff { min: Duration::from_secs(2), max: Duration::from_mins(5) };
-/// Longer than the longest pause, or a contest would end by being slowed down.
+/// How long a repair counts. It must exceed the longest pause, or the pause itself would reset the count.
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +26,10 @@ impl Repairs {
         now.duration_since(self.last) < FORGOTTEN_AFTER
     }
 
-    /// `None` unless the key is contested.
+    /// The time until the next repair is allowed, or `None` if the key is not contested.
     fn pause_left(self, now: Instant) -> Option<Duration> {
-        let excess = self.count.checked_sub(FREE_REPAIRS).filter(|_| self.is_recent(now))?;
-        Some(SLOWDOWN.delay(excess).saturating_sub(now.duration_since(self.last)))
+        let excess = self.count.checked_sub(FREE_REPAIRS)?;
+        self.is_recent(now).then(|| SLOWDOWN.delay(excess).saturating_sub(now.duration_since(self.last)))
     }
 }
 

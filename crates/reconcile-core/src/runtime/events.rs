@@ -24,7 +24,7 @@ use crate::{error::ApiError, object::Key};
 const MAX_WAITING: usize = 10_000;
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
-/// Leaves room in a name for a dot and a UUID.
+/// How much of the object's name goes into an Event's name. The rest is for a dot and a UUID.
 const MAX_NAME_PREFIX_BYTES: usize = 200;
 
 /// What an Event says.
@@ -39,12 +39,12 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// Something went as it should.
+    /// A notice of type `Normal`.
     pub fn normal(reason: &'static str, note: impl Into<String>) -> Self {
         Self { warning: false, reason, note: note.into() }
     }
 
-    /// Something needs attention.
+    /// A notice of type `Warning`.
     pub fn warning(reason: &'static str, note: impl Into<String>) -> Self {
         Self { warning: true, reason, note: note.into() }
     }

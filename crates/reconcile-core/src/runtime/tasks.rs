@@ -74,7 +74,7 @@ impl Supervisor {
         &self.tasks
     }
 
-    /// Waits for a signal or a death, then drains. A second signal ends the wait.
+    /// Waits for a signal or for a task to exit, then drains. A second signal ends the wait.
     pub(crate) async fn run(mut self, drain_timeout: Duration) -> Result<(), Fatal> {
         let exited = tokio::select! {
             exited = self.exits.recv() => exited,

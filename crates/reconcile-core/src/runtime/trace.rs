@@ -8,7 +8,7 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::{Span, field, trace_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-/// Only the exporter asks for spans of this target, so without one they cost nothing.
+/// The target of the spans of [`hop`]. Only the exporter enables it, so without one they cost nothing.
 pub(crate) const TARGET: &str = "reconcile_core::service::trace";
 
 const HEADERS: [&str; 2] = ["traceparent", "tracestate"];
@@ -22,7 +22,7 @@ pub fn hop(name: &'static str, headers: &mut HeaderMap) -> Span {
     let propagator = TraceContextPropagator::new();
     let text = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
     let incoming: HashMap<_, _> = HEADERS.into_iter().filter_map(text).collect();
-    // This fails when the span is on for the log alone.
+    // Setting the parent fails when only the log has enabled the span.
     if span.set_parent(propagator.extract(&incoming)).is_ok() {
         let mut outgoing = HashMap::new();
         propagator.inject_context(&span.context(), &mut outgoing);

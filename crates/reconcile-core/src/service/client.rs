@@ -49,7 +49,7 @@ async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
     config.map_err(|error| unusable("cannot use the kubeconfig", &error))
 }
 
-/// The parser's own message quotes the lines around a mistake, and they may hold a token.
+/// Describes a kubeconfig error without the parser's message, which quotes lines that may hold a token.
 fn unusable(what: &str, error: &KubeconfigError) -> Fatal {
     match error {
         KubeconfigError::Parse(error) => {

@@ -53,7 +53,7 @@ struct ObservedLease {
 }
 
 impl ObservedLease {
-    /// A deleted Lease keeps its holder's claim: the holder may not have noticed yet.
+    /// Notes a new version of the Lease. A deletion does not free it: the holder may not have noticed yet.
     fn update(&mut self, lease: Option<&Object<LeaseSpec>>, identity: &str) {
         let version = lease.map(|lease| lease.meta.resource_version.clone());
         if let Some(Ok(spec)) = lease.map(|lease| &lease.spec)
@@ -106,7 +106,7 @@ impl Election {
         while let Some(acquired) = stopping.run_until_cancelled(self.acquire()).await {
             info!(identity = self.identity, "leading");
             self.leading.set(1);
-            // Biased, so that a process woken past its deadline stops before it writes again.
+            // The select is biased, so that a process woken past its deadline stops before it writes again.
             tokio::select! {
                 biased;
                 () = self.renew(acquired) => warn!("lost the Lease; standing by"),
@@ -142,7 +142,7 @@ impl Election {
         }
     }
 
-    /// Usually another replica was faster. But the watch may also have died with the leader's machine.
+    /// Reads the Lease after a refused write, because the watch may have died with the leader's machine.
     async fn read_again(&self, refusal: &ApiError) {
         let known = self.observed.borrow().version.clone();
         match timeout(self.renew_deadline / 2, self.cache.fetch(&self.key)).await {
@@ -208,7 +208,7 @@ impl Election {
         }
     }
 
-    /// Half the deadline leaves time for a second try.
+    /// Gives `call` half the renew deadline, which leaves time for a second try.
     async fn with_deadline<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         let result = timeout(self.renew_deadline / 2, call).await;
         result

@@ -36,7 +36,7 @@ use crate::error::Fatal;
 
 /// How long a connection may be idle, or take over a request's head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a request is safe from a new connection that needs its place.
+/// How long after its last request a connection cannot be evicted.
 const EVICTION_GRACE: Duration = Duration::from_secs(2);
 /// How long an open connection is still served after a stop. Closing one unannounced loses the
 /// request that may be on its way, so a busy client is told in its next answer.
@@ -108,15 +108,16 @@ impl Server {
     pub async fn serve(self, router: Router, max_connections: usize, stop: CancellationToken) {
         let (tracker, mut connections) = (TaskTracker::new(), Connections { open: Vec::new(), limit: max_connections });
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
+            let admitted = accepted.is_ok() && connections.admit();
             match accepted {
-                Ok((stream, _)) if connections.admit() => {
+                Ok((stream, _)) if admitted => {
                     let last_request = Arc::new(Mutex::new(Instant::now()));
                     let serving = serve_connection(stream, router.clone(), Arc::clone(&last_request), stop.clone());
                     connections.open.push(Connection { last_request, task: tracker.spawn(serving) });
                 }
-                // Written directly, because tokio does not yet know that a new socket is writable.
+                // The refusal is written directly, because tokio does not yet know that the socket is writable.
                 Ok((stream, _)) => drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS))),
-                // Usually out of files, which passes as connections end.
+                // Accepting usually fails for lack of files, which passes as connections end.
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
                     connections.evict();
@@ -142,9 +143,9 @@ struct Connection {
 }
 
 impl Connections {
-    /// Whether there is a seat for one more.
+    /// Whether one more connection may be served. At the limit, this evicts another.
     fn admit(&mut self) -> bool {
-        // Swept only when the list would grow, so that accepting takes constant time on average.
+        // Finished connections are removed only when the list would grow, which keeps accepting cheap.
         if self.open.len() >= self.limit.min(self.open.capacity()) {
             self.open.retain(|connection| !connection.task.is_finished());
         }
@@ -155,8 +156,9 @@ impl Connections {
     fn evict(&mut self) -> bool {
         let open = self.open.iter().enumerate().filter(|(_, connection)| !connection.task.is_finished());
         let oldest = open.map(|(position, connection)| (*connection.last_request.lock(), position)).min();
-        let evicted = oldest.filter(|(since, _)| since.elapsed() >= EVICTION_GRACE);
-        evicted.inspect(|&(_, position)| self.open.swap_remove(position).task.abort()).is_some()
+        let Some((_, position)) = oldest.filter(|(since, _)| since.elapsed() >= EVICTION_GRACE) else { return false };
+        self.open.swap_remove(position).task.abort();
+        true
     }
 }
 
@@ -176,7 +178,7 @@ async fn serve_connection(
             response
         })
     });
-    // Without it small replies wait for the client's delayed acknowledgement; nothing else is lost.
+    // Without TCP_NODELAY, small replies wait for the client's delayed acknowledgement.
     let _ = stream.set_nodelay(true);
     let mut connection = pin!(
         http1::Builder::new()

@@ -30,7 +30,7 @@ struct Check {
 }
 
 impl Check {
-    /// An outage after the first list is no fault here: a restart or less traffic would not help.
+    /// Why the check fails. An outage after the first list does not count: less traffic would not help.
     fn failure(&self) -> Option<String> {
         match &*self.state.borrow() {
             WatchState { error: Some(error), .. } if error.is_not_found() => {

@@ -1,7 +1,4 @@
 //! Watch-fed copies of a kind's objects, and the writes that go with them.
-//!
-//! This stands in for kube's reflector store, which shows no one the old object, drops deletions
-//! made in a watch gap, has no indexes, and holds two copies during a relist.
 
 mod index;
 mod request;
@@ -36,7 +33,7 @@ struct Shared<Spec, Status> {
     source: Source,
     resource: RwLock<ApiResource>,
     objects: RwLock<BTreeMap<Key, Entry<Spec, Status>>>,
-    /// Locked for the whole of an update, so that a late listener neither misses nor repeats one.
+    /// The listeners stay locked for a whole update, so that a new one neither misses nor repeats it.
     listeners: Mutex<Listeners<Spec, Status>>,
     state: Sender<WatchState>,
 }

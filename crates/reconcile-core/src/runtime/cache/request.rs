@@ -1,7 +1,7 @@
 //! Requests about single objects.
 //!
-//! Every write is guarded, so a plan made from an outdated cache is refused. Every write also waits
-//! briefly for the watch to bring it back, so the next reconcile does not plan it again.
+//! Every write has a precondition, so the server refuses a plan made from an outdated cache. Every
+//! write also waits briefly until the cache has it, so the next reconcile does not plan it again.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use super::{Cache, Part, WatchState};
 use crate::error::ApiError;
 use crate::object::{Key, Meta, Object};
 
-/// A slower watch only costs a refused write, so there is no reason to wait long.
+/// How long a write waits for the cache to have it. Short, as a slower watch only costs a refused write.
 const WATCH_LAG_TIMEOUT: Duration = Duration::from_secs(2);
 
 type BuiltRequest = Result<http::Request<Vec<u8>>, request::Error>;

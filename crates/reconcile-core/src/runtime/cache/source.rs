@@ -12,11 +12,11 @@ use kube::{
 
 use crate::{error::ApiError, object::Meta};
 
-/// A page is held whole while it is decoded, so its size sets the peak memory of a list.
+/// Objects in a page of a list. A page is held whole while it is decoded, so this sets the peak memory.
 const PAGE_SIZE: u32 = 50;
 /// A watch whose server has died without a word is given up after about this long.
 const WATCH_SECONDS: u32 = 60;
-/// A copy of the whole object, which no controller reads.
+/// The annotation in which kubectl keeps a copy of the whole object. No controller reads it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A kind on an API server, and the part of it to cache.
@@ -89,7 +89,7 @@ impl Source {
         (self.trim)(meta);
     }
 
-    /// The best guess before discovery.
+    /// The resource as far as it can be guessed before discovery.
     pub(super) fn presumed_resource(&self) -> ApiResource {
         match &self.kind {
             Kind::Fixed(resource) => resource.clone(),
@@ -124,7 +124,7 @@ impl Source {
     }
 }
 
-/// `<plural>.<group>`, which for a custom kind is the name of its CRD.
+/// A source is written as `<plural>.<group>`, which is also the name of its CRD.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.presumed_resource() {

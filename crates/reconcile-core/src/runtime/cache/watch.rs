@@ -18,7 +18,7 @@ use tracing::{debug, info, warn};
 use super::{Cache, Part, Source};
 use crate::{backoff::Backoff, error::ApiError, object::Object};
 
-/// Capped low, so that a controller is back within seconds of its API server or CRD.
+/// The delay between lists. It is capped low, so that a cache is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
 /// How often in a row a watch may be throttled before its cache counts as out of date.
 const MAX_THROTTLED: u32 = 8;
@@ -50,8 +50,10 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// nothing. Only a cache made after the service has started needs to ask.
     pub async fn filled(&self) -> Result<(), ApiError> {
         let mut receiver = self.state();
-        let tried = receiver.wait_for(|state| state.filled || state.error.is_some()).await;
-        tried.ok().filter(|state| !state.filled).and_then(|state| state.error.clone()).map_or(Ok(()), Err)
+        match receiver.wait_for(|state| state.filled || state.error.is_some()).await.as_deref() {
+            Ok(WatchState { filled: false, error: Some(error), .. }) => Err(error.clone()),
+            _ => Ok(()),
+        }
     }
 
     /// Why the cache is not being updated, if it is not.
@@ -126,7 +128,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
                 Ok(None) | Err(_) => return Err(source.list_error(&kube::Error::Service("the list stalled".into()))),
             }
         }
-        // These were deleted while nothing was watching.
+        // Objects that the list lacks were deleted while nothing was watching.
         for key in unseen {
             self.update(key, None);
         }

@@ -1,7 +1,4 @@
 //! Runs one reconciler over its queue: bounded, with a deadline, and with backoff for each key.
-//!
-//! kube's `Controller` never reconciles a deleted object and takes its objects from its own store,
-//! so this drives kube's scheduler directly.
 
 mod stats;
 
@@ -29,9 +26,9 @@ use super::{queue::Queue, trace};
 use crate::outcome::{Failure, Next, Outcome};
 use crate::{backoff::Backoff, object::Key};
 
-/// The cache is usually only milliseconds behind the write that got in first.
+/// The first retry after a conflict. The cache is usually only milliseconds behind the other write.
 const STALE_RETRY: Duration = Duration::from_millis(20);
-/// Short, because the standby waits for it. Any reconcile can be cut off between two writes.
+/// How long running reconciles get after a stop. A standby waits for it, and cutting one off is safe.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(300);
 
 type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>;
@@ -95,7 +92,7 @@ impl Runner {
     }
 
     async fn reconcile_once(&self, key: Key) -> (Key, Outcome) {
-        // At the highest level, so that warnings name their object under any log filter.
+        // The span has the highest level, so that warnings name their object under any log filter.
         let span = error_span!(
             "reconcile",
             controller = self.controller,
