@@ -29,5 +29,5 @@ pub use outcome::{Failure, Next, Outcome};
 pub use packed::PackedMap;
 pub use runtime::cache::{self, Cache, Index, Source};
 pub use runtime::events::{Events, Notice};
-pub use runtime::{contest, queue::Queue};
+pub use runtime::{contest, keyed_lock::KeyedLock, queue::Queue};
 pub use service::{Service, ServiceArgs};

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod contest;
 pub(crate) mod events;
+pub(crate) mod keyed_lock;
 pub(crate) mod metrics;
 pub(crate) mod queue;
 pub(crate) mod runner;
