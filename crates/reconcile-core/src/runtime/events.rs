@@ -53,20 +53,33 @@ impl Notice {
 /// Records Events about the objects of one kind.
 pub struct Events {
     reporter: &'static str,
-    sender: EventSender,
+    sender: mpsc::Sender<QueuedEvent>,
     reported: Mutex<HashMap<Key, Reported>>,
 }
 
-/// What was last reported of one object.
-#[derive(Default)]
-struct Reported {
-    uid: Option<String>,
-    notices: Vec<Notice>,
-}
+/// The UID of an object, and what was last reported of it.
+type Reported = (Option<String>, Vec<Notice>);
 
 impl Events {
-    pub(crate) fn new(reporter: &'static str, sender: EventSender) -> Self {
+    /// Starts the task that sends Events.
+    pub(crate) fn start(reporter: &'static str, client: &Client, tasks: &Tasks) -> Self {
+        let (sender, mut receiver) = mpsc::channel::<QueuedEvent>(MAX_WAITING);
+        let (client, instance) = (client.clone(), instance_name());
+        tasks.spawn("events", async move {
+            while let Some(queued) = receiver.recv().await {
+                // The API files Events about cluster-scoped objects under `default`.
+                let api = Api::namespaced(client.clone(), queued.regarding.namespace.as_deref().unwrap_or("default"));
+                if let Err(error) = api.create(&PostParams::default(), &queued.into_event(&instance)).await {
+                    warn!(error = %ApiError::new("create", "an Event", &error), "Event was not recorded");
+                }
+            }
+        });
         Self { reporter, sender, reported: Mutex::default() }
+    }
+
+    /// Another recorder that shares this one's task.
+    pub(crate) fn with_reporter(&self, reporter: &'static str) -> Self {
+        Self { reporter, sender: self.sender.clone(), reported: Mutex::default() }
     }
 
     /// Logs and records something that has just happened.
@@ -76,12 +89,8 @@ impl Events {
         } else {
             info!(reason = notice.reason, note = notice.note, "event");
         }
-        if self
-            .sender
-            .0
-            .try_send(QueuedEvent { reporter: self.reporter, regarding, notice, at: Timestamp::now() })
-            .is_err()
-        {
+        let event = QueuedEvent { reporter: self.reporter, regarding, notice, at: Timestamp::now() };
+        if self.sender.try_send(event).is_err() {
             warn!("too many Events are waiting; dropped one");
         }
     }
@@ -90,12 +99,12 @@ impl Events {
     pub fn report(&self, regarding: &ObjectReference, notices: Vec<Notice>) {
         let key = Key { namespace: regarding.namespace.clone(), name: regarding.name.clone().unwrap_or_default() };
         let mut reported = self.reported.lock();
-        let known = reported.remove(&key).filter(|known| known.uid == regarding.uid).unwrap_or_default().notices;
+        let (_, known) = reported.remove(&key).filter(|(uid, _)| *uid == regarding.uid).unwrap_or_default();
         for notice in notices.iter().filter(|notice| !known.contains(notice)) {
             self.publish(regarding.clone(), notice.clone());
         }
         if !notices.is_empty() {
-            reported.insert(key, Reported { uid: regarding.uid.clone(), notices });
+            reported.insert(key, (regarding.uid.clone(), notices));
         }
     }
 
@@ -110,26 +119,6 @@ struct QueuedEvent {
     regarding: ObjectReference,
     notice: Notice,
     at: Timestamp,
-}
-
-#[derive(Clone)]
-pub(crate) struct EventSender(mpsc::Sender<QueuedEvent>);
-
-impl EventSender {
-    pub(crate) fn start(client: &Client, tasks: &Tasks) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<QueuedEvent>(MAX_WAITING);
-        let (client, instance) = (client.clone(), instance_name());
-        tasks.spawn("events", async move {
-            while let Some(queued) = receiver.recv().await {
-                // The API files Events about cluster-scoped objects under `default`.
-                let api = Api::namespaced(client.clone(), queued.regarding.namespace.as_deref().unwrap_or("default"));
-                if let Err(error) = api.create(&PostParams::default(), &queued.into_event(&instance)).await {
-                    warn!(error = %ApiError::new("create", "an Event", &error), "Event was not recorded");
-                }
-            }
-        });
-        Self(sender)
-    }
 }
 
 impl QueuedEvent {
@@ -172,7 +161,7 @@ mod tests {
     #[test]
     fn a_standing_fault_is_recorded_once_for_each_time_it_arises() {
         let (sender, mut sent) = mpsc::channel(10);
-        let events = Events::new("test", EventSender(sender));
+        let events = Events { reporter: "test", sender, reported: Mutex::default() };
         let reports: [(&str, &[&str]); 6] =
             [("1", &["a"]), ("1", &["a"]), ("1", &["a", "b"]), ("1", &[]), ("1", &["a"]), ("2", &["a"])];
         for (uid, notes) in reports {

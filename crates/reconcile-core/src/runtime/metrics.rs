@@ -1,19 +1,12 @@
 //! The registry behind `/metrics`, and the metrics of the process itself.
 
-use std::{fmt, fs, sync::Arc};
+use std::{fmt, fs, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, text},
-    metrics::{
-        MetricType,
-        counter::{ConstCounter, Counter},
-        family::Family,
-        gauge::ConstGauge,
-    },
-    registry::{Metric, Registry},
-};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::{MetricType, family::Family};
+use prometheus_client::{collector::Collector, registry::Metric, registry::Registry};
 use rustix::time::{ClockId, clock_gettime};
 
 /// The labels of one series.
@@ -26,16 +19,23 @@ pub type Counters = Family<Labels, Counter>;
 #[derive(Clone, Debug)]
 pub struct Metrics {
     registry: Arc<RwLock<Registry>>,
-    rest_client_requests: Counters,
+    pub(crate) rest_client_requests: Counters,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(ProcessCollector));
-        let rest_client_requests = Counters::default();
-        registry.register("rest_client_requests", "Requests to the API server", rest_client_requests.clone());
-        Self { registry: Arc::new(RwLock::new(registry)), rest_client_requests }
+        let metrics = Self { registry: Arc::default(), rest_client_requests: Counters::default() };
+        metrics.register("rest_client_requests", "Requests to the API server", metrics.rest_client_requests.clone());
+        let unlabelled = |value: Option<usize>| Vec::from_iter(value.map(|value| (Labels::new(), value)));
+        metrics.gauge("process_resident_memory_bytes", "Resident memory", move || unlabelled(resident_bytes()));
+        metrics.gauge("process_open_fds", "Open files", move || unlabelled(open_files()));
+        metrics.collect(|mut encoder| {
+            let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+            let series =
+                encoder.encode_descriptor("process_cpu_seconds", "CPU time used", None, MetricType::Counter)?;
+            ConstCounter::new(cpu.as_secs_f64()).encode(series)
+        });
+        metrics
     }
 
     /// Serves `metric` and hands it back. A counter's name gets `_total` added.
@@ -51,70 +51,48 @@ impl Metrics {
         help: &'static str,
         read: impl Fn() -> Vec<(Labels, usize)> + Send + Sync + 'static,
     ) {
-        self.registry.write().register_collector(Box::new(GaugeFn { name, help, read: Box::new(read) }));
-    }
-
-    pub(crate) fn rest_client_requests(&self) -> Counters {
-        self.rest_client_requests.clone()
+        self.collect(move |mut encoder| {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            read().into_iter().try_for_each(|(labels, value)| {
+                let value = i64::try_from(value).unwrap_or(i64::MAX);
+                if labels.is_empty() {
+                    family.encode_gauge(&value)
+                } else {
+                    family.encode_family(&labels)?.encode_gauge(&value)
+                }
+            })
+        });
     }
 
     pub(crate) fn encode(&self) -> Result<String, fmt::Error> {
         let mut text = String::new();
         text::encode(&mut text, &self.registry.read()).map(|()| text)
     }
+
+    fn collect(&self, encode: impl Fn(DescriptorEncoder) -> fmt::Result + Send + Sync + 'static) {
+        self.registry.write().register_collector(Box::new(CollectorFn(encode)));
+    }
 }
 
-struct GaugeFn {
-    name: &'static str,
-    help: &'static str,
-    read: Box<dyn Fn() -> Vec<(Labels, usize)> + Send + Sync>,
-}
+struct CollectorFn<F>(F);
 
-impl fmt::Debug for GaugeFn {
+impl<F> fmt::Debug for CollectorFn<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
+        f.write_str("CollectorFn")
     }
 }
 
-impl Collector for GaugeFn {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let mut family = encoder.encode_descriptor(self.name, self.help, None, MetricType::Gauge)?;
-        (self.read)().into_iter().try_for_each(|(labels, value)| {
-            let value = i64::try_from(value).unwrap_or(i64::MAX);
-            if labels.is_empty() {
-                family.encode_gauge(&value)
-            } else {
-                family.encode_family(&labels)?.encode_gauge(&value)
-            }
-        })
+impl<F: Fn(DescriptorEncoder) -> fmt::Result + Send + Sync + 'static> Collector for CollectorFn<F> {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        self.0(encoder)
     }
 }
 
-#[derive(Debug)]
-struct ProcessCollector;
+fn resident_bytes() -> Option<usize> {
+    let pages: usize = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size())
+}
 
-impl Collector for ProcessCollector {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let cpu = std::time::Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-        let series = encoder.encode_descriptor("process_cpu_seconds", "CPU time used", None, MetricType::Counter)?;
-        ConstCounter::new(cpu.as_secs_f64()).encode(series)?;
-
-        let resident_pages = fs::read_to_string("/proc/self/statm")
-            .ok()
-            .and_then(|statm| statm.split(' ').nth(1)?.parse::<usize>().ok());
-        let gauges = [
-            (
-                "process_resident_memory_bytes",
-                "Resident memory",
-                resident_pages.map(|pages| pages * rustix::param::page_size()),
-            ),
-            ("process_open_fds", "Open files", fs::read_dir("/proc/self/fd").ok().map(Iterator::count)),
-        ];
-        for (name, help, value) in gauges {
-            if let Some(value) = value.and_then(|value| i64::try_from(value).ok()) {
-                ConstGauge::new(value).encode(encoder.encode_descriptor(name, help, None, MetricType::Gauge)?)?;
-            }
-        }
-        Ok(())
-    }
+fn open_files() -> Option<usize> {
+    fs::read_dir("/proc/self/fd").ok().map(Iterator::count)
 }

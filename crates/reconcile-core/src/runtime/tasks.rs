@@ -1,13 +1,11 @@
 //! Owns every long-lived task, so that none can die unseen.
 
+use std::sync::{Arc, OnceLock};
 use std::{panic::AssertUnwindSafe, time::Duration};
 
-use futures::FutureExt;
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::mpsc,
-    time::sleep,
-};
+use futures::{FutureExt, Stream, StreamExt, stream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
@@ -19,11 +17,16 @@ use crate::error::Fatal;
 pub struct Tasks {
     stopping: CancellationToken,
     graceful: TaskTracker,
-    exits: mpsc::UnboundedSender<&'static str>,
+    /// The name of the first task that died.
+    died: Arc<OnceLock<&'static str>>,
 }
 
 impl Tasks {
-    /// Cancelled by the first SIGTERM or SIGINT.
+    pub(crate) fn new() -> Self {
+        Self { stopping: CancellationToken::new(), graceful: TaskTracker::new(), died: Arc::default() }
+    }
+
+    /// A token that is cancelled when the process begins to shut down.
     pub fn stopping(&self) -> CancellationToken {
         self.stopping.clone()
     }
@@ -46,65 +49,38 @@ impl Tasks {
         cache
     }
 
+    /// Waits for a signal or for a task to die, then drains. A signal during the drain ends the process.
+    pub(crate) async fn supervise(&self, mut signals: Signals, drain_timeout: Duration) -> Result<(), Fatal> {
+        self.stopping.run_until_cancelled(signals.next()).await;
+        info!("shutting down");
+        self.stopping.cancel();
+        self.graceful.close();
+        tokio::select! {
+            () = self.graceful.wait() => {}
+            () = sleep(drain_timeout) => warn!("drain timed out"),
+            _ = signals.next() => std::process::exit(1),
+        }
+        self.died.get().map_or(Ok(()), |name| Err(Fatal::new(format!("the {name} task died"))))
+    }
+
     async fn supervised(self, name: &'static str, task: impl Future<Output = ()>) {
         let panicked = AssertUnwindSafe(task).catch_unwind().await.is_err();
         if panicked || !self.stopping.is_cancelled() {
-            // No receiver means that the process is already on its way out.
-            let _ = self.exits.send(name);
+            self.died.get_or_init(|| name);
+            self.stopping.cancel();
         }
     }
 }
 
-pub(crate) struct Supervisor {
-    tasks: Tasks,
-    exits: mpsc::UnboundedReceiver<&'static str>,
-    signals: Signals,
-}
+pub(crate) type Signals = Box<dyn Stream<Item = ()> + Send + Sync + Unpin>;
 
-impl Supervisor {
-    pub(crate) fn new() -> Result<Self, Fatal> {
-        let listen = |kind| signal(kind).map_err(|error| Fatal::because("cannot listen for signals", &error));
-        let signals = Signals([listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?]);
-        let (sender, exits) = mpsc::unbounded_channel();
-        let tasks = Tasks { stopping: CancellationToken::new(), graceful: TaskTracker::new(), exits: sender };
-        Ok(Self { tasks, exits, signals })
-    }
-
-    pub(crate) fn tasks(&self) -> &Tasks {
-        &self.tasks
-    }
-
-    /// Waits for a signal or for a task to exit, then drains. A second signal ends the wait.
-    pub(crate) async fn run(mut self, drain_timeout: Duration) -> Result<(), Fatal> {
-        let exited = tokio::select! {
-            exited = self.exits.recv() => exited,
-            () = self.signals.next() => None,
-        };
-        info!("shutting down");
-        self.tasks.stopping.cancel();
-        self.tasks.graceful.close();
-        tokio::select! {
-            () = self.tasks.graceful.wait() => {}
-            () = sleep(drain_timeout) => warn!("drain timed out"),
-            () = self.signals.next() => std::process::exit(1),
-        }
-        match exited.or_else(|| self.exits.try_recv().ok()) {
-            Some(name) => Err(Fatal::new(format!("the {name} task died"))),
-            None => Ok(()),
-        }
-    }
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
+/// Starts to listen for SIGTERM and SIGINT.
+pub(crate) fn signals() -> Result<Signals, Fatal> {
+    let listen = |kind| match signal(kind) {
+        Ok(mut signal) => Ok(stream::poll_fn(move |context| signal.poll_recv(context))),
+        Err(error) => Err(Fatal::because("cannot listen for signals", &error)),
+    };
+    Ok(Box::new(stream::select(listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?)))
 }
 
 #[cfg(test)]
@@ -114,18 +90,18 @@ mod tests {
     #[tokio::test]
     async fn a_task_that_ends_or_panics_fails_the_process_after_the_others_have_drained() {
         for panics in [false, true] {
-            let supervisor = Supervisor::new().unwrap();
-            let (stopping, drained) = (supervisor.tasks().stopping(), CancellationToken::new());
-            supervisor.tasks().spawn_graceful("server", {
+            let tasks = Tasks::new();
+            let (stopping, drained) = (tasks.stopping(), CancellationToken::new());
+            tasks.spawn_graceful("server", {
                 let drained = drained.clone();
                 async move {
                     stopping.cancelled().await;
                     drained.cancel();
                 }
             });
-            supervisor.tasks().spawn("watch", async move { assert!(!panics) });
+            tasks.spawn("watch", async move { assert!(!panics) });
 
-            let error = supervisor.run(Duration::from_mins(1)).await.unwrap_err();
+            let error = tasks.supervise(signals().unwrap(), Duration::from_mins(1)).await.unwrap_err();
             assert_eq!(error.to_string(), "the watch task died");
             assert!(drained.is_cancelled());
         }

@@ -87,7 +87,7 @@ pub(super) enum LogFormat {
 impl ServiceArgs {
     pub(super) fn runner_config(&self) -> RunnerConfig {
         let backoff = Backoff { min: self.min_retry_delay, max: self.max_retry_delay };
-        RunnerConfig { concurrency: self.concurrent.get(), deadline: self.reconcile_timeout, backoff }
+        RunnerConfig { workers: self.concurrent.get(), deadline: self.reconcile_timeout, backoff }
     }
 
     /// Checks the rules that span several flags.

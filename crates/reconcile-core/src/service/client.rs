@@ -27,7 +27,7 @@ pub(super) async fn connect(name: &str, kubeconfig: Option<&Path>, metrics: &Met
     config.headers.extend(HeaderValue::try_from(format!("quintet-{name}")).map(|agent| (USER_AGENT, agent)));
 
     let host = config.cluster_url.host().unwrap_or_default().to_owned();
-    let requests = metrics.rest_client_requests();
+    let requests = metrics.rest_client_requests.clone();
     let observed = layer_fn(|inner| Observed { inner, host: host.clone(), requests: requests.clone() });
     let builder =
         ClientBuilder::try_from(config).map_err(|error| Fatal::because("cannot use the kubeconfig", &error))?;

@@ -3,7 +3,7 @@
 //! No other machine's clock is trusted: a Lease has expired when this process has seen no change
 //! to it for the Lease's duration. Every write carries the resource version that it rests on.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -30,9 +30,11 @@ use crate::object::{Key, Object};
 use crate::runtime::metrics::{Labels, Metrics};
 use crate::runtime::{cache::Cache, events::instance_name};
 
+type LeaseCache = Cache<LeaseSpec>;
+
 pub(super) struct Election {
     api: Api<Lease>,
-    cache: Cache<LeaseSpec>,
+    cache: LeaseCache,
     key: Key,
     identity: String,
     observed: watch::Sender<ObservedLease>,
@@ -68,13 +70,7 @@ impl ObservedLease {
 
 impl Election {
     /// Contends for the Lease at `key`, which `cache` holds.
-    pub(super) fn new(
-        client: Client,
-        key: Key,
-        cache: Cache<LeaseSpec>,
-        args: &ServiceArgs,
-        metrics: &Metrics,
-    ) -> Self {
+    pub(super) fn new(client: Client, key: Key, cache: LeaseCache, args: &ServiceArgs, metrics: &Metrics) -> Self {
         let identity = format!("{}_{}", instance_name(), Uuid::new_v4());
         let observed = watch::Sender::new(ObservedLease { version: None, transitions: 0, free_at: Instant::now() });
         cache.on_change({
@@ -98,11 +94,7 @@ impl Election {
     }
 
     /// Runs `work` during each term as leader, until `stopping`.
-    pub(super) async fn run<Work: Future<Output = ()>>(
-        self,
-        work: impl Fn(CancellationToken) -> Work,
-        stopping: CancellationToken,
-    ) {
+    pub(super) async fn run<Work: Future>(self, work: impl Fn() -> Work, stopping: &CancellationToken) {
         while let Some(acquired) = stopping.run_until_cancelled(self.acquire()).await {
             info!(identity = self.identity, "leading");
             self.leading.set(1);
@@ -110,7 +102,7 @@ impl Election {
             tokio::select! {
                 biased;
                 () = self.renew(acquired) => warn!("lost the Lease; standing by"),
-                () = work(stopping.clone()) => {}
+                _ = work() => {}
             }
             self.leading.set(0);
             if stopping.is_cancelled() {
@@ -157,7 +149,7 @@ impl Election {
     /// Renews the Lease, and returns when it is lost or may be.
     async fn renew(&self, mut renewed: Instant) {
         loop {
-            let attempts = pin!(async {
+            let attempts = async {
                 loop {
                     sleep(self.retry_period).await;
                     let sent = Instant::now();
@@ -166,7 +158,7 @@ impl Election {
                         Err(error) => warn!(%error, "cannot renew the Lease"),
                     }
                 }
-            });
+            };
             match timeout_at(renewed + self.renew_deadline, attempts).await {
                 Ok(Some(sent)) => renewed = sent,
                 Ok(None) | Err(_) => return,

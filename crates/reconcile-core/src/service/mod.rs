@@ -8,24 +8,23 @@ mod json_log;
 mod probes;
 mod telemetry;
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Client;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 pub use self::args::{ServiceArgs, Switch, parse_duration, parse_name};
-use self::{election::Election, probes::Readiness, telemetry::Telemetry};
+use self::{election::Election, probes::Check, telemetry::Telemetry};
 pub use crate::cli::entry::{print, run_main};
 pub use crate::error::{Fatal, causes};
 use crate::runtime::cache::{Cache, Part, Source};
 pub use crate::runtime::events::{Events, Notice};
 pub use crate::runtime::metrics::{Counters, Labels, Metrics};
 use crate::runtime::runner::{Runner, RunnerFamilies};
-use crate::runtime::{events::EventSender, queue::Queue, tasks::Supervisor};
+use crate::runtime::{queue::Queue, tasks};
 pub use crate::runtime::{tasks::Tasks, trace};
 use crate::{object::Key, outcome::Outcome};
 
@@ -36,11 +35,12 @@ pub struct Service {
     client: Client,
     metrics: Metrics,
     runner_families: RunnerFamilies,
-    readiness: Readiness,
-    event_sender: EventSender,
-    runners: Vec<Arc<Runner>>,
+    checks: Vec<Check>,
+    events: Events,
+    runners: Vec<Runner>,
     recovered: watch::Sender<()>,
-    supervisor: Supervisor,
+    tasks: Tasks,
+    signals: tasks::Signals,
     telemetry: Telemetry,
 }
 
@@ -48,22 +48,23 @@ impl Service {
     /// Checks the flags and sets up logs and the client. The API server is not called yet.
     pub async fn new(name: &'static str, version: &str, args: ServiceArgs) -> Result<Self, Fatal> {
         args.check()?;
-        let supervisor = Supervisor::new()?;
+        let (tasks, signals) = (Tasks::new(), tasks::signals()?);
         let telemetry = Telemetry::init(name, &args).await?;
         let metrics = Metrics::new();
         let client = client::connect(name, args.kubeconfig.as_deref(), &metrics).await?;
         info!(name, version, "starting");
         Ok(Self {
             name,
-            event_sender: EventSender::start(&client, supervisor.tasks()),
+            events: Events::start(name, &client, &tasks),
             runner_families: RunnerFamilies::register(&metrics),
             args,
             client,
             metrics,
-            readiness: Readiness::default(),
+            checks: Vec::new(),
             runners: Vec::new(),
             recovered: watch::Sender::default(),
-            supervisor,
+            tasks,
+            signals,
             telemetry,
         })
     }
@@ -74,7 +75,7 @@ impl Service {
     }
 
     /// A client for a second cluster, with the same deadlines and metrics.
-    pub async fn client_for(&self, kubeconfig: &std::path::Path) -> Result<Client, Fatal> {
+    pub async fn client_for(&self, kubeconfig: &Path) -> Result<Client, Fatal> {
         client::connect(self.name, Some(kubeconfig), &self.metrics).await
     }
 
@@ -85,12 +86,12 @@ impl Service {
 
     /// For work that runs on every replica, leader or not.
     pub fn tasks(&self) -> &Tasks {
-        self.supervisor.tasks()
+        &self.tasks
     }
 
     /// A recorder whose Events name `reporter` as their source.
     pub fn events(&self, reporter: &'static str) -> Events {
-        Events::new(reporter, self.event_sender.clone())
+        self.events.with_reporter(reporter)
     }
 
     /// Starts a cache. The service is not ready, and nothing is reconciled, until it has filled.
@@ -106,7 +107,7 @@ impl Service {
     ) -> Cache<Spec, Status> {
         let name = source.to_string();
         let cache = Cache::new(source);
-        self.readiness.require(name, hint, cache.state());
+        self.checks.push(Check { name, hint, state: cache.state() });
         self.tasks().spawn("watch", cache.clone().run(self.recovered.clone()));
         cache
     }
@@ -130,35 +131,38 @@ impl Service {
 
     /// Resolves once every cache started so far has filled.
     pub fn filled(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.readiness.clone().filled()
+        let checks = self.checks.clone();
+        async move {
+            for mut check in checks {
+                // A closed channel means that the watch has died, which ends the process.
+                if check.state.wait_for(|state| state.filled).await.is_err() {
+                    std::future::pending::<()>().await;
+                }
+            }
+        }
     }
 
     /// Serves probes and metrics, and reconciles while leading. Returns when told to stop, or with
     /// an error if a task has died.
     pub async fn run(mut self) -> Result<(), Fatal> {
         let election = self.args.leader_elect.then(|| self.election());
-        probes::serve(&self.args, self.readiness.clone(), self.metrics.clone(), self.tasks()).await?;
+        let runners: Arc<[Runner]> = std::mem::take(&mut self.runners).into();
+        Runner::register_gauges(&runners, &self.metrics);
+        probes::serve(&self.args, self.checks.clone(), self.metrics.clone(), self.tasks()).await?;
 
-        let filled = self.filled();
-        let stopping = self.tasks().stopping();
-        let (runners, recovered) = (self.runners, self.recovered);
-        let reconcile = move |stop: CancellationToken| {
-            let runs = runners.iter().map(|runner| Arc::clone(runner).run(stop.clone(), recovered.subscribe()));
-            let runs = join_all(runs);
-            async move { drop(runs.await) }
-        };
-        self.supervisor.tasks().spawn_graceful("reconcilers", async move {
+        let (filled, stopping, recovered) = (self.filled(), self.tasks.stopping(), self.recovered);
+        self.tasks.spawn_graceful("reconcilers", async move {
             if stopping.run_until_cancelled(filled).await.is_none() {
                 return;
             }
             info!("caches filled");
+            let reconcile = || join_all(runners.iter().map(|runner| runner.run(&stopping, recovered.subscribe())));
             match election {
-                Some(election) => election.run(reconcile, stopping).await,
-                None => reconcile(stopping).await,
+                Some(election) => election.run(reconcile, &stopping).await,
+                None => drop(reconcile().await),
             }
         });
-
-        let result = self.supervisor.run(self.args.graceful_shutdown_timeout).await;
+        let result = self.tasks.supervise(self.signals, self.args.graceful_shutdown_timeout).await;
         self.telemetry.flush().await;
         result
     }
@@ -174,7 +178,7 @@ impl Service {
 
 impl ServiceArgs {
     /// A client for a command that runs to an end. `kubeconfig` overrides the flag of that name.
-    pub async fn connect(&self, name: &str, kubeconfig: Option<&std::path::Path>) -> Result<Client, Fatal> {
+    pub async fn connect(&self, name: &str, kubeconfig: Option<&Path>) -> Result<Client, Fatal> {
         client::connect(name, kubeconfig.or(self.kubeconfig.as_deref()), &Metrics::new()).await
     }
 }

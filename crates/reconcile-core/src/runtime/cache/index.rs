@@ -65,11 +65,10 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             let mut groups = shared.write();
             if let Some(old) = old {
                 for group in groups_of(old) {
-                    if let Some(members) = groups.get_mut(&group) {
-                        members.remove(&old.meta.key());
-                        if members.is_empty() {
-                            groups.remove(&group);
-                        }
+                    let Some(members) = groups.get_mut(&group) else { continue };
+                    members.remove(&old.meta.key());
+                    if members.is_empty() {
+                        groups.remove(&group);
                     }
                 }
             }

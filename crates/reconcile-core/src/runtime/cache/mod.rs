@@ -52,7 +52,7 @@ impl<Spec, Status> Clone for Cache<Spec, Status> {
 impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     pub(crate) fn new(source: Source) -> Self {
         Self(Arc::new(Shared {
-            resource: RwLock::new(source.presumed_resource()),
+            resource: RwLock::new(source.resource.clone()),
             source,
             objects: RwLock::default(),
             listeners: Mutex::new(Listeners { indexes: Vec::new(), handlers: Vec::new() }),
@@ -136,12 +136,9 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     }
 }
 
-fn differs_beyond_version<Spec: Part, Status: Part>(
-    old: &Object<Spec, Status>,
-    new: &mut Object<Spec, Status>,
-) -> bool {
+fn differs_beyond_version<Spec: Part, Status: Part>(old: &Entry<Spec, Status>, new: &mut Object<Spec, Status>) -> bool {
     let version = std::mem::replace(&mut new.meta.resource_version, old.meta.resource_version.clone());
-    let differs = old != new;
+    let differs = **old != *new;
     new.meta.resource_version = version;
     differs
 }

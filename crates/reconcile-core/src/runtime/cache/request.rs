@@ -8,9 +8,9 @@ use std::time::Duration;
 use kube::{
     Resource,
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{DynamicObject, Request, Selector, request},
+    core::{DynamicObject, ObjectList, Request, Selector, request},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -38,16 +38,11 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         namespace: Option<&str>,
         selector: &Selector,
     ) -> Result<Vec<Object<Spec, Status>>, ApiError> {
-        #[derive(Deserialize)]
-        struct List<T> {
-            items: Vec<T>,
-        }
-
         let source = &self.0.source;
         let url = Request::new(DynamicObject::url_path(&self.resource(), namespace.or(source.namespace.as_deref())));
         let request = url.list(&ListParams::default().labels_from(selector));
         let request = request.map_err(|error| source.list_error(&kube::Error::BuildRequest(error)))?;
-        let list = source.client.request::<List<_>>(request).await;
+        let list = source.client.request::<ObjectList<_>>(request).await;
         list.map(|list| list.items).map_err(|error| source.list_error(&error))
     }
 

@@ -26,40 +26,46 @@ pub struct Source {
     pub(super) namespace: Option<String>,
     pub(super) config: watcher::Config,
     pub(super) metadata_only: bool,
-    kind: Kind,
+    /// The resource as far as it is known before discovery.
+    pub(super) resource: ApiResource,
+    discover: Discover,
     trim: Arc<dyn Fn(&mut Meta) + Send + Sync>,
 }
 
-#[derive(Clone)]
-enum Kind {
-    Fixed(ApiResource),
-    Named(GroupVersionKind),
-    Preferred { group: String, plural: String },
+/// What the API server's discovery must find before a list.
+#[derive(Clone, Copy)]
+enum Discover {
+    Nothing,
+    Plural,
+    VersionAndKind,
 }
 
 impl Source {
     /// A kind that is known at compile time.
     pub fn of<K: Resource<DynamicType = ()>>(client: &Client) -> Self {
-        Self::new(client, Kind::Fixed(ApiResource::erase::<K>(&())))
+        Self::new(client, ApiResource::erase::<K>(&()), Discover::Nothing)
     }
 
     /// A kind as an object reference names it. Discovery finds its plural.
+    #[expect(clippy::needless_pass_by_value, reason = "the signature is released")]
     pub fn named(client: &Client, kind: GroupVersionKind) -> Self {
-        Self::new(client, Kind::Named(kind))
+        Self::new(client, ApiResource::from_gvk(&kind), Discover::Plural)
     }
 
     /// A resource in the version that the server prefers. The core group is `""`.
     pub fn preferred(client: &Client, group: &str, plural: &str) -> Self {
-        Self::new(client, Kind::Preferred { group: group.to_owned(), plural: plural.to_owned() })
+        let guess = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", ""), plural);
+        Self::new(client, guess, Discover::VersionAndKind)
     }
 
-    fn new(client: &Client, kind: Kind) -> Self {
+    fn new(client: &Client, resource: ApiResource, discover: Discover) -> Self {
         Self {
             client: client.clone(),
             namespace: None,
             config: watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS),
             metadata_only: false,
-            kind,
+            resource,
+            discover,
             trim: Arc::new(|_| ()),
         }
     }
@@ -89,23 +95,16 @@ impl Source {
         (self.trim)(meta);
     }
 
-    /// The resource as far as it can be guessed before discovery.
-    pub(super) fn presumed_resource(&self) -> ApiResource {
-        match &self.kind {
-            Kind::Fixed(resource) => resource.clone(),
-            Kind::Named(kind) => ApiResource::from_gvk(kind),
-            Kind::Preferred { group, plural } => {
-                ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", ""), plural)
-            }
-        }
-    }
-
     pub(super) async fn discover(&self) -> Result<ApiResource, ApiError> {
-        let found = match &self.kind {
-            Kind::Fixed(resource) => Ok(Some(resource.clone())),
-            Kind::Named(kind) => discovery::pinned_kind(&self.client, kind).await.map(|(resource, _)| Some(resource)),
-            // The group's preferred version need not hold this resource, so look through them all.
-            Kind::Preferred { group, plural } => discovery::group(&self.client, group).await.map(|group| {
+        let ApiResource { group, version, kind, plural, .. } = &self.resource;
+        let found = match self.discover {
+            Discover::Nothing => return Ok(self.resource.clone()),
+            Discover::Plural => {
+                let found = discovery::pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, kind)).await;
+                found.map(|(resource, _)| Some(resource))
+            }
+            // The group's preferred version need not hold this resource, so all versions are searched.
+            Discover::VersionAndKind => discovery::group(&self.client, group).await.map(|group| {
                 let mut resources = group.resources_by_stability().into_iter().map(|(resource, _)| resource);
                 resources.find(|resource| resource.plural == *plural)
             }),
@@ -127,9 +126,7 @@ impl Source {
 /// A source is written as `<plural>.<group>`, which is also the name of its CRD.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.presumed_resource() {
-            ApiResource { plural, group, .. } if group.is_empty() => f.write_str(&plural),
-            ApiResource { plural, group, .. } => write!(f, "{plural}.{group}"),
-        }
+        let ApiResource { plural, group, .. } = &self.resource;
+        if group.is_empty() { f.write_str(plural) } else { write!(f, "{plural}.{group}") }
     }
 }

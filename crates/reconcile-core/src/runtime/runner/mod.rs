@@ -2,27 +2,19 @@
 
 mod stats;
 
-use std::{
-    collections::{HashMap, HashSet},
-    panic::AssertUnwindSafe,
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use kube::runtime::scheduler;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
-};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, debug, error_span, field, warn};
 use uuid::Uuid;
 
 pub(crate) use self::stats::RunnerFamilies;
-use self::stats::Stats;
-use super::{queue::Queue, trace};
+use super::{metrics::Labels, metrics::Metrics, queue::Queue, trace};
 use crate::outcome::{Failure, Next, Outcome};
 use crate::{backoff::Backoff, object::Key};
 
@@ -35,7 +27,7 @@ type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct RunnerConfig {
-    pub(crate) concurrency: usize,
+    pub(crate) workers: usize,
     pub(crate) deadline: Duration,
     pub(crate) backoff: Backoff,
 }
@@ -45,7 +37,9 @@ pub(crate) struct Runner {
     queue: Queue,
     reconcile: Reconcile,
     config: RunnerConfig,
-    stats: Stats,
+    families: RunnerFamilies,
+    /// Counts the reconciles under way, also when one ends by being dropped.
+    active: TaskTracker,
 }
 
 impl Runner {
@@ -55,19 +49,30 @@ impl Runner {
         reconcile: Reconcile,
         config: RunnerConfig,
         families: &RunnerFamilies,
-    ) -> Arc<Self> {
-        Arc::new(Self { controller, queue, reconcile, config, stats: families.stats(controller, config.concurrency) })
+    ) -> Self {
+        families.init(controller);
+        Self { controller, queue, reconcile, config, families: families.clone(), active: TaskTracker::new() }
+    }
+
+    /// Serves the gauges that are read from `runners` at each scrape.
+    pub(crate) fn register_gauges(runners: &Arc<[Self]>, metrics: &Metrics) {
+        let gauge = |name, help, labels: fn(&str) -> Labels, read: fn(&Self) -> usize| {
+            let runners = Arc::clone(runners);
+            metrics.gauge(name, help, move || runners.iter().map(|it| (labels(it.controller), read(it))).collect());
+        };
+        gauge("controller_runtime_active_workers", "Reconciles under way", stats::labels, |it| it.active.len());
+        gauge("controller_runtime_max_concurrent_reconciles", "Most at once", stats::labels, |it| it.config.workers);
     }
 
     /// Reconciles until `stop`. Dropping the future ends every reconcile at once.
-    pub(crate) async fn run(self: Arc<Self>, stop: CancellationToken, mut recovered: watch::Receiver<()>) {
+    pub(crate) async fn run(&self, stop: &CancellationToken, mut recovered: watch::Receiver<()>) {
         let mut scheduler = pin!(scheduler(self.queue.open()));
         let mut running = HashSet::new();
         let mut reconciles = FuturesUnordered::new();
         let mut failures = HashMap::<Key, u32>::new();
         loop {
             let next_key = async {
-                if running.len() < self.config.concurrency {
+                if running.len() < self.config.workers {
                     scheduler.as_mut().hold_unless(|key| !running.contains(key)).next().await
                 } else {
                     scheduler.as_mut().hold().next().await
@@ -103,20 +108,20 @@ impl Runner {
         );
         trace::record_trace_id(&span);
 
-        let (started, _active) = (Instant::now(), Active::enter(&self.stats));
+        let (started, _active) = (Instant::now(), self.active.token());
         let reconcile = AssertUnwindSafe((self.reconcile)(key.clone())).catch_unwind();
         let outcome = match timeout(self.config.deadline, reconcile).instrument(span.clone()).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_panic)) => {
-                self.stats.panics.inc();
+                self.families.panics.get_or_create(&stats::labels(self.controller)).inc();
                 Err(Failure::Transient("the reconcile panicked".to_owned()))
             }
             Err(_elapsed) => {
-                self.stats.timeouts.inc();
+                self.families.timeouts.get_or_create(&stats::labels(self.controller)).inc();
                 Err(Failure::Transient(format!("the reconcile took over {:?}", self.config.deadline)))
             }
         };
-        self.stats.record(&outcome, started.elapsed());
+        self.families.record(self.controller, &outcome, started.elapsed());
         span.in_scope(|| match &outcome {
             Ok(_) => debug!("reconciled"),
             Err(Failure::Stale(cause)) => debug!(cause, "planning again"),
@@ -136,21 +141,5 @@ impl Runner {
         };
         failures.insert(key.clone(), earlier.saturating_add(1));
         self.queue.add_after(key, backoff.jittered(earlier));
-    }
-}
-
-/// Counts a reconcile as under way, also one that ends by being dropped.
-struct Active<'a>(&'a Stats);
-
-impl<'a> Active<'a> {
-    fn enter(stats: &'a Stats) -> Self {
-        stats.active.inc();
-        Self(stats)
-    }
-}
-
-impl Drop for Active<'_> {
-    fn drop(&mut self) {
-        self.0.active.dec();
     }
 }
