@@ -25,6 +25,10 @@ impl ApiError {
         Self { verb, subject: subject.into(), code, cause }
     }
 
+    pub(crate) fn stopped(subject: String) -> Self {
+        Self { verb: "watch", subject, code: None, cause: "the watch was stopped".to_owned() }
+    }
+
     pub(crate) fn missing_kind(subject: String) -> Self {
         let cause = "the API server does not serve this kind; install its CRD".to_owned();
         Self { verb: "list", subject, code: Some(StatusCode::NOT_FOUND), cause }

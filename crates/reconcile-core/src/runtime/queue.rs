@@ -74,9 +74,9 @@ impl Queue {
             let (queue, map) = (self.clone(), Arc::clone(&map));
             move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add_after(key, delay))
         });
-        let cache = cache.clone();
+        let cache = cache.downgrade();
         self.0.resyncs.lock().push(Box::new(move |queue| {
-            cache.all().iter().flat_map(|object| map(object)).for_each(|key| queue.add(key));
+            cache().iter().flat_map(Cache::all).flat_map(|object| map(&object)).for_each(|key| queue.add(key));
         }));
     }
 

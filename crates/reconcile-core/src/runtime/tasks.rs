@@ -5,11 +5,10 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::sleep;
+use tokio::{task::AbortHandle, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
 
-use super::cache::{Cache, Part, Source};
 use crate::error::Fatal;
 
 /// Starts supervised tasks. If one panics, or ends before shutdown, the process exits with an error.
@@ -33,7 +32,7 @@ impl Tasks {
 
     /// Runs `task` until the process exits.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.clone().supervised(name, task));
+        self.spawn_abortable(name, task);
     }
 
     /// Runs a `task` that ends by itself after [`Self::stopping`]. The process waits for it.
@@ -41,12 +40,13 @@ impl Tasks {
         self.graceful.spawn(self.clone().supervised(name, task));
     }
 
-    /// Starts a cache that readiness does not depend on, for a kind that only some objects name.
-    /// Ask [`Cache::filled`] before concluding anything from it.
-    pub fn watch<Spec: Part, Status: Part + Default>(&self, source: Source) -> Cache<Spec, Status> {
-        let cache = Cache::new(source);
-        self.spawn("watch", cache.clone().run(tokio::sync::watch::Sender::default()));
-        cache
+    /// As [`Self::spawn`], but the task may be aborted.
+    pub(super) fn spawn_abortable(
+        &self,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortHandle {
+        tokio::spawn(self.clone().supervised(name, task)).abort_handle()
     }
 
     /// Waits for a signal or for a task to die, then drains. A signal during the drain ends the process.

@@ -106,9 +106,8 @@ impl Service {
         hint: &'static str,
     ) -> Cache<Spec, Status> {
         let name = source.to_string();
-        let cache = Cache::new(source);
+        let cache = Cache::start(source, &self.tasks, self.recovered.clone());
         self.checks.push(Check { name, hint, state: cache.state() });
-        self.tasks().spawn("watch", cache.clone().run(self.recovered.clone()));
         cache
     }
 

@@ -5,13 +5,14 @@ mod request;
 mod source;
 mod watch;
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc};
+use std::sync::{Arc, OnceLock};
+use std::{collections::BTreeMap, fmt::Debug};
 
 use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::core::ApiResource;
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
-use tokio::sync::watch::Sender;
+use tokio::{sync::watch::Sender, task::AbortHandle};
 
 pub(crate) use self::watch::WatchState;
 pub use self::{index::Index, source::Source};
@@ -36,6 +37,7 @@ struct Shared<Spec, Status> {
     /// The listeners stay locked for a whole update, so that a new one neither misses nor repeats it.
     listeners: Mutex<Listeners<Spec, Status>>,
     state: Sender<WatchState>,
+    task: OnceLock<AbortHandle>,
 }
 
 struct Listeners<Spec, Status> {
@@ -57,6 +59,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             objects: RwLock::default(),
             listeners: Mutex::new(Listeners { indexes: Vec::new(), handlers: Vec::new() }),
             state: Sender::default(),
+            task: OnceLock::new(),
         }))
     }
 
@@ -110,6 +113,12 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// The owner reference that makes `owner` a child's controller.
     pub fn controller_reference(&self, owner: &Meta) -> OwnerReference {
         owner.controller_reference(self.resource())
+    }
+
+    /// A function that gives this cache for as long as something else keeps it alive.
+    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Clone + use<Spec, Status> {
+        let weak = Arc::downgrade(&self.0);
+        move || weak.upgrade().map(Self)
     }
 
     /// Stores `new` under `key`, or removes the entry, and tells the listeners.

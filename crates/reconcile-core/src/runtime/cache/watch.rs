@@ -16,7 +16,7 @@ use tokio::{
 use tracing::{debug, info, warn};
 
 use super::{Cache, Part, Source};
-use crate::{backoff::Backoff, error::ApiError, object::Object};
+use crate::{backoff::Backoff, error::ApiError, object::Object, runtime::tasks::Tasks};
 
 /// The delay between lists. It is capped low, so that a cache is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
@@ -33,8 +33,16 @@ pub(crate) struct WatchState {
     pub(crate) error: Option<ApiError>,
     /// Whether a list has been begun and not read to its end.
     pub(super) listing: bool,
-    /// The highest resource version seen. `None` for a snapshot, which sees nothing more.
+    /// The highest resource version seen. `None` if nothing is watching.
     pub(super) version: Option<u64>,
+}
+
+impl Tasks {
+    /// Starts a cache that readiness does not depend on, and that runs until [`Cache::stop`].
+    /// Ask [`Cache::filled`] before concluding anything from it.
+    pub fn watch<Spec: Part, Status: Part + Default>(&self, source: Source) -> Cache<Spec, Status> {
+        Cache::start(source, self, Sender::default())
+    }
 }
 
 impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
@@ -67,12 +75,26 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         self.0.state.borrow().listing
     }
 
+    /// Ends the watch for good. The objects stay, so nothing looks deleted, and [`Self::error`] says
+    /// that they are out of date. Their memory is freed with the last clone of the cache.
+    pub fn stop(&self) {
+        self.0.task.get().inspect(|task| task.abort());
+        let error = Some(ApiError::stopped(self.0.source.to_string()));
+        self.0.state.send_modify(|state| *state = WatchState { error, version: None, ..*state });
+    }
+
     pub(crate) fn state(&self) -> Receiver<WatchState> {
         self.0.state.subscribe()
     }
 
-    /// Lists and watches for ever, and signals `recovered` when a list succeeds after a failure.
-    pub(crate) async fn run(self, recovered: Sender<()>) {
+    /// Lists and watches until [`Self::stop`], and signals `recovered` when a list succeeds after a failure.
+    pub(crate) fn start(source: Source, tasks: &Tasks, recovered: Sender<()>) -> Self {
+        let cache = Self::new(source);
+        cache.0.task.get_or_init(|| tasks.spawn_abortable("watch", cache.clone().run(recovered)));
+        cache
+    }
+
+    async fn run(self, recovered: Sender<()>) {
         let kind = self.0.source.to_string();
         let mut failures = 0;
         loop {
