@@ -1,6 +1,6 @@
 //! The errors of API calls and of the process.
 
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
 use http::StatusCode;
 
@@ -63,6 +63,11 @@ impl ApiError {
     pub fn is_stale(&self) -> bool {
         self.code == Some(StatusCode::CONFLICT) || (self.verb == "patch" && self.is_not_found())
     }
+}
+
+/// Gives `call` a deadline, past which it fails as a call without an answer does.
+pub(crate) async fn within<T>(deadline: Duration, call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    tokio::time::timeout(deadline, call).await.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
 }
 
 /// Ends the process with a message for the person who started it.

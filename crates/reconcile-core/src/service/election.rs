@@ -25,7 +25,7 @@ use tracing::{debug, info, warn};
 use uuid::Uuid;
 
 use super::args::ServiceArgs;
-use crate::error::ApiError;
+use crate::error::{ApiError, within};
 use crate::object::{Key, Object};
 use crate::runtime::metrics::{Labels, Metrics};
 use crate::runtime::{cache::Cache, events::instance_name};
@@ -202,10 +202,8 @@ impl Election {
 
     /// Gives `call` half the renew deadline, which leaves time for a second try.
     async fn with_deadline<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-        let result = timeout(self.renew_deadline / 2, call).await;
-        result
-            .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
-            .map_err(|error| ApiError::new("write", format!("Lease {}", self.key), &error))
+        let result = within(self.renew_deadline / 2, call).await;
+        result.map_err(|error| ApiError::new("write", format!("Lease {}", self.key), &error))
     }
 
     fn renewed_spec(&self) -> LeaseSpec {

@@ -39,8 +39,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         selector: &Selector,
     ) -> Result<Vec<Object<Spec, Status>>, ApiError> {
         let source = &self.0.source;
-        let url = Request::new(DynamicObject::url_path(&self.resource(), namespace.or(source.namespace.as_deref())));
-        let request = url.list(&ListParams::default().labels_from(selector));
+        let request = self.url(namespace).list(&ListParams::default().labels_from(selector));
         let request = request.map_err(|error| source.list_error(&kube::Error::BuildRequest(error)))?;
         let list = source.client.request::<ObjectList<_>>(request).await;
         list.map(|list| list.items).map_err(|error| source.list_error(&error))
@@ -108,6 +107,11 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         Ok(())
     }
 
+    /// The URL of the objects in `namespace`, or else of all that the source covers.
+    pub(super) fn url(&self, namespace: Option<&str>) -> Request {
+        Request::new(DynamicObject::url_path(&self.resource(), namespace.or(self.0.source.namespace.as_deref())))
+    }
+
     async fn write_status(&self, seen: &Meta, patch: Patch<Value>) -> Result<Meta, ApiError> {
         let params = PatchParams::default();
         self.write("patch", &seen.key(), |url| url.patch_subresource("status", &seen.name, &params, &patch)).await
@@ -136,7 +140,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         key: &Key,
         build: impl FnOnce(Request) -> BuiltRequest,
     ) -> Result<T, ApiError> {
-        let url = Request::new(DynamicObject::url_path(&self.resource(), key.namespace.as_deref()));
+        let url = self.url(key.namespace.as_deref());
         let request = build(url).map_err(|error| self.failed(verb, key, &kube::Error::BuildRequest(error)))?;
         self.0.source.client.request(request).await.map_err(|error| self.failed(verb, key, &error))
     }

@@ -7,15 +7,10 @@ use kube::{
     core::{ApiResource, GroupVersionKind},
     discovery,
     error::DiscoveryError,
-    runtime::watcher,
 };
 
 use crate::{error::ApiError, object::Meta};
 
-/// Objects in a page of a list. A page is held whole while it is decoded, so this sets the peak memory.
-const PAGE_SIZE: u32 = 50;
-/// A watch whose server has died without a word is given up after about this long.
-const WATCH_SECONDS: u32 = 60;
 /// The annotation in which kubectl keeps a copy of the whole object. No controller reads it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -24,7 +19,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub struct Source {
     pub(super) client: Client,
     pub(super) namespace: Option<String>,
-    pub(super) config: watcher::Config,
+    pub(super) field_selector: Option<String>,
     pub(super) metadata_only: bool,
     /// The resource as far as it is known before discovery.
     pub(super) resource: ApiResource,
@@ -62,7 +57,7 @@ impl Source {
         Self {
             client: client.clone(),
             namespace: None,
-            config: watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS),
+            field_selector: None,
             metadata_only: false,
             resource,
             discover,
@@ -77,7 +72,7 @@ impl Source {
 
     /// Only the object of this name.
     pub fn only(self, name: &str) -> Self {
-        Self { config: self.config.fields(&format!("metadata.name={name}")), ..self }
+        Self { field_selector: Some(format!("metadata.name={name}")), ..self }
     }
 
     /// Has the server leave out spec and status.

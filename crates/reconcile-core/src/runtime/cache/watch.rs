@@ -1,28 +1,30 @@
 //! Keeps a cache in step with the API server.
+//!
+//! kube's watcher is not used, because it begins a list again when any of its pages fails.
 
-use std::{borrow::Cow, collections::HashSet, mem, pin::pin, time::Duration};
+use std::{collections::HashSet, pin::pin, time::Duration};
 
-use futures::{StreamExt, stream::BoxStream};
-use kube::{
-    Api, Resource,
-    core::{ApiResource, DynamicObject, DynamicResourceScope, ObjectMeta},
-    runtime::watcher::{self, Event},
-};
-use serde::{Deserialize, Deserializer};
-use tokio::{
-    sync::watch::{Receiver, Sender},
-    time::{Instant, sleep, timeout},
-};
-use tracing::{debug, info, warn};
+use futures::StreamExt;
+use kube::api::{ListParams, ObjectList, WatchEvent, WatchParams};
+use tokio::sync::watch::{Receiver, Sender};
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{info, warn};
 
 use super::{Cache, Part, Source};
-use crate::{backoff::Backoff, error::ApiError, object::Object, runtime::tasks::Tasks};
+use crate::error::{ApiError, within};
+use crate::{backoff::Backoff, object::Object, runtime::tasks::Tasks};
 
 /// The delay between lists. It is capped low, so that a cache is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
-/// How often in a row a watch may be throttled before its cache counts as out of date.
-const MAX_THROTTLED: u32 = 8;
-const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
+/// Objects in a page of a list. A page is held whole while it is decoded, so this sets the peak memory.
+const PAGE_SIZE: u32 = 50;
+const PAGE_RETRIES: u32 = 3;
+/// The deadline of a page or of the start of a watch, with the waits that the server asks for.
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
+/// The server ends each watch after this long, so a connection that is silent for longer is dead.
+const WATCH_SECONDS: u32 = 15;
+/// How long a connection may be silent, or a watch be throttled, before it is given up.
+const MAX_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 
 /// How far a watch has come.
 #[derive(Clone, Debug, Default)]
@@ -31,7 +33,7 @@ pub(crate) struct WatchState {
     pub(crate) filled: bool,
     /// Why the watch is not running, until a list succeeds again.
     pub(crate) error: Option<ApiError>,
-    /// Whether a list has been begun and not read to its end.
+    /// Whether a list is due or under way.
     pub(super) listing: bool,
     /// The highest resource version seen. `None` if nothing is watching.
     pub(super) version: Option<u64>,
@@ -49,7 +51,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Lists once and does not watch, for commands that run to an end.
     pub async fn snapshot(source: Source) -> Result<Self, ApiError> {
         let cache = Self::new(source);
-        drop(cache.list().await?);
+        cache.list().await?;
         cache.0.state.send_modify(|state| state.version = None);
         Ok(cache)
     }
@@ -69,8 +71,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         self.0.state.borrow().error.clone()
     }
 
-    /// Whether a new list is partly read. The cache then mixes old and new objects, in a state that
-    /// the cluster may never have had.
+    /// Whether a new list is due or partly read. The cache is then old, or mixes old and new objects
+    /// in a state that the cluster may never have had.
     pub fn is_listing(&self) -> bool {
         self.0.state.borrow().listing
     }
@@ -100,13 +102,13 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         loop {
             let was_failing = self.error().is_some();
             let error = match self.list().await {
-                Ok(events) => {
+                Ok(version) => {
                     if was_failing {
                         info!(kind, "watch recovered");
                         recovered.send_replace(());
                     }
                     let since = Instant::now();
-                    let error = self.follow(events).await;
+                    let error = self.follow(version).await.err();
                     if since.elapsed() > RETRY.max {
                         failures = 0;
                     }
@@ -125,31 +127,26 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         }
     }
 
-    /// Reads a full list into the cache, in place, and returns the watch that continues from it.
-    async fn list(&self) -> Result<Events<Spec, Status>, ApiError> {
-        let source = &self.0.source;
-        let resource = source.discover().await?;
-        let mut events = if source.metadata_only {
-            events::<Spec, Status, true>(source, &resource)
-        } else {
-            events::<Spec, Status, false>(source, &resource)
-        };
+    /// Reads a full list into the cache, in place, and returns its resource version.
+    async fn list(&self) -> Result<String, ApiError> {
+        let resource = self.0.source.discover().await?;
         *self.0.resource.write() = resource;
-
         self.0.state.send_modify(|state| state.listing = true);
+
         let mut unseen: HashSet<_> = self.0.objects.read().keys().cloned().collect();
-        loop {
-            match timeout(PAGE_TIMEOUT, events.next()).await {
-                Ok(Some(Ok(Event::InitApply(object)))) => {
-                    unseen.remove(&object.meta.key());
-                    self.observe(object, true);
-                }
-                Ok(Some(Ok(Event::InitDone))) => break,
-                Ok(Some(Ok(_))) => {}
-                Ok(Some(Err(error))) => return Err(source.list_error(&client_error(error))),
-                Ok(None) | Err(_) => return Err(source.list_error(&kube::Error::Service("the list stalled".into()))),
+        let field_selector = self.0.source.field_selector.clone();
+        let mut params = ListParams { field_selector, ..ListParams::default() }.limit(PAGE_SIZE);
+        let version = loop {
+            let page = self.page(&params).await.map_err(|error| self.0.source.list_error(&error))?;
+            for object in page.items {
+                unseen.remove(&object.meta.key());
+                self.observe(object, true);
             }
-        }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break page.metadata.resource_version.unwrap_or_default();
+            }
+        };
         // Objects that the list lacks were deleted while nothing was watching.
         for key in unseen {
             self.update(key, None);
@@ -157,116 +154,74 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         self.0.state.send_modify(|state| {
             *state = WatchState { filled: true, error: None, listing: false, version: state.version.or(Some(0)) };
         });
-        Ok(events)
+        Ok(version)
     }
 
-    /// Applies events until a new list is needed. An expired watch is routine, and gives no error.
-    async fn follow(&self, events: Events<Spec, Status>) -> Option<ApiError> {
-        let mut events = pin!(events);
-        let mut throttled = 0;
+    /// Reads one page. A later page is retried, or a long list might never get past a flaky server.
+    async fn page(&self, params: &ListParams) -> kube::Result<ObjectList<Object<Spec, Status>>> {
+        let (source, url) = (&self.0.source, self.url(None));
+        let mut failures = 0;
         loop {
-            let event = events.next().await?;
-            let earlier = mem::take(&mut throttled);
-            match event {
-                Ok(Event::Apply(object)) => self.observe(object, true),
-                Ok(Event::Delete(object)) => self.observe(object, false),
-                Ok(Event::Init | Event::InitApply(_) | Event::InitDone) => return None,
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
-                Err(watcher::Error::WatchFailed(error @ kube::Error::ReadEvents(_))) => {
-                    debug!(%error, "watch was cut; resuming");
-                    sleep(RETRY.min).await;
-                }
-                // A new list is the last thing that an overloaded server needs.
-                Err(watcher::Error::WatchStartFailed(kube::Error::Api(status)))
-                    if status.code == 429 && earlier < MAX_THROTTLED =>
-                {
-                    throttled = earlier + 1;
-                    sleep(RETRY.jittered(earlier)).await;
-                }
-                Err(error) => return Some(ApiError::new("watch", self.0.source.to_string(), &client_error(error))),
+            let request = if source.metadata_only { url.list_metadata(params) } else { url.list(params) };
+            match within(REQUEST_TIMEOUT, source.client.request(request.map_err(kube::Error::BuildRequest)?)).await {
+                Err(kube::Error::Api(status)) if status.code == 410 => return Err(kube::Error::Api(status)),
+                Err(_) if params.continue_token.is_some() && failures < PAGE_RETRIES => {}
+                result => return result,
             }
+            sleep(RETRY.jittered(failures)).await;
+            failures += 1;
         }
     }
 
-    fn observe(&self, mut object: Object<Spec, Status>, exists: bool) {
+    /// Watches from `version` until a new list is needed. An expired version is routine, and gives no error.
+    async fn follow(&self, mut version: String) -> Result<(), ApiError> {
+        let mut last_current = Instant::now();
+        loop {
+            let started = Instant::now();
+            match self.watch(&mut version).await {
+                Ok(()) => last_current = Instant::now(),
+                Err(kube::Error::Api(status)) if status.code == 410 => break,
+                // A throttled watch is resumed, because a new list would add to the server's load.
+                Err(kube::Error::Api(status)) if status.code == 429 && last_current.elapsed() < MAX_SILENCE => {
+                    sleep(Duration::from_secs(1)).await;
+                }
+                Err(error) => return Err(ApiError::new("watch", self.0.source.to_string(), &error)),
+            }
+            sleep_until(started + RETRY.min).await;
+        }
+        self.0.state.send_modify(|state| state.listing = true);
+        Ok(())
+    }
+
+    /// Applies the events of one watch request, and advances `version` with them.
+    async fn watch(&self, version: &mut String) -> kube::Result<()> {
+        let (source, url) = (&self.0.source, self.url(None));
+        let field_selector = source.field_selector.clone();
+        let params = WatchParams { field_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
+        let request =
+            if source.metadata_only { url.watch_metadata(&params, version) } else { url.watch(&params, version) };
+        let events = source.client.request_events(request.map_err(kube::Error::BuildRequest)?);
+        let mut events = pin!(within(REQUEST_TIMEOUT, events).await?.take_until(sleep(MAX_SILENCE)));
+        while let Some(event) = events.next().await {
+            *version = match event {
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => self.observe(object, true),
+                Ok(WatchEvent::Deleted(object)) => self.observe(object, false),
+                Ok(WatchEvent::Bookmark(bookmark)) => bookmark.metadata.resource_version,
+                Ok(WatchEvent::Error(status)) => return Err(kube::Error::Api(status)),
+                // The connection was cut. The next request resumes from `version`.
+                Err(kube::Error::ReadEvents(_)) => break,
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(())
+    }
+
+    /// Stores or removes `object`, and returns its resource version.
+    fn observe(&self, mut object: Object<Spec, Status>, exists: bool) -> String {
+        let version = object.meta.resource_version.clone();
         self.0.source.trim(&mut object.meta);
-        let version = object.meta.resource_version.parse().ok();
         self.update(object.meta.key(), exists.then_some(object));
-        self.0.state.send_modify(|state| state.version = state.version.max(version));
-    }
-}
-
-type Events<Spec, Status> = BoxStream<'static, watcher::Result<Event<Object<Spec, Status>>>>;
-
-fn events<Spec: Part, Status: Part + Default, const METADATA_ONLY: bool>(
-    source: &Source,
-    resource: &ApiResource,
-) -> Events<Spec, Status> {
-    let client = source.client.clone();
-    let api: Api<Watched<Spec, Status, METADATA_ONLY>> = match &source.namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, resource),
-        None => Api::all_with(client, resource),
-    };
-    let unwrap = |event: Event<Watched<Spec, Status, METADATA_ONLY>>| match event {
-        Event::Init => Event::Init,
-        Event::InitApply(watched) => Event::InitApply(watched.object),
-        Event::InitDone => Event::InitDone,
-        Event::Apply(watched) => Event::Apply(watched.object),
-        Event::Delete(watched) => Event::Delete(watched.object),
-    };
-    watcher::watcher(api, source.config.clone()).map(move |event| event.map(unwrap)).boxed()
-}
-
-fn client_error(error: watcher::Error) -> kube::Error {
-    match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => error,
-        watcher::Error::WatchError(status) => kube::Error::Api(status),
-        error @ watcher::Error::NoResourceVersion => kube::Error::Service(error.into()),
-    }
-}
-
-/// An [`Object`] as kube's watcher needs it, which reads only the resource version.
-#[derive(Clone, Debug)]
-struct Watched<Spec, Status, const METADATA_ONLY: bool> {
-    position: ObjectMeta,
-    object: Object<Spec, Status>,
-}
-
-impl<'de, Spec: Part, Status: Part + Default, const METADATA_ONLY: bool> Deserialize<'de>
-    for Watched<Spec, Status, METADATA_ONLY>
-{
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object = Object::deserialize(deserializer)?;
-        let resource_version = Some(object.meta.resource_version.clone());
-        Ok(Self { position: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
-    }
-}
-
-impl<Spec, Status, const METADATA_ONLY: bool> Resource for Watched<Spec, Status, METADATA_ONLY> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        DynamicObject::kind(resource)
-    }
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        DynamicObject::group(resource)
-    }
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        DynamicObject::version(resource)
-    }
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        DynamicObject::plural(resource)
-    }
-    fn metadata_api() -> bool {
-        METADATA_ONLY
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.position
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.position
+        self.0.state.send_modify(|state| state.version = state.version.max(version.parse().ok()));
+        version
     }
 }

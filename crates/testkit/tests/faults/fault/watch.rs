@@ -1,7 +1,7 @@
 //! Faults that leave a controller's caches behind, or empty.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
@@ -108,11 +108,12 @@ pub(super) async fn expire(run: &mut Run<'_>, step: usize) -> Result {
     .await
 }
 
-/// As [`expire`], but the second page of each kind's list fails once.
+/// As [`expire`], but the second page of each kind's list fails, and has expired when it is tried again.
 pub(super) async fn fail_page(run: &mut Run<'_>, step: usize) -> Result {
-    let mut failed = BTreeSet::new();
+    let mut failures = BTreeMap::new();
     relist(run, step, move |path| {
-        if failed.insert(path.to_owned()) { Verdict::Refuse(StatusCode::INTERNAL_SERVER_ERROR) } else { Verdict::Pass }
+        let left = failures.entry(path.to_owned()).or_insert(vec![StatusCode::GONE, StatusCode::INTERNAL_SERVER_ERROR]);
+        left.pop().map_or(Verdict::Pass, Verdict::Refuse)
     })
     .await
 }
