@@ -2,36 +2,60 @@
 
 use std::{path::Path, time::Duration};
 
-use http::{HeaderValue, Request, Response, header::USER_AGENT};
-use kube::{
-    Client, Config,
-    client::{Body, ClientBuilder},
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
-use tokio::time::timeout;
-use tower::{BoxError, layer::layer_fn};
+use http::header::{RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config, client::Body};
+use tokio::time::sleep;
+use tower::service_fn;
 
 use crate::error::Fatal;
+use crate::runtime::cache::MAX_SILENCE;
 use crate::runtime::metrics::{Counters, Metrics};
 
-/// kube has no deadline of its own. This one ends with the response's head, so it suits watches too.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often a request is sent again because the server asks for that. client-go has the same limit.
+const MAX_RETRIES: u32 = 10;
+const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
 
 pub(super) async fn connect(name: &str, kubeconfig: Option<&Path>, metrics: &Metrics) -> Result<Client, Fatal> {
     let mut config = load_config(kubeconfig).await?;
-    // kube's retries can hold a worker for minutes; the queue's backoff holds none.
+    // kube would also retry without `Retry-After`, for minutes. The queue's backoff does that and holds no worker.
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
+    // The read timeout ends requests and watches without an answer, and drops idle connections, which may be dead.
+    (config.read_timeout, config.reset_reader_on_write) = (Some(MAX_SILENCE), true);
     // The API server also takes the name of the field manager from this header.
     config.headers.extend(HeaderValue::try_from(format!("quintet-{name}")).map(|agent| (USER_AGENT, agent)));
 
     let host = config.cluster_url.host().unwrap_or_default().to_owned();
-    let requests = metrics.rest_client_requests.clone();
-    let observed = layer_fn(|inner| Observed { inner, host: host.clone(), requests: requests.clone() });
-    let builder =
-        ClientBuilder::try_from(config).map_err(|error| Fatal::because("cannot use the kubeconfig", &error))?;
-    Ok(builder.with_layer(&observed).build())
+    let inner = Client::try_from(config).map_err(|error| Fatal::because("cannot use the kubeconfig", &error))?;
+    let (namespace, counts) = (inner.default_namespace().to_owned(), metrics.rest_client_requests.clone());
+    Ok(Client::new(service_fn(move |request| send(inner.clone(), request, host.clone(), counts.clone())), namespace))
+}
+
+/// Sends a request, again when the server asks for that, and counts each attempt.
+async fn send(client: Client, request: Request<Body>, host: String, counts: Counters) -> kube::Result<Response<Body>> {
+    let (head, body) = request.into_parts();
+    let (body, mut retries) = (body.collect_bytes().await?, 0);
+    loop {
+        let response = client.send(Request::from_parts(head.clone(), body.clone().into())).await;
+        let code = response.as_ref().map_or("<error>".to_owned(), |response| response.status().as_str().to_owned());
+        counts.get_or_create(&vec![("code", code), ("method", head.method.to_string()), ("host", host.clone())]).inc();
+        let Some(delay) = response.as_ref().ok().and_then(retry_after).filter(|_| retries < MAX_RETRIES) else {
+            return response;
+        };
+        drop(response);
+        sleep(delay).await;
+        retries += 1;
+    }
+}
+
+/// The wait that a throttled or failed response asks for.
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    let may_retry = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
+    may_retry.then(|| Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
 }
 
 async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
@@ -63,33 +87,39 @@ fn unusable(what: &str, error: &KubeconfigError) -> Fatal {
     }
 }
 
-/// Gives each request a deadline and counts it.
-struct Observed<S> {
-    inner: S,
-    host: String,
-    requests: Counters,
-}
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
 
-impl<S, B> tower::Service<Request<Body>> for Observed<S>
-where
-    S: tower::Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send + 'static>,
-{
-    type Response = Response<B>;
-    type Error = BoxError;
-    type Future = futures::future::BoxFuture<'static, Result<Response<B>, BoxError>>;
+    use parking_lot::Mutex;
+    use tokio::time::Instant;
 
-    fn poll_ready(&mut self, context: &mut std::task::Context<'_>) -> std::task::Poll<Result<(), BoxError>> {
-        self.inner.poll_ready(context)
+    use super::*;
+
+    /// The status that a write ends with, and the second of each attempt, if the server refuses the first ones.
+    async fn attempts(refusals: usize, status: u16, retry_after: &'static str) -> (u16, Vec<u64>) {
+        let (started, seconds) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let log = Arc::clone(&seconds);
+        let server = service_fn(move |request: Request<Body>| {
+            log.lock().push(started.elapsed().as_secs());
+            let status = if log.lock().len() > refusals { 200 } else { status };
+            async move {
+                assert_eq!(request.into_body().collect_bytes().await.unwrap(), "patch");
+                Response::builder().status(status).header(RETRY_AFTER, retry_after).body(Body::empty())
+            }
+        });
+        let request = Request::patch("/").body(b"patch".to_vec().into()).unwrap();
+        let response = send(Client::new(server, "default"), request, String::new(), Counters::default()).await;
+        (response.unwrap().status().as_u16(), seconds.lock().clone())
     }
 
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let (method, host, requests) = (request.method().to_string(), self.host.clone(), self.requests.clone());
-        let response = timeout(RESPONSE_TIMEOUT, self.inner.call(request));
-        Box::pin(async move {
-            let response = response.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-            let code = response.as_ref().map_or("<error>".to_owned(), |response| response.status().as_str().to_owned());
-            requests.get_or_create(&vec![("code", code), ("method", method), ("host", host)]).inc();
-            response
-        })
+    #[tokio::test(start_paused = true)]
+    async fn a_request_is_sent_again_when_and_only_when_the_server_asks() {
+        assert_eq!(attempts(2, 429, "3").await, (200, vec![0, 3, 6]));
+        assert_eq!(attempts(1, 503, "1").await, (200, vec![0, 1]));
+        assert_eq!(attempts(1, 429, "86400").await, (200, vec![0, 60]));
+        assert_eq!(attempts(99, 429, "1").await, (429, (0..=10).collect()));
+        assert_eq!(attempts(1, 429, "").await, (429, vec![0]));
+        assert_eq!(attempts(1, 403, "1").await, (403, vec![0]));
     }
 }

@@ -144,7 +144,7 @@ impl Service {
     /// Serves probes and metrics, and reconciles while leading. Returns when told to stop, or with
     /// an error if a task has died.
     pub async fn run(mut self) -> Result<(), Fatal> {
-        let election = self.args.leader_elect.then(|| self.election());
+        let election = if self.args.leader_elect { Some(self.election().await?) } else { None };
         let runners: Arc<[Runner]> = std::mem::take(&mut self.runners).into();
         Runner::register_gauges(&runners, &self.metrics);
         probes::serve(&self.args, self.checks.clone(), self.metrics.clone(), self.tasks()).await?;
@@ -166,12 +166,14 @@ impl Service {
         result
     }
 
-    fn election(&mut self) -> Election {
-        let namespace = self.args.leader_election_namespace.as_deref().unwrap_or(self.client.default_namespace());
+    async fn election(&mut self) -> Result<Election, Fatal> {
+        // The Lease has a client of its own, so that a renewal does not work through a pool of dead connections.
+        let client = client::connect(self.name, self.args.kubeconfig.as_deref(), &self.metrics).await?;
+        let namespace = self.args.leader_election_namespace.as_deref().unwrap_or(client.default_namespace());
         let name = self.args.leader_election_id.clone().unwrap_or_else(|| format!("quintet-{}", self.name));
         let key = Key::namespaced(namespace, &name);
-        let cache = self.watch(Source::of::<Lease>(&self.client).in_namespace(namespace).only(&name));
-        Election::new(self.client.clone(), key, cache, &self.args, &self.metrics)
+        let cache = self.watch(Source::of::<Lease>(&client).in_namespace(namespace).only(&name));
+        Ok(Election::new(client, key, cache, &self.args, &self.metrics))
     }
 }
 

@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch::Sender, task::AbortHandle};
 
-pub(crate) use self::watch::WatchState;
+pub(crate) use self::watch::{MAX_SILENCE, WatchState};
 pub use self::{index::Index, source::Source};
 pub use crate::error::ApiError;
 use crate::object::{Ignored, Key, Meta, Object};

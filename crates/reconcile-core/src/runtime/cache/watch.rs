@@ -24,7 +24,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 /// The server ends each watch after this long, so a connection that is silent for longer is dead.
 const WATCH_SECONDS: u32 = 15;
 /// How long a connection may be silent, or a watch be throttled, before it is given up.
-const MAX_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+pub(crate) const MAX_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 
 /// How far a watch has come.
 #[derive(Clone, Debug, Default)]
