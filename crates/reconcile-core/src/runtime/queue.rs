@@ -1,6 +1,6 @@
 //! The keys that wait for a reconcile.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use kube::runtime::scheduler::ScheduleRequest;
@@ -21,6 +21,8 @@ pub struct Queue(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     sender: Mutex<Option<UnboundedSender<ScheduleRequest<Key>>>>,
+    /// When each waiting key is due, for the metrics. kube's scheduler knows, but does not tell.
+    due: Mutex<BTreeMap<Key, Instant>>,
     resyncs: Mutex<Vec<Resync>>,
 }
 
@@ -32,9 +34,10 @@ impl Queue {
 
     /// Asks for a reconcile within `delay`. The earliest request wins, so this batches bursts.
     pub fn add_after(&self, key: Key, delay: Duration) {
-        if let (Some(sender), Some(run_at)) = (&*self.0.sender.lock(), Instant::now().checked_add(delay)) {
-            // The receiver is gone when this replica has stopped leading.
-            let _ = sender.unbounded_send(ScheduleRequest { message: key, run_at });
+        if let (Some(sender), Some(run_at)) = (&*self.0.sender.lock(), Instant::now().checked_add(delay))
+            && sender.unbounded_send(ScheduleRequest { message: key.clone(), run_at }).is_ok()
+        {
+            self.0.due.lock().entry(key).and_modify(|due| *due = run_at.min(*due)).or_insert(run_at);
         }
     }
 
@@ -80,11 +83,23 @@ impl Queue {
         }));
     }
 
-    /// Starts a term as leader.
-    pub(crate) fn open(&self) -> UnboundedReceiver<ScheduleRequest<Key>> {
+    /// Starts a term as leader, which lasts until the receiver is dropped.
+    pub(super) fn open(&self) -> UnboundedReceiver<ScheduleRequest<Key>> {
         let (sender, receiver) = mpsc::unbounded();
         *self.0.sender.lock() = Some(sender);
+        self.0.due.lock().clear();
         self.add_all();
         receiver
+    }
+
+    /// Notes that a worker has taken `key`, and returns how long that was overdue.
+    pub(super) fn take(&self, key: &Key) -> Duration {
+        self.0.due.lock().remove(key).map_or(Duration::ZERO, |due| due.elapsed())
+    }
+
+    /// How many keys are due and wait for a worker.
+    pub(super) fn depth(&self) -> usize {
+        let (is_open, now) = (self.0.sender.lock().as_ref().is_some_and(|sender| !sender.is_closed()), Instant::now());
+        if is_open { self.0.due.lock().values().filter(|&&due| due <= now).count() } else { 0 }
     }
 }

@@ -60,6 +60,9 @@ impl Runner {
             let runners = Arc::clone(runners);
             metrics.gauge(name, help, move || runners.iter().map(|it| (labels(it.controller), read(it))).collect());
         };
+        gauge("workqueue_depth", "Items that are due and wait for a worker", stats::queue_labels, |it| {
+            it.queue.depth()
+        });
         gauge("controller_runtime_active_workers", "Reconciles under way", stats::labels, |it| it.active.len());
         gauge("controller_runtime_max_concurrent_reconciles", "Most at once", stats::labels, |it| it.config.workers);
     }
@@ -88,6 +91,8 @@ impl Runner {
                 // Delays that grew during an outage must not outlast it.
                 Ok(()) = recovered.changed() => failures.drain().for_each(|(key, _)| self.queue.add(key)),
                 Some(key) = next_key => {
+                    let waited = self.queue.take(&key).as_secs_f64();
+                    self.families.queue_duration.get_or_create(&stats::queue_labels(self.controller)).observe(waited);
                     running.insert(key.clone());
                     reconciles.push(self.reconcile_once(key));
                 }

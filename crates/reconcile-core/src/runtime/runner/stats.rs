@@ -1,6 +1,4 @@
 //! Reconcile metrics under controller-runtime's names, so that existing dashboards work.
-//!
-//! kube's scheduler does not show its queue, so depth, adds and queue duration are left out.
 
 use std::time::Duration;
 
@@ -23,6 +21,7 @@ pub(crate) struct RunnerFamilies {
     retries: Counters,
     time: Histograms,
     work_duration: Histograms,
+    pub(super) queue_duration: Histograms,
 }
 
 impl RunnerFamilies {
@@ -39,6 +38,7 @@ impl RunnerFamilies {
             retries: counters("workqueue_retries", "Retries that were scheduled"),
             time: histograms("controller_runtime_reconcile_time_seconds", "Time for one reconcile"),
             work_duration: histograms("workqueue_work_duration_seconds", "Time for one queue item"),
+            queue_duration: histograms("workqueue_queue_duration_seconds", "Time that a due item waits for a worker"),
         }
     }
 
@@ -53,6 +53,7 @@ impl RunnerFamilies {
         self.time.get_or_create_owned(&labels(controller));
         self.retries.get_or_create_owned(&queue_labels(controller));
         self.work_duration.get_or_create_owned(&queue_labels(controller));
+        self.queue_duration.get_or_create_owned(&queue_labels(controller));
     }
 
     pub(super) fn record(&self, controller: &str, outcome: &Outcome, took: Duration) {
