@@ -22,7 +22,7 @@ pub enum Failure {
     /// Only an edit can help, so there is no retry.
     #[error("{0}")]
     Invalid(String),
-    /// The plan rested on an outdated read. It is made again at once, and is no error.
+    /// The plan rested on an outdated read. It is made again at once, and is an error only if that goes on.
     #[error("{0}")]
     Stale(String),
     /// It may pass by itself, so it is retried with backoff.

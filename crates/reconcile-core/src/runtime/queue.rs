@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::scheduler::ScheduleRequest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -11,6 +12,7 @@ use super::cache::{Cache, Part};
 use crate::object::{Key, Object};
 
 type Resync = Box<dyn Fn(&Queue) + Send + Sync>;
+type FindSubject = Box<dyn Fn(&Key) -> Option<ObjectReference> + Send + Sync>;
 
 /// Feeds one reconciler. A key that is added twice runs once, and never beside itself.
 ///
@@ -24,6 +26,7 @@ struct Shared {
     /// When each waiting key is due, for the metrics. kube's scheduler knows, but does not tell.
     due: Mutex<BTreeMap<Key, Instant>>,
     resyncs: Mutex<Vec<Resync>>,
+    subjects: Mutex<Vec<FindSubject>>,
 }
 
 impl Queue {
@@ -78,6 +81,14 @@ impl Queue {
             move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add_after(key, delay))
         });
         let cache = cache.downgrade();
+        self.0.subjects.lock().push(Box::new({
+            let (cache, map) = (cache.clone(), Arc::clone(&map));
+            move |key| {
+                let cache = cache()?;
+                let object = cache.get(key)?;
+                map(&object).into_iter().any(|mapped| mapped == *key).then(|| cache.reference(&object.meta))
+            }
+        }));
         self.0.resyncs.lock().push(Box::new(move |queue| {
             cache().iter().flat_map(Cache::all).flat_map(|object| map(&object)).for_each(|key| queue.add(key));
         }));
@@ -90,6 +101,11 @@ impl Queue {
         self.0.due.lock().clear();
         self.add_all();
         receiver
+    }
+
+    /// The object that `key` stands for: the first of that name that is followed to it.
+    pub(super) fn subject(&self, key: &Key) -> Option<ObjectReference> {
+        self.0.subjects.lock().iter().find_map(|find| find(key))
     }
 
     /// Notes that a worker has taken `key`, and returns how long that was overdue.

@@ -124,8 +124,8 @@ impl Service {
     {
         let context = Arc::clone(context);
         let reconcile = Box::new(move |key| Box::pin(reconcile(Arc::clone(&context), key)) as _);
-        let config = self.args.runner_config();
-        self.runners.push(Runner::new(controller, queue.clone(), reconcile, config, &self.runner_families));
+        let (config, events) = (self.args.runner_config(), self.events(self.name));
+        self.runners.push(Runner::new(controller, queue.clone(), reconcile, config, &self.runner_families, events));
     }
 
     /// Resolves once every cache started so far has filled.

@@ -14,7 +14,9 @@ use tracing::{Instrument, debug, error_span, field, warn};
 use uuid::Uuid;
 
 pub(crate) use self::stats::RunnerFamilies;
-use super::{metrics::Labels, metrics::Metrics, queue::Queue, trace};
+use super::events::{Events, Notice};
+use super::metrics::{Labels, Metrics};
+use super::{queue::Queue, trace};
 use crate::outcome::{Failure, Next, Outcome};
 use crate::{backoff::Backoff, object::Key};
 
@@ -22,6 +24,9 @@ use crate::{backoff::Backoff, object::Key};
 const STALE_RETRY: Duration = Duration::from_millis(20);
 /// How long running reconciles get after a stop. A standby waits for it, and cutting one off is safe.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(300);
+/// Conflicts in a row are a failure once they pass both of these limits. A lost race is over sooner.
+const MAX_CONFLICTS: u32 = 4;
+const MAX_CONFLICT_TIME: Duration = Duration::from_secs(4);
 
 type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
@@ -38,8 +43,17 @@ pub(crate) struct Runner {
     reconcile: Reconcile,
     config: RunnerConfig,
     families: RunnerFamilies,
+    events: Events,
     /// Counts the reconciles under way, also when one ends by being dropped.
     active: TaskTracker,
+}
+
+/// The failures in a row of one key.
+#[derive(Clone, Copy, Default)]
+struct Failures {
+    count: u32,
+    /// How many of the latest were conflicts, and when the first of those was.
+    conflicts: Option<(u32, Instant)>,
 }
 
 impl Runner {
@@ -49,9 +63,10 @@ impl Runner {
         reconcile: Reconcile,
         config: RunnerConfig,
         families: &RunnerFamilies,
+        events: Events,
     ) -> Self {
         families.init(controller);
-        Self { controller, queue, reconcile, config, families: families.clone(), active: TaskTracker::new() }
+        Self { controller, queue, reconcile, config, families: families.clone(), events, active: TaskTracker::new() }
     }
 
     /// Serves the gauges that are read from `runners` at each scrape.
@@ -72,7 +87,7 @@ impl Runner {
         let mut scheduler = pin!(scheduler(self.queue.open()));
         let mut running = HashSet::new();
         let mut reconciles = FuturesUnordered::new();
-        let mut failures = HashMap::<Key, u32>::new();
+        let mut failures = HashMap::<Key, Failures>::new();
         loop {
             let next_key = async {
                 if running.len() < self.config.workers {
@@ -94,14 +109,15 @@ impl Runner {
                     let waited = self.queue.take(&key).as_secs_f64();
                     self.families.queue_duration.get_or_create(&stats::queue_labels(self.controller)).observe(waited);
                     running.insert(key.clone());
-                    reconciles.push(self.reconcile_once(key));
+                    let earlier = failures.get(&key).copied().unwrap_or_default();
+                    reconciles.push(self.reconcile_once(key, earlier));
                 }
             }
         }
         let _ = timeout(DRAIN_TIMEOUT, reconciles.count()).await;
     }
 
-    async fn reconcile_once(&self, key: Key) -> (Key, Outcome) {
+    async fn reconcile_once(&self, key: Key, earlier: Failures) -> (Key, Outcome) {
         // The span has the highest level, so that warnings name their object under any log filter.
         let span = error_span!(
             "reconcile",
@@ -126,25 +142,49 @@ impl Runner {
                 Err(Failure::Transient(format!("the reconcile took over {:?}", self.config.deadline)))
             }
         };
-        self.families.record(self.controller, &outcome, started.elapsed());
-        span.in_scope(|| match &outcome {
+        let _entered = span.enter();
+        let reported = self.escalate(&key, outcome.clone(), earlier);
+        self.families.record(self.controller, &reported, started.elapsed());
+        match reported {
             Ok(_) => debug!("reconciled"),
             Err(Failure::Stale(cause)) => debug!(cause, "planning again"),
             Err(Failure::Invalid(error)) => warn!(error, "object is invalid; waiting for an edit"),
             Err(Failure::Transient(error)) => warn!(error, "reconcile failed; retrying"),
-        });
+        }
         (key, outcome)
     }
 
-    fn reschedule(&self, key: Key, outcome: &Outcome, failures: &mut HashMap<Key, u32>) {
-        let earlier = failures.remove(&key).unwrap_or(0);
-        let backoff = match outcome {
+    /// Turns a conflict that does not pass, such as a webhook's refusal, into a failure with a Warning Event.
+    fn escalate(&self, key: &Key, outcome: Outcome, earlier: Failures) -> Outcome {
+        let persists = earlier
+            .conflicts
+            .is_some_and(|(count, since)| count >= MAX_CONFLICTS && since.elapsed() >= MAX_CONFLICT_TIME);
+        match outcome {
+            Err(Failure::Stale(cause)) if persists => {
+                if let Some(subject) = self.queue.subject(key) {
+                    self.events.report(&subject, vec![Notice::warning("PersistentConflict", &cause)]);
+                }
+                Err(Failure::Transient(cause))
+            }
+            outcome => {
+                self.events.forget(key);
+                outcome
+            }
+        }
+    }
+
+    fn reschedule(&self, key: Key, outcome: &Outcome, failures: &mut HashMap<Key, Failures>) {
+        let earlier = failures.remove(&key).unwrap_or_default();
+        let (backoff, conflicts) = match outcome {
             Ok(Next::OnChange) | Err(Failure::Invalid(_)) => return,
             Ok(Next::After(delay)) => return self.queue.add_after(key, *delay),
-            Err(Failure::Stale(_)) => Backoff { min: STALE_RETRY, ..self.config.backoff },
-            Err(Failure::Transient(_)) => self.config.backoff,
+            Err(Failure::Stale(_)) => {
+                let (count, since) = earlier.conflicts.unwrap_or((0, Instant::now()));
+                (Backoff { min: STALE_RETRY, ..self.config.backoff }, Some((count.saturating_add(1), since)))
+            }
+            Err(Failure::Transient(_)) => (self.config.backoff, None),
         };
-        failures.insert(key.clone(), earlier.saturating_add(1));
-        self.queue.add_after(key, backoff.jittered(earlier));
+        failures.insert(key.clone(), Failures { count: earlier.count.saturating_add(1), conflicts });
+        self.queue.add_after(key, backoff.jittered(earlier.count));
     }
 }
