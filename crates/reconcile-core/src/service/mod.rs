@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+pub mod dns;
 mod election;
 pub mod http;
 mod json_log;
