@@ -150,9 +150,16 @@ pub(crate) fn instance_name() -> String {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
     use crate::labels::is_dns_subdomain;
+
+    /// A recorder, and a function that takes the notices which it has queued.
+    pub(crate) fn recorder() -> (Events, impl FnMut() -> Vec<Notice>) {
+        let (sender, mut sent) = mpsc::channel::<QueuedEvent>(100);
+        let take = move || std::iter::from_fn(|| sent.try_recv().ok()).map(|queued| queued.notice).collect();
+        (Events { reporter: "test", sender, reported: Mutex::default() }, take)
+    }
 
     fn object(name: &str, uid: &str) -> ObjectReference {
         ObjectReference { name: Some(name.to_owned()), uid: Some(uid.to_owned()), ..ObjectReference::default() }
@@ -160,14 +167,13 @@ mod tests {
 
     #[test]
     fn a_standing_fault_is_recorded_once_for_each_time_it_arises() {
-        let (sender, mut sent) = mpsc::channel(10);
-        let events = Events { reporter: "test", sender, reported: Mutex::default() };
+        let (events, mut sent) = recorder();
         let reports: [(&str, &[&str]); 6] =
             [("1", &["a"]), ("1", &["a"]), ("1", &["a", "b"]), ("1", &[]), ("1", &["a"]), ("2", &["a"])];
         for (uid, notes) in reports {
             events.report(&object("x", uid), notes.iter().map(|&note| Notice::warning("Bad", note)).collect());
         }
-        let notes: Vec<_> = std::iter::from_fn(|| sent.try_recv().ok()).map(|queued| queued.notice.note).collect();
+        let notes: Vec<_> = sent().into_iter().map(|notice| notice.note).collect();
         assert_eq!(notes, ["a", "b", "a", "a"]);
     }
 

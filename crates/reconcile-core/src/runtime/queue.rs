@@ -119,3 +119,67 @@ impl Queue {
         if is_open { self.0.due.lock().values().filter(|&&due| due <= now).count() } else { 0 }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, StreamExt};
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::runtime::cache::tests::{offline, put};
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn drain(requests: &mut UnboundedReceiver<ScheduleRequest<Key>>) -> Vec<String> {
+        std::iter::from_fn(|| requests.next().now_or_never()?).map(|request| request.message.name).collect()
+    }
+
+    fn team(object: &Object) -> Option<Key> {
+        object.meta.label("team").map(Key::cluster)
+    }
+
+    #[tokio::test]
+    async fn a_new_leader_starts_from_what_is_followed_and_a_change_wakes_the_old_and_the_new_key() {
+        let (queue, cache) = (Queue::default(), offline());
+        queue.follow_mapped(&cache, team);
+        queue.add(Key::cluster("dropped on a standby"));
+        put(&cache, "n", 1, Some("a"));
+
+        let mut requests = queue.open();
+        assert_eq!(drain(&mut requests), ["a"]);
+        put(&cache, "n", 2, Some("b"));
+        assert_eq!(drain(&mut requests), ["a", "b"]);
+        put(&cache, "n", 3, None);
+        assert_eq!(drain(&mut requests), ["b"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn depth_and_wait_count_from_when_a_key_is_due() {
+        let (queue, key) = (Queue::default(), Key::cluster("a"));
+        let requests = queue.open();
+        for seconds in [9, 2, 5] {
+            queue.add_after(key.clone(), seconds * SECOND);
+        }
+        queue.add(Key::cluster("b"));
+        assert_eq!(queue.depth(), 1);
+        sleep(3 * SECOND).await;
+        assert_eq!(queue.depth(), 2);
+        assert_eq!((queue.take(&key), queue.depth()), (SECOND, 1));
+
+        drop(requests);
+        assert_eq!(queue.depth(), 0, "a standby has no queue");
+    }
+
+    #[tokio::test]
+    async fn a_key_stands_for_its_own_object_and_not_for_a_namesake_and_no_cache_is_kept_alive() {
+        let (queue, cache) = (Queue::default(), offline());
+        queue.follow_mapped(&cache, team);
+        put(&cache, "a", 1, Some("a"));
+        put(&cache, "b", 2, Some("a"));
+        let subject = |name| queue.subject(&Key::cluster(name)).and_then(|subject| subject.uid);
+        assert_eq!([subject("a"), subject("b")], [Some("a".to_owned()), None]);
+
+        drop(cache);
+        assert_eq!(subject("a"), None);
+    }
+}

@@ -151,3 +151,6 @@ fn differs_beyond_version<Spec: Part, Status: Part>(old: &Entry<Spec, Status>, n
     new.meta.resource_version = version;
     differs
 }
+
+#[cfg(test)]
+pub(crate) mod tests;

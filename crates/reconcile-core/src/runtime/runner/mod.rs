@@ -188,3 +188,6 @@ impl Runner {
         self.queue.add_after(key, backoff.jittered(earlier.count));
     }
 }
+
+#[cfg(test)]
+mod tests;
