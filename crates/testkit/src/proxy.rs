@@ -1,6 +1,6 @@
 //! A proxy between a controller and the API server, for path prefixes and for faults.
 
-use std::{io, net::Ipv4Addr, sync::Arc, time::Instant};
+use std::{future, io, net::Ipv4Addr, pin::pin, sync::Arc, time::Instant};
 
 use axum::body::Body;
 use futures::{StreamExt, stream};
@@ -63,6 +63,8 @@ struct Shared {
     paused: watch::Sender<Option<String>>,
     /// Fired, and replaced, to end the watches that are open.
     watches: Mutex<Ending>,
+    /// Fired, and replaced, to freeze the connections that are open.
+    silence: Mutex<CancellationToken>,
     page_size: Mutex<Option<usize>>,
     exchanges: Mutex<Vec<Exchange>>,
 }
@@ -102,6 +104,7 @@ impl Proxy {
             rule: Mutex::new(Box::new(|_| Verdict::Pass)),
             paused: watch::Sender::default(),
             watches: Mutex::default(),
+            silence: Mutex::default(),
             page_size: Mutex::default(),
             exchanges: Mutex::default(),
         });
@@ -137,6 +140,11 @@ impl Proxy {
         std::mem::take(&mut *self.shared.watches.lock()).cut.cancel();
     }
 
+    /// Leaves the open connections open for ever, with nothing passing either way. New ones work.
+    pub fn silence_connections(&self) {
+        std::mem::take(&mut *self.shared.silence.lock()).cancel();
+    }
+
     /// Shortens the pages of lists, so that a few objects fill several.
     pub fn limit_pages(&self, size: usize) {
         *self.shared.page_size.lock() = Some(size);
@@ -164,9 +172,16 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         let _ = stream.set_nodelay(true);
-        let shared = Arc::clone(&shared);
+        let (shared, silence) = (Arc::clone(&shared), shared.silence.lock().clone());
         let service = service_fn(move |request| Arc::clone(&shared).handle(request));
-        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+        connections.spawn(async move {
+            let mut connection = pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            tokio::select! {
+                biased;
+                () = silence.cancelled() => future::pending().await,
+                _ = &mut connection => {}
+            }
+        });
         while connections.try_join_next().is_some() {}
     }
 }

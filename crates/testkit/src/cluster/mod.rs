@@ -43,6 +43,11 @@ pub struct Cluster {
 impl Cluster {
     /// Starts etcd and the API server, and waits until they are ready.
     pub async fn start() -> Result<Self> {
+        Self::start_with(&[]).await
+    }
+
+    /// As [`Self::start`], with more flags for the API server. They override its usual ones.
+    pub async fn start_with(flags: &[&str]) -> Result<Self> {
         let directory =
             tempfile::Builder::new().prefix("quintet-").permissions(Permissions::from_mode(0o700)).tempdir()?;
         let path = directory.path();
@@ -51,7 +56,8 @@ impl Cluster {
         let (tls, token) = (Authority::generate()?, Uuid::new_v4().to_string());
 
         let etcd = Process::spawn(servers::etcd(path, etcd_clients, etcd_peers)?, &path.join("etcd.log"))?;
-        let command = servers::api_server(path, api, etcd_clients, &tls, &token)?;
+        let mut command = servers::api_server(path, api, etcd_clients, &tls, &token)?;
+        command.args(flags);
         let api_server = Process::spawn(command, &path.join("kube-apiserver.log"))?;
 
         let kubeconfig = path.join("kubeconfig");
