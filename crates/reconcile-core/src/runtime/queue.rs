@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::cache::{Cache, Part};
 use crate::object::{Key, Object};
 
-type Resync = Box<dyn Fn(&Queue) + Send + Sync>;
+type ListKeys = Box<dyn Fn() -> Vec<Key> + Send + Sync>;
 type FindSubject = Box<dyn Fn(&Key) -> Option<ObjectReference> + Send + Sync>;
 
 /// Feeds one reconciler. A key that is added twice runs once, and never beside itself.
@@ -25,8 +25,7 @@ struct Shared {
     sender: Mutex<Option<UnboundedSender<ScheduleRequest<Key>>>>,
     /// When each waiting key is due, for the metrics. kube's scheduler knows, but does not tell.
     due: Mutex<BTreeMap<Key, Instant>>,
-    resyncs: Mutex<Vec<Resync>>,
-    subjects: Mutex<Vec<FindSubject>>,
+    followed: Mutex<Vec<(ListKeys, FindSubject)>>,
 }
 
 impl Queue {
@@ -46,7 +45,7 @@ impl Queue {
 
     /// Asks for a reconcile of everything that is followed.
     pub fn add_all(&self) {
-        self.0.resyncs.lock().iter().for_each(|resync| resync(self));
+        self.0.followed.lock().iter().flat_map(|(keys, _)| keys()).for_each(|key| self.add(key));
     }
 
     /// Reconciles each object of `cache` when it changes, and once more when it is gone.
@@ -75,23 +74,19 @@ impl Queue {
         delay: Duration,
         map: impl Fn(&Object<Spec, Status>) -> Keys + Send + Sync + 'static,
     ) {
-        let map = Arc::new(map);
-        cache.on_change({
-            let (queue, map) = (self.clone(), Arc::clone(&map));
-            move |old, new| old.into_iter().chain(new).flat_map(&*map).for_each(|key| queue.add_after(key, delay))
+        let (queue, map) = (self.clone(), Arc::new(map));
+        let (map_change, map_all) = (Arc::clone(&map), Arc::clone(&map));
+        cache.on_change(move |old, new| {
+            old.into_iter().chain(new).flat_map(&*map_change).for_each(|key| queue.add_after(key, delay));
         });
-        let cache = cache.downgrade();
-        self.0.subjects.lock().push(Box::new({
-            let (cache, map) = (cache.clone(), Arc::clone(&map));
-            move |key| {
-                let cache = cache()?;
-                let object = cache.get(key)?;
-                map(&object).into_iter().any(|mapped| mapped == *key).then(|| cache.reference(&object.meta))
-            }
-        }));
-        self.0.resyncs.lock().push(Box::new(move |queue| {
-            cache().iter().flat_map(Cache::all).flat_map(|object| map(&object)).for_each(|key| queue.add(key));
-        }));
+        let (listed, searched) = (cache.downgrade(), cache.downgrade());
+        let keys = move || listed().iter().flat_map(Cache::all).flat_map(|object| map_all(&object)).collect();
+        let subject = move |key: &Key| {
+            let cache = searched()?;
+            let object = cache.get(key)?;
+            map(&object).into_iter().any(|mapped| mapped == *key).then(|| cache.reference(&object.meta))
+        };
+        self.0.followed.lock().push((Box::new(keys), Box::new(subject)));
     }
 
     /// Starts a term as leader, which lasts until the receiver is dropped.
@@ -105,7 +100,7 @@ impl Queue {
 
     /// The object that `key` stands for: the first of that name that is followed to it.
     pub(super) fn subject(&self, key: &Key) -> Option<ObjectReference> {
-        self.0.subjects.lock().iter().find_map(|find| find(key))
+        self.0.followed.lock().iter().find_map(|(_, subject)| subject(key))
     }
 
     /// Notes that a worker has taken `key`, and returns how long that was overdue.

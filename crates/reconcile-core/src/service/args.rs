@@ -92,20 +92,16 @@ impl ServiceArgs {
 
     /// Checks the rules that span several flags.
     pub(super) fn check(&self) -> Result<(), Fatal> {
-        if self.leader_election_lease_duration <= self.leader_election_renew_deadline {
-            return Err(Fatal::new(
-                "--leader-election-lease-duration must be longer than --leader-election-renew-deadline",
-            ));
-        }
-        if self.leader_election_renew_deadline <= self.leader_election_retry_period.mul_f64(1.2) {
-            return Err(Fatal::new(
-                "--leader-election-renew-deadline must be longer than 1.2 times --leader-election-retry-period",
-            ));
-        }
-        if self.min_retry_delay > self.max_retry_delay {
-            return Err(Fatal::new("--min-retry-delay must not be longer than --max-retry-delay"));
-        }
-        Ok(())
+        let mistake = if self.leader_election_lease_duration <= self.leader_election_renew_deadline {
+            "--leader-election-lease-duration must be longer than --leader-election-renew-deadline"
+        } else if self.leader_election_renew_deadline <= self.leader_election_retry_period.mul_f64(1.2) {
+            "--leader-election-renew-deadline must be longer than 1.2 times --leader-election-retry-period"
+        } else if self.min_retry_delay > self.max_retry_delay {
+            "--min-retry-delay must not be longer than --max-retry-delay"
+        } else {
+            return Ok(());
+        };
+        Err(Fatal::new(mistake))
     }
 }
 

@@ -137,8 +137,10 @@ struct Connections {
     limit: usize,
 }
 
+type LastRequest = Arc<Mutex<Instant>>;
+
 struct Connection {
-    last_request: Arc<Mutex<Instant>>,
+    last_request: LastRequest,
     task: JoinHandle<()>,
 }
 
@@ -162,12 +164,7 @@ impl Connections {
     }
 }
 
-async fn serve_connection(
-    stream: TcpStream,
-    router: Router,
-    last_request: Arc<Mutex<Instant>>,
-    stop: CancellationToken,
-) {
+async fn serve_connection(stream: TcpStream, router: Router, last_request: LastRequest, stop: CancellationToken) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request: Request<Incoming>| {
         *last_request.lock() = Instant::now();
@@ -180,13 +177,9 @@ async fn serve_connection(
     });
     // Without TCP_NODELAY, small replies wait for the client's delayed acknowledgement.
     let _ = stream.set_nodelay(true);
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), service)
-    );
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     let result = if let Some(result) = stop.run_until_cancelled(connection.as_mut()).await {
         result
     } else if let Ok(result) = timeout(LINGER, connection.as_mut()).await {

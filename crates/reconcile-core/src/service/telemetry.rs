@@ -60,11 +60,8 @@ impl Telemetry {
 }
 
 fn log_filter(text: &str) -> Result<Targets, Fatal> {
-    let invalid = || {
-        Fatal::new(format!(
-            "--log-level {text:?} is not error, warn, info, debug, trace or a filter such as info,kube=debug"
-        ))
-    };
+    let expected = "error, warn, info, debug, trace or a filter such as info,kube=debug";
+    let invalid = || Fatal::new(format!("--log-level {text:?} is not {expected}"));
     // A bare word would be taken for a module's name, and a typo would then silence everything.
     if text.split(',').any(|part| !part.contains('=') && part.parse::<LevelFilter>().is_err()) {
         return Err(invalid());

@@ -116,7 +116,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     }
 
     /// A function that gives this cache for as long as something else keeps it alive.
-    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Clone + use<Spec, Status> {
+    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + use<Spec, Status> {
         let weak = Arc::downgrade(&self.0);
         move || weak.upgrade().map(Self)
     }

@@ -11,9 +11,6 @@ use kube::{
 
 use crate::{error::ApiError, object::Meta};
 
-/// The annotation in which kubectl keeps a copy of the whole object. No controller reads it.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 /// A kind on an API server, and the part of it to cache.
 #[derive(Clone)]
 pub struct Source {
@@ -24,7 +21,7 @@ pub struct Source {
     /// The resource as far as it is known before discovery.
     pub(super) resource: ApiResource,
     discover: Discover,
-    trim: Arc<dyn Fn(&mut Meta) + Send + Sync>,
+    pub(super) trim: Arc<dyn Fn(&mut Meta) + Send + Sync>,
 }
 
 /// What the API server's discovery must find before a list.
@@ -83,11 +80,6 @@ impl Source {
     /// Drops metadata that is never read. That saves memory, and its changes wake no one.
     pub fn trimmed(self, trim: impl Fn(&mut Meta) + Send + Sync + 'static) -> Self {
         Self { trim: Arc::new(trim), ..self }
-    }
-
-    pub(super) fn trim(&self, meta: &mut Meta) {
-        meta.annotations.retain(|key, _| key != LAST_APPLIED);
-        (self.trim)(meta);
     }
 
     pub(super) async fn discover(&self) -> Result<ApiResource, ApiError> {

@@ -25,6 +25,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 const WATCH_SECONDS: u32 = 15;
 /// How long a connection may be silent, or a watch be throttled, before it is given up.
 pub(crate) const MAX_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+/// The annotation in which kubectl keeps a copy of the whole object. No controller reads it.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// How far a watch has come.
 #[derive(Clone, Debug, Default)]
@@ -219,7 +221,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Stores or removes `object`, and returns its resource version.
     fn observe(&self, mut object: Object<Spec, Status>, exists: bool) -> String {
         let version = object.meta.resource_version.clone();
-        self.0.source.trim(&mut object.meta);
+        object.meta.annotations.retain(|key, _| key != LAST_APPLIED);
+        (self.0.source.trim)(&mut object.meta);
         self.update(object.meta.key(), exists.then_some(object));
         self.0.state.send_modify(|state| state.version = state.version.max(version.parse().ok()));
         version

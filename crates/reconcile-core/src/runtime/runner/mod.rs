@@ -30,7 +30,6 @@ const MAX_CONFLICT_TIME: Duration = Duration::from_secs(4);
 
 type Reconcile = Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
-#[derive(Clone, Copy)]
 pub(crate) struct RunnerConfig {
     pub(crate) workers: usize,
     pub(crate) deadline: Duration,
@@ -75,9 +74,7 @@ impl Runner {
             let runners = Arc::clone(runners);
             metrics.gauge(name, help, move || runners.iter().map(|it| (labels(it.controller), read(it))).collect());
         };
-        gauge("workqueue_depth", "Items that are due and wait for a worker", stats::queue_labels, |it| {
-            it.queue.depth()
-        });
+        gauge("workqueue_depth", "Items that wait for a worker", stats::queue_labels, |it| it.queue.depth());
         gauge("controller_runtime_active_workers", "Reconciles under way", stats::labels, |it| it.active.len());
         gauge("controller_runtime_max_concurrent_reconciles", "Most at once", stats::labels, |it| it.config.workers);
     }
@@ -143,7 +140,7 @@ impl Runner {
             }
         };
         let _entered = span.enter();
-        let reported = self.escalate(&key, outcome.clone(), earlier);
+        let reported = self.escalate(&key, &outcome, earlier);
         self.families.record(self.controller, &reported, started.elapsed());
         match reported {
             Ok(_) => debug!("reconciled"),
@@ -155,22 +152,18 @@ impl Runner {
     }
 
     /// Turns a conflict that does not pass, such as a webhook's refusal, into a failure with a Warning Event.
-    fn escalate(&self, key: &Key, outcome: Outcome, earlier: Failures) -> Outcome {
-        let persists = earlier
-            .conflicts
-            .is_some_and(|(count, since)| count >= MAX_CONFLICTS && since.elapsed() >= MAX_CONFLICT_TIME);
-        match outcome {
-            Err(Failure::Stale(cause)) if persists => {
-                if let Some(subject) = self.queue.subject(key) {
-                    self.events.report(&subject, vec![Notice::warning("PersistentConflict", &cause)]);
-                }
-                Err(Failure::Transient(cause))
+    fn escalate(&self, key: &Key, outcome: &Outcome, earlier: Failures) -> Outcome {
+        if let (Err(Failure::Stale(cause)), Some((count, since))) = (outcome, earlier.conflicts)
+            && count >= MAX_CONFLICTS
+            && since.elapsed() >= MAX_CONFLICT_TIME
+        {
+            if let Some(subject) = self.queue.subject(key) {
+                self.events.report(&subject, vec![Notice::warning("PersistentConflict", cause)]);
             }
-            outcome => {
-                self.events.forget(key);
-                outcome
-            }
+            return Err(Failure::Transient(cause.clone()));
         }
+        self.events.forget(key);
+        outcome.clone()
     }
 
     fn reschedule(&self, key: Key, outcome: &Outcome, failures: &mut HashMap<Key, Failures>) {
