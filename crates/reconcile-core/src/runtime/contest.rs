@@ -1,9 +1,7 @@
 //! Slows the repair of a key that another writer keeps changing.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 

@@ -5,14 +5,10 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1::Event},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-};
-use kube::{
-    Api, Client,
-    api::{ObjectMeta, PostParams},
-};
+use k8s_openapi::api::{core::v1::ObjectReference, events::v1::Event};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tracing::{info, warn};

@@ -3,10 +3,11 @@
 use std::{fmt, fs, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
+use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::{MetricType, family::Family};
-use prometheus_client::{collector::Collector, registry::Metric, registry::Registry};
+use prometheus_client::registry::{Metric, Registry};
 use rustix::time::{ClockId, clock_gettime};
 
 /// The labels of one series.

@@ -1,34 +1,19 @@
 //! An HTTP/1 server that slow or idle clients cannot use up.
 
-use std::{
-    fmt,
-    io::Write,
-    net::{Ipv4Addr, Ipv6Addr},
-    pin::pin,
-    str::FromStr,
-    sync::Arc,
-    time::Duration,
-};
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::{fmt, io::Write, pin::pin, str::FromStr, sync::Arc, time::Duration};
 
 use axum::Router;
 use futures::TryFutureExt;
-use hyper::{
-    Request,
-    body::Incoming,
-    header::{CONNECTION, HeaderValue},
-    server::conn::http1,
-    service::{Service, service_fn},
-};
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::service::{Service, service_fn};
+use hyper::{Request, body::Incoming, server::conn::http1};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use tokio::{
-    net::{TcpListener, TcpStream},
-    task::JoinHandle,
-    time::{Instant, sleep, timeout},
-};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, info, warn};
 

@@ -1,11 +1,7 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use axum::{
-    Router,
-    extract::RawQuery,
-    http::{StatusCode, header::CONTENT_TYPE},
-    routing::get,
-};
+use axum::http::{StatusCode, header::CONTENT_TYPE};
+use axum::{Router, extract::RawQuery, routing::get};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 

@@ -1,11 +1,7 @@
 //! Look-ups by something other than the name, so that no change scans every object.
 
-use std::{
-    borrow::Borrow,
-    collections::{BTreeMap, HashMap},
-    hash::Hash,
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::{borrow::Borrow, hash::Hash, sync::Arc};
 
 use parking_lot::RwLock;
 

@@ -5,11 +5,9 @@
 
 use std::time::Duration;
 
-use kube::{
-    Resource,
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{DynamicObject, ObjectList, Request, Selector, request},
-};
+use kube::Resource;
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::{DynamicObject, ObjectList, Request, Selector, request};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;

@@ -2,12 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use kube::{
-    Client, Resource,
-    core::{ApiResource, GroupVersionKind},
-    discovery,
-    error::DiscoveryError,
-};
+use kube::core::{ApiResource, GroupVersionKind};
+use kube::{Client, Resource, discovery, error::DiscoveryError};
 
 use crate::{error::ApiError, object::Meta};
 

@@ -2,10 +2,8 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use futures::{
-    FutureExt, StreamExt,
-    channel::{mpsc, oneshot},
-};
+use futures::channel::{mpsc, oneshot};
+use futures::{FutureExt, StreamExt};
 use http::{Request, Response};
 use http_body_util::StreamBody;
 use hyper::body::{Bytes, Frame};
