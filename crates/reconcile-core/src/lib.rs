@@ -22,7 +22,7 @@ mod packed;
 mod runtime;
 pub mod service;
 
-pub use cli::preview;
+pub use cli::{manifests, preview};
 pub use error::ApiError;
 pub use object::{Ignored, Key, Meta, Object, Undecodable};
 pub use outcome::{Failure, Next, Outcome};
