@@ -1,37 +1,37 @@
 //! The command line.
 
-use std::{process::ExitCode, time::Duration};
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use reconcile_core::{
-    ServiceArgs, crd,
+    ServiceArgs,
     service::{Fatal, Switch, http::BindAddress, parse_duration, parse_name},
 };
 
 use crate::{
-    NAME, api,
-    broker::{BrokerKind, nats::NatsArgs},
+    broker::nats::NatsArgs,
     google::GoogleArgs,
-    ingress::BaseUrl,
-    size::parse_size,
+    model::{broker::BrokerKind, ingress_url::BaseUrl, size::parse_size},
 };
+
+pub(crate) const NAME: &str = "channel";
 
 /// A Knative channel: reconciles Channels, Topics and PullSubscriptions, and carries their events.
 #[derive(Debug, Parser)]
 #[command(name = NAME, version)]
 pub struct Cli {
     #[command(flatten)]
-    settings: Settings,
+    pub(crate) settings: Settings,
 
     #[command(flatten)]
-    service: ServiceArgs,
+    pub(crate) service: ServiceArgs,
 
     #[command(subcommand)]
-    command: Option<Command>,
+    pub(crate) command: Option<Command>,
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Prints the CRDs as a YAML stream. With --bind-subscriptions, also Knative's Subscription.
     Crds,
 }
@@ -90,17 +90,6 @@ pub(crate) struct Settings {
 
     #[command(flatten)]
     pub google: GoogleArgs,
-}
-
-impl Cli {
-    /// Does what the command line asks for.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
-        match self.command {
-            Some(Command::Crds) => crd::print_all(&api::crds(self.settings.bind_subscriptions))?,
-            None => crate::serve(self.settings, self.service).await?,
-        }
-        Ok(ExitCode::SUCCESS)
-    }
 }
 
 impl Settings {

@@ -12,66 +12,42 @@
 //! binder, a Channel's subscribers. The data plane (below) runs on every replica, from the caches.
 
 mod api;
-mod binder;
 mod broker;
-mod caches;
-mod channel;
 mod cli;
-mod dispatch;
-mod event;
+mod control;
+mod data;
 mod google;
-mod identity;
-mod ingress;
-mod metrics;
-mod mirror;
-mod placement;
-mod pull_subscription;
-mod repair;
-mod resolve;
-mod size;
-mod throttle;
-mod topic;
-mod turns;
+mod model;
+mod state;
 
-use std::sync::Arc;
+use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Service, ServiceArgs, service::Fatal};
-use tokio_util::sync::CancellationToken;
+use reconcile_core::{Service, ServiceArgs, crd, service::Fatal};
 
 pub use self::cli::Cli;
 use self::{
     broker::{
-        Broker, BrokerKind,
+        Broker,
         memory::{Limits, MemoryBroker},
         nats::NatsBroker,
         pubsub::PubSubBroker,
     },
-    caches::Caches,
-    cli::Settings,
-    dispatch::{Dispatcher, Guard},
+    cli::{Command, NAME, Settings},
+    control::identity::Identities,
     google::Keyring,
-    identity::Identities,
-    ingress::{BaseUrl, Ingress},
-    metrics::Metrics,
-    mirror::Mirror,
-    repair::Repairs,
-    resolve::Resolver,
-    turns::Turns,
+    model::{broker::BrokerKind, egress::Guard},
+    state::{State, caches::Caches, memory_sync::Mirror, repair::Repairs},
 };
 
-const NAME: &str = "channel";
-
-/// What the reconcilers and the data plane have in common.
-struct Shared {
-    caches: Caches,
-    broker: Arc<dyn Broker>,
-    identities: Identities,
-    resolver: Resolver,
-    repairs: Repairs,
-    turns: Turns,
-    metrics: Metrics,
-    guard: Guard,
-    ingress_url: BaseUrl,
+impl Cli {
+    /// Does what the command line asks for.
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        match self.command {
+            Some(Command::Crds) => crd::print_all(&api::crds(self.settings.bind_subscriptions))?,
+            None => serve(self.settings, self.service).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
@@ -96,48 +72,25 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
             (Arc::new(PubSubBroker::new(args, keyring)), None)
         }
     };
-    let shared = Arc::new(Shared {
-        resolver: Resolver::new(&service, &settings.cluster_domain),
-        repairs: Repairs::new(&caches, settings.broker_check_interval),
-        turns: Turns::default(),
-        metrics: Metrics::register(service.metrics()),
-        guard: Guard { allow_loopback: settings.allow_loopback_destinations },
-        caches,
-        broker,
-        identities,
+    let state = Arc::new(State { repairs: Repairs::new(&caches, settings.broker_check_interval), caches, broker });
+    let guard = Guard { allow_loopback: settings.allow_loopback_destinations };
+    let control = control::Config {
+        bind_subscriptions: settings.bind_subscriptions,
+        cluster_domain: settings.cluster_domain,
+        guard,
+        ingress_url: ingress_url.clone(),
+    };
+    control::start(&mut service, &state, identities, control);
+    let data = data::Config {
+        ingress_bind_address: settings.ingress_bind_address,
         ingress_url,
-    });
-
-    channel::start(&mut service, &shared);
-    topic::start(&mut service, &shared);
-    pull_subscription::start(&mut service, &shared);
-    if settings.bind_subscriptions {
-        binder::start(&mut service, &shared);
-    }
-    start_data_plane(&service, &shared, &settings).await?;
+        max_event_size: settings.max_event_size,
+        backlog_interval: settings.backlog_interval,
+        guard,
+    };
+    data::start(&service, &state, data).await?;
 
     let result = service.run().await;
     mirror.inspect(Mirror::report_losses);
     result
-}
-
-/// On shutdown the ingress closes first, then the broker drains, then the dispatcher stops.
-async fn start_data_plane(service: &Service, shared: &Arc<Shared>, settings: &Settings) -> Result<(), Fatal> {
-    let (tasks, drained) = (service.tasks(), CancellationToken::new());
-    let server = settings.ingress_bind_address.bind("--ingress-bind-address").await?;
-    let ingress = Ingress::start(service, shared, settings.max_event_size);
-    tasks.spawn_graceful("ingress", {
-        let (broker, stopping, drained) = (Arc::clone(&shared.broker), tasks.stopping(), drained.clone());
-        async move {
-            let _tell_the_dispatcher = drained.drop_guard();
-            match server {
-                Some(server) => ingress.serve(server, stopping).await,
-                None => stopping.cancelled().await,
-            }
-            broker.drained().await;
-        }
-    });
-    tasks.spawn_graceful("dispatcher", Dispatcher::new(shared, settings.max_event_size).run(drained));
-    tasks.spawn("backlog", metrics::sample_backlog(Arc::clone(shared), service.filled(), settings.backlog_interval));
-    Ok(())
 }

@@ -19,9 +19,11 @@ pub(crate) use self::{
     crd::crds,
     delivery::{Address, Delivery, Destination, Reference},
     google::GoogleAccess,
-    pull_subscription::{Mode, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus},
+    pull_subscription::{
+        Mode, PULL_SUBSCRIPTION_FINALIZER, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus,
+    },
     subscription::{PhysicalSubscription, Subscription, SubscriptionSpec, SubscriptionStatus, SubscriptionView},
-    topic::{PropagationPolicy, Topic, TopicSpec, TopicStatus},
+    topic::{PropagationPolicy, TOPIC_FINALIZER, Topic, TopicSpec, TopicStatus},
 };
 
 pub(crate) type ChannelObject = Object<ChannelSpec, ChannelStatus>;

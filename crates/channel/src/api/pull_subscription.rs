@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Delivery, Destination, GoogleAccess};
 
+pub(crate) const PULL_SUBSCRIPTION_FINALIZER: &str = "pullsubscriptions.pubsub.cloud.google.com";
+
 /// Which topic to read, and where to send its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "pubsub.cloud.google.com", version = "v1alpha1", kind = "PullSubscription", namespaced)]

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, Condition, GoogleAccess};
 
+pub(crate) const TOPIC_FINALIZER: &str = "topics.pubsub.cloud.google.com";
+
 /// Which topic of the broker is meant, and whether to create and delete it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "pubsub.cloud.google.com", version = "v1alpha1", kind = "Topic", namespaced, status = "TopicStatus")]

@@ -13,11 +13,11 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time::sleep};
 
-use super::{
-    Broker, BrokerError, BrokerKind, Message, Provisioned, Receipt, Receiver, Subscription, SubscriptionSettings,
-    Topic, Usage,
+use super::{Broker, Message, Receipt, Receiver};
+use crate::model::{
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
+    event::Event,
 };
-use crate::event::Event;
 
 /// What a stored event costs beyond its own bytes.
 const OVERHEAD: u64 = 256;
@@ -279,7 +279,7 @@ mod tests {
     use super::*;
     use crate::{
         broker::suite::{self, Fixture},
-        event::sample,
+        model::event::sample,
     };
 
     fn fixture(total: u64) -> Fixture {

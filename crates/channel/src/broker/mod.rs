@@ -10,125 +10,14 @@ pub(crate) mod pubsub;
 #[cfg(test)]
 mod suite;
 
-use std::{
-    fmt,
-    time::{Duration, SystemTime},
-};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 
-use crate::{
-    api::{GoogleAccess, Mode},
+use crate::model::{
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
     event::{Event, InvalidEvent},
 };
-
-/// Where events are kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum BrokerKind {
-    /// In this process. Not durable, and for one replica only.
-    Memory,
-    /// In NATS JetStream.
-    Nats,
-    /// In Google Cloud Pub/Sub.
-    #[value(name = "pubsub")]
-    PubSub,
-}
-
-impl BrokerKind {
-    /// The name that flags and statuses use.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Nats => "nats",
-            Self::PubSub => "pubsub",
-        }
-    }
-
-    /// Whether objects may name a Google project and credentials.
-    pub(crate) fn is_google(self) -> bool {
-        match self {
-            Self::Memory | Self::Nats => false,
-            Self::PubSub => true,
-        }
-    }
-}
-
-/// A topic, and as whom to reach it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Topic {
-    /// The namespace of the object that names it. Without credentials of its own, a namespace must
-    /// not reach the topics of another.
-    pub namespace: String,
-    /// A tenant's text: it may hold any character.
-    pub id: String,
-    /// The UID of the object that it is made for. Where others make topics too, only its own are deleted.
-    pub owner: String,
-    pub access: GoogleAccess,
-}
-
-impl fmt::Display for Topic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.id)
-    }
-}
-
-/// One reader's position in a topic. It gets every event published after it was made.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Subscription {
-    pub topic: Topic,
-    /// Made by us from an object's UID.
-    pub id: String,
-}
-
-/// The settings of a subscription, which may change while it exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SubscriptionSettings {
-    /// How soon a message is redelivered once its lease is no longer renewed.
-    pub ack_deadline: Duration,
-    /// How long an undelivered message is wanted. The dispatcher enforces it; a broker may too.
-    pub retention: Duration,
-    /// Whether acknowledged messages are kept as well, on a broker that can replay them.
-    pub retain_acked: bool,
-    /// The shape of the events that are made of other messages, on a broker that does so.
-    pub mode: Mode,
-}
-
-/// A topic or subscription that now exists.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Provisioned {
-    /// Whether this call made it. If it was there before, the events that it held are lost.
-    pub created: bool,
-    /// The Google project that holds it.
-    pub project: Option<String>,
-}
-
-/// How full a topic is, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Usage {
-    pub used: u64,
-    pub limit: u64,
-}
-
-/// Why a call failed, classed by what the caller does next.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum BrokerError {
-    #[error("the topic does not exist on the broker")]
-    TopicMissing,
-    #[error("the subscription does not exist on the broker")]
-    SubscriptionMissing,
-    /// There is no room until subscribers catch up.
-    #[error("the channel is full")]
-    Full,
-    /// The broker can never take this event.
-    #[error("the event is too large for the broker")]
-    TooLarge,
-    /// The broker answered, and said no. An edit or an administrator has to help.
-    #[error("{0}")]
-    Refused(String),
-    /// The broker did not answer. The call may have taken effect.
-    #[error("{0}")]
-    Unavailable(String),
-}
 
 /// Stores events, and hands each to every subscription of its topic at least once.
 ///

@@ -8,10 +8,13 @@ use std::{
 
 use tokio::time::{sleep, timeout};
 
-use super::{Broker, BrokerError, Message, Receiver, Subscription, SubscriptionSettings, Topic};
+use super::{Broker, Message, Receiver};
 use crate::{
     api::{GoogleAccess, Mode},
-    event::{Event, sample},
+    model::{
+        broker::{BrokerError, Subscription, SubscriptionSettings, Topic},
+        event::{Event, sample},
+    },
 };
 
 /// The size that a bounded broker's topics must have in these tests.

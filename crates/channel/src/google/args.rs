@@ -7,7 +7,7 @@ use reconcile_core::service::{parse_duration, parse_name};
 use url::Url;
 
 use super::{Account, Pool};
-use crate::broker::BrokerError;
+use crate::model::broker::BrokerError;
 
 #[derive(Clone, Debug, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Pub/Sub broker")]

@@ -6,7 +6,7 @@ use google_cloud_gax::error::{Error as GaxError, rpc::Code};
 use reconcile_core::{ApiError, service::causes};
 use tokio::time::timeout;
 
-use crate::broker::BrokerError;
+use crate::model::broker::BrokerError;
 
 /// How long one call may take, with its retries.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(10);

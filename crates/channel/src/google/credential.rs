@@ -16,11 +16,11 @@ use tokio::{
 use tracing::warn;
 
 use super::{
-    GoogleArgs, Principal, Recent,
+    GoogleArgs, Principal,
     call::{CallError, DEADLINE},
     issuer::{Issued, Issuer},
 };
-use crate::broker::BrokerError;
+use crate::model::{broker::BrokerError, expiring_map::Recent};
 
 /// The least time between two attempts, however many requests fail meanwhile.
 const PAUSE: Duration = Duration::from_secs(2);

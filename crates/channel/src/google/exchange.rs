@@ -22,7 +22,7 @@ use super::{
     call::{call, connect, from_cluster, unavailable},
     issuer::{Issued, Issuer, SCOPE},
 };
-use crate::broker::BrokerError;
+use crate::model::broker::BrokerError;
 
 /// The least that the API server allows. The token is used once.
 const SUBJECT_TOKEN_SECONDS: i64 = 600;

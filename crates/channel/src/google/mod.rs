@@ -10,16 +10,12 @@ mod credential;
 mod exchange;
 mod issuer;
 mod key;
-mod leftovers;
 mod pool;
 mod principal;
-mod recent;
 
 pub(crate) use self::{
     args::GoogleArgs,
     credential::{Credential, Keyring},
-    leftovers::{Leftover, Leftovers},
     pool::Pool,
     principal::{Account, Principal},
-    recent::Recent,
 };

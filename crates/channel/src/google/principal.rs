@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use reconcile_core::{Key, labels::is_dns_subdomain};
 
 use super::GoogleArgs;
-use crate::{api::GoogleAccess, broker::BrokerError};
+use crate::{api::GoogleAccess, model::broker::BrokerError};
 
 const DEFAULT_SECRET: (&str, &str) = ("google-cloud-key", "key.json");
 

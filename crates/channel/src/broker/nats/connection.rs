@@ -15,7 +15,7 @@ use reconcile_core::{
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::{size::parse_size, throttle::Throttle};
+use crate::model::{size::parse_size, throttle::Throttle};
 
 const RECONNECT: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
 /// A server that has gone silent is given up after three of these.

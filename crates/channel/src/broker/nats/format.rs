@@ -2,7 +2,7 @@
 
 use async_nats::{HeaderMap, Message};
 
-use crate::event::{Event, Format, InvalidEvent};
+use crate::model::event::{Event, Format, InvalidEvent};
 
 /// The headers of an event's message. Its payload is the event's body.
 pub(super) fn headers(event: &Event) -> HeaderMap {

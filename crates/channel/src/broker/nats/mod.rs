@@ -34,14 +34,18 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub(crate) use self::connection::NatsArgs;
 use self::{
     connection::StreamSettings,
     leases::{Leases, MIN_ACK_WAIT},
     puller::Puller,
 };
-use super::{Broker, BrokerError, BrokerKind, Provisioned, Receiver, Subscription, SubscriptionSettings, Topic, Usage};
-use crate::event::Event;
+use super::{Broker, Receiver};
+use crate::model::{
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
+    event::Event,
+};
+
+pub(crate) use self::connection::NatsArgs;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bridges the start of the process and a quick reconnection.

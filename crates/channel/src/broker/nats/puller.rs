@@ -25,7 +25,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{format, leases::Leases, unavailable};
-use crate::broker::{BrokerError, Message, Receiver};
+use crate::{
+    broker::{Message, Receiver},
+    model::broker::BrokerError,
+};
 
 const BATCH_MESSAGES: usize = 256;
 /// A batch's bytes are those of the largest message, which is the server's limit and its subjects.

@@ -9,10 +9,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{NatsArgs, NatsBroker, stream_name, subject};
 use crate::{
     broker::{
-        Broker, BrokerError, Topic,
+        Broker,
         suite::{self, Fixture, next, take},
     },
-    event::{InvalidEvent, sample},
+    model::{
+        broker::{BrokerError, Topic},
+        event::{InvalidEvent, sample},
+    },
 };
 
 #[derive(Parser)]

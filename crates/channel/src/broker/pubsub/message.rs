@@ -10,10 +10,12 @@ use std::{
 use bytes::Bytes;
 use data_encoding::BASE64;
 use google_cloud_pubsub::model::Message;
-use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::plain::{self, Origin};
-use crate::{
+use super::{
+    headers::{Headers, event},
+    plain::{self, Origin},
+};
+use crate::model::{
     broker::BrokerError,
     event::{Event, Format, InvalidEvent},
 };
@@ -98,20 +100,6 @@ pub(super) fn decode(message: &Message, origin: &Origin) -> Result<Event, Invali
     }
 }
 
-/// By name, in lower case.
-pub(super) type Headers<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
-
-/// An attribute can hold what a header cannot, such as a line break. That alone is escaped.
-pub(super) fn event(headers: &Headers, body: &[u8]) -> Result<Event, InvalidEvent> {
-    let escaped = |value| -> Cow<str> {
-        let carried = !str::bytes(value).any(|byte| byte.is_ascii_control() && byte != b'\t');
-        if carried { value.into() } else { utf8_percent_encode(value, CONTROLS).into() }
-    };
-    let named = headers.iter().filter(|(name, _)| name.bytes().all(|byte| byte.is_ascii_graphic() && byte != b':'));
-    let headers: Vec<_> = named.map(|(name, value)| (&**name, escaped(value))).collect();
-    Event::new(headers.iter().map(|(name, value)| (*name, value.as_bytes())), body)
-}
-
 fn lower(text: &str) -> Cow<'_, str> {
     if text.bytes().any(|byte| byte.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text.into() }
 }
@@ -124,7 +112,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{api::Mode, event::sample};
+    use crate::{api::Mode, model::event::sample};
 
     const REQUIRED: [(&str, &str); 4] =
         [("ce-specversion", "1.0"), ("ce-id", "1"), ("ce-source", "/s"), ("ce-type", "t")];

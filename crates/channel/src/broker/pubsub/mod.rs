@@ -1,5 +1,6 @@
 //! Google Pub/Sub, with knative-gcp v0.14's ids and message format.
 
+mod headers;
 mod message;
 mod ownership;
 mod plain;
@@ -19,10 +20,14 @@ use tokio_util::task::TaskTracker;
 use tracing::info;
 
 use self::{plain::Origin, session::Session};
-use super::{Broker, BrokerError, BrokerKind, Provisioned, Receiver, Subscription, SubscriptionSettings, Topic, Usage};
+use super::{Broker, Receiver};
 use crate::{
-    event::Event,
-    google::{GoogleArgs, Keyring, Principal, Recent, call::DEADLINE},
+    google::{GoogleArgs, Keyring, Principal, call::DEADLINE},
+    model::{
+        broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
+        event::Event,
+        expiring_map::Recent,
+    },
 };
 
 pub(crate) struct PubSubBroker {
@@ -142,7 +147,12 @@ impl Broker for PubSubBroker {
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
         let (site, message) = (self.site(topic)?, message::encode(event)?);
         site.session.check().await?;
-        site.session.publisher(&site.topic).await?.publish(message, &site.session).await
+        let Err(error) = site.session.publisher(&site.topic).await?.publish(message).await? else { return Ok(()) };
+        site.session.note(&error);
+        Err(match error.code {
+            Some(Code::NotFound) => BrokerError::TopicMissing,
+            _ => error.doing(format_args!("publish to {}", site.topic)),
+        })
     }
 
     async fn receive(

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::broker::Topic;
+use crate::model::broker::Topic;
 
 const NAMESPACE: &str = "quintet-namespace";
 const OWNER: &str = "quintet-owner";

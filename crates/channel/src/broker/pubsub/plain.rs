@@ -6,10 +6,10 @@ use data_encoding::BASE64;
 use google_cloud_pubsub::model::Message;
 use serde_json::json;
 
-use super::message::{self, Headers};
+use super::headers::{self, Headers};
 use crate::{
     api::Mode,
-    event::{Event, InvalidEvent, check_extension_name},
+    model::event::{Event, InvalidEvent, check_extension_name},
 };
 
 const EVENT_TYPE: &str = "com.google.cloud.pubsub.topic.publish";
@@ -61,7 +61,7 @@ pub(super) fn event(message: &Message, origin: &Origin) -> Result<Event, Invalid
         ("content-type", Some(content_type)),
     ];
     headers.extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))));
-    message::event(&headers, &body)
+    headers::event(&headers, &body)
 }
 
 #[cfg(test)]

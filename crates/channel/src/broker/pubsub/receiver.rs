@@ -17,8 +17,9 @@ use tokio_util::task::TaskTracker;
 
 use super::{message, plain::Origin, session::Session};
 use crate::{
-    broker::{BrokerError, Message, Receipt, Receiver, SubscriptionSettings},
+    broker::{Message, Receipt, Receiver},
     google::call::CallError,
+    model::broker::{BrokerError, SubscriptionSettings},
 };
 
 /// How much Pub/Sub hands one replica before it waits for acknowledgements.

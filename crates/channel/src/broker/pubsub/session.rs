@@ -16,11 +16,11 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::publisher::TopicPublisher;
 use crate::{
-    broker::BrokerError,
     google::{
-        Credential, Recent,
+        Credential,
         call::{CallError, DEADLINE, call, connect},
     },
+    model::{broker::BrokerError, expiring_map::Recent},
 };
 
 /// Google allows 100 streams on a connection, and acknowledgements need some of them.

@@ -7,7 +7,7 @@ use google_cloud_pubsub::model::{self, ExpirationPolicy, RetryPolicy};
 use google_cloud_wkt::{self as wkt, FieldMask};
 
 use super::{Site, ownership};
-use crate::broker::{BrokerError, Subscription, SubscriptionSettings};
+use crate::model::broker::{BrokerError, Subscription, SubscriptionSettings};
 
 /// What a subscription's topic is once that has been deleted. A new topic of its name changes nothing.
 const DELETED_TOPIC: &str = "_deleted-topic_";

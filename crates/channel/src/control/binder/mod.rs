@@ -1,0 +1,52 @@
+//! Does the job of Knative's subscription controller for our Channels, where there is no Knative.
+//!
+//! Its queue holds Channels, not Subscriptions. All the Subscriptions of one Channel are then
+//! written in one patch, and never race each other.
+
+mod plan;
+mod reconcile;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use reconcile_core::{Cache, Queue, Service, Source};
+
+use self::{plan::channel_of, reconcile::Reconciler};
+use crate::{
+    api::{Delivery, Subscription, SubscriptionObject, SubscriptionStatus, SubscriptionView},
+    control::{context::Context, resolver::Referent},
+};
+
+/// Gathers the Subscriptions that one manifest creates.
+const BATCH: Duration = Duration::from_millis(25);
+
+pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
+    let source = Source::of::<Subscription>(service.client()).trimmed(|meta| {
+        meta.labels.clear();
+        meta.annotations.clear();
+    });
+    let subscriptions: Cache<SubscriptionView, SubscriptionStatus> =
+        service.watch_with_hint(source, "`channel crds --bind-subscriptions` prints it");
+
+    let queue = Queue::default();
+    queue.follow_after(&context.state.caches.channels, BATCH);
+    queue.follow_mapped_after(&subscriptions, BATCH, channel_of);
+    context.resolver.wake(&queue, subscriptions.index(referents), channel_of);
+
+    let events = Arc::new(service.events("subscription-controller"));
+    subscriptions.on_change({
+        let events = Arc::clone(&events);
+        move |old, new| old.iter().filter(|_| new.is_none()).for_each(|old| events.forget(&old.meta.key()))
+    });
+    let reconciler =
+        Reconciler { context: Arc::clone(context), of_channel: subscriptions.index(channel_of), subscriptions, events };
+    service.reconcile("subscription", &queue, &Arc::new(reconciler), reconcile::reconcile);
+}
+
+fn referents(subscription: &SubscriptionObject) -> Vec<Referent> {
+    let Ok(SubscriptionView { spec: Ok(spec), .. }) = &subscription.spec else { return Vec::new() };
+    let destinations = [Some(&spec.subscriber), spec.reply.as_ref(), Delivery::sink_of(spec.delivery.as_ref())];
+    destinations.into_iter().flatten().filter_map(|destination| Referent::of(destination, &subscription.meta)).collect()
+}

@@ -1,0 +1,102 @@
+//! From Subscriptions to their Channel's list of subscribers.
+
+use std::collections::{BTreeMap, HashSet};
+
+use reconcile_core::{Key, Meta};
+
+use crate::api::{Address, ChannelObject, Delivery, Subscriber, SubscriptionObject, SubscriptionSpec, Unmet};
+
+/// Tells our entries from hand-written ones, which have no Subscription either.
+const MANAGER: &str = "quintet.internal/binder";
+
+/// The addresses behind a Subscription's own destinations.
+#[derive(Clone, Debug)]
+pub(super) struct Addresses {
+    pub subscriber: Address,
+    pub reply: Option<Address>,
+    pub dead_letter_sink: Option<Address>,
+}
+
+/// What a Subscription needs of its entry.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Wish {
+    Present(Box<Subscriber>),
+    /// Whatever is there stays, with its backlog, until the Subscription can be resolved again.
+    Unchanged,
+    Absent,
+}
+
+pub(super) fn channel_of(subscription: &SubscriptionObject) -> Option<Key> {
+    subscription.spec.as_ref().ok()?.channel(&subscription.meta)
+}
+
+/// Knative checks these rules in a webhook, so its CRD does not.
+pub(super) fn valid_spec(subscription: &SubscriptionObject) -> Result<&SubscriptionSpec, Unmet> {
+    let spec = subscription.spec.as_ref().and_then(|view| view.spec.as_ref());
+    let spec = spec.map_err(|error| Unmet::invalid("InvalidSpec", error))?;
+    match spec.channel.namespace.as_deref() {
+        Some(other) if !other.is_empty() && Some(other) != subscription.meta.namespace.as_deref() => {
+            Err(Unmet::invalid("ChannelReferenceFailed", "the channel must be in the Subscription's namespace"))
+        }
+        _ => Ok(spec),
+    }
+}
+
+/// A Subscription's entry. Without `delivery` it takes the channel's; with it, only the channel's
+/// dead-letter sink, if it names none.
+pub(super) fn entry(
+    subscription: &Meta,
+    spec: &SubscriptionSpec,
+    addresses: Addresses,
+    channel: &ChannelObject,
+) -> Result<Subscriber, Unmet> {
+    let channels = channel.spec.as_ref().ok().and_then(|spec| spec.delivery.as_ref());
+    let dead_letter_sink = match addresses.dead_letter_sink {
+        None if Delivery::sink_of(channels).is_some() => Some(channel.status.dead_letter_sink().ok_or_else(|| {
+            Unmet::blocked("DeadLetterSinkResolveFailed", "the channel has not resolved its dead-letter sink")
+        })?),
+        own => own,
+    };
+    let (subscriber_uri, subscriber_ca_certs, subscriber_audience) = Address::into_fields(Some(addresses.subscriber));
+    let (reply_uri, reply_ca_certs, reply_audience) = Address::into_fields(addresses.reply);
+    Ok(Subscriber {
+        uid: subscription.uid.clone(),
+        name: Some(subscription.name.clone()),
+        generation: Some(subscription.generation),
+        subscriber_uri,
+        subscriber_ca_certs,
+        subscriber_audience,
+        reply_uri,
+        reply_ca_certs,
+        reply_audience,
+        delivery: Delivery::effective(spec.delivery.as_ref(), channels, dead_letter_sink.map(Into::into)),
+        managed_by: Some(MANAGER.to_owned()),
+        unknown: BTreeMap::new(),
+    })
+}
+
+/// Our entries for which no Subscription has a wish.
+pub(super) fn abandoned<'a>(current: &'a [Subscriber], wishes: &BTreeMap<String, Wish>) -> Vec<&'a Subscriber> {
+    let ours = current.iter().filter(|entry| entry.managed_by.as_deref() == Some(MANAGER));
+    ours.filter(|entry| !wishes.contains_key(&entry.uid)).collect()
+}
+
+/// The list with the wishes, by UID, granted. Other entries stay as and where they are.
+pub(super) fn subscribers(current: &[Subscriber], wishes: &BTreeMap<String, Wish>) -> Vec<Subscriber> {
+    let mut listed = HashSet::new();
+    let mut list = Vec::new();
+    for entry in current {
+        let first = listed.insert(&entry.uid);
+        match wishes.get(&entry.uid) {
+            Some(Wish::Present(wanted)) if first => list.push(Subscriber::clone(wanted)),
+            Some(Wish::Present(_) | Wish::Absent) => {}
+            Some(Wish::Unchanged) | None => list.push(entry.clone()),
+        }
+    }
+    for (uid, wish) in wishes {
+        if let (Wish::Present(wanted), false) = (wish, listed.contains(uid)) {
+            list.push(Subscriber::clone(wanted));
+        }
+    }
+    list
+}

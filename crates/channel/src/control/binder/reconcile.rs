@@ -1,0 +1,192 @@
+//! One pass over the Subscriptions of one Channel. A failure with one of them stops no other.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, Notice, Outcome};
+use serde_json::json;
+
+use super::{
+    plan::{self, Addresses, Wish, channel_of},
+    status::{Progress, status},
+};
+use crate::{
+    api::{
+        Address, ChannelObject, Delivery, Destination, Remedy, Subscriber, SubscriptionObject, SubscriptionStatus,
+        SubscriptionView, Unmet,
+    },
+    control::context::Context,
+};
+
+const FINALIZER: &str = "subscriptions.messaging.knative.dev";
+const SYNC_FAILED: &str = "PhysicalChannelSyncFailed";
+
+pub(super) struct Reconciler {
+    pub context: Arc<Context>,
+    pub subscriptions: Cache<SubscriptionView, SubscriptionStatus>,
+    pub of_channel: Index<Key, SubscriptionView, SubscriptionStatus>,
+    pub events: Arc<Events>,
+}
+
+pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
+    let _turn = reconciler.context.turns.take(&key).await;
+    let channel = reconciler.context.state.caches.channels.get(&key).filter(|channel| !channel.meta.is_terminating());
+    let (leaving, staying): (Vec<_>, Vec<_>) =
+        reconciler.of_channel.get(&key).into_iter().partition(|subscription| subscription.meta.is_terminating());
+    let mut failures = Vec::new();
+
+    let mut wishes: BTreeMap<_, _> = leaving.iter().map(|gone| (gone.meta.uid.clone(), Wish::Absent)).collect();
+    let mut entries = Vec::new();
+    for subscription in &staying {
+        let mut wish = Wish::Unchanged;
+        match reconciler.subscriptions.set_finalizer(&subscription.meta, FINALIZER, true).await {
+            Ok(_) => {
+                let entry = entry(&reconciler.context, subscription, &key, channel.as_deref()).await;
+                if let Ok(entry) = &entry {
+                    wish = Wish::Present(Box::new(entry.clone()));
+                }
+                entries.push((subscription, entry));
+            }
+            Err(error) => failures.push(error.into()),
+        }
+        wishes.insert(subscription.meta.uid.clone(), wish);
+    }
+
+    let mut synced = Ok(false);
+    if let Some(channel) = &channel {
+        synced = match sync(&reconciler, channel, wishes).await {
+            Err(error) if error.is_stale() => return Err(error.into()),
+            result => result.map_err(|error| Unmet::failed(SYNC_FAILED, error)),
+        };
+    }
+
+    for (subscription, entry) in &entries {
+        let progress = match (entry, &synced, &channel) {
+            (Err(unmet), ..) => Progress::Unresolved(unmet),
+            (Ok(entry), Err(unmet), Some(channel)) if !listed(channel).contains(entry) => {
+                Progress::NotAdded(entry, unmet)
+            }
+            (Ok(entry), Ok(false) | Err(_), Some(channel)) => Progress::Added(entry, channel),
+            // The Channel has just changed, which brings another pass.
+            (Ok(_), ..) => continue,
+        };
+        failures.extend(report(&reconciler, subscription, &progress).await.err());
+    }
+    match synced {
+        Ok(_) => {
+            for gone in &leaving {
+                failures.extend(
+                    reconciler.subscriptions.set_finalizer(&gone.meta, FINALIZER, false).await.err().map(Into::into),
+                );
+            }
+        }
+        Err(unmet) => failures.push(Failure::Transient(unmet.message)),
+    }
+    failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Transient(_))).map_or(Ok(Next::OnChange), Err)
+}
+
+fn listed(channel: &ChannelObject) -> &[Subscriber] {
+    channel.spec.as_ref().map_or(&[], |spec| &spec.subscribers)
+}
+
+async fn entry(
+    context: &Context,
+    subscription: &SubscriptionObject,
+    key: &Key,
+    channel: Option<&ChannelObject>,
+) -> Result<Subscriber, Unmet> {
+    let spec = plan::valid_spec(subscription)?;
+    let absent = || Unmet::pending("ChannelReferenceFailed", format!("Channel {} does not exist", key.name));
+    let channel = channel.ok_or_else(absent)?;
+    channel.spec.as_ref().map_err(|error| Unmet::blocked("ChannelReferenceFailed", format!("the channel: {error}")))?;
+
+    let meta = &subscription.meta;
+    let mut addresses = Addresses {
+        subscriber: resolve(context, meta, &spec.subscriber, "SubscriberResolveFailed", "the subscriber").await?,
+        reply: None,
+        dead_letter_sink: None,
+    };
+    if let Some(reply) = spec.reply.as_ref().filter(|reply| !reply.is_empty()) {
+        addresses.reply = Some(resolve(context, meta, reply, "ReplyResolveFailed", "the reply").await?);
+    }
+    if let Some(sink) = Delivery::sink_of(spec.delivery.as_ref()) {
+        let address = resolve(context, meta, sink, "DeadLetterSinkResolveFailed", "the dead-letter sink").await?;
+        addresses.dead_letter_sink = Some(address);
+    }
+    plan::entry(meta, spec, addresses, channel)
+}
+
+async fn resolve(
+    context: &Context,
+    owner: &Meta,
+    to: &Destination,
+    reason: &str,
+    field: &str,
+) -> Result<Address, Unmet> {
+    context.resolver.resolve(to, owner).await.map_err(|error| error.unmet(reason, field))
+}
+
+/// Grants the wishes, and tells whether that changed the Channel.
+async fn sync(
+    reconciler: &Reconciler,
+    channel: &ChannelObject,
+    mut wishes: BTreeMap<String, Wish>,
+) -> Result<bool, ApiError> {
+    let (key, current) = (channel.meta.key(), listed(channel));
+    for entry in plan::abandoned(current, &wishes) {
+        // A backlog goes with its entry, and a new leader may see an entry before its Subscription.
+        let subscription = match entry.name.as_deref().filter(|name| reconcile_core::labels::is_dns_subdomain(name)) {
+            Some(name) => reconciler.subscriptions.fetch(&key.sibling(name)).await?,
+            None => None,
+        };
+        if subscription.is_none_or(|found| found.meta.uid != entry.uid || channel_of(&found).as_ref() != Some(&key)) {
+            wishes.insert(entry.uid.clone(), Wish::Absent);
+        }
+    }
+    let wanted = plan::subscribers(current, &wishes);
+    if wanted == current {
+        return Ok(false);
+    }
+    let list = Some(&wanted).filter(|wanted| !wanted.is_empty());
+    reconciler.context.state.caches.channels.patch(&channel.meta, json!({ "spec": { "subscribers": list } })).await?;
+
+    for subscription in reconciler.of_channel.get(&key) {
+        let find = |list| <[Subscriber]>::iter(list).find(|entry| entry.uid == subscription.meta.uid);
+        let notice = match (find(current), find(&wanted)) {
+            (before, after) if before == after => continue,
+            (_, Some(_)) => Notice::normal("SubscriberSync", format!("written to Channel {}", key.name)),
+            (_, None) => Notice::normal("SubscriberRemoved", format!("removed from Channel {}", key.name)),
+        };
+        reconciler.events.publish(reconciler.subscriptions.reference(&subscription.meta), notice);
+    }
+    Ok(true)
+}
+
+async fn report(
+    reconciler: &Reconciler,
+    subscription: &SubscriptionObject,
+    progress: &Progress<'_>,
+) -> Result<(), Failure> {
+    const REASONS: [&str; 6] = [
+        "InvalidSpec",
+        "ChannelReferenceFailed",
+        "SubscriberResolveFailed",
+        "ReplyResolveFailed",
+        "DeadLetterSinkResolveFailed",
+        SYNC_FAILED,
+    ];
+    let fault = match *progress {
+        Progress::Unresolved(unmet) | Progress::NotAdded(_, unmet) => Some(unmet),
+        Progress::Added(..) => None,
+    };
+    let warning = fault.and_then(|fault| fault.warning(&REASONS));
+    reconciler.events.report(&reconciler.subscriptions.reference(&subscription.meta), Vec::from_iter(warning));
+
+    if let Some(status) = status(subscription, progress, Timestamp::now()).filter(|new| *new != subscription.status) {
+        reconciler.subscriptions.replace_status(&subscription.meta, &status).await?;
+    }
+    match fault {
+        Some(Unmet { remedy: Remedy::Retry, message, .. }) => Err(Failure::Transient(message.clone())),
+        _ => Ok(()),
+    }
+}

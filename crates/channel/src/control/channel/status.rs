@@ -1,0 +1,93 @@
+//! A Channel's status, from what one pass found.
+
+use jiff::Timestamp;
+use reconcile_core::Notice;
+
+use super::plan::NOT_OWNED;
+use crate::{
+    api::{
+        Address, ChannelObject, ChannelSpec, ChannelStatus, Check, SubscribableStatus, SubscriberStatus, TopicStatus,
+        Unmet, conditions,
+    },
+    model::placement,
+};
+
+pub(super) struct Findings {
+    pub topic: Check,
+    /// One for each of the spec's subscribers.
+    pub subscribers: Vec<Check>,
+    pub dead_letter_sink: Option<Result<Address, Unmet>>,
+    /// Why obsolete children are still there.
+    pub undeleted: Vec<Unmet>,
+}
+
+impl Findings {
+    /// For a Channel that is not served at all.
+    pub(super) fn refused(channel: &ChannelObject, unmet: &Unmet) -> Self {
+        let count = channel.spec.as_ref().map_or(0, |spec| spec.all_subscribers().len());
+        let subscribers = vec![Err(unmet.clone()); count];
+        Self { topic: Err(unmet.clone()), subscribers, dead_letter_sink: None, undeleted: Vec::new() }
+    }
+
+    pub(super) fn faults(&self) -> impl Iterator<Item = &Unmet> {
+        let dead_letter_sink = self.dead_letter_sink.iter().filter_map(|sink| sink.as_ref().err());
+        let checks = [&self.topic].into_iter().chain(&self.subscribers).filter_map(|check| check.as_ref().err());
+        checks.chain(dead_letter_sink).chain(&self.undeleted)
+    }
+
+    /// What is wrong with the Channel itself. A child's own faults are in the child's Events.
+    pub(super) fn warnings(&self) -> Vec<Notice> {
+        let topic = self.topic.as_ref().err().filter(|unmet| !unmet.is_pending()).map(|unmet| {
+            unmet.warning(&["TopicCreateFailed"]).unwrap_or(Notice::warning("TopicReconcileFailed", &unmet.message))
+        });
+        let subscribers = self.subscribers.iter().filter_map(|check| match check.as_ref().err()? {
+            unmet if unmet.reason == NOT_OWNED => Some(Notice::warning("SubscriberNotOwned", &unmet.message)),
+            unmet => unmet.warning(&["SubscriberCreateFailed", "SubscriberUpdateFailed", "SubscribersReconcileFailed"]),
+        });
+        let others = self.dead_letter_sink.iter().filter_map(|sink| sink.as_ref().err()).chain(&self.undeleted);
+        let reasons = ["DeadLetterSinkResolveFailed", "SubscriberDeleteFailed", "TopicReconcileFailed"];
+        topic.into_iter().chain(subscribers).chain(others.filter_map(|unmet| unmet.warning(&reasons))).collect()
+    }
+}
+
+/// `topic` is the status of the Channel's Topic, once that has been provisioned on the running broker.
+pub(super) fn status(
+    channel: &ChannelObject,
+    findings: &Findings,
+    topic: Option<&TopicStatus>,
+    url: String,
+    now: Timestamp,
+) -> ChannelStatus {
+    let mut needed = vec![("TopicReady", findings.topic.clone()), ("Addressable", Ok(()))];
+    let dead_letter_sink = findings.dead_letter_sink.as_ref();
+    needed.extend(dead_letter_sink.map(|sink| ("DeadLetterSinkResolved", sink.clone().map(drop))));
+
+    let wanted = channel.spec.as_ref().map(ChannelSpec::all_subscribers).unwrap_or_default();
+    let subscribers = wanted.iter().zip(&findings.subscribers).map(|(subscriber, check)| SubscriberStatus {
+        uid: subscriber.uid.clone(),
+        observed_generation: subscriber.generation,
+        ready: check.is_ok().into(),
+        message: check.as_ref().err().map(|unmet| unmet.message.clone()).unwrap_or_default(),
+    });
+    let subscribers: Vec<_> = subscribers.collect();
+
+    let (dead_letter_sink_uri, dead_letter_sink_ca_certs, dead_letter_sink_audience) =
+        Address::into_fields(dead_letter_sink.and_then(|sink| sink.clone().ok()));
+    let mut status = ChannelStatus {
+        observed_generation: Some(channel.meta.generation),
+        conditions: conditions(needed, Vec::new(), &channel.status.conditions, now),
+        address: Some(Address { url, ..Address::default() }),
+        dead_letter_sink_uri,
+        dead_letter_sink_ca_certs,
+        dead_letter_sink_audience,
+        subscribable_status: (!subscribers.is_empty()).then(|| SubscribableStatus { subscribers: subscribers.clone() }),
+        subscribers,
+        ..channel.status.clone()
+    };
+    if let Some(topic) = topic {
+        status.broker.clone_from(&topic.broker);
+        status.topic_id = Some(placement::channel_topic_id(&channel.meta));
+        status.project_id.clone_from(&topic.project_id);
+    }
+    status
+}

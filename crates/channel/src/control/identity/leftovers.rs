@@ -1,0 +1,84 @@
+//! When a deleted object gives up on what it has in Google Cloud, and the trace that this leaves.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reconcile_core::{
+    Meta,
+    service::{Counters, Metrics},
+};
+use tracing::warn;
+
+use crate::model::broker::BrokerError;
+
+/// An outage passes by itself, so it is given longer than a refusal.
+const OUTAGE_PATIENCE: Duration = Duration::from_hours(1);
+
+/// Something that could not be deleted.
+pub(crate) struct Leftover {
+    /// `topic`, `subscription` or `grant`.
+    pub kind: &'static str,
+    pub resource: String,
+}
+
+impl Leftover {
+    /// A topic or subscription. `None` if no project was ever recorded for it, and so it was never seen to exist.
+    pub(crate) fn in_project(kind: &'static str, project: Option<&str>, id: &str) -> Option<Self> {
+        Some(Self { kind, resource: format!("projects/{}/{kind}s/{id}", project?) })
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Leftovers {
+    timeout: Duration,
+    abandoned: Counters,
+}
+
+impl Leftovers {
+    pub(crate) fn register(registry: &Metrics, timeout: Duration) -> Self {
+        let help = "What deleted objects had to leave in Google Cloud";
+        Self { timeout, abandoned: registry.register("channel_google_resources_abandoned", help, Counters::default()) }
+    }
+
+    /// Whether a deleted `object` is to go although deleting its `leftover` has failed.
+    pub(crate) fn gives_up(&self, object: &Meta, leftover: Option<&Leftover>, error: &BrokerError) -> bool {
+        let deleted = object.deletion_timestamp.as_ref();
+        let waited = deleted.and_then(|deleted| Timestamp::now().duration_since(deleted.0).try_into().ok());
+        let over = waited.unwrap_or(Duration::ZERO) >= patience(self.timeout, leftover.is_some(), error);
+        if let Some(leftover) = leftover.filter(|_| over) {
+            self.abandon(object, leftover, error);
+        }
+        over
+    }
+
+    /// A namespace that is being deleted takes no Events, so this goes to the log and a metric.
+    pub(crate) fn abandon(&self, object: &Meta, Leftover { kind, resource }: &Leftover, error: &BrokerError) {
+        warn!(object = %object.key(), kind, resource, %error, "left behind in Google Cloud; delete it by hand");
+        let namespace = object.namespace.clone().unwrap_or_default();
+        let labels = vec![("namespace", namespace), ("kind", (*kind).to_owned()), ("resource", resource.clone())];
+        self.abandoned.get_or_create(&labels).inc();
+    }
+}
+
+fn patience(timeout: Duration, existed: bool, error: &BrokerError) -> Duration {
+    match error {
+        BrokerError::Refused(_) if existed => timeout,
+        // Its credentials have never worked, and deleting it is how a user takes back a mistake.
+        BrokerError::Refused(_) => Duration::ZERO,
+        _ => timeout.max(OUTAGE_PATIENCE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_waited_out_briefly_and_an_outage_for_long() {
+        let (refusal, outage) = (BrokerError::Refused(String::new()), BrokerError::Unavailable(String::new()));
+        let cases = [(true, &refusal, 120), (false, &refusal, 0), (true, &outage, 3600), (false, &outage, 3600)];
+        for (existed, error, seconds) in cases {
+            assert_eq!(patience(Duration::from_mins(2), existed, error).as_secs(), seconds);
+        }
+    }
+}

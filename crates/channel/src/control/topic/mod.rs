@@ -1,0 +1,18 @@
+//! The Topic reconciler: a topic on the broker for each Topic.
+
+mod reconcile;
+mod status;
+
+use std::sync::Arc;
+
+use reconcile_core::Service;
+
+use self::reconcile::Reconciler;
+use crate::control::context::Context;
+
+pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
+    let queue = &context.state.repairs.topics;
+    queue.follow(&context.state.caches.topics);
+    let reconciler = Arc::new(Reconciler { context: Arc::clone(context), events: service.events("topic-controller") });
+    service.reconcile("topic", queue, &reconciler, reconcile::reconcile);
+}

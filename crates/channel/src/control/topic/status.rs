@@ -1,0 +1,52 @@
+//! A Topic's status, from what the broker said.
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{Address, TopicObject, TopicStatus, Unmet, conditions},
+    model::broker::{BrokerKind, Provisioned},
+};
+
+pub(super) fn status(
+    topic: &TopicObject,
+    broker: BrokerKind,
+    provisioned: &Result<Provisioned, Unmet>,
+    url: String,
+    now: Timestamp,
+) -> TopicStatus {
+    // The ingress is shared, so there is no publisher to wait for.
+    let exists = provisioned.as_ref().map(drop).map_err(Clone::clone);
+    let needed = vec![("TopicExists", exists), ("PublisherReady", Ok(())), ("Addressable", Ok(()))];
+    let mut status = TopicStatus {
+        observed_generation: Some(topic.meta.generation),
+        conditions: conditions(needed, Vec::new(), &topic.status.conditions, now),
+        address: Some(Address { url, ..Address::default() }),
+        ..topic.status.clone()
+    };
+    if let (Ok(provisioned), Ok(spec)) = (provisioned, &topic.spec) {
+        status.broker = Some(broker.name().to_owned());
+        status.topic_id = Some(spec.topic.clone());
+        status.project_id.clone_from(&provisioned.project);
+    }
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{fixture, is_ready};
+
+    #[test]
+    fn the_broker_is_recorded_once_the_topic_exists_and_outlasts_an_outage() {
+        let mut topic: TopicObject = fixture(&json!({ "metadata": { "generation": 1 }, "spec": { "topic": "t" } }));
+        let down = Err(Unmet::failed("TopicReconcileFailed", "no answer"));
+        let mut seen = Vec::new();
+        for answer in [&down, &Ok(Provisioned::default()), &down] {
+            topic.status = status(&topic, BrokerKind::Memory, answer, "http://a".to_owned(), Timestamp::UNIX_EPOCH);
+            seen.push((is_ready(&topic.status.conditions), topic.status.broker.is_some()));
+        }
+        assert_eq!(seen, [(false, false), (true, true), (false, true)]);
+    }
+}

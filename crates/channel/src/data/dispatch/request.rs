@@ -1,0 +1,168 @@
+//! One request to a subscriber, a reply URL or a dead-letter sink.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use data_encoding::BASE64;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
+use jiff::Timestamp;
+use reconcile_core::service::{causes, trace};
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::Instrument;
+
+use super::{
+    budget::{Drawn, Share},
+    clients::Clients,
+};
+use crate::model::{
+    endpoint::Endpoint,
+    event::Event,
+    retry::{is_retryable, retry_after},
+};
+
+/// In base64 this gives the 1,024 characters that Knative allows `knativeerrordata`.
+const MAX_ERROR_BYTES: usize = 768;
+/// A body that nobody needs is read up to this much and for this long, to keep the connection.
+const MAX_IGNORED_BYTES: usize = 64 * 1024;
+const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
+/// Short, since the request holds a slot that a waiting reply may need.
+const REPLY_ROOM_WAIT: Duration = Duration::from_secs(2);
+
+const PREFER: HeaderName = HeaderName::from_static("prefer");
+const NAMESPACE: HeaderName = HeaderName::from_static("kn-namespace");
+
+pub(super) struct Attempt<'a> {
+    pub endpoint: &'a Endpoint,
+    pub event: &'a Event,
+    pub namespace: &'a HeaderValue,
+    pub timeout: Duration,
+    /// Whether to send `Prefer: reply`.
+    pub to_subscriber: bool,
+    /// How large a reply may be, if one is of any use.
+    pub reply_limit: Option<usize>,
+    pub reply_room: &'a Share,
+}
+
+/// A subscriber's answer, with the room that it takes up.
+pub(super) struct Reply {
+    pub event: Event,
+    pub room: Drawn,
+}
+
+/// Why a request failed.
+#[derive(Debug)]
+pub(super) struct Failure {
+    destination: Uri,
+    /// `None` if there was no answer, or none that could be used.
+    status: Option<StatusCode>,
+    /// The start of the answer's body, or else the error.
+    detail: Vec<u8>,
+    pub retryable: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    /// A failure for which there is no status to show.
+    pub(super) fn local(endpoint: &Endpoint, cause: &str, retryable: bool) -> Box<Self> {
+        let mut detail = format!("dispatch error: {cause}").into_bytes();
+        detail.truncate(MAX_ERROR_BYTES);
+        Box::new(Self { destination: endpoint.uri.clone(), status: None, detail, retryable, retry_after: None })
+    }
+
+    /// The attributes that tell a dead-letter sink the cause.
+    pub(super) fn extensions(&self) -> BTreeMap<String, String> {
+        let code = self.status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        BTreeMap::from([
+            ("knativeerrordest".to_owned(), self.destination.to_string()),
+            ("knativeerrorcode".to_owned(), code.as_str().to_owned()),
+            ("knativeerrordata".to_owned(), BASE64.encode(&self.detail)),
+        ])
+    }
+
+    /// For the log, and so without the URL's path and the answer's body, which may hold secrets.
+    pub(super) fn summary(&self) -> String {
+        let host = self.destination.authority().map_or("", |authority| authority.as_str());
+        match self.status {
+            Some(status) => format!("{host} answered {status}"),
+            None => format!("{host}: {}", String::from_utf8_lossy(&self.detail)),
+        }
+    }
+}
+
+impl Attempt<'_> {
+    /// Sends the event, and returns the reply if one was wanted and given.
+    pub(super) async fn make(&self, clients: &Clients) -> Result<Option<Reply>, Box<Failure>> {
+        let deadline = Instant::now() + self.timeout;
+        let failed = |cause: &str, retryable| Failure::local(self.endpoint, cause, retryable);
+        let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), true);
+
+        let mut request = self.request();
+        let span = trace::hop("deliver", request.headers_mut());
+        let response = timeout_at(deadline, clients.send(self.endpoint, request)).instrument(span).await;
+        let (head, body) = response.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?.into_parts();
+        let reply_limit =
+            self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
+        if let Some(limit) = reply_limit {
+            let announced = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
+            let room =
+                timeout(REPLY_ROOM_WAIT, Box::pin(self.reply_room.draw(announced.unwrap_or(limit).min(limit)))).await;
+            let mut room = room.map_err(|_| failed("too many replies are waiting", true))?;
+            let mut bytes = Vec::new();
+            let read = timeout_at(deadline, read(body, limit, &mut bytes)).await;
+            read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?;
+            if bytes.len() > limit {
+                return Err(failed(&format!("the reply is over the limit of {limit} bytes"), false));
+            }
+            room.shrink_to(bytes.len());
+            let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, room });
+            return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), false));
+        }
+
+        let mut detail = Vec::new();
+        if !body.is_end_stream() {
+            // The status has settled the matter, whatever becomes of the body.
+            let soon = deadline.min(Instant::now() + MAX_IGNORED_TIME);
+            let _ = timeout_at(soon, read(body, MAX_IGNORED_BYTES, &mut detail)).await;
+        }
+        if head.status.is_success() {
+            return Ok(None);
+        }
+        let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        Err(Box::new(Failure {
+            destination: self.endpoint.uri.clone(),
+            status: Some(head.status),
+            detail: detail.into_iter().take(MAX_ERROR_BYTES).collect::<Box<[_]>>().into(),
+            retryable: is_retryable(head.status),
+            retry_after: asked.and_then(|asked| retry_after(head.status, asked, Timestamp::now())),
+        }))
+    }
+
+    fn request(&self) -> Request<Full<bytes::Bytes>> {
+        let mut headers = HeaderMap::with_capacity(12);
+        headers.extend(self.endpoint.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        self.event.write_headers(&mut headers);
+        headers.insert(NAMESPACE, self.namespace.clone());
+        if self.to_subscriber {
+            headers.insert(PREFER, HeaderValue::from_static("reply"));
+        }
+        if self.event.body().is_empty() {
+            // hyper would leave it out, and some servers then answer 411.
+            headers.insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
+        let mut request = Request::new(Full::new(self.event.body().clone()));
+        (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.endpoint.uri.clone());
+        *request.headers_mut() = headers;
+        request
+    }
+}
+
+/// Reads until the body ends or is known to be over `limit`.
+async fn read(mut body: Incoming, limit: usize, bytes: &mut Vec<u8>) -> Result<(), hyper::Error> {
+    while bytes.len() <= limit
+        && let Some(frame) = body.frame().await
+    {
+        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! Takes events from producers, and answers 202 once the broker has them.
+
+mod body;
+mod refusal;
+mod routes;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use http::{Method, StatusCode, header};
+use reconcile_core::{
+    Service,
+    backoff::Backoff,
+    service::{http::Server, trace},
+};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, warn};
+
+use self::{
+    body::Bodies,
+    refusal::{ALLOWED_METHODS, Refusal},
+    routes::{Route, Routes},
+};
+use crate::{
+    data::context::Context,
+    model::{broker::BrokerError, event::Event},
+};
+
+const MAX_CONNECTIONS: usize = 2048;
+/// With [`TRIES_WHEN_FULL`], a full channel holds a producer for about a second.
+const PAUSE_WHEN_FULL: Backoff = Backoff { min: Duration::from_millis(5), max: Duration::from_millis(250) };
+const TRIES_WHEN_FULL: u32 = 9;
+
+pub(crate) struct Ingress {
+    context: Arc<Context>,
+    routes: Arc<Routes>,
+    bodies: Bodies,
+    /// Until the caches have filled, the memory broker may know a topic but not all its subscriptions.
+    open: AtomicBool,
+}
+
+impl Ingress {
+    pub(crate) fn start(service: &Service, context: &Arc<Context>, max_event_size: usize) -> Arc<Self> {
+        for status in Refusal::STATUSES {
+            context.metrics.refused(status);
+        }
+        let ingress = Arc::new(Self {
+            context: Arc::clone(context),
+            routes: Routes::new(context),
+            bodies: Bodies::new(max_event_size),
+            open: AtomicBool::new(false),
+        });
+        service.tasks().spawn("routes", {
+            let (ingress, filled) = (Arc::clone(&ingress), service.filled());
+            async move {
+                filled.await;
+                ingress.open.store(true, Relaxed);
+                Arc::clone(&ingress.routes).read_live().await;
+            }
+        });
+        ingress
+    }
+
+    /// Serves until `stop`, then finishes the requests under way.
+    pub(crate) async fn serve(self: Arc<Self>, server: Server, stop: CancellationToken) {
+        server.serve(Router::new().fallback(answer).with_state(self), MAX_CONNECTIONS, stop).await;
+    }
+
+    async fn accept(&self, request: Request) -> Result<(), Refusal> {
+        let (head, body) = request.into_parts();
+        if head.method != Method::POST {
+            return Err(Refusal::Method);
+        }
+        // Read first: an answer that leaves the body unread costs the producer its connection.
+        let (body, _room) = self.bodies.read(body).await?;
+        if !self.open.load(Relaxed) {
+            return Err(Refusal::Unknown);
+        }
+        let route = self.routes.find(self.context.ingress_url.below(head.uri.path()).ok_or(Refusal::NotFound)?).await?;
+        let event = Event::from_http(&head.headers, &body)?;
+        drop((head, body));
+        self.store(&route, &event).await?;
+        route.received.inc();
+        Ok(())
+    }
+
+    async fn store(&self, route: &Route, event: &Event) -> Result<(), Refusal> {
+        let mut tries = 0;
+        let error = loop {
+            match self.context.state.broker.publish(&route.topic, event).await {
+                Ok(()) => return Ok(()),
+                Err(BrokerError::Full) if tries < TRIES_WHEN_FULL => sleep(PAUSE_WHEN_FULL.jittered(tries)).await,
+                Err(error) => break error,
+            }
+            tries += 1;
+        };
+        if route.complaints.allows() {
+            warn!(topic = %route.topic, %error, "cannot store an event");
+            if error == BrokerError::TopicMissing {
+                Box::pin(self.context.state.repairs.announce_topic_missing(&route.topic)).await;
+            }
+        }
+        Err(match error {
+            BrokerError::Full => Refusal::Full,
+            BrokerError::TooLarge => Refusal::TooLargeForBroker,
+            BrokerError::TopicMissing => {
+                self.context.state.repairs.topic_missing(&route.topic);
+                Refusal::NotReady
+            }
+            _ => Refusal::Broker,
+        })
+    }
+}
+
+async fn answer(State(ingress): State<Arc<Ingress>>, mut request: Request) -> Response {
+    if request.method() == Method::OPTIONS {
+        return [(header::ALLOW, ALLOWED_METHODS)].into_response();
+    }
+    let span = trace::hop("receive", request.headers_mut());
+    match ingress.accept(request).instrument(span).await {
+        Ok(()) => StatusCode::ACCEPTED.into_response(),
+        Err(refusal) => {
+            ingress.context.metrics.refused(refusal.status()).inc();
+            refusal.into_response()
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The answers other than 202.
+
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+
+use crate::model::{broker::BrokerError, event::InvalidEvent};
+
+pub(super) const ALLOWED_METHODS: &str = "POST, OPTIONS";
+
+/// Why an event was not accepted. The text goes to the producer, who need not be a tenant.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("events must be sent with POST")]
+    Method,
+    #[error("there is no channel at this address")]
+    NotFound,
+    #[error("the channel is not ready")]
+    NotReady,
+    #[error("cannot tell whether there is a channel at this address")]
+    Unknown,
+    #[error("the body is over the limit of {0} bytes")]
+    TooLarge(usize),
+    #[error("the body did not arrive in time")]
+    TooSlow,
+    #[error("the body could not be read")]
+    Unreadable,
+    #[error("too many large events are arriving at once")]
+    Busy,
+    #[error(transparent)]
+    Invalid(#[from] InvalidEvent),
+    #[error("{}", BrokerError::TooLarge)]
+    TooLargeForBroker,
+    #[error("{}", BrokerError::Full)]
+    Full,
+    #[error("the broker cannot store the event now")]
+    Broker,
+}
+
+impl Refusal {
+    /// Every status that [`Self::status`] gives.
+    pub(super) const STATUSES: [StatusCode; 8] = [
+        StatusCode::BAD_REQUEST,
+        StatusCode::NOT_FOUND,
+        StatusCode::METHOD_NOT_ALLOWED,
+        StatusCode::REQUEST_TIMEOUT,
+        StatusCode::PAYLOAD_TOO_LARGE,
+        StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        StatusCode::TOO_MANY_REQUESTS,
+        StatusCode::SERVICE_UNAVAILABLE,
+    ];
+
+    pub(super) fn status(&self) -> StatusCode {
+        match self {
+            Self::Invalid(InvalidEvent::UnsupportedFormat) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::Invalid(_) | Self::Unreadable => StatusCode::BAD_REQUEST,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::Method => StatusCode::METHOD_NOT_ALLOWED,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::TooLarge(_) | Self::TooLargeForBroker => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Busy | Self::Full => StatusCode::TOO_MANY_REQUESTS,
+            Self::NotReady | Self::Unknown | Self::Broker => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.status(), format!("{self}\n")).into_response();
+        let advice = match self.status() {
+            StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, ALLOWED_METHODS)),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
+            _ => None,
+        };
+        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

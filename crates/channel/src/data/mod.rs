@@ -1,0 +1,56 @@
+//! The ingress and the dispatcher, which run on every replica.
+
+mod backlog;
+mod context;
+mod dispatch;
+mod ingress;
+mod metrics;
+
+use std::{sync::Arc, time::Duration};
+
+use reconcile_core::{
+    Service,
+    service::{Fatal, http::BindAddress},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
+use crate::{
+    model::{egress::Guard, ingress_url::BaseUrl},
+    state::State,
+};
+
+pub(crate) struct Config {
+    pub ingress_bind_address: BindAddress,
+    pub ingress_url: BaseUrl,
+    pub max_event_size: usize,
+    pub backlog_interval: Duration,
+    pub guard: Guard,
+}
+
+/// On shutdown the ingress closes first, then the broker drains, then the dispatcher stops.
+pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config) -> Result<(), Fatal> {
+    let context = Arc::new(Context {
+        state: Arc::clone(state),
+        metrics: Metrics::register(service.metrics()),
+        guard: config.guard,
+        ingress_url: config.ingress_url,
+    });
+    let (tasks, drained) = (service.tasks(), CancellationToken::new());
+    let server = config.ingress_bind_address.bind("--ingress-bind-address").await?;
+    let ingress = Ingress::start(service, &context, config.max_event_size);
+    tasks.spawn_graceful("ingress", {
+        let (broker, stopping, drained) = (Arc::clone(&state.broker), tasks.stopping(), drained.clone());
+        async move {
+            let _tell_the_dispatcher = drained.drop_guard();
+            match server {
+                Some(server) => ingress.serve(server, stopping).await,
+                None => stopping.cancelled().await,
+            }
+            broker.drained().await;
+        }
+    });
+    tasks.spawn_graceful("dispatcher", Dispatcher::new(&context, config.max_event_size).run(drained));
+    tasks.spawn("backlog", backlog::sample_backlog(context, service.filled(), config.backlog_interval));
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! An address that has been checked.
+
+use data_encoding::BASE64;
+use http::{HeaderMap, HeaderValue, Uri, header};
+use percent_encoding::percent_decode_str;
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+use url::Url;
+
+use super::egress::{Forbidden, Guard};
+use crate::api::Address;
+
+/// Why events cannot be sent to an address. No message quotes the URL, which may hold a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Undeliverable {
+    #[error("its address is no http or https URL")]
+    Url,
+    #[error(transparent)]
+    Forbidden(#[from] Forbidden),
+    #[error("its CACerts hold no valid certificate in PEM")]
+    Certificates,
+    #[error("it has an OIDC audience, and this channel sends no tokens")]
+    Audience,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Endpoint {
+    /// Without credentials.
+    pub(crate) uri: Uri,
+    /// `Host`, and `Authorization` if the URL had credentials.
+    pub(crate) headers: HeaderMap,
+    pub(crate) authorities: Vec<CertificateDer<'static>>,
+}
+
+impl Guard {
+    pub(crate) fn endpoint(self, address: &Address) -> Result<Endpoint, Undeliverable> {
+        let url = Url::parse(&address.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or(Undeliverable::Url)?;
+        self.check_host(&url.host().ok_or(Undeliverable::Url)?)?;
+        if address.audience.is_some() {
+            return Err(Undeliverable::Audience);
+        }
+        let mut headers = HeaderMap::new();
+        headers.extend(take_credentials(&mut url).map(|credentials| (header::AUTHORIZATION, credentials)));
+        headers.insert(header::HOST, url.authority().parse().map_err(|_| Undeliverable::Url)?);
+        Ok(Endpoint {
+            uri: url.as_str().parse().map_err(|_| Undeliverable::Url)?,
+            headers,
+            authorities: address.ca_certs.as_deref().map(authorities).transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+fn take_credentials(url: &mut Url) -> Option<HeaderValue> {
+    url.authority().contains('@').then_some(())?;
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and(url.set_password(None)).ok()?;
+    let pair: Vec<_> = percent_decode_str(&pair).collect();
+    let mut credentials = HeaderValue::try_from(format!("Basic {}", BASE64.encode(&pair))).ok()?;
+    credentials.set_sensitive(true);
+    Some(credentials)
+}
+
+fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>, Undeliverable> {
+    let certificates: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::ok).collect();
+    let usable = |all: &Vec<CertificateDer>| RootCertStore::empty().add_parsable_certificates(all.clone()).0 > 0;
+    certificates.filter(usable).ok_or(Undeliverable::Certificates)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn endpoint(url: &str, ca_certs: Option<&str>, audience: Option<&str>) -> Result<Endpoint, Undeliverable> {
+        Guard { allow_loopback: false }.endpoint(&Address::from_fields(Some(url), ca_certs, audience).unwrap())
+    }
+
+    #[test]
+    fn what_cannot_work_is_refused_before_any_event_is_sent() {
+        assert_eq!(endpoint("pubsub://topic", None, None), Err(Undeliverable::Url));
+        assert_eq!(endpoint("https://sink", Some("junk"), None), Err(Undeliverable::Certificates));
+        assert_eq!(endpoint("https://sink", None, Some("sink")), Err(Undeliverable::Audience));
+        assert!(matches!(endpoint("http://127.0.0.1", None, None), Err(Undeliverable::Forbidden(_))));
+    }
+
+    #[test]
+    fn credentials_move_from_the_url_to_a_header() {
+        let endpoint = endpoint("http://me:p%40ss@sink:8080/a b?c=d#e", None, None).unwrap();
+        assert_eq!(endpoint.uri, "http://sink:8080/a%20b?c=d");
+        assert_eq!(endpoint.headers["host"], "sink:8080");
+        assert_eq!(endpoint.headers["authorization"], "Basic bWU6cEBzcw==");
+    }
+}

@@ -1,0 +1,106 @@
+//! The URLs at which Channels and Topics take events.
+
+use std::str::FromStr;
+
+use reconcile_core::{Key, labels::is_dns_subdomain, service::Labels};
+use url::Url;
+
+/// An object that takes events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Entrance {
+    Channel(Key),
+    Topic(Key),
+}
+
+impl Entrance {
+    /// Its path below the base URL.
+    pub(crate) fn path(&self) -> String {
+        match self {
+            Self::Channel(key) => key.to_string(),
+            Self::Topic(key) => format!("{}/topics/{}", key.namespace.as_deref().unwrap_or_default(), key.name),
+        }
+    }
+
+    /// `None` for a path that can name no object, and so is not worth asking the API server about.
+    pub(crate) fn from_path(path: &str) -> Option<Self> {
+        let key = |namespace, name| {
+            (is_dns_subdomain(namespace) && is_dns_subdomain(name)).then(|| Key::namespaced(namespace, name))
+        };
+        match *path.splitn(4, '/').collect::<Vec<_>>() {
+            [namespace, name] => key(namespace, name).map(Self::Channel),
+            [namespace, "topics", name] => key(namespace, name).map(Self::Topic),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn labels(&self) -> Labels {
+        let (key, channel, topic) = match self {
+            Self::Channel(key) => (key, key.name.clone(), String::new()),
+            Self::Topic(key) => (key, String::new(), key.name.clone()),
+        };
+        vec![("namespace", key.namespace.clone().unwrap_or_default()), ("channel", channel), ("topic", topic)]
+    }
+}
+
+/// Where producers reach the ingress.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BaseUrl {
+    origin: String,
+    /// Starts and ends with a slash.
+    prefix: String,
+}
+
+impl FromStr for BaseUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let plain = |url: &Url| url.query().is_none() && url.fragment().is_none() && !url.authority().contains('@');
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && plain(url));
+        let url = url.ok_or("expected an http or https URL without credentials or a query")?;
+        Ok(Self {
+            origin: url.origin().ascii_serialization(),
+            prefix: format!("{}/", url.path().trim_end_matches('/')),
+        })
+    }
+}
+
+impl BaseUrl {
+    /// An object's address.
+    pub(crate) fn of(&self, entrance: &Entrance) -> String {
+        format!("{}{}{}", self.origin, self.prefix, entrance.path())
+    }
+
+    /// The part of a request's path that names an object.
+    pub(crate) fn below<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.prefix).map(|rest| rest.strip_suffix('/').unwrap_or(rest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_leads_back_to_its_object() {
+        let (channel, topic) =
+            (Entrance::Channel(Key::namespaced("a", "topics")), Entrance::Topic(Key::namespaced("a", "b")));
+        for (base, entrance, path) in [
+            ("http://host", &channel, "/a/topics"),
+            ("http://host/", &topic, "/a/topics/b"),
+            ("http://host/events/", &channel, "/events/a/topics"),
+        ] {
+            let base: BaseUrl = base.parse().unwrap();
+            assert_eq!(base.of(entrance), format!("http://host{path}"));
+            for path in [path, &format!("{path}/")] {
+                assert_eq!(base.below(path).and_then(Entrance::from_path).as_ref(), Some(entrance));
+            }
+        }
+    }
+
+    #[test]
+    fn paths_that_no_object_can_have_name_nothing() {
+        for path in ["", "a", "a/", "a/B", "a/..", "a/b%2fc", "a/b/c", "a/topics/b/c"] {
+            assert_eq!(Entrance::from_path(path), None, "{path}");
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Values and rules. Nothing here does I/O or reads a cache.
+
+pub(crate) mod broker;
+pub(crate) mod destination;
+pub(crate) mod egress;
+pub(crate) mod endpoint;
+pub(crate) mod event;
+pub(crate) mod expiring_map;
+pub(crate) mod ingress_url;
+pub(crate) mod placement;
+pub(crate) mod retry;
+pub(crate) mod size;
+pub(crate) mod target;
+pub(crate) mod throttle;

@@ -1,0 +1,183 @@
+//! Which broker an object lives on, and under which names. All of it is pure.
+
+use kube::Resource;
+use reconcile_core::{Meta, Notice};
+
+use super::broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic};
+use crate::api::{
+    Channel, ChannelObject, Check, GoogleAccess, PullSubscriptionObject, PullSubscriptionSpec, Remedy, TopicObject,
+    TopicSpec, Unmet,
+};
+
+const CHANNEL_TOPIC: &str = "cre-chan-";
+
+/// Whether the `running` broker may serve an object whose status has `recorded` a broker.
+pub(crate) fn check(running: BrokerKind, recorded: Option<&str>, access: &GoogleAccess) -> Check {
+    let name = running.name();
+    if let Some(recorded) = other_durable_broker(running, recorded) {
+        let message = format!(
+            "its events are on the {recorded} broker, but this controller runs with --broker={name}; \
+             go back to {recorded}, or delete it and create it again"
+        );
+        return Err(Unmet::invalid("BrokerMismatch", message));
+    }
+    if !running.is_google() && !access.is_empty() {
+        let message = format!(
+            "project, secret and googleServiceAccount are for Pub/Sub, but this controller runs with --broker={name}"
+        );
+        return Err(Unmet::invalid("BrokerNotPubSub", message));
+    }
+    Ok(())
+}
+
+/// The broker that holds an object's events, if this process cannot reach them and they are still there.
+pub(crate) fn other_durable_broker(running: BrokerKind, recorded: Option<&str>) -> Option<&str> {
+    recorded.filter(|&recorded| recorded != running.name() && recorded != BrokerKind::Memory.name())
+}
+
+/// The warning for an object that has just been provisioned, if that means that events were lost.
+pub(crate) fn loss_warning(
+    running: BrokerKind,
+    recorded: Option<&str>,
+    provisioned: &Provisioned,
+    recreated: &'static str,
+) -> Option<Notice> {
+    match recorded? {
+        recorded if recorded != running.name() => Some(moved_warning(recorded, running.name())),
+        _ if provisioned.created => {
+            Some(Notice::warning(recreated, "it had vanished from the broker and was made again; its events are lost"))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn moved_warning(from: &str, to: &str) -> Notice {
+    Notice::warning("BrokerChanged", format!("moved from {from} to {to}; events that were not delivered are lost"))
+}
+
+/// A failed call to the broker, as a condition.
+pub(crate) fn unmet(reason: &str, error: &BrokerError) -> Unmet {
+    let remedy = if *error == BrokerError::TopicMissing { Remedy::Wait } else { Remedy::Retry };
+    Unmet::new(remedy, reason, error)
+}
+
+/// The name and UID of the Channel that owns a Topic or PullSubscription.
+pub(crate) fn owning_channel(child: &Meta) -> Option<(&str, &str)> {
+    let owner = child.owner_references.iter().find(|owner| {
+        owner.kind == Channel::kind(&()) && owner.api_version.split('/').next() == Some(&Channel::group(&()))
+    });
+    owner.map(|owner| (owner.name.as_str(), owner.uid.as_str()))
+}
+
+/// The id of a Channel's topic, as knative-gcp v0.14 made it.
+pub(crate) fn channel_topic_id(channel: &Meta) -> String {
+    format!("{CHANNEL_TOPIC}{}", channel.uid)
+}
+
+/// An object that stands for something on a broker.
+pub(crate) trait Placed {
+    type OnBroker;
+
+    /// What it stands for, worked out from its spec, whether that exists or not.
+    fn on_broker(&self) -> Option<Self::OnBroker>;
+
+    /// The broker that its status records.
+    fn recorded_broker(&self) -> Option<&str>;
+
+    /// What it stands for, if that has been made on the `running` broker. The data plane goes by
+    /// this and not by Ready, so that it resumes with the broker even while no status can be written.
+    fn provisioned(&self, running: BrokerKind) -> Option<Self::OnBroker> {
+        self.on_broker().filter(|_| self.recorded_broker() == Some(running.name()))
+    }
+}
+
+fn topic(object: &Meta, id: String, access: &GoogleAccess, recorded_project: Option<&str>) -> Topic {
+    let channel = owning_channel(object).map(|(_, uid)| uid).filter(|&uid| id.strip_prefix(CHANNEL_TOPIC) == Some(uid));
+    let owner = channel.unwrap_or(&object.uid).to_owned();
+    Topic {
+        namespace: object.namespace.clone().unwrap_or_default(),
+        id,
+        owner,
+        access: access.pinned(recorded_project),
+    }
+}
+
+pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> Topic {
+    topic(&object.meta, spec.topic.clone(), &spec.google, object.status.project_id.as_deref())
+}
+
+/// The id is knative-gcp v0.14's. It needs no status, so a subscription that was never recorded is found too.
+pub(crate) fn subscription_of(object: &PullSubscriptionObject, spec: &PullSubscriptionSpec) -> Subscription {
+    let topic = topic(&object.meta, spec.topic.clone(), &spec.google, object.status.project_id.as_deref());
+    Subscription { topic, id: format!("cre-pull-{}", object.meta.uid) }
+}
+
+impl Placed for ChannelObject {
+    type OnBroker = Topic;
+
+    fn on_broker(&self) -> Option<Topic> {
+        let spec = self.spec.as_ref().ok()?;
+        Some(topic(&self.meta, channel_topic_id(&self.meta), &spec.google, self.status.project_id.as_deref()))
+    }
+
+    fn recorded_broker(&self) -> Option<&str> {
+        self.status.broker.as_deref()
+    }
+}
+
+impl Placed for TopicObject {
+    type OnBroker = Topic;
+
+    fn on_broker(&self) -> Option<Topic> {
+        self.spec.as_ref().ok().map(|spec| topic_of(self, spec))
+    }
+
+    fn recorded_broker(&self) -> Option<&str> {
+        self.status.broker.as_deref()
+    }
+}
+
+impl Placed for PullSubscriptionObject {
+    type OnBroker = Subscription;
+
+    fn on_broker(&self) -> Option<Subscription> {
+        self.spec.as_ref().ok().map(|spec| subscription_of(self, spec))
+    }
+
+    fn recorded_broker(&self) -> Option<&str> {
+        self.status.broker.as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::fixture;
+
+    #[test]
+    fn an_object_may_leave_memory_but_no_durable_broker_and_needs_pubsub_for_google_settings() {
+        let cases = [
+            (BrokerKind::Nats, None, json!({ "project": "", "secret": {} }), None),
+            (BrokerKind::Nats, Some("memory"), json!({}), None),
+            (BrokerKind::Nats, Some("nats"), json!({}), None),
+            (BrokerKind::Memory, Some("nats"), json!({}), Some("BrokerMismatch")),
+            (BrokerKind::Nats, Some("pubsub"), json!({}), Some("BrokerMismatch")),
+            (BrokerKind::Nats, None, json!({ "project": "p" }), Some("BrokerNotPubSub")),
+            (BrokerKind::Memory, None, json!({ "secret": { "name": "s", "key": "k" } }), Some("BrokerNotPubSub")),
+        ];
+        for (running, recorded, access, reason) in cases {
+            let refusal = check(running, recorded, &fixture(&access)).err();
+            assert_eq!(refusal.map(|unmet| unmet.reason).as_deref(), reason, "{running:?} {recorded:?} {access}");
+        }
+    }
+
+    #[test]
+    fn a_subscription_that_never_reached_the_status_can_be_deleted_but_is_not_read() {
+        let pull: PullSubscriptionObject =
+            fixture(&json!({ "metadata": { "uid": "u" }, "spec": { "topic": "t", "sink": {} } }));
+        assert_eq!(pull.on_broker().unwrap().id, "cre-pull-u");
+        assert_eq!(pull.provisioned(BrokerKind::Memory), None);
+    }
+}

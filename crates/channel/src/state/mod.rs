@@ -1,0 +1,8 @@
+//! What the control plane and the data plane both read.
+
+pub(crate) mod caches;
+mod context;
+pub(crate) mod memory_sync;
+pub(crate) mod repair;
+
+pub(crate) use self::context::State;

@@ -1,0 +1,67 @@
+//! Sends Topics and PullSubscriptions back to their reconcilers when the broker may have lost them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reconcile_core::{Key, Next, Outcome, Queue};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::caches::{Caches, TopicName};
+use crate::{
+    api::{Remedy, Unmet},
+    model::broker,
+};
+
+/// When a publish last found the topic missing. Only its change matters.
+const MISSING_AT: &str = "quintet.internal/missing-at";
+/// Gathers the reports of many failing requests into one reconcile.
+const BATCH: Duration = Duration::from_millis(500);
+/// Backoff grows to minutes, and nothing announces that a broker is back.
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+
+pub(crate) struct Repairs {
+    pub topics: Queue,
+    pub pull_subscriptions: Queue,
+    caches: Caches,
+    check_interval: Duration,
+}
+
+impl Repairs {
+    pub(crate) fn new(caches: &Caches, check_interval: Duration) -> Self {
+        Self { topics: Queue::default(), pull_subscriptions: Queue::default(), caches: caches.clone(), check_interval }
+    }
+
+    pub(crate) fn topic_missing(&self, topic: &broker::Topic) {
+        for key in self.caches.topics_naming.keys(&TopicName::from(topic)) {
+            self.topics.add_after(key, BATCH);
+        }
+    }
+
+    /// Tells the leader too, through its watch: on a standby, nothing reads the queue.
+    pub(crate) async fn announce_topic_missing(&self, topic: &broker::Topic) {
+        let patch = json!({ "metadata": { "annotations": { MISSING_AT: Timestamp::now() } } });
+        for object in self.caches.topics_naming.get(&TopicName::from(topic)) {
+            // If this fails, a later request or the periodic check follows.
+            let _ = timeout(BATCH, self.caches.topics.patch(&object.meta, patch.clone())).await;
+        }
+    }
+
+    /// A new topic has none of the subscriptions of an earlier one.
+    pub(crate) fn topic_created(&self, topic: &broker::Topic) {
+        for key in self.caches.pull_subscriptions_reading.keys(&TopicName::from(topic)) {
+            self.pull_subscriptions.add(key);
+        }
+    }
+
+    pub(crate) fn subscription_missing(&self, pull_subscription: Key) {
+        self.pull_subscriptions.add_after(pull_subscription, BATCH);
+    }
+
+    /// Ends a pass that found these faults, and sees to it that the broker is asked again.
+    pub(crate) fn check_again(&self, queue: &Queue, key: Key, faults: &[&Unmet]) -> Outcome {
+        let failed = faults.iter().any(|fault| fault.remedy == Remedy::Retry);
+        queue.add_after(key, if failed { LONGEST_RETRY.min(self.check_interval) } else { self.check_interval });
+        Unmet::outcome(faults.iter().copied(), Next::OnChange)
+    }
+}
