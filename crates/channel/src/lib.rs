@@ -34,9 +34,9 @@ use self::{
     },
     cli::{Command, NAME, Settings},
     control::identity::Identities,
-    google::Keyring,
-    model::{broker::BrokerKind, egress::Guard},
-    state::{State, caches::Caches, memory_sync::Mirror, repair::Repairs},
+    google::CredentialCache,
+    model::{broker::BrokerKind, egress::EgressPolicy},
+    state::{State, caches::Caches, memory_sync::MemorySync, repair::Repairs},
 };
 
 impl Cli {
@@ -55,11 +55,11 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let caches = Caches::watch(&mut service);
     let mut identities = Identities::default();
-    let (broker, mirror): (Arc<dyn Broker>, _) = match settings.broker {
+    let (broker, memory_sync): (Arc<dyn Broker>, _) = match settings.broker {
         BrokerKind::Memory => {
             let limits = Limits { topic: settings.memory_channel_size, total: settings.memory_total_size };
             let broker = Arc::new(MemoryBroker::new(limits));
-            (Arc::clone(&broker) as _, Some(Mirror::start(broker, &caches)))
+            (Arc::clone(&broker) as _, Some(MemorySync::start(broker, &caches)))
         }
         BrokerKind::Nats => {
             let (broker, leases) = NatsBroker::new(&settings.nats).await?;
@@ -67,17 +67,18 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
             (Arc::new(broker), None)
         }
         BrokerKind::PubSub => {
-            let (args, keyring) = (&settings.google, Keyring::new(&settings.google, service.client()));
-            identities = Identities::new(&service, &caches, args, keyring.clone(), settings.broker_check_interval);
-            (Arc::new(PubSubBroker::new(args, keyring)), None)
+            let (args, credential_cache) = (&settings.google, CredentialCache::new(&settings.google, service.client()));
+            identities =
+                Identities::new(&service, &caches, args, credential_cache.clone(), settings.broker_check_interval);
+            (Arc::new(PubSubBroker::new(args, credential_cache)), None)
         }
     };
     let state = Arc::new(State { repairs: Repairs::new(&caches, settings.broker_check_interval), caches, broker });
-    let guard = Guard { allow_loopback: settings.allow_loopback_destinations };
+    let egress = EgressPolicy { allow_loopback: settings.allow_loopback_destinations };
     let control = control::Config {
         bind_subscriptions: settings.bind_subscriptions,
         cluster_domain: settings.cluster_domain,
-        guard,
+        egress,
         ingress_url: ingress_url.clone(),
     };
     control::start(&mut service, &state, identities, control);
@@ -86,11 +87,11 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
         ingress_url,
         max_event_size: settings.max_event_size,
         backlog_interval: settings.backlog_interval,
-        guard,
+        egress,
     };
     data::start(&service, &state, data).await?;
 
     let result = service.run().await;
-    mirror.inspect(Mirror::report_losses);
+    memory_sync.inspect(MemorySync::report_losses);
     result
 }

@@ -38,7 +38,7 @@ impl Condition {
     fn new(type_: &str, check: Check, severity: &str) -> Self {
         let (status, reason, message) = match check {
             Ok(()) => (ConditionStatus::True, String::new(), String::new()),
-            Err(unmet) => (unmet.status, unmet.reason, unmet.message),
+            Err(not_ready) => (not_ready.status, not_ready.reason, not_ready.message),
         };
         let (type_, severity) = (type_.to_owned(), severity.to_owned());
         Self { type_, status, reason, message, severity, last_transition_time: None }
@@ -53,7 +53,7 @@ impl Condition {
     pub(crate) fn check(&self) -> Check {
         match self.status {
             ConditionStatus::True => Ok(()),
-            status => Err(Unmet { status, ..Unmet::blocked(&self.reason, &self.message) }),
+            status => Err(NotReady { status, ..NotReady::blocked(&self.reason, &self.message) }),
         }
     }
 }
@@ -74,29 +74,29 @@ impl condition::Condition for Condition {
 }
 
 /// Whether a condition holds, and why not.
-pub(crate) type Check = Result<(), Unmet>;
+pub(crate) type Check = Result<(), NotReady>;
 
 /// Why a condition does not hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Unmet {
+pub(crate) struct NotReady {
     pub status: ConditionStatus,
     pub reason: String,
     pub message: String,
-    pub remedy: Remedy,
+    pub requeue: Requeue,
 }
 
 /// What makes an unmet condition hold, from the most patient to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Remedy {
+pub(crate) enum Requeue {
     /// Another object changes, and a watch reports it.
-    Wait,
+    OnChange,
     /// Someone edits this object.
-    Edit,
+    OnEdit,
     /// The same call is made again.
-    Retry,
+    WithBackoff,
 }
 
-impl Unmet {
+impl NotReady {
     /// Not known yet: something else has to happen first.
     pub(crate) fn pending(reason: &str, message: impl ToString) -> Self {
         Self { status: ConditionStatus::Unknown, ..Self::blocked(reason, message) }
@@ -104,22 +104,22 @@ impl Unmet {
 
     /// False until another object changes.
     pub(crate) fn blocked(reason: &str, message: impl ToString) -> Self {
-        Self::new(Remedy::Wait, reason, message)
+        Self::new(Requeue::OnChange, reason, message)
     }
 
     /// False until this object is edited.
     pub(crate) fn invalid(reason: &str, message: impl ToString) -> Self {
-        Self::new(Remedy::Edit, reason, message)
+        Self::new(Requeue::OnEdit, reason, message)
     }
 
     /// False because a call failed.
     pub(crate) fn failed(reason: &str, message: impl ToString) -> Self {
-        Self::new(Remedy::Retry, reason, message)
+        Self::new(Requeue::WithBackoff, reason, message)
     }
 
     #[expect(clippy::needless_pass_by_value, reason = "callers pass literals, formatted text and errors alike")]
-    pub(crate) fn new(remedy: Remedy, reason: &str, message: impl ToString) -> Self {
-        Self { status: ConditionStatus::False, reason: reason.to_owned(), message: message.to_string(), remedy }
+    pub(crate) fn new(requeue: Requeue, reason: &str, message: impl ToString) -> Self {
+        Self { status: ConditionStatus::False, reason: reason.to_owned(), message: message.to_string(), requeue }
     }
 
     pub(crate) fn is_pending(&self) -> bool {
@@ -133,9 +133,9 @@ impl Unmet {
 
     /// How a pass ends that found these faults. Without any, it ends with `next`.
     pub(crate) fn outcome<'a>(faults: impl IntoIterator<Item = &'a Self>, next: Next) -> Outcome {
-        match faults.into_iter().max_by_key(|fault| fault.remedy) {
-            Some(Self { remedy: Remedy::Retry, message, .. }) => Err(Failure::Transient(message.clone())),
-            Some(Self { remedy: Remedy::Edit, message, .. }) => Err(Failure::Invalid(message.clone())),
+        match faults.into_iter().max_by_key(|fault| fault.requeue) {
+            Some(Self { requeue: Requeue::WithBackoff, message, .. }) => Err(Failure::Transient(message.clone())),
+            Some(Self { requeue: Requeue::OnEdit, message, .. }) => Err(Failure::Invalid(message.clone())),
             _ => Ok(next),
         }
     }
@@ -149,8 +149,8 @@ pub(crate) fn conditions(
     current: &[Condition],
     now: Timestamp,
 ) -> Vec<Condition> {
-    let unmet = needed.iter().filter_map(|(_, check)| check.as_ref().err());
-    let ready = unmet.min_by_key(|unmet| unmet.is_pending()).cloned().map_or(Ok(()), Err);
+    let not_ready = needed.iter().filter_map(|(_, check)| check.as_ref().err());
+    let ready = not_ready.min_by_key(|not_ready| not_ready.is_pending()).cloned().map_or(Ok(()), Err);
     let needed = needed.into_iter().chain([(READY, ready)]).map(|(type_, check)| Condition::new(type_, check, ""));
     let informative = informative.into_iter().map(|(type_, check)| Condition::new(type_, check, "Info"));
     let mut all: Vec<_> = needed.chain(informative).collect();
@@ -174,7 +174,7 @@ mod tests {
     use super::*;
 
     fn ready(needed: [Check; 2]) -> (ConditionStatus, String) {
-        let informative = vec![("Extra", Err(Unmet::invalid("Ignored", "")))];
+        let informative = vec![("Extra", Err(NotReady::invalid("Ignored", "")))];
         let all = conditions(["A", "B"].into_iter().zip(needed).collect(), informative, &[], Timestamp::UNIX_EPOCH);
         let ready = condition::find(&all, READY).unwrap();
         (ready.status, ready.reason.clone())
@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn ready_copies_a_false_condition_before_an_unknown_one_and_ignores_informative_ones() {
-        let (pending, failed) = (Err(Unmet::pending("Pending", "")), Err(Unmet::failed("Failed", "")));
+        let (pending, failed) = (Err(NotReady::pending("Pending", "")), Err(NotReady::failed("Failed", "")));
         assert_eq!(ready([Ok(()), Ok(())]), (ConditionStatus::True, String::new()));
         assert_eq!(ready([Ok(()), pending.clone()]), (ConditionStatus::Unknown, "Pending".to_owned()));
         assert_eq!(ready([pending, failed]), (ConditionStatus::False, "Failed".to_owned()));
@@ -190,9 +190,9 @@ mod tests {
 
     #[test]
     fn a_failed_call_is_retried_whatever_else_is_wrong() {
-        let faults = [Unmet::blocked("", "a"), Unmet::invalid("", "b"), Unmet::failed("", "c")];
-        assert_eq!(Unmet::outcome(&faults[..1], Next::OnChange), Ok(Next::OnChange));
-        assert_eq!(Unmet::outcome(&faults[..2], Next::OnChange), Err(Failure::Invalid("b".to_owned())));
-        assert_eq!(Unmet::outcome(&faults, Next::OnChange), Err(Failure::Transient("c".to_owned())));
+        let faults = [NotReady::blocked("", "a"), NotReady::invalid("", "b"), NotReady::failed("", "c")];
+        assert_eq!(NotReady::outcome(&faults[..1], Next::OnChange), Ok(Next::OnChange));
+        assert_eq!(NotReady::outcome(&faults[..2], Next::OnChange), Err(Failure::Invalid("b".to_owned())));
+        assert_eq!(NotReady::outcome(&faults, Next::OnChange), Err(Failure::Transient("c".to_owned())));
     }
 }

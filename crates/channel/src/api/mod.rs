@@ -15,7 +15,7 @@ use reconcile_core::Object;
 
 pub(crate) use self::{
     channel::{Channel, ChannelSpec, ChannelStatus, SubscribableStatus, Subscriber, SubscriberStatus},
-    condition::{Check, Condition, Remedy, Unmet, conditions, current_readiness, is_ready},
+    condition::{Check, Condition, NotReady, Requeue, conditions, current_readiness, is_ready},
     crd::crds,
     delivery::{Address, Delivery, Destination, Reference},
     google::GoogleAccess,

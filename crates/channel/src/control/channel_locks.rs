@@ -14,11 +14,11 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 /// Holds no more entries than there are workers.
 #[derive(Default)]
-pub(crate) struct Turns(Mutex<HashMap<Key, Weak<AsyncMutex<()>>>>);
+pub(crate) struct ChannelLocks(Mutex<HashMap<Key, Weak<AsyncMutex<()>>>>);
 
-impl Turns {
+impl ChannelLocks {
     /// Waits until no one else has a turn at this Channel. The turn lasts until it is dropped.
-    pub(crate) async fn take(&self, channel: &Key) -> OwnedMutexGuard<()> {
+    pub(crate) async fn lock(&self, channel: &Key) -> OwnedMutexGuard<()> {
         let lock = {
             let mut locks = self.0.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);
@@ -38,14 +38,14 @@ mod tests {
 
     #[test]
     fn a_turn_holds_up_only_its_own_channel_and_leaves_nothing_behind() {
-        let turns = Turns::default();
-        let take = |name| turns.take(&Key::namespaced("default", name)).now_or_never();
+        let channel_locks = ChannelLocks::default();
+        let lock = |name| channel_locks.lock(&Key::namespaced("default", name)).now_or_never();
 
-        let first = take("a").unwrap();
-        assert!(take("a").is_none());
-        assert!(take("b").is_some());
+        let first = lock("a").unwrap();
+        assert!(lock("a").is_none());
+        assert!(lock("b").is_some());
         drop(first);
-        assert!(take("a").is_some());
-        assert_eq!(turns.0.lock().len(), 1);
+        assert!(lock("a").is_some());
+        assert_eq!(channel_locks.0.lock().len(), 1);
     }
 }

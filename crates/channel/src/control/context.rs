@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{channel_locks::Turns, identity::Identities, resolver::Resolver};
+use super::{channel_locks::ChannelLocks, identity::Identities, resolver::Resolver};
 use crate::{
-    model::{egress::Guard, ingress_url::BaseUrl},
+    model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,
 };
 
@@ -12,7 +12,7 @@ pub(crate) struct Context {
     pub state: Arc<State>,
     pub identities: Identities,
     pub resolver: Resolver,
-    pub turns: Turns,
-    pub guard: Guard,
+    pub channel_locks: ChannelLocks,
+    pub egress: EgressPolicy,
     pub ingress_url: BaseUrl,
 }

@@ -13,16 +13,16 @@ use std::sync::Arc;
 
 use reconcile_core::Service;
 
-use self::{channel_locks::Turns, context::Context, identity::Identities, resolver::Resolver};
+use self::{channel_locks::ChannelLocks, context::Context, identity::Identities, resolver::Resolver};
 use crate::{
-    model::{egress::Guard, ingress_url::BaseUrl},
+    model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,
 };
 
 pub(crate) struct Config {
     pub bind_subscriptions: bool,
     pub cluster_domain: String,
-    pub guard: Guard,
+    pub egress: EgressPolicy,
     pub ingress_url: BaseUrl,
 }
 
@@ -31,8 +31,8 @@ pub(crate) fn start(service: &mut Service, state: &Arc<State>, identities: Ident
         state: Arc::clone(state),
         identities,
         resolver: Resolver::new(service, &config.cluster_domain),
-        turns: Turns::default(),
-        guard: config.guard,
+        channel_locks: ChannelLocks::default(),
+        egress: config.egress,
         ingress_url: config.ingress_url,
     });
     channel::start(service, &context);

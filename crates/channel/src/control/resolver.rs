@@ -14,7 +14,7 @@ use reconcile_core::{
 };
 
 use crate::{
-    api::{Address, Destination, Reference, Remedy, Unmet},
+    api::{Address, Destination, NotReady, Reference, Requeue},
     model::destination::{self, Addressable, Unresolved, direct},
 };
 
@@ -51,13 +51,13 @@ impl Kind {
 
 impl Unresolved {
     /// As a condition about the destination in `field`.
-    pub(crate) fn unmet(&self, reason: &str, field: &str) -> Unmet {
-        let remedy = match self {
-            Self::Empty | Self::NotAbsolute | Self::NotRelative => Remedy::Edit,
-            Self::Absent(_) | Self::NoAddress(_) => Remedy::Wait,
-            Self::Unreadable(_) => Remedy::Retry,
+    pub(crate) fn not_ready(&self, reason: &str, field: &str) -> NotReady {
+        let requeue = match self {
+            Self::Empty | Self::NotAbsolute | Self::NotRelative => Requeue::OnEdit,
+            Self::Absent(_) | Self::NoAddress(_) => Requeue::OnChange,
+            Self::Unreadable(_) => Requeue::WithBackoff,
         };
-        Unmet::new(remedy, reason, format!("cannot resolve {field}: {self}"))
+        NotReady::new(requeue, reason, format!("cannot resolve {field}: {self}"))
     }
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use super::{context::Context, metrics::child_labels};
-use crate::{model::placement::Placed, state::State};
+use crate::{model::placement::BrokerObject, state::State};
 
 /// How many questions the broker is asked at once.
 const SAMPLING_CONCURRENCY: usize = 8;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::metrics::Metrics;
 use crate::{
-    model::{egress::Guard, ingress_url::BaseUrl},
+    model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,
 };
 
 pub(crate) struct Context {
     pub state: Arc<State>,
     pub metrics: Metrics,
-    pub guard: Guard,
+    pub egress: EgressPolicy,
     pub ingress_url: BaseUrl,
 }

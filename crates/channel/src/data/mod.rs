@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
 use crate::{
-    model::{egress::Guard, ingress_url::BaseUrl},
+    model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,
 };
 
@@ -25,7 +25,7 @@ pub(crate) struct Config {
     pub ingress_url: BaseUrl,
     pub max_event_size: usize,
     pub backlog_interval: Duration,
-    pub guard: Guard,
+    pub egress: EgressPolicy,
 }
 
 /// On shutdown the ingress closes first, then the broker drains, then the dispatcher stops.
@@ -33,7 +33,7 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
     let context = Arc::new(Context {
         state: Arc::clone(state),
         metrics: Metrics::register(service.metrics()),
-        guard: config.guard,
+        egress: config.egress,
         ingress_url: config.ingress_url,
     });
     let (tasks, drained) = (service.tasks(), CancellationToken::new());
@@ -42,7 +42,7 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
     tasks.spawn_graceful("ingress", {
         let (broker, stopping, drained) = (Arc::clone(&state.broker), tasks.stopping(), drained.clone());
         async move {
-            let _tell_the_dispatcher = drained.drop_guard();
+            let _stop_dispatcher = drained.drop_guard();
             match server {
                 Some(server) => ingress.serve(server, stopping).await,
                 None => stopping.cancelled().await,

@@ -20,22 +20,22 @@ use super::{
     call::{CallError, DEADLINE},
     issuer::{Issued, Issuer},
 };
-use crate::model::{broker::BrokerError, expiring_map::Recent};
+use crate::model::{broker::BrokerError, expiring_map::ExpiringMap};
 
 /// The least time between two attempts, however many requests fail meanwhile.
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// One credential for each principal.
-pub(crate) struct Keyring {
+pub(crate) struct CredentialCache {
     issuer: Arc<Issuer>,
-    credentials: Recent<Principal, Renewing>,
+    credentials: ExpiringMap<Principal, Renewing>,
 }
 
-impl Keyring {
+impl CredentialCache {
     /// `None` with the emulator, which takes no credentials.
     pub(crate) fn new(args: &GoogleArgs, cluster: &Client) -> Option<Arc<Self>> {
         let issuer = Arc::new(Issuer { args: args.clone(), cluster: cluster.clone(), http: OnceCell::new() });
-        (!args.is_emulated()).then(|| Arc::new(Self { issuer, credentials: Recent::default() }))
+        (!args.is_emulated()).then(|| Arc::new(Self { issuer, credentials: ExpiringMap::default() }))
     }
 
     pub(crate) fn credential(&self, principal: &Principal) -> Credential {
@@ -43,7 +43,7 @@ impl Keyring {
             issuer: Arc::clone(&self.issuer),
             principal: principal.clone(),
             state: Mutex::new(State::new(Instant::now())),
-            turn: Arc::default(),
+            renewal: Arc::default(),
         }))
     }
 }
@@ -57,7 +57,7 @@ struct Renewing {
     principal: Principal,
     state: Mutex<State>,
     /// Held during a renewal.
-    turn: Arc<sync::Mutex<()>>,
+    renewal: Arc<sync::Mutex<()>>,
 }
 
 struct State {
@@ -91,7 +91,7 @@ impl State {
     }
 
     /// An outage leaves what is held in use. A refusal, such as a deleted Secret, ends that.
-    fn verdict(&self, now: Instant) -> Result<(), BrokerError> {
+    fn usable(&self, now: Instant) -> Result<(), BrokerError> {
         match &self.fault {
             Some(refusal @ BrokerError::Refused(_)) => Err(refusal.clone()),
             _ => self.last(now).map(drop),
@@ -102,13 +102,13 @@ impl State {
 impl Credential {
     /// Whether it may be used. While it may, no caller waits for a renewal.
     pub(crate) async fn check(&self) -> Result<(), BrokerError> {
-        if self.0.state.lock().verdict(Instant::now()).is_err() {
+        if self.0.state.lock().usable(Instant::now()).is_err() {
             return self.confirm().await;
         }
         if self.is_due()
-            && let Ok(turn) = Arc::clone(&self.0.turn).try_lock_owned()
+            && let Ok(renewal) = Arc::clone(&self.0.renewal).try_lock_owned()
         {
-            tokio::spawn(self.clone().renew(turn));
+            tokio::spawn(self.clone().renew(renewal));
         }
         Ok(())
     }
@@ -116,13 +116,13 @@ impl Credential {
     /// As [`Self::check`], but after a renewal if one is due.
     pub(crate) async fn confirm(&self) -> Result<(), BrokerError> {
         if self.is_due() {
-            Box::pin(self.clone().renew(Arc::clone(&self.0.turn).lock_owned().await)).await;
+            Box::pin(self.clone().renew(Arc::clone(&self.0.renewal).lock_owned().await)).await;
         }
-        self.0.state.lock().verdict(Instant::now())
+        self.0.state.lock().usable(Instant::now())
     }
 
     /// Whether anything is left to clean up with. A namespace's Secrets go before its Channels.
-    pub(crate) async fn last_resort(&self) -> Result<(), BrokerError> {
+    pub(crate) async fn check_for_cleanup(&self) -> Result<(), BrokerError> {
         self.confirm().await.or_else(|_| self.0.state.lock().last(Instant::now()).map(drop))
     }
 
@@ -136,7 +136,7 @@ impl Credential {
         self.0.state.lock().due <= Instant::now()
     }
 
-    async fn renew(self, _turn: OwnedMutexGuard<()>) {
+    async fn renew(self, _renewal: OwnedMutexGuard<()>) {
         if !self.is_due() {
             return;
         }
@@ -194,13 +194,13 @@ mod tests {
     fn an_outage_leaves_a_token_in_use_until_it_expires() {
         let (now, outage) = (Instant::now(), BrokerError::Unavailable("down".to_owned()));
         let state = after(&[&outage], now);
-        assert_eq!((state.verdict(now), state.verdict(now + HOUR), state.due), (Ok(()), Err(outage), now + PAUSE));
+        assert_eq!((state.usable(now), state.usable(now + HOUR), state.due), (Ok(()), Err(outage), now + PAUSE));
     }
 
     #[test]
     fn a_refusal_stops_all_but_cleaning_up_even_through_an_outage() {
         let (now, refusal) = (Instant::now(), BrokerError::Refused("no Secret".to_owned()));
         let state = after(&[&refusal, &BrokerError::Unavailable("down".to_owned())], now);
-        assert_eq!((state.verdict(now), state.last(now).is_ok()), (Err(refusal), true));
+        assert_eq!((state.usable(now), state.last(now).is_ok()), (Err(refusal), true));
     }
 }

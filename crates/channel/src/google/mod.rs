@@ -1,7 +1,7 @@
 //! What the Pub/Sub broker and workload identity share: settings, credentials and calls to Google.
 //!
 //! ```text
-//! GoogleAccess --principal--> Principal --Keyring--> Credential --renewed by--> Issuer
+//! GoogleAccess --principal--> Principal --CredentialCache--> Credential --renewed by--> Issuer
 //! ```
 
 mod args;
@@ -15,7 +15,7 @@ mod principal;
 
 pub(crate) use self::{
     args::GoogleArgs,
-    credential::{Credential, Keyring},
+    credential::{Credential, CredentialCache},
     pool::Pool,
     principal::{Account, Principal},
 };

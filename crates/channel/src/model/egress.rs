@@ -12,7 +12,7 @@ const METADATA: [Ipv6Addr; 2] =
     [Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254), Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)];
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Guard {
+pub(crate) struct EgressPolicy {
     pub allow_loopback: bool,
 }
 
@@ -24,7 +24,7 @@ pub(crate) enum Forbidden {
     Reserved(IpAddr),
 }
 
-impl Guard {
+impl EgressPolicy {
     fn check(self, address: IpAddr) -> Result<(), Forbidden> {
         let address = address.to_canonical();
         let reserved = match address {
@@ -65,12 +65,12 @@ mod tests {
 
     use super::*;
 
-    const STRICT: Guard = Guard { allow_loopback: false };
-    const LOCAL: Guard = Guard { allow_loopback: true };
+    const STRICT: EgressPolicy = EgressPolicy { allow_loopback: false };
+    const LOCAL: EgressPolicy = EgressPolicy { allow_loopback: true };
 
     fn allowed(host: &str) -> [bool; 2] {
         let url = Url::parse(&format!("http://{host}/")).unwrap();
-        [STRICT, LOCAL].map(|guard| guard.check_host(&url.host().unwrap()).is_ok())
+        [STRICT, LOCAL].map(|egress| egress.check_host(&url.host().unwrap()).is_ok())
     }
 
     #[test]

@@ -9,7 +9,7 @@ use rustls::{
 };
 use url::Url;
 
-use super::egress::{Forbidden, Guard};
+use super::egress::{EgressPolicy, Forbidden};
 use crate::api::Address;
 
 /// Why events cannot be sent to an address. No message quotes the URL, which may hold a password.
@@ -34,7 +34,7 @@ pub(crate) struct Endpoint {
     pub(crate) authorities: Vec<CertificateDer<'static>>,
 }
 
-impl Guard {
+impl EgressPolicy {
     pub(crate) fn endpoint(self, address: &Address) -> Result<Endpoint, Undeliverable> {
         let url = Url::parse(&address.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or(Undeliverable::Url)?;
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     fn endpoint(url: &str, ca_certs: Option<&str>, audience: Option<&str>) -> Result<Endpoint, Undeliverable> {
-        Guard { allow_loopback: false }.endpoint(&Address::from_fields(Some(url), ca_certs, audience).unwrap())
+        EgressPolicy { allow_loopback: false }.endpoint(&Address::from_fields(Some(url), ca_certs, audience).unwrap())
     }
 
     #[test]

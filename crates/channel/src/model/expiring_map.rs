@@ -8,15 +8,15 @@ use tokio::time::Instant;
 const KEPT_IDLE: Duration = Duration::from_hours(1);
 
 /// Holds clients and credentials, as nothing tells a replica that one will not be needed again.
-pub(crate) struct Recent<K, V>(Mutex<HashMap<K, (Arc<V>, Instant)>>);
+pub(crate) struct ExpiringMap<K, V>(Mutex<HashMap<K, (Arc<V>, Instant)>>);
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V> Default for ExpiringMap<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Clone + Eq + Hash, V> Recent<K, V> {
+impl<K: Clone + Eq + Hash, V> ExpiringMap<K, V> {
     /// The value for `key`, which `make` gives if there is none. Only then are idle ones dropped.
     pub(crate) fn get(&self, key: &K, make: impl FnOnce() -> V) -> Arc<V> {
         let (mut entries, now) = (self.0.lock(), Instant::now());

@@ -7,12 +7,12 @@ use url::Url;
 
 /// An object that takes events.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Entrance {
+pub(crate) enum IngressTarget {
     Channel(Key),
     Topic(Key),
 }
 
-impl Entrance {
+impl IngressTarget {
     /// Its path below the base URL.
     pub(crate) fn path(&self) -> String {
         match self {
@@ -66,8 +66,8 @@ impl FromStr for BaseUrl {
 
 impl BaseUrl {
     /// An object's address.
-    pub(crate) fn of(&self, entrance: &Entrance) -> String {
-        format!("{}{}{}", self.origin, self.prefix, entrance.path())
+    pub(crate) fn of(&self, target: &IngressTarget) -> String {
+        format!("{}{}{}", self.origin, self.prefix, target.path())
     }
 
     /// The part of a request's path that names an object.
@@ -83,16 +83,16 @@ mod tests {
     #[test]
     fn an_address_leads_back_to_its_object() {
         let (channel, topic) =
-            (Entrance::Channel(Key::namespaced("a", "topics")), Entrance::Topic(Key::namespaced("a", "b")));
-        for (base, entrance, path) in [
+            (IngressTarget::Channel(Key::namespaced("a", "topics")), IngressTarget::Topic(Key::namespaced("a", "b")));
+        for (base, target, path) in [
             ("http://host", &channel, "/a/topics"),
             ("http://host/", &topic, "/a/topics/b"),
             ("http://host/events/", &channel, "/events/a/topics"),
         ] {
             let base: BaseUrl = base.parse().unwrap();
-            assert_eq!(base.of(entrance), format!("http://host{path}"));
+            assert_eq!(base.of(target), format!("http://host{path}"));
             for path in [path, &format!("{path}/")] {
-                assert_eq!(base.below(path).and_then(Entrance::from_path).as_ref(), Some(entrance));
+                assert_eq!(base.below(path).and_then(IngressTarget::from_path).as_ref(), Some(target));
             }
         }
     }
@@ -100,7 +100,7 @@ mod tests {
     #[test]
     fn paths_that_no_object_can_have_name_nothing() {
         for path in ["", "a", "a/", "a/B", "a/..", "a/b%2fc", "a/b/c", "a/topics/b/c"] {
-            assert_eq!(Entrance::from_path(path), None, "{path}");
+            assert_eq!(IngressTarget::from_path(path), None, "{path}");
         }
     }
 }

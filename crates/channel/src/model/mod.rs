@@ -8,7 +8,7 @@ pub(crate) mod event;
 pub(crate) mod expiring_map;
 pub(crate) mod ingress_url;
 pub(crate) mod placement;
+pub(crate) mod rate_limit;
 pub(crate) mod retry;
 pub(crate) mod size;
 pub(crate) mod target;
-pub(crate) mod throttle;

@@ -5,8 +5,8 @@ use reconcile_core::{Meta, Notice};
 
 use super::broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic};
 use crate::api::{
-    Channel, ChannelObject, Check, GoogleAccess, PullSubscriptionObject, PullSubscriptionSpec, Remedy, TopicObject,
-    TopicSpec, Unmet,
+    Channel, ChannelObject, Check, GoogleAccess, NotReady, PullSubscriptionObject, PullSubscriptionSpec, Requeue,
+    TopicObject, TopicSpec,
 };
 
 const CHANNEL_TOPIC: &str = "cre-chan-";
@@ -19,13 +19,13 @@ pub(crate) fn check(running: BrokerKind, recorded: Option<&str>, access: &Google
             "its events are on the {recorded} broker, but this controller runs with --broker={name}; \
              go back to {recorded}, or delete it and create it again"
         );
-        return Err(Unmet::invalid("BrokerMismatch", message));
+        return Err(NotReady::invalid("BrokerMismatch", message));
     }
     if !running.is_google() && !access.is_empty() {
         let message = format!(
             "project, secret and googleServiceAccount are for Pub/Sub, but this controller runs with --broker={name}"
         );
-        return Err(Unmet::invalid("BrokerNotPubSub", message));
+        return Err(NotReady::invalid("BrokerNotPubSub", message));
     }
     Ok(())
 }
@@ -56,9 +56,9 @@ pub(crate) fn moved_warning(from: &str, to: &str) -> Notice {
 }
 
 /// A failed call to the broker, as a condition.
-pub(crate) fn unmet(reason: &str, error: &BrokerError) -> Unmet {
-    let remedy = if *error == BrokerError::TopicMissing { Remedy::Wait } else { Remedy::Retry };
-    Unmet::new(remedy, reason, error)
+pub(crate) fn broker_failure(reason: &str, error: &BrokerError) -> NotReady {
+    let requeue = if *error == BrokerError::TopicMissing { Requeue::OnChange } else { Requeue::WithBackoff };
+    NotReady::new(requeue, reason, error)
 }
 
 /// The name and UID of the Channel that owns a Topic or PullSubscription.
@@ -75,7 +75,7 @@ pub(crate) fn channel_topic_id(channel: &Meta) -> String {
 }
 
 /// An object that stands for something on a broker.
-pub(crate) trait Placed {
+pub(crate) trait BrokerObject {
     type OnBroker;
 
     /// What it stands for, worked out from its spec, whether that exists or not.
@@ -112,7 +112,7 @@ pub(crate) fn subscription_of(object: &PullSubscriptionObject, spec: &PullSubscr
     Subscription { topic, id: format!("cre-pull-{}", object.meta.uid) }
 }
 
-impl Placed for ChannelObject {
+impl BrokerObject for ChannelObject {
     type OnBroker = Topic;
 
     fn on_broker(&self) -> Option<Topic> {
@@ -125,7 +125,7 @@ impl Placed for ChannelObject {
     }
 }
 
-impl Placed for TopicObject {
+impl BrokerObject for TopicObject {
     type OnBroker = Topic;
 
     fn on_broker(&self) -> Option<Topic> {
@@ -137,7 +137,7 @@ impl Placed for TopicObject {
     }
 }
 
-impl Placed for PullSubscriptionObject {
+impl BrokerObject for PullSubscriptionObject {
     type OnBroker = Subscription;
 
     fn on_broker(&self) -> Option<Subscription> {
@@ -169,7 +169,11 @@ mod tests {
         ];
         for (running, recorded, access, reason) in cases {
             let refusal = check(running, recorded, &fixture(&access)).err();
-            assert_eq!(refusal.map(|unmet| unmet.reason).as_deref(), reason, "{running:?} {recorded:?} {access}");
+            assert_eq!(
+                refusal.map(|not_ready| not_ready.reason).as_deref(),
+                reason,
+                "{running:?} {recorded:?} {access}"
+            );
         }
     }
 

@@ -16,7 +16,7 @@ const ENDLESS: Backoff = Backoff { min: Duration::from_millis(100), max: Duratio
 const COUNTED_MAX_DELAY: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Policy {
+pub(crate) struct RetryPolicy {
     /// `None` for as many as retention allows.
     retries: Option<u32>,
     linear: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Policy {
     retry_after_max: Duration,
 }
 
-impl Policy {
+impl RetryPolicy {
     pub(crate) fn of(delivery: Option<&Delivery>) -> Result<Self, String> {
         let unset = Delivery::default();
         let Delivery { retry, backoff_policy, backoff_delay, timeout, retry_after_max, .. } =
@@ -102,8 +102,8 @@ mod tests {
     use super::*;
     use crate::api::fixture;
 
-    fn policy(delivery: &Value) -> Result<Policy, String> {
-        Policy::of(fixture::<Option<Delivery>>(delivery).as_ref())
+    fn policy(delivery: &Value) -> Result<RetryPolicy, String> {
+        RetryPolicy::of(fixture::<Option<Delivery>>(delivery).as_ref())
     }
 
     fn waits(delivery: &Value) -> Vec<u128> {

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::{
     broker::{BrokerKind, Subscription, SubscriptionSettings},
     destination::direct,
-    egress::Guard,
+    egress::EgressPolicy,
     endpoint::Endpoint,
     event::{Format, check_extension_name},
-    placement::Placed,
-    retry::Policy,
+    placement::BrokerObject,
+    retry::RetryPolicy,
 };
 use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec};
 
@@ -27,7 +27,7 @@ const MAX_OVERRIDE_BYTES: usize = 16 << 10;
 #[derive(Debug, PartialEq)]
 pub(crate) struct Settings {
     pub subscription: SubscriptionSettings,
-    pub(crate) policy: Policy,
+    pub(crate) policy: RetryPolicy,
     pub(crate) format: Format,
     pub(crate) overrides: BTreeMap<String, String>,
 }
@@ -58,7 +58,7 @@ impl Settings {
                 retain_acked: spec.retain_acked_messages.unwrap_or_default(),
                 mode: spec.mode.unwrap_or_default(),
             },
-            policy: Policy::of(spec.delivery.as_ref())?,
+            policy: RetryPolicy::of(spec.delivery.as_ref())?,
             format: match spec.delivery.as_ref().and_then(|delivery| delivery.format.as_deref()) {
                 Some("json") => Format::Structured,
                 None if spec.mode == Some(Mode::CloudEventsStructured) => Format::Structured,
@@ -97,7 +97,7 @@ pub(crate) struct Target {
 
 impl Target {
     /// `None` while events must wait in the broker, because some part of their way is unknown or wrong.
-    pub(crate) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, guard: Guard) -> Option<Self> {
+    pub(crate) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, egress: EgressPolicy) -> Option<Self> {
         let (spec, status) = (pull.spec.as_ref().ok().filter(|_| !pull.meta.is_terminating())?, &pull.status);
         // A plain URL counts as soon as it is seen, so that a replica whose watch keeps up has
         // left the old one by the time that the status says Ready.
@@ -107,7 +107,7 @@ impl Target {
                 Some(_) if status.observed_generation != Some(pull.meta.generation) => return None,
                 Some(_) => Address::from_fields(uri.as_deref(), ca_certs.as_deref(), None)?,
             };
-            guard.endpoint(&address).ok()
+            egress.endpoint(&address).ok()
         };
         let optional = |destination: Option<&Destination>, uri, ca_certs| match destination {
             Some(destination) => endpoint(destination, uri, ca_certs).map(Some),
@@ -159,7 +159,7 @@ mod tests {
 
     fn target(changes: &Value, status: &Value) -> Option<Target> {
         let pull = fixture(&json!({ "metadata": { "generation": 2 }, "spec": spec(changes), "status": status }));
-        Target::of(&pull, BrokerKind::Memory, Guard { allow_loopback: false })
+        Target::of(&pull, BrokerKind::Memory, EgressPolicy { allow_loopback: false })
     }
 
     #[test]

@@ -17,8 +17,8 @@ pub(crate) struct Caches {
     pub channels: Cache<ChannelSpec, ChannelStatus>,
     pub topics: Cache<TopicSpec, TopicStatus>,
     pub pull_subscriptions: Cache<PullSubscriptionSpec, PullSubscriptionStatus>,
-    pub topics_naming: Index<TopicName, TopicSpec, TopicStatus>,
-    pub pull_subscriptions_reading: Index<TopicName, PullSubscriptionSpec, PullSubscriptionStatus>,
+    pub topics_by_id: Index<TopicName, TopicSpec, TopicStatus>,
+    pub pull_subscriptions_by_topic: Index<TopicName, PullSubscriptionSpec, PullSubscriptionStatus>,
 }
 
 /// A broker's topic as the objects of one namespace name it.
@@ -47,8 +47,8 @@ impl Caches {
         let pull_subscriptions: Cache<PullSubscriptionSpec, _> = service.watch(Source::of::<PullSubscription>(&client));
         Self {
             channels: service.watch(Source::of::<Channel>(&client)),
-            topics_naming: topics.index(|topic| Some(TopicName::new(&topic.meta, &topic.spec.as_ref().ok()?.topic))),
-            pull_subscriptions_reading: pull_subscriptions
+            topics_by_id: topics.index(|topic| Some(TopicName::new(&topic.meta, &topic.spec.as_ref().ok()?.topic))),
+            pull_subscriptions_by_topic: pull_subscriptions
                 .index(|pull| Some(TopicName::new(&pull.meta, &pull.spec.as_ref().ok()?.topic))),
             topics,
             pull_subscriptions,

@@ -11,27 +11,27 @@ use super::caches::{Caches, TopicName};
 use crate::{
     api::{PullSubscriptionObject, TopicObject, TopicSpec},
     broker::memory::MemoryBroker,
-    model::{broker::BrokerKind, placement::Placed},
+    model::{broker::BrokerKind, placement::BrokerObject},
 };
 
 #[derive(Clone)]
-pub(crate) struct Mirror {
+pub(crate) struct MemorySync {
     broker: Arc<MemoryBroker>,
     caches: Caches,
 }
 
-impl Mirror {
+impl MemorySync {
     pub(crate) fn start(broker: Arc<MemoryBroker>, caches: &Caches) -> Self {
-        let mirror = Self { broker, caches: caches.clone() };
+        let memory_sync = Self { broker, caches: caches.clone() };
         caches.topics.on_change({
-            let mirror = mirror.clone();
-            move |old, new| mirror.topic_changed(old, new)
+            let memory_sync = memory_sync.clone();
+            move |old, new| memory_sync.topic_changed(old, new)
         });
         caches.pull_subscriptions.on_change({
-            let mirror = mirror.clone();
-            move |old, new| mirror.pull_subscription_changed(old, new)
+            let memory_sync = memory_sync.clone();
+            move |old, new| memory_sync.pull_subscription_changed(old, new)
         });
-        mirror
+        memory_sync
     }
 
     /// Logs the events that end with this process.
@@ -45,8 +45,8 @@ impl Mirror {
         let deleted = old.filter(|old| {
             new.is_none_or(|new| new.meta.uid != old.meta.uid) && old.spec.as_ref().is_ok_and(TopicSpec::deletes)
         });
-        if let Some(topic) = deleted.and_then(Placed::on_broker)
-            && self.caches.topics_naming.get(&TopicName::from(&topic)).is_empty()
+        if let Some(topic) = deleted.and_then(BrokerObject::on_broker)
+            && self.caches.topics_by_id.get(&TopicName::from(&topic)).is_empty()
         {
             self.broker.remove_topic(&topic);
         }
@@ -54,7 +54,7 @@ impl Mirror {
         if let Some(topic) = live.and_then(|new| new.provisioned(BrokerKind::Memory))
             && self.broker.add_topic(&topic)
         {
-            for reader in self.caches.pull_subscriptions_reading.get(&TopicName::from(&topic)) {
+            for reader in self.caches.pull_subscriptions_by_topic.get(&TopicName::from(&topic)) {
                 self.subscribe(&reader);
             }
         }
@@ -62,7 +62,7 @@ impl Mirror {
 
     fn pull_subscription_changed(&self, old: Option<&PullSubscriptionObject>, new: Option<&PullSubscriptionObject>) {
         let deleted = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid));
-        if let Some(subscription) = deleted.and_then(Placed::on_broker) {
+        if let Some(subscription) = deleted.and_then(BrokerObject::on_broker) {
             self.broker.remove_subscription(&subscription);
         }
         // One that vanishes later is left to its reconciler, which warns of the loss as it makes it again.

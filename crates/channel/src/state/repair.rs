@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::caches::{Caches, TopicName};
 use crate::{
-    api::{Remedy, Unmet},
+    api::{NotReady, Requeue},
     model::broker,
 };
 
@@ -33,7 +33,7 @@ impl Repairs {
     }
 
     pub(crate) fn topic_missing(&self, topic: &broker::Topic) {
-        for key in self.caches.topics_naming.keys(&TopicName::from(topic)) {
+        for key in self.caches.topics_by_id.keys(&TopicName::from(topic)) {
             self.topics.add_after(key, BATCH);
         }
     }
@@ -41,7 +41,7 @@ impl Repairs {
     /// Tells the leader too, through its watch: on a standby, nothing reads the queue.
     pub(crate) async fn announce_topic_missing(&self, topic: &broker::Topic) {
         let patch = json!({ "metadata": { "annotations": { MISSING_AT: Timestamp::now() } } });
-        for object in self.caches.topics_naming.get(&TopicName::from(topic)) {
+        for object in self.caches.topics_by_id.get(&TopicName::from(topic)) {
             // If this fails, a later request or the periodic check follows.
             let _ = timeout(BATCH, self.caches.topics.patch(&object.meta, patch.clone())).await;
         }
@@ -49,7 +49,7 @@ impl Repairs {
 
     /// A new topic has none of the subscriptions of an earlier one.
     pub(crate) fn topic_created(&self, topic: &broker::Topic) {
-        for key in self.caches.pull_subscriptions_reading.keys(&TopicName::from(topic)) {
+        for key in self.caches.pull_subscriptions_by_topic.keys(&TopicName::from(topic)) {
             self.pull_subscriptions.add(key);
         }
     }
@@ -59,9 +59,9 @@ impl Repairs {
     }
 
     /// Ends a pass that found these faults, and sees to it that the broker is asked again.
-    pub(crate) fn check_again(&self, queue: &Queue, key: Key, faults: &[&Unmet]) -> Outcome {
-        let failed = faults.iter().any(|fault| fault.remedy == Remedy::Retry);
+    pub(crate) fn check_again(&self, queue: &Queue, key: Key, faults: &[&NotReady]) -> Outcome {
+        let failed = faults.iter().any(|fault| fault.requeue == Requeue::WithBackoff);
         queue.add_after(key, if failed { LONGEST_RETRY.min(self.check_interval) } else { self.check_interval });
-        Unmet::outcome(faults.iter().copied(), Next::OnChange)
+        NotReady::outcome(faults.iter().copied(), Next::OnChange)
     }
 }

@@ -15,7 +15,7 @@ use reconcile_core::{
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::model::{size::parse_size, throttle::Throttle};
+use crate::model::{rate_limit::RateLimit, size::parse_size};
 
 const RECONNECT: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
 /// A server that has gone silent is given up after three of these.
@@ -88,7 +88,7 @@ impl NatsArgs {
     /// A client that connects, and reconnects, in the background. `lost` hears of each lost connection.
     pub(super) async fn connect(&self, lost: watch::Sender<()>) -> Result<Client, Fatal> {
         let servers = self.servers()?;
-        let (urls, complaints) = (self.urls.join(","), Throttle::default());
+        let (urls, log_limit) = (self.urls.join(","), RateLimit::default());
         let options = self
             .secured()?
             .name("quintet-channel")
@@ -99,7 +99,7 @@ impl NatsArgs {
                 None => Duration::ZERO,
             })
             .event_callback(move |event| {
-                note(&event, &urls, &lost, &complaints);
+                note(&event, &urls, &lost, &log_limit);
                 async {}
             });
         options.connect(servers).await.map_err(|error| Fatal::because("cannot set up the NATS client", &error))
@@ -151,18 +151,18 @@ fn read(path: &Path) -> Result<String, Fatal> {
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
-fn note(event: &Event, urls: &str, lost: &watch::Sender<()>, complaints: &Throttle) {
+fn note(event: &Event, urls: &str, lost: &watch::Sender<()>, log_limit: &RateLimit) {
     match event {
         Event::Connected => info!("connected to NATS"),
         Event::Disconnected => {
             warn!("lost the connection to NATS; reconnecting");
             lost.send_replace(());
         }
-        Event::ClientError(error) if complaints.allows() => {
+        Event::ClientError(error) if log_limit.allows() => {
             let remedy = "check --nats-url, the credentials, and that the server is up";
             warn!(urls, %error, remedy, "cannot connect to NATS; retrying");
         }
-        Event::ServerError(error) if complaints.allows() => warn!(%error, "NATS reported an error"),
+        Event::ServerError(error) if log_limit.allows() => warn!(%error, "NATS reported an error"),
         _ => {}
     }
 }

@@ -26,10 +26,10 @@ pub(super) const MIN_ACK_WAIT: Duration = Duration::from_secs(1);
 
 /// The queue is unbounded, but holds at most two orders for each message that is in the process.
 #[derive(Clone)]
-pub(super) struct Leases(mpsc::UnboundedSender<Order>);
+pub(super) struct Leases(mpsc::UnboundedSender<Command>);
 
 /// A lease is known by a number of its own, since one message can be here twice.
-enum Order {
+enum Command {
     Hold(u64, Held),
     Settle(u64, &'static [u8]),
     Flush(oneshot::Sender<()>),
@@ -44,51 +44,51 @@ struct Held {
 impl Leases {
     /// The task must run for as long as the broker is used. It never ends.
     pub(super) fn new(client: Client) -> (Self, impl Future<Output = ()> + use<>) {
-        let (sender, orders) = mpsc::unbounded_channel();
-        (Self(sender), keep(client, orders))
+        let (sender, commands) = mpsc::unbounded_channel();
+        (Self(sender), keep(client, commands))
     }
 
     pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> Box<dyn Receipt> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (number, period) = (COUNT.fetch_add(1, Relaxed), ack_wait / 3);
-        self.order(Order::Hold(number, Held { reply, due: Instant::now() + period, period }));
-        Box::new(Lease { leases: self.clone(), number, verdict: NAK })
+        self.command(Command::Hold(number, Held { reply, due: Instant::now() + period, period }));
+        Box::new(Lease { leases: self.clone(), number, payload: NAK })
     }
 
     /// Waits until every earlier acknowledgement has left the process.
     pub(super) async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        self.order(Order::Flush(done));
+        self.command(Command::Flush(done));
         let _ = flushed.await;
     }
 
-    fn order(&self, order: Order) {
+    fn command(&self, command: Command) {
         // The task is gone only when the process is, and then every lease runs out by itself.
-        let _ = self.0.send(order);
+        let _ = self.0.send(command);
     }
 }
 
 struct Lease {
     leases: Leases,
     number: u64,
-    verdict: &'static [u8],
+    payload: &'static [u8],
 }
 
 impl Receipt for Lease {
     fn ack(mut self: Box<Self>) {
-        self.verdict = ACK;
+        self.payload = ACK;
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.leases.order(Order::Settle(self.number, self.verdict));
+        self.leases.command(Command::Settle(self.number, self.payload));
     }
 }
 
-async fn keep(client: Client, mut orders: mpsc::UnboundedReceiver<Order>) {
+async fn keep(client: Client, mut commands: mpsc::UnboundedReceiver<Command>) {
     // Whatever is lost on the way leads to a redelivery, which at-least-once allows.
-    let tell = async |reply, word| drop(client.publish(reply, Bytes::from_static(word)).await);
+    let send = async |reply, payload| drop(client.publish(reply, Bytes::from_static(payload)).await);
     let mut held = HashMap::<u64, Held>::new();
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -99,17 +99,17 @@ async fn keep(client: Client, mut orders: mpsc::UnboundedReceiver<Order>) {
                 let (now, connected) = (Instant::now(), client.connection_state() == State::Connected);
                 for lease in held.values_mut().filter(|lease| connected && lease.due <= now) {
                     lease.due = now + lease.period;
-                    tell(lease.reply.clone(), IN_PROGRESS).await;
+                    send(lease.reply.clone(), IN_PROGRESS).await;
                 }
             }
-            order = orders.recv() => match order {
-                Some(Order::Hold(number, lease)) => drop(held.insert(number, lease)),
-                Some(Order::Settle(number, verdict)) => {
+            command = commands.recv() => match command {
+                Some(Command::Hold(number, lease)) => drop(held.insert(number, lease)),
+                Some(Command::Settle(number, payload)) => {
                     if let Some(lease) = held.remove(&number) {
-                        tell(lease.reply, verdict).await;
+                        send(lease.reply, payload).await;
                     }
                 }
-                Some(Order::Flush(done)) => drop((client.flush().await, done)),
+                Some(Command::Flush(done)) => drop((client.flush().await, done)),
                 None => std::future::pending().await,
             },
         }

@@ -22,31 +22,31 @@ use tracing::info;
 use self::{plain::Origin, session::Session};
 use super::{Broker, Receiver};
 use crate::{
-    google::{GoogleArgs, Keyring, Principal, call::DEADLINE},
+    google::{CredentialCache, GoogleArgs, Principal, call::DEADLINE},
     model::{
         broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
         event::Event,
-        expiring_map::Recent,
+        expiring_map::ExpiringMap,
     },
 };
 
 pub(crate) struct PubSubBroker {
     args: GoogleArgs,
     /// `None` with the emulator, where all share one session.
-    keyring: Option<Arc<Keyring>>,
-    sessions: Recent<Option<Principal>, Session>,
+    credential_cache: Option<Arc<CredentialCache>>,
+    sessions: ExpiringMap<Option<Principal>, Session>,
     streams: TaskTracker,
 }
 
 /// A topic's place in Pub/Sub, and the clients that act as its user.
-struct Site<'a> {
+struct TopicClient<'a> {
     project: &'a str,
     /// The topic's resource name.
     topic: String,
     session: Arc<Session>,
 }
 
-impl Site<'_> {
+impl TopicClient<'_> {
     fn provisioned(&self, created: bool) -> Provisioned {
         Provisioned { created, project: Some(self.project.to_owned()) }
     }
@@ -57,21 +57,25 @@ impl Site<'_> {
 }
 
 impl PubSubBroker {
-    pub(crate) fn new(args: &GoogleArgs, keyring: Option<Arc<Keyring>>) -> Self {
-        Self { args: args.clone(), keyring, sessions: Recent::default(), streams: TaskTracker::new() }
+    pub(crate) fn new(args: &GoogleArgs, credential_cache: Option<Arc<CredentialCache>>) -> Self {
+        Self { args: args.clone(), credential_cache, sessions: ExpiringMap::default(), streams: TaskTracker::new() }
     }
 
-    fn site<'a>(&'a self, topic: &'a Topic) -> Result<Site<'a>, BrokerError> {
+    fn client<'a>(&'a self, topic: &'a Topic) -> Result<TopicClient<'a>, BrokerError> {
         let project = self.args.project(topic.access.project.as_deref())?;
         check_id(&topic.id)?;
-        let principal = self.keyring.as_ref().map(|_| self.args.principal(&topic.namespace, project, &topic.access));
+        let principal =
+            self.credential_cache.as_ref().map(|_| self.args.principal(&topic.namespace, project, &topic.access));
         let principal = principal.transpose()?;
         let session = self.sessions.get(&principal, || {
-            let credential =
-                self.keyring.as_ref().zip(principal.as_ref()).map(|(keyring, who)| keyring.credential(who));
+            let credential = self
+                .credential_cache
+                .as_ref()
+                .zip(principal.as_ref())
+                .map(|(credential_cache, who)| credential_cache.credential(who));
             Session::new(self.args.pubsub_endpoint(), credential)
         });
-        Ok(Site { project, topic: format!("projects/{project}/topics/{}", topic.id), session })
+        Ok(TopicClient { project, topic: format!("projects/{project}/topics/{}", topic.id), session })
     }
 }
 
@@ -99,32 +103,32 @@ impl Broker for PubSubBroker {
     }
 
     async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
-        let site = self.site(topic)?;
-        site.session.confirm().await?;
-        if site.find_topic().await?.is_some() {
-            return Ok(site.provisioned(false));
+        let client = self.client(topic)?;
+        client.session.confirm().await?;
+        if client.find_topic().await?.is_some() {
+            return Ok(client.provisioned(false));
         }
         if !create {
             return Err(BrokerError::TopicMissing);
         }
-        let request = site.session.topics().await?.create_topic().set_name(in_path(&site.topic));
-        match site.session.call(request.set_labels(ownership::labels(topic)).send()).await {
-            Ok(_) => Ok(site.provisioned(true)),
-            Err(error) if error.is(Code::AlreadyExists) => Ok(site.provisioned(false)),
-            Err(error) => Err(error.doing(format_args!("create {}", site.topic))),
+        let request = client.session.topics().await?.create_topic().set_name(in_path(&client.topic));
+        match client.session.call(request.set_labels(ownership::labels(topic)).send()).await {
+            Ok(_) => Ok(client.provisioned(true)),
+            Err(error) if error.is(Code::AlreadyExists) => Ok(client.provisioned(false)),
+            Err(error) => Err(error.doing(format_args!("create {}", client.topic))),
         }
     }
 
     async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
-        let site = self.site(topic)?;
-        site.session.last_resort().await?;
-        let Some(found) = site.find_topic().await? else { return Ok(()) };
+        let client = self.client(topic)?;
+        client.session.check_for_cleanup().await?;
+        let Some(found) = client.find_topic().await? else { return Ok(()) };
         if !ownership::is_ours(topic, &found.labels) {
-            info!(topic = site.topic, "kept a topic that was not created for the object that names it");
+            info!(topic = client.topic, "kept a topic that was not created for the object that names it");
             return Ok(());
         }
-        let request = site.session.topics().await?.delete_topic().set_topic(in_path(&site.topic));
-        site.session.unless_absent("delete", &site.topic, request.send()).await.map(drop)
+        let request = client.session.topics().await?.delete_topic().set_topic(in_path(&client.topic));
+        client.session.unless_absent("delete", &client.topic, request.send()).await.map(drop)
     }
 
     async fn ensure_subscription(
@@ -132,26 +136,26 @@ impl Broker for PubSubBroker {
         subscription: &Subscription,
         settings: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError> {
-        let site = self.site(&subscription.topic)?;
-        site.session.confirm().await?;
-        let created = site.ensure_subscription(subscription, settings, self.args.is_emulated()).await?;
-        Ok(site.provisioned(created))
+        let client = self.client(&subscription.topic)?;
+        client.session.confirm().await?;
+        let created = client.ensure_subscription(subscription, settings, self.args.is_emulated()).await?;
+        Ok(client.provisioned(created))
     }
 
     async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
-        let site = self.site(&subscription.topic)?;
-        site.session.last_resort().await?;
-        site.delete_subscription(&site.name_of(subscription)).await
+        let client = self.client(&subscription.topic)?;
+        client.session.check_for_cleanup().await?;
+        client.delete_subscription(&client.name_of(subscription)).await
     }
 
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
-        let (site, message) = (self.site(topic)?, message::encode(event)?);
-        site.session.check().await?;
-        let Err(error) = site.session.publisher(&site.topic).await?.publish(message).await? else { return Ok(()) };
-        site.session.note(&error);
+        let (client, message) = (self.client(topic)?, message::encode(event)?);
+        client.session.check().await?;
+        let Err(error) = client.session.publisher(&client.topic).await?.publish(message).await? else { return Ok(()) };
+        client.session.note(&error);
         Err(match error.code {
             Some(Code::NotFound) => BrokerError::TopicMissing,
-            _ => error.doing(format_args!("publish to {}", site.topic)),
+            _ => error.doing(format_args!("publish to {}", client.topic)),
         })
     }
 
@@ -160,11 +164,11 @@ impl Broker for PubSubBroker {
         subscription: &Subscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
-        let site = self.site(&subscription.topic)?;
-        site.session.check().await?;
-        let name = site.name_of(subscription);
-        let origin = Origin { topic: site.topic, subscription: subscription.id.clone(), mode: settings.mode };
-        Ok(Box::new(receiver::open(site.session, name, origin, settings, &self.streams).await?))
+        let client = self.client(&subscription.topic)?;
+        client.session.check().await?;
+        let name = client.name_of(subscription);
+        let origin = Origin { topic: client.topic, subscription: subscription.id.clone(), mode: settings.mode };
+        Ok(Box::new(receiver::open(client.session, name, origin, settings, &self.streams).await?))
     }
 
     /// A topic has no limit.
@@ -184,7 +188,7 @@ impl Broker for PubSubBroker {
     }
 }
 
-impl Site<'_> {
+impl TopicClient<'_> {
     async fn find_topic(&self) -> Result<Option<google_cloud_pubsub::model::Topic>, BrokerError> {
         let request = self.session.topics().await?.get_topic().set_topic(in_path(&self.topic));
         self.session.unless_absent("read", &self.topic, request.send()).await

@@ -64,7 +64,7 @@ pub(super) async fn open(
         let settled = stream.shutdown_token();
         drop((stream, connection));
         if let Some(error) = ended {
-            let _no_one_listens = sender.send(Err(error)).await;
+            let _ = sender.send(Err(error)).await;
         }
         settled.shutdown().await;
     });

@@ -20,7 +20,7 @@ use crate::{
         Credential,
         call::{CallError, DEADLINE, call, connect},
     },
-    model::{broker::BrokerError, expiring_map::Recent},
+    model::{broker::BrokerError, expiring_map::ExpiringMap},
 };
 
 /// Google allows 100 streams on a connection, and acknowledgements need some of them.
@@ -36,7 +36,7 @@ pub(super) struct Session {
     topics: OnceCell<TopicAdmin>,
     subscriptions: OnceCell<SubscriptionAdmin>,
     publishing: OnceCell<BasePublisher>,
-    publishers: Recent<String, TopicPublisher>,
+    publishers: ExpiringMap<String, TopicPublisher>,
     subscribers: Mutex<Vec<Arc<Subscriber>>>,
 }
 
@@ -48,7 +48,7 @@ impl Session {
             topics: OnceCell::new(),
             subscriptions: OnceCell::new(),
             publishing: OnceCell::new(),
-            publishers: Recent::default(),
+            publishers: ExpiringMap::default(),
             subscribers: Mutex::default(),
         }
     }
@@ -65,10 +65,10 @@ impl Session {
         credential.confirm().await
     }
 
-    /// See [`Credential::last_resort`].
-    pub(super) async fn last_resort(&self) -> Result<(), BrokerError> {
+    /// See [`Credential::check_for_cleanup`].
+    pub(super) async fn check_for_cleanup(&self) -> Result<(), BrokerError> {
         let Some(credential) = &self.credential else { return Ok(()) };
-        credential.last_resort().await
+        credential.check_for_cleanup().await
     }
 
     pub(super) async fn topics(&self) -> Result<&TopicAdmin, BrokerError> {

@@ -6,14 +6,14 @@ use google_cloud_gax::error::rpc::Code;
 use google_cloud_pubsub::model::{self, ExpirationPolicy, RetryPolicy};
 use google_cloud_wkt::{self as wkt, FieldMask};
 
-use super::{Site, ownership};
+use super::{TopicClient, ownership};
 use crate::model::broker::{BrokerError, Subscription, SubscriptionSettings};
 
 /// What a subscription's topic is once that has been deleted. A new topic of its name changes nothing.
 const DELETED_TOPIC: &str = "_deleted-topic_";
 const EXPIRATION_POLICY: &str = "expiration_policy";
 
-impl Site<'_> {
+impl TopicClient<'_> {
     /// Whether it had to be created.
     pub(super) async fn ensure_subscription(
         &self,

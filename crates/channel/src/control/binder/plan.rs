@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use reconcile_core::{Key, Meta};
 
-use crate::api::{Address, ChannelObject, Delivery, Subscriber, SubscriptionObject, SubscriptionSpec, Unmet};
+use crate::api::{Address, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, SubscriptionSpec};
 
 /// Tells our entries from hand-written ones, which have no Subscription either.
 const MANAGER: &str = "quintet.internal/binder";
@@ -19,7 +19,7 @@ pub(super) struct Addresses {
 
 /// What a Subscription needs of its entry.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Wish {
+pub(super) enum DesiredEntry {
     Present(Box<Subscriber>),
     /// Whatever is there stays, with its backlog, until the Subscription can be resolved again.
     Unchanged,
@@ -31,12 +31,12 @@ pub(super) fn channel_of(subscription: &SubscriptionObject) -> Option<Key> {
 }
 
 /// Knative checks these rules in a webhook, so its CRD does not.
-pub(super) fn valid_spec(subscription: &SubscriptionObject) -> Result<&SubscriptionSpec, Unmet> {
+pub(super) fn valid_spec(subscription: &SubscriptionObject) -> Result<&SubscriptionSpec, NotReady> {
     let spec = subscription.spec.as_ref().and_then(|view| view.spec.as_ref());
-    let spec = spec.map_err(|error| Unmet::invalid("InvalidSpec", error))?;
+    let spec = spec.map_err(|error| NotReady::invalid("InvalidSpec", error))?;
     match spec.channel.namespace.as_deref() {
         Some(other) if !other.is_empty() && Some(other) != subscription.meta.namespace.as_deref() => {
-            Err(Unmet::invalid("ChannelReferenceFailed", "the channel must be in the Subscription's namespace"))
+            Err(NotReady::invalid("ChannelReferenceFailed", "the channel must be in the Subscription's namespace"))
         }
         _ => Ok(spec),
     }
@@ -49,11 +49,11 @@ pub(super) fn entry(
     spec: &SubscriptionSpec,
     addresses: Addresses,
     channel: &ChannelObject,
-) -> Result<Subscriber, Unmet> {
+) -> Result<Subscriber, NotReady> {
     let channels = channel.spec.as_ref().ok().and_then(|spec| spec.delivery.as_ref());
     let dead_letter_sink = match addresses.dead_letter_sink {
         None if Delivery::sink_of(channels).is_some() => Some(channel.status.dead_letter_sink().ok_or_else(|| {
-            Unmet::blocked("DeadLetterSinkResolveFailed", "the channel has not resolved its dead-letter sink")
+            NotReady::blocked("DeadLetterSinkResolveFailed", "the channel has not resolved its dead-letter sink")
         })?),
         own => own,
     };
@@ -76,25 +76,28 @@ pub(super) fn entry(
 }
 
 /// Our entries for which no Subscription has a wish.
-pub(super) fn abandoned<'a>(current: &'a [Subscriber], wishes: &BTreeMap<String, Wish>) -> Vec<&'a Subscriber> {
+pub(super) fn abandoned<'a>(
+    current: &'a [Subscriber],
+    desired: &BTreeMap<String, DesiredEntry>,
+) -> Vec<&'a Subscriber> {
     let ours = current.iter().filter(|entry| entry.managed_by.as_deref() == Some(MANAGER));
-    ours.filter(|entry| !wishes.contains_key(&entry.uid)).collect()
+    ours.filter(|entry| !desired.contains_key(&entry.uid)).collect()
 }
 
 /// The list with the wishes, by UID, granted. Other entries stay as and where they are.
-pub(super) fn subscribers(current: &[Subscriber], wishes: &BTreeMap<String, Wish>) -> Vec<Subscriber> {
+pub(super) fn subscribers(current: &[Subscriber], desired: &BTreeMap<String, DesiredEntry>) -> Vec<Subscriber> {
     let mut listed = HashSet::new();
     let mut list = Vec::new();
     for entry in current {
         let first = listed.insert(&entry.uid);
-        match wishes.get(&entry.uid) {
-            Some(Wish::Present(wanted)) if first => list.push(Subscriber::clone(wanted)),
-            Some(Wish::Present(_) | Wish::Absent) => {}
-            Some(Wish::Unchanged) | None => list.push(entry.clone()),
+        match desired.get(&entry.uid) {
+            Some(DesiredEntry::Present(wanted)) if first => list.push(Subscriber::clone(wanted)),
+            Some(DesiredEntry::Present(_) | DesiredEntry::Absent) => {}
+            Some(DesiredEntry::Unchanged) | None => list.push(entry.clone()),
         }
     }
-    for (uid, wish) in wishes {
-        if let (Wish::Present(wanted), false) = (wish, listed.contains(uid)) {
+    for (uid, desired_entry) in desired {
+        if let (DesiredEntry::Present(wanted), false) = (desired_entry, listed.contains(uid)) {
             list.push(Subscriber::clone(wanted));
         }
     }

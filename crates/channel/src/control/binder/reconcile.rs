@@ -7,13 +7,13 @@ use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, N
 use serde_json::json;
 
 use super::{
-    plan::{self, Addresses, Wish, channel_of},
+    plan::{self, Addresses, DesiredEntry, channel_of},
     status::{Progress, status},
 };
 use crate::{
     api::{
-        Address, ChannelObject, Delivery, Destination, Remedy, Subscriber, SubscriptionObject, SubscriptionStatus,
-        SubscriptionView, Unmet,
+        Address, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber, SubscriptionObject,
+        SubscriptionStatus, SubscriptionView,
     },
     control::context::Context,
 };
@@ -29,42 +29,43 @@ pub(super) struct Reconciler {
 }
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
-    let _turn = reconciler.context.turns.take(&key).await;
+    let _lock = reconciler.context.channel_locks.lock(&key).await;
     let channel = reconciler.context.state.caches.channels.get(&key).filter(|channel| !channel.meta.is_terminating());
-    let (leaving, staying): (Vec<_>, Vec<_>) =
+    let (deleted, live): (Vec<_>, Vec<_>) =
         reconciler.of_channel.get(&key).into_iter().partition(|subscription| subscription.meta.is_terminating());
     let mut failures = Vec::new();
 
-    let mut wishes: BTreeMap<_, _> = leaving.iter().map(|gone| (gone.meta.uid.clone(), Wish::Absent)).collect();
+    let mut desired: BTreeMap<_, _> =
+        deleted.iter().map(|subscription| (subscription.meta.uid.clone(), DesiredEntry::Absent)).collect();
     let mut entries = Vec::new();
-    for subscription in &staying {
-        let mut wish = Wish::Unchanged;
+    for subscription in &live {
+        let mut desired_entry = DesiredEntry::Unchanged;
         match reconciler.subscriptions.set_finalizer(&subscription.meta, FINALIZER, true).await {
             Ok(_) => {
                 let entry = entry(&reconciler.context, subscription, &key, channel.as_deref()).await;
                 if let Ok(entry) = &entry {
-                    wish = Wish::Present(Box::new(entry.clone()));
+                    desired_entry = DesiredEntry::Present(Box::new(entry.clone()));
                 }
                 entries.push((subscription, entry));
             }
             Err(error) => failures.push(error.into()),
         }
-        wishes.insert(subscription.meta.uid.clone(), wish);
+        desired.insert(subscription.meta.uid.clone(), desired_entry);
     }
 
     let mut synced = Ok(false);
     if let Some(channel) = &channel {
-        synced = match sync(&reconciler, channel, wishes).await {
+        synced = match sync(&reconciler, channel, desired).await {
             Err(error) if error.is_stale() => return Err(error.into()),
-            result => result.map_err(|error| Unmet::failed(SYNC_FAILED, error)),
+            result => result.map_err(|error| NotReady::failed(SYNC_FAILED, error)),
         };
     }
 
     for (subscription, entry) in &entries {
         let progress = match (entry, &synced, &channel) {
-            (Err(unmet), ..) => Progress::Unresolved(unmet),
-            (Ok(entry), Err(unmet), Some(channel)) if !listed(channel).contains(entry) => {
-                Progress::NotAdded(entry, unmet)
+            (Err(not_ready), ..) => Progress::Unresolved(not_ready),
+            (Ok(entry), Err(not_ready), Some(channel)) if !listed(channel).contains(entry) => {
+                Progress::NotAdded(entry, not_ready)
             }
             (Ok(entry), Ok(false) | Err(_), Some(channel)) => Progress::Added(entry, channel),
             // The Channel has just changed, which brings another pass.
@@ -74,13 +75,18 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     }
     match synced {
         Ok(_) => {
-            for gone in &leaving {
+            for subscription in &deleted {
                 failures.extend(
-                    reconciler.subscriptions.set_finalizer(&gone.meta, FINALIZER, false).await.err().map(Into::into),
+                    reconciler
+                        .subscriptions
+                        .set_finalizer(&subscription.meta, FINALIZER, false)
+                        .await
+                        .err()
+                        .map(Into::into),
                 );
             }
         }
-        Err(unmet) => failures.push(Failure::Transient(unmet.message)),
+        Err(not_ready) => failures.push(Failure::Transient(not_ready.message)),
     }
     failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Transient(_))).map_or(Ok(Next::OnChange), Err)
 }
@@ -94,11 +100,14 @@ async fn entry(
     subscription: &SubscriptionObject,
     key: &Key,
     channel: Option<&ChannelObject>,
-) -> Result<Subscriber, Unmet> {
+) -> Result<Subscriber, NotReady> {
     let spec = plan::valid_spec(subscription)?;
-    let absent = || Unmet::pending("ChannelReferenceFailed", format!("Channel {} does not exist", key.name));
+    let absent = || NotReady::pending("ChannelReferenceFailed", format!("Channel {} does not exist", key.name));
     let channel = channel.ok_or_else(absent)?;
-    channel.spec.as_ref().map_err(|error| Unmet::blocked("ChannelReferenceFailed", format!("the channel: {error}")))?;
+    channel
+        .spec
+        .as_ref()
+        .map_err(|error| NotReady::blocked("ChannelReferenceFailed", format!("the channel: {error}")))?;
 
     let meta = &subscription.meta;
     let mut addresses = Addresses {
@@ -122,28 +131,28 @@ async fn resolve(
     to: &Destination,
     reason: &str,
     field: &str,
-) -> Result<Address, Unmet> {
-    context.resolver.resolve(to, owner).await.map_err(|error| error.unmet(reason, field))
+) -> Result<Address, NotReady> {
+    context.resolver.resolve(to, owner).await.map_err(|error| error.not_ready(reason, field))
 }
 
 /// Grants the wishes, and tells whether that changed the Channel.
 async fn sync(
     reconciler: &Reconciler,
     channel: &ChannelObject,
-    mut wishes: BTreeMap<String, Wish>,
+    mut desired: BTreeMap<String, DesiredEntry>,
 ) -> Result<bool, ApiError> {
     let (key, current) = (channel.meta.key(), listed(channel));
-    for entry in plan::abandoned(current, &wishes) {
+    for entry in plan::abandoned(current, &desired) {
         // A backlog goes with its entry, and a new leader may see an entry before its Subscription.
         let subscription = match entry.name.as_deref().filter(|name| reconcile_core::labels::is_dns_subdomain(name)) {
             Some(name) => reconciler.subscriptions.fetch(&key.sibling(name)).await?,
             None => None,
         };
         if subscription.is_none_or(|found| found.meta.uid != entry.uid || channel_of(&found).as_ref() != Some(&key)) {
-            wishes.insert(entry.uid.clone(), Wish::Absent);
+            desired.insert(entry.uid.clone(), DesiredEntry::Absent);
         }
     }
-    let wanted = plan::subscribers(current, &wishes);
+    let wanted = plan::subscribers(current, &desired);
     if wanted == current {
         return Ok(false);
     }
@@ -176,7 +185,7 @@ async fn report(
         SYNC_FAILED,
     ];
     let fault = match *progress {
-        Progress::Unresolved(unmet) | Progress::NotAdded(_, unmet) => Some(unmet),
+        Progress::Unresolved(not_ready) | Progress::NotAdded(_, not_ready) => Some(not_ready),
         Progress::Added(..) => None,
     };
     let warning = fault.and_then(|fault| fault.warning(&REASONS));
@@ -186,7 +195,7 @@ async fn report(
         reconciler.subscriptions.replace_status(&subscription.meta, &status).await?;
     }
     match fault {
-        Some(Unmet { remedy: Remedy::Retry, message, .. }) => Err(Failure::Transient(message.clone())),
+        Some(NotReady { requeue: Requeue::WithBackoff, message, .. }) => Err(Failure::Transient(message.clone())),
         _ => Ok(()),
     }
 }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use reconcile_core::condition::ConditionStatus;
 
 use crate::api::{
-    Address, ChannelObject, Check, Delivery, PhysicalSubscription, Subscriber, SubscriptionObject, SubscriptionStatus,
-    Unmet, conditions, current_readiness,
+    Address, ChannelObject, Check, Delivery, NotReady, PhysicalSubscription, Subscriber, SubscriptionObject,
+    SubscriptionStatus, conditions, current_readiness,
 };
 
 const NOT_MARKED_READY: &str = "SubscriptionNotMarkedReadyByChannel";
@@ -13,9 +13,9 @@ const NOT_MARKED_READY: &str = "SubscriptionNotMarkedReadyByChannel";
 /// How far a Subscription has come.
 #[derive(Debug)]
 pub(super) enum Progress<'a> {
-    Unresolved(&'a Unmet),
+    Unresolved(&'a NotReady),
     /// Its entry could not be written.
-    NotAdded(&'a Subscriber, &'a Unmet),
+    NotAdded(&'a Subscriber, &'a NotReady),
     /// Its entry is in the spec of this Channel.
     Added(&'a Subscriber, &'a ChannelObject),
 }
@@ -27,10 +27,10 @@ pub(super) fn status(
     progress: &Progress,
     now: Timestamp,
 ) -> Option<SubscriptionStatus> {
-    let later = || Err(Unmet::pending("", ""));
+    let later = || Err(NotReady::pending("", ""));
     let (resolved, added, channel_ready, entry) = match *progress {
-        Progress::Unresolved(unmet) => (Err(unmet.clone()), later(), later(), None),
-        Progress::NotAdded(entry, unmet) => (Ok(()), Err(unmet.clone()), later(), Some(entry)),
+        Progress::Unresolved(not_ready) => (Err(not_ready.clone()), later(), later(), None),
+        Progress::NotAdded(entry, not_ready) => (Ok(()), Err(not_ready.clone()), later(), Some(entry)),
         Progress::Added(entry, channel) => (Ok(()), Ok(()), channel_ready(entry, channel)?, Some(entry)),
     };
     let needed = vec![
@@ -48,15 +48,15 @@ pub(super) fn status(
 
 fn channel_ready(entry: &Subscriber, channel: &ChannelObject) -> Option<Check> {
     let status = &channel.status;
-    if let Err(unmet) = current_readiness(&channel.meta, status.observed_generation, &status.conditions)? {
-        let message = format!("Channel {} is not ready: {}", channel.meta.name, unmet.message);
-        return Some(Err(Unmet { reason: NOT_MARKED_READY.to_owned(), message, ..unmet }));
+    if let Err(not_ready) = current_readiness(&channel.meta, status.observed_generation, &status.conditions)? {
+        let message = format!("Channel {} is not ready: {}", channel.meta.name, not_ready.message);
+        return Some(Err(NotReady { reason: NOT_MARKED_READY.to_owned(), message, ..not_ready }));
     }
     let mut reports = status.subscribers.iter();
     Some(match reports.find(|report| report.uid == entry.uid && report.observed_generation == entry.generation) {
         Some(report) if report.ready == ConditionStatus::True => Ok(()),
-        Some(report) => Err(Unmet { status: report.ready, ..Unmet::blocked(NOT_MARKED_READY, &report.message) }),
-        None => Err(Unmet::pending(NOT_MARKED_READY, "the channel has not reported on this subscriber")),
+        Some(report) => Err(NotReady { status: report.ready, ..NotReady::blocked(NOT_MARKED_READY, &report.message) }),
+        None => Err(NotReady::pending(NOT_MARKED_READY, "the channel has not reported on this subscriber")),
     })
 }
 

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    plan::{self, Addresses, Wish, channel_of},
+    plan::{self, Addresses, DesiredEntry, channel_of},
     status::{Progress, status},
 };
-use crate::api::{Address, ChannelObject, Delivery, Subscriber, SubscriptionObject, Unmet, fixture};
+use crate::api::{Address, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, fixture};
 
 fn subscription(changes: &Value) -> SubscriptionObject {
     let channel = json!({ "apiVersion": "messaging.cloud.google.com/v1beta1", "kind": "Channel", "name": "c" });
@@ -22,7 +22,7 @@ fn channel(spec: &Value, status: &Value) -> ChannelObject {
     fixture(&json!({ "metadata": { "name": "c", "generation": 7 }, "spec": spec, "status": status }))
 }
 
-fn entry(subscription: &SubscriptionObject, channel: &ChannelObject) -> Result<Subscriber, Unmet> {
+fn entry(subscription: &SubscriptionObject, channel: &ChannelObject) -> Result<Subscriber, NotReady> {
     let spec = plan::valid_spec(subscription)?;
     let address = |uri: Option<&str>| Address::from_fields(uri, None, None);
     let addresses = Addresses {
@@ -89,18 +89,18 @@ fn only_our_entries_change_and_a_second_plan_changes_nothing() {
         like_ours("unresolved"),
         like_ours("lost")
     ]));
-    let wishes = BTreeMap::from([
-        ("leaving".to_owned(), Wish::Absent),
-        ("new".to_owned(), Wish::Present(Box::new(like_ours("new")))),
-        ("u".to_owned(), Wish::Present(Box::new(ours.clone()))),
-        ("unresolved".to_owned(), Wish::Unchanged),
+    let desired = BTreeMap::from([
+        ("leaving".to_owned(), DesiredEntry::Absent),
+        ("new".to_owned(), DesiredEntry::Present(Box::new(like_ours("new")))),
+        ("u".to_owned(), DesiredEntry::Present(Box::new(ours.clone()))),
+        ("unresolved".to_owned(), DesiredEntry::Unchanged),
     ]);
 
-    let list = plan::subscribers(&current, &wishes);
+    let list = plan::subscribers(&current, &desired);
 
     assert_eq!(json!(list), json!([ours, by_hand, like_ours("unresolved"), like_ours("lost"), like_ours("new")]));
-    assert_eq!(plan::subscribers(&list, &wishes), list);
-    assert_eq!(plan::abandoned(&list, &wishes), [&like_ours("lost")]);
+    assert_eq!(plan::subscribers(&list, &desired), list);
+    assert_eq!(plan::abandoned(&list, &desired), [&like_ours("lost")]);
 }
 
 #[test]

@@ -24,23 +24,23 @@ const BATCH: Duration = Duration::from_millis(50);
 pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
     let caches = &context.state.caches;
     let owner_uid = |child: &Meta| owning_channel(child).map(|(_, uid)| uid.to_owned());
-    let wanting = caches.channels.index(|channel| {
+    let by_child_name = caches.channels.index(|channel| {
         let names = channel.spec.iter().flat_map(|spec| names::preferred(&channel.meta, spec));
         names.map(|name| channel.meta.key().sibling(name)).collect::<Vec<_>>()
     });
     // An object that is in a Channel's way concerns it as much as a child does.
-    let concerned = move |child: &Meta| -> Vec<Key> {
+    let affected_channels = move |child: &Meta| -> Vec<Key> {
         let owner = owning_channel(child).map(|(name, _)| child.key().sibling(name));
-        owner.into_iter().chain(wanting.keys(&child.key())).collect()
+        owner.into_iter().chain(by_child_name.keys(&child.key())).collect()
     };
 
     let queue = Queue::default();
     queue.follow_after(&caches.channels, BATCH);
     queue.follow_mapped_after(&caches.topics, BATCH, {
-        let concerned = concerned.clone();
-        move |topic| concerned(&topic.meta)
+        let affected_channels = affected_channels.clone();
+        move |topic| affected_channels(&topic.meta)
     });
-    queue.follow_mapped_after(&caches.pull_subscriptions, BATCH, move |pull| concerned(&pull.meta));
+    queue.follow_mapped_after(&caches.pull_subscriptions, BATCH, move |pull| affected_channels(&pull.meta));
     let referring = caches.channels.index(|channel| {
         Referent::of(Delivery::sink_of(channel.spec.as_ref().ok()?.delivery.as_ref())?, &channel.meta)
     });

@@ -49,12 +49,12 @@ pub(super) fn preferred(channel: &Meta, spec: &ChannelSpec) -> Vec<String> {
 
 /// The labels and annotations that a child must have.
 #[derive(Debug, Default)]
-pub(super) struct Marks {
+pub(super) struct ManagedMetadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
 }
 
-impl Marks {
+impl ManagedMetadata {
     pub(super) fn of_topic(channel: &Meta) -> Self {
         let labels = [
             label("channel", "cloud-run-events-channel-controller"),

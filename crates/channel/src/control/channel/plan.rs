@@ -8,16 +8,16 @@ use reconcile_core::{Meta, Object, PackedMap};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::names::{Marks, Names};
+use super::names::{ManagedMetadata, Names};
 use crate::{
     api::{
-        Address, ChannelSpec, Check, Delivery, Destination, GoogleAccess, Mode, PULL_SUBSCRIPTION_FINALIZER,
+        Address, ChannelSpec, Check, Delivery, Destination, GoogleAccess, Mode, NotReady, PULL_SUBSCRIPTION_FINALIZER,
         PropagationPolicy, PullSubscription, PullSubscriptionObject, PullSubscriptionSpec, Subscriber, TOPIC_FINALIZER,
-        Topic, TopicObject, TopicSpec, Unmet, current_readiness,
+        Topic, TopicObject, TopicSpec, current_readiness,
     },
     model::{
         broker::BrokerKind,
-        placement::{self, Placed, owning_channel},
+        placement::{self, BrokerObject, owning_channel},
     },
 };
 
@@ -32,7 +32,7 @@ pub(super) struct Observed<'a> {
     pub owner: OwnerReference,
     pub broker: BrokerKind,
     /// The channel's dead-letter sink, if it names one.
-    pub dead_letter_sink: Option<&'a Result<Address, Unmet>>,
+    pub dead_letter_sink: Option<&'a Result<Address, NotReady>>,
     /// The children that it owns.
     pub topics: &'a [Arc<TopicObject>],
     pub pull_subscriptions: &'a [Arc<PullSubscriptionObject>],
@@ -72,10 +72,10 @@ pub(super) fn plan(observed: &Observed) -> Plan {
         let names = Names::of_pull_subscription(observed.channel, &subscriber.uid);
         let child = unclaimed.remove(&names.preferred).or_else(|| unclaimed.remove(&names.unique));
         subscribers.push(match (pull_subscription_spec(observed, &subscriber), child) {
-            (Err(unmet), _) => Step::Keep(Err(unmet)),
+            (Err(not_ready), _) => Step::Keep(Err(not_ready)),
             (Ok(wanted), Some(child)) => update_pull_subscription(observed, child, wanted),
             (Ok(wanted), None) if topic_exists => create_pull_subscription(observed, names, wanted),
-            (Ok(_), None) => Step::Keep(Err(Unmet::pending("TopicNotReady", "the channel's Topic is not ready"))),
+            (Ok(_), None) => Step::Keep(Err(NotReady::pending("TopicNotReady", "the channel's Topic is not ready"))),
         });
     }
 
@@ -94,7 +94,7 @@ pub(super) fn live<'a>(children: impl Iterator<Item = &'a Meta>) -> Vec<Meta> {
 }
 
 fn plan_topic(observed: &Observed, child: Option<&TopicObject>, id: String) -> Step<Topic> {
-    let marks = Marks::of_topic(observed.channel);
+    let managed = ManagedMetadata::of_topic(observed.channel);
     let current = child.and_then(|child| child.spec.as_ref().ok());
     let wanted = TopicSpec {
         topic: id,
@@ -104,13 +104,13 @@ fn plan_topic(observed: &Observed, child: Option<&TopicObject>, id: String) -> S
     let Some(child) = child else {
         return match free_name::<Topic, _, _>(Names::of_topic(observed.channel), observed.topic_named) {
             Ok(name) => {
-                let metadata = metadata(observed, name, marks, TOPIC_FINALIZER);
+                let metadata = metadata(observed, name, managed, TOPIC_FINALIZER);
                 Step::Create(Box::new(Topic { metadata, spec: wanted, status: None }))
             }
-            Err(unmet) => Step::Keep(Err(unmet)),
+            Err(not_ready) => Step::Keep(Err(not_ready)),
         };
     };
-    update(child, &wanted, &marks).unwrap_or_else(|| {
+    update(child, &wanted, &managed).unwrap_or_else(|| {
         let readiness = current_readiness(&child.meta, child.status.observed_generation, &child.status.conditions);
         let readiness = readiness.filter(|check| check.is_err() || child.provisioned(observed.broker).is_some());
         Step::Keep(readiness.unwrap_or_else(|| Err(not_reported("TopicNotConfigured", "Topic", &child.meta))))
@@ -118,13 +118,13 @@ fn plan_topic(observed: &Observed, child: Option<&TopicObject>, id: String) -> S
 }
 
 /// With both a subscriber and a reply, the subscriber is the transformer and the reply is the sink.
-fn pull_subscription_spec(observed: &Observed, subscriber: &Subscriber) -> Result<PullSubscriptionSpec, Unmet> {
+fn pull_subscription_spec(observed: &Observed, subscriber: &Subscriber) -> Result<PullSubscriptionSpec, NotReady> {
     let (transformer, sink) = match (subscriber.address(), subscriber.reply_address()) {
         (transformer, Some(sink)) => (transformer, sink),
         (Some(sink), None) => (None, sink),
         (None, None) => {
             let message = format!("the subscriber {} needs a subscriber URI or a reply URI", subscriber.uid);
-            return Err(Unmet::invalid("SubscribersReconcileFailed", message));
+            return Err(NotReady::invalid("SubscribersReconcileFailed", message));
         }
     };
     let own = subscriber.delivery.as_ref();
@@ -147,11 +147,11 @@ fn pull_subscription_spec(observed: &Observed, subscriber: &Subscriber) -> Resul
 fn create_pull_subscription(observed: &Observed, names: Names, spec: PullSubscriptionSpec) -> Step<PullSubscription> {
     match free_name::<PullSubscription, _, _>(names, observed.pull_subscription_named) {
         Ok(name) => {
-            let marks = Marks::of_pull_subscription(observed.channel, &name);
-            let metadata = metadata(observed, name, marks, PULL_SUBSCRIPTION_FINALIZER);
+            let managed = ManagedMetadata::of_pull_subscription(observed.channel, &name);
+            let metadata = metadata(observed, name, managed, PULL_SUBSCRIPTION_FINALIZER);
             Step::Create(Box::new(PullSubscription { metadata, spec, status: None }))
         }
-        Err(unmet) => Step::Keep(Err(unmet)),
+        Err(not_ready) => Step::Keep(Err(not_ready)),
     }
 }
 
@@ -172,12 +172,12 @@ fn update_pull_subscription(
         };
     }
     let Object { meta, status, .. } = child;
-    update(child, &wanted, &Marks::of_pull_subscription(observed.channel, &meta.name)).unwrap_or_else(|| {
+    update(child, &wanted, &ManagedMetadata::of_pull_subscription(observed.channel, &meta.name)).unwrap_or_else(|| {
         Step::Keep(match current_readiness(meta, status.observed_generation, &status.conditions) {
             Some(Ok(())) if child.provisioned(observed.broker).is_some() => Ok(()),
-            Some(Err(unmet)) => Err(Unmet {
-                message: format!("PullSubscription {} is not ready: {}", meta.name, unmet.message),
-                ..unmet
+            Some(Err(not_ready)) => Err(NotReady {
+                message: format!("PullSubscription {} is not ready: {}", meta.name, not_ready.message),
+                ..not_ready
             }),
             _ => Err(not_reported("PullSubscriptionNotConfigured", "PullSubscription", meta)),
         })
@@ -189,31 +189,31 @@ fn google(wanted: &GoogleAccess, current: Option<&GoogleAccess>) -> GoogleAccess
     current.filter(|current| current.is_equivalent(wanted)).cloned().unwrap_or_else(|| wanted.normalized())
 }
 
-fn not_reported(reason: &str, kind: &str, child: &Meta) -> Unmet {
-    Unmet::pending(reason, format!("{kind} {} is not ready", child.name))
+fn not_reported(reason: &str, kind: &str, child: &Meta) -> NotReady {
+    NotReady::pending(reason, format!("{kind} {} is not ready", child.name))
 }
 
 /// Two Channels may well want one name. Anything else under it is reported, and never touched.
 fn free_name<Kind: Resource<DynamicType = ()>, Spec, Status>(
     names: Names,
     find: LookUp<Object<Spec, Status>>,
-) -> Result<String, Unmet> {
+) -> Result<String, NotReady> {
     let taken = match find(&names.preferred) {
         None => return Ok(names.preferred),
         Some(holder) if owning_channel(&holder.meta).is_none() => names.preferred,
         Some(_) if find(&names.unique).is_none() => return Ok(names.unique),
         Some(_) => names.unique,
     };
-    Err(Unmet::blocked(NOT_OWNED, format!("{} {taken} exists, and this Channel does not own it", Kind::kind(&()))))
+    Err(NotReady::blocked(NOT_OWNED, format!("{} {taken} exists, and this Channel does not own it", Kind::kind(&()))))
 }
 
 /// The finalizer is there from the start, which saves the child's reconciler a write.
-fn metadata(observed: &Observed, name: String, marks: Marks, finalizer: &str) -> ObjectMeta {
+fn metadata(observed: &Observed, name: String, managed: ManagedMetadata, finalizer: &str) -> ObjectMeta {
     ObjectMeta {
         name: Some(name),
         namespace: observed.channel.namespace.clone(),
-        labels: Some(marks.labels),
-        annotations: Some(marks.annotations).filter(|annotations| !annotations.is_empty()),
+        labels: Some(managed.labels),
+        annotations: Some(managed.annotations).filter(|annotations| !annotations.is_empty()),
         owner_references: Some(vec![observed.owner.clone()]),
         finalizers: Some(vec![finalizer.to_owned()]),
         ..ObjectMeta::default()
@@ -223,17 +223,17 @@ fn metadata(observed: &Observed, name: String, marks: Marks, finalizer: &str) ->
 fn update<Kind, Spec: Serialize + PartialEq, Status>(
     child: &Object<Spec, Status>,
     wanted: &Spec,
-    marks: &Marks,
+    managed: &ManagedMetadata,
 ) -> Option<Step<Kind>> {
     let has = |present: &PackedMap, wanted: &BTreeMap<String, String>| {
         wanted.iter().all(|(key, value)| present.get(key) == Some(value))
     };
-    let marked = has(&child.meta.labels, &marks.labels) && has(&child.meta.annotations, &marks.annotations);
+    let marked = has(&child.meta.labels, &managed.labels) && has(&child.meta.annotations, &managed.annotations);
     if child.meta.is_terminating() || (marked && child.spec.as_ref() == Ok(wanted)) {
         return None;
     }
     let patch = json!({
-        "metadata": { "labels": marks.labels, "annotations": marks.annotations },
+        "metadata": { "labels": managed.labels, "annotations": managed.annotations },
         "spec": replacing(&json!(child.spec.as_ref().ok()), json!(wanted)),
     });
     Some(Step::Patch(Box::new(child.meta.clone()), patch))

@@ -10,17 +10,17 @@ use serde_json::json;
 
 use super::{
     plan::{Observed, Plan, Step, live, plan},
-    status::{Findings, status},
+    status::{Checks, status},
 };
 use crate::{
     api::{
-        ChannelObject, ChannelSpec, Check, Delivery, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec,
-        TopicStatus, Unmet, is_ready,
+        ChannelObject, ChannelSpec, Check, Delivery, NotReady, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec,
+        TopicStatus, is_ready,
     },
     control::{context::Context, identity::Identity},
     model::{
-        ingress_url::Entrance,
-        placement::{self, Placed},
+        ingress_url::IngressTarget,
+        placement::{self, BrokerObject},
     },
     state::State,
 };
@@ -39,7 +39,7 @@ pub(super) struct Reconciler {
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
     let Reconciler { context, events, .. } = &*reconciler;
-    let _turn = context.turns.take(&key).await;
+    let _lock = context.channel_locks.lock(&key).await;
     let Some(channel) = context.state.caches.channels.get(&key) else {
         events.forget(&key);
         return Ok(Next::OnChange);
@@ -47,37 +47,37 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if channel.meta.is_terminating() {
         return finalize(&reconciler, &channel).await;
     }
-    claim(context, &channel.meta).await?;
+    add_finalizer_and_version(context, &channel.meta).await?;
 
-    let served = channel.spec.as_ref().map_err(|error| Unmet::invalid("InvalidSpec", error)).and_then(|spec| {
+    let served = channel.spec.as_ref().map_err(|error| NotReady::invalid("InvalidSpec", error)).and_then(|spec| {
         placement::check(context.state.broker.kind(), channel.recorded_broker(), &spec.google).map(|()| spec)
     });
     let identity = match served {
         Ok(_) => context.identities.configure(&context.state.caches.channels, (&*channel).into()).await,
         Err(_) => Identity::Unused,
     };
-    let mut pass = Pass { reconciler: &reconciler, channel: &channel.meta, wrote: false, stale: None };
-    let findings = match (served, identity.check()) {
-        (Ok(spec), Ok(())) => pass.converge(spec).await,
+    let mut applier = Applier { reconciler: &reconciler, channel: &channel.meta, wrote: false, stale: None };
+    let checks = match (served, identity.check()) {
+        (Ok(spec), Ok(())) => applier.converge(spec).await,
         // Children that exist must follow the spec, whatever has become of its identity.
         (Ok(spec), topic @ Err(_)) if !reconciler.topics_of.keys(&channel.meta.uid).is_empty() => {
-            Findings { topic, ..pass.converge(spec).await }
+            Checks { topic, ..applier.converge(spec).await }
         }
-        (Err(unmet), _) | (_, Err(unmet)) => Findings::refused(&channel, &unmet),
+        (Err(not_ready), _) | (_, Err(not_ready)) => Checks::refused(&channel, &not_ready),
     };
-    if let Some(stale) = pass.stale {
+    if let Some(stale) = applier.stale {
         return Err(stale);
     }
-    events.report(&context.state.caches.channels.reference(&channel.meta), identity.warnings(findings.warnings()));
-    let outcome = Unmet::outcome(findings.faults(), context.identities.next_check(&identity));
+    events.report(&context.state.caches.channels.reference(&channel.meta), identity.warnings(checks.warnings()));
+    let outcome = NotReady::outcome(checks.faults(), context.identities.next_check(&identity));
     // A written child brings another pass, by when it is usually ready.
-    if !pass.wrote || outcome.is_err() {
-        report(&reconciler, &channel, &findings, &identity).await?;
+    if !applier.wrote || outcome.is_err() {
+        report(&reconciler, &channel, &checks, &identity).await?;
     }
     outcome
 }
 
-async fn claim(context: &Context, channel: &Meta) -> Result<(), ApiError> {
+async fn add_finalizer_and_version(context: &Context, channel: &Meta) -> Result<(), ApiError> {
     let (annotation, version) = DUCK_VERSION;
     if !channel.has_finalizer(FINALIZER) || channel.annotation(annotation) != Some(version) {
         let others = channel.finalizers.iter().map(String::as_str).filter(|&finalizer| finalizer != FINALIZER);
@@ -91,14 +91,14 @@ async fn claim(context: &Context, channel: &Meta) -> Result<(), ApiError> {
 async fn report(
     reconciler: &Reconciler,
     channel: &ChannelObject,
-    findings: &Findings,
+    checks: &Checks,
     identity: &Identity,
 ) -> Result<(), ApiError> {
     let Reconciler { context, events, topics_of, .. } = reconciler;
     let topics = topics_of.get(&channel.meta.uid);
     let topic = topics.iter().find(|topic| topic.provisioned(context.state.broker.kind()).is_some());
-    let url = context.ingress_url.of(&Entrance::Channel(channel.meta.key()));
-    let mut status = status(channel, findings, topic.map(|topic| &topic.status), url, Timestamp::now());
+    let url = context.ingress_url.of(&IngressTarget::Channel(channel.meta.key()));
+    let mut status = status(channel, checks, topic.map(|topic| &topic.status), url, Timestamp::now());
     identity.record(&mut status, &channel.status.conditions);
     if status == channel.status {
         return Ok(());
@@ -171,7 +171,7 @@ const SUBSCRIBER: Reasons = Reasons {
 };
 
 /// Applies a plan. One failed write stops no other.
-struct Pass<'a> {
+struct Applier<'a> {
     reconciler: &'a Reconciler,
     channel: &'a Meta,
     wrote: bool,
@@ -179,8 +179,8 @@ struct Pass<'a> {
     stale: Option<Failure>,
 }
 
-impl Pass<'_> {
-    async fn converge(&mut self, spec: &ChannelSpec) -> Findings {
+impl Applier<'_> {
+    async fn converge(&mut self, spec: &ChannelSpec) -> Checks {
         let Context { state, resolver, .. } = &*self.reconciler.context;
         let State { caches, broker, .. } = &**state;
         let dead_letter_sink = match Delivery::sink_of(spec.delivery.as_ref()) {
@@ -188,7 +188,7 @@ impl Pass<'_> {
                 resolver
                     .resolve(sink, self.channel)
                     .await
-                    .map_err(|error| error.unmet("DeadLetterSinkResolveFailed", "the channel's dead-letter sink")),
+                    .map_err(|error| error.not_ready("DeadLetterSinkResolveFailed", "the channel's dead-letter sink")),
             ),
             None => None,
         };
@@ -205,17 +205,17 @@ impl Pass<'_> {
             pull_subscription_named: &|name| caches.pull_subscriptions.get(&key.sibling(name)),
         });
 
-        let topic = self.take(&caches.topics, topic, &TOPIC).await;
+        let topic = self.apply(&caches.topics, topic, &TOPIC).await;
         let mut subscribers = Vec::new();
         for step in steps {
-            subscribers.push(self.take(&caches.pull_subscriptions, step, &SUBSCRIBER).await);
+            subscribers.push(self.apply(&caches.pull_subscriptions, step, &SUBSCRIBER).await);
         }
         let mut undeleted = self.delete(&caches.pull_subscriptions, &obsolete_pull_subscriptions, &SUBSCRIBER).await;
         undeleted.extend(self.delete(&caches.topics, &obsolete_topics, &TOPIC).await);
-        Findings { topic, subscribers, dead_letter_sink, undeleted }
+        Checks { topic, subscribers, dead_letter_sink, undeleted }
     }
 
-    async fn take<Kind: Resource<DynamicType = ()> + Serialize + Sync, Spec: Part, Status: Part + Default>(
+    async fn apply<Kind: Resource<DynamicType = ()> + Serialize + Sync, Spec: Part, Status: Part + Default>(
         &mut self,
         cache: &Cache<Spec, Status>,
         step: Step<Kind>,
@@ -227,16 +227,16 @@ impl Pass<'_> {
             Step::Create(child) => {
                 let name = child.name_any();
                 let result = cache.create(&self.channel.key().sibling(&name), &child).await;
-                self.note(result, reasons.created, reasons.create_failed, format!("created {kind} {name}"))?;
+                self.record(result, reasons.created, reasons.create_failed, format!("created {kind} {name}"))?;
                 name
             }
             Step::Patch(seen, patch) => {
                 let result = cache.patch(&seen, patch).await;
-                self.note(result, reasons.updated, reasons.update_failed, format!("updated {kind} {}", seen.name))?;
+                self.record(result, reasons.updated, reasons.update_failed, format!("updated {kind} {}", seen.name))?;
                 seen.name
             }
         };
-        Err(Unmet::pending(&format!("{kind}NotConfigured"), format!("{kind} {name} is not ready")))
+        Err(NotReady::pending(&format!("{kind}NotConfigured"), format!("{kind} {name} is not ready")))
     }
 
     async fn delete<Spec: Part, Status: Part + Default>(
@@ -244,7 +244,7 @@ impl Pass<'_> {
         cache: &Cache<Spec, Status>,
         children: &[Meta],
         reasons: &Reasons,
-    ) -> Vec<Unmet> {
+    ) -> Vec<NotReady> {
         if children.is_empty() {
             return Vec::new();
         }
@@ -261,18 +261,18 @@ impl Pass<'_> {
                 self.stale = Some(Failure::Stale("the Channel has changed".to_owned()));
                 return Vec::new();
             }
-            Err(error) => return vec![Unmet::failed(reasons.delete_failed, error)],
+            Err(error) => return vec![NotReady::failed(reasons.delete_failed, error)],
         }
         let mut failures = Vec::new();
         for child in children {
             let (result, note) =
                 (cache.delete(child).await, format!("deleted {} {}", cache.resource().kind, child.name));
-            failures.extend(self.note(result, reasons.deleted, reasons.delete_failed, note).err());
+            failures.extend(self.record(result, reasons.deleted, reasons.delete_failed, note).err());
         }
         failures
     }
 
-    fn note<T>(&mut self, result: Result<T, ApiError>, done: &'static str, failed: &str, note: String) -> Check {
+    fn record<T>(&mut self, result: Result<T, ApiError>, done: &'static str, failed: &str, note: String) -> Check {
         match result {
             Ok(_) => {
                 self.wrote = true;
@@ -284,7 +284,7 @@ impl Pass<'_> {
                 if error.is_stale() {
                     self.stale = Some(error.clone().into());
                 }
-                Err(Unmet::failed(failed, error))
+                Err(NotReady::failed(failed, error))
             }
         }
     }

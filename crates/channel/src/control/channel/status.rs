@@ -6,30 +6,30 @@ use reconcile_core::Notice;
 use super::plan::NOT_OWNED;
 use crate::{
     api::{
-        Address, ChannelObject, ChannelSpec, ChannelStatus, Check, SubscribableStatus, SubscriberStatus, TopicStatus,
-        Unmet, conditions,
+        Address, ChannelObject, ChannelSpec, ChannelStatus, Check, NotReady, SubscribableStatus, SubscriberStatus,
+        TopicStatus, conditions,
     },
     model::placement,
 };
 
-pub(super) struct Findings {
+pub(super) struct Checks {
     pub topic: Check,
     /// One for each of the spec's subscribers.
     pub subscribers: Vec<Check>,
-    pub dead_letter_sink: Option<Result<Address, Unmet>>,
+    pub dead_letter_sink: Option<Result<Address, NotReady>>,
     /// Why obsolete children are still there.
-    pub undeleted: Vec<Unmet>,
+    pub undeleted: Vec<NotReady>,
 }
 
-impl Findings {
+impl Checks {
     /// For a Channel that is not served at all.
-    pub(super) fn refused(channel: &ChannelObject, unmet: &Unmet) -> Self {
+    pub(super) fn refused(channel: &ChannelObject, not_ready: &NotReady) -> Self {
         let count = channel.spec.as_ref().map_or(0, |spec| spec.all_subscribers().len());
-        let subscribers = vec![Err(unmet.clone()); count];
-        Self { topic: Err(unmet.clone()), subscribers, dead_letter_sink: None, undeleted: Vec::new() }
+        let subscribers = vec![Err(not_ready.clone()); count];
+        Self { topic: Err(not_ready.clone()), subscribers, dead_letter_sink: None, undeleted: Vec::new() }
     }
 
-    pub(super) fn faults(&self) -> impl Iterator<Item = &Unmet> {
+    pub(super) fn faults(&self) -> impl Iterator<Item = &NotReady> {
         let dead_letter_sink = self.dead_letter_sink.iter().filter_map(|sink| sink.as_ref().err());
         let checks = [&self.topic].into_iter().chain(&self.subscribers).filter_map(|check| check.as_ref().err());
         checks.chain(dead_letter_sink).chain(&self.undeleted)
@@ -37,37 +37,43 @@ impl Findings {
 
     /// What is wrong with the Channel itself. A child's own faults are in the child's Events.
     pub(super) fn warnings(&self) -> Vec<Notice> {
-        let topic = self.topic.as_ref().err().filter(|unmet| !unmet.is_pending()).map(|unmet| {
-            unmet.warning(&["TopicCreateFailed"]).unwrap_or(Notice::warning("TopicReconcileFailed", &unmet.message))
+        let topic = self.topic.as_ref().err().filter(|not_ready| !not_ready.is_pending()).map(|not_ready| {
+            not_ready
+                .warning(&["TopicCreateFailed"])
+                .unwrap_or(Notice::warning("TopicReconcileFailed", &not_ready.message))
         });
         let subscribers = self.subscribers.iter().filter_map(|check| match check.as_ref().err()? {
-            unmet if unmet.reason == NOT_OWNED => Some(Notice::warning("SubscriberNotOwned", &unmet.message)),
-            unmet => unmet.warning(&["SubscriberCreateFailed", "SubscriberUpdateFailed", "SubscribersReconcileFailed"]),
+            not_ready if not_ready.reason == NOT_OWNED => {
+                Some(Notice::warning("SubscriberNotOwned", &not_ready.message))
+            }
+            not_ready => {
+                not_ready.warning(&["SubscriberCreateFailed", "SubscriberUpdateFailed", "SubscribersReconcileFailed"])
+            }
         });
         let others = self.dead_letter_sink.iter().filter_map(|sink| sink.as_ref().err()).chain(&self.undeleted);
         let reasons = ["DeadLetterSinkResolveFailed", "SubscriberDeleteFailed", "TopicReconcileFailed"];
-        topic.into_iter().chain(subscribers).chain(others.filter_map(|unmet| unmet.warning(&reasons))).collect()
+        topic.into_iter().chain(subscribers).chain(others.filter_map(|not_ready| not_ready.warning(&reasons))).collect()
     }
 }
 
 /// `topic` is the status of the Channel's Topic, once that has been provisioned on the running broker.
 pub(super) fn status(
     channel: &ChannelObject,
-    findings: &Findings,
+    checks: &Checks,
     topic: Option<&TopicStatus>,
     url: String,
     now: Timestamp,
 ) -> ChannelStatus {
-    let mut needed = vec![("TopicReady", findings.topic.clone()), ("Addressable", Ok(()))];
-    let dead_letter_sink = findings.dead_letter_sink.as_ref();
+    let mut needed = vec![("TopicReady", checks.topic.clone()), ("Addressable", Ok(()))];
+    let dead_letter_sink = checks.dead_letter_sink.as_ref();
     needed.extend(dead_letter_sink.map(|sink| ("DeadLetterSinkResolved", sink.clone().map(drop))));
 
     let wanted = channel.spec.as_ref().map(ChannelSpec::all_subscribers).unwrap_or_default();
-    let subscribers = wanted.iter().zip(&findings.subscribers).map(|(subscriber, check)| SubscriberStatus {
+    let subscribers = wanted.iter().zip(&checks.subscribers).map(|(subscriber, check)| SubscriberStatus {
         uid: subscriber.uid.clone(),
         observed_generation: subscriber.generation,
         ready: check.is_ok().into(),
-        message: check.as_ref().err().map(|unmet| unmet.message.clone()).unwrap_or_default(),
+        message: check.as_ref().err().map(|not_ready| not_ready.message.clone()).unwrap_or_default(),
     });
     let subscribers: Vec<_> = subscribers.collect();
 

@@ -13,12 +13,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    names::{Marks, Names},
+    names::{ManagedMetadata, Names},
     plan::{Observed, Plan, Step, plan},
-    status::{Findings, status},
+    status::{Checks, status},
 };
 use crate::{
-    api::{Address, ChannelObject, Check, Unmet, fixture, is_ready},
+    api::{Address, ChannelObject, Check, NotReady, fixture, is_ready},
     model::broker::BrokerKind,
 };
 
@@ -28,7 +28,7 @@ type Children = BTreeMap<String, Value>;
 struct Namespace {
     topics: Children,
     pulls: Children,
-    dead_letter_sink: Option<Result<Address, Unmet>>,
+    dead_letter_sink: Option<Result<Address, NotReady>>,
 }
 
 fn channel(name: &str, spec: &Value) -> ChannelObject {
@@ -94,7 +94,7 @@ impl Namespace {
     }
 
     /// One pass for the Topic, one for all subscribers, and a third that must find nothing to do.
-    fn converge(&mut self, channel: &ChannelObject) -> Findings {
+    fn converge(&mut self, channel: &ChannelObject) -> Checks {
         for _ in 0..2 {
             let plan = self.plan(channel);
             apply(&mut self.topics, plan.topic);
@@ -105,13 +105,13 @@ impl Namespace {
                 self.pulls.remove(&child.name);
             }
         }
-        self.findings(channel)
+        self.checks(channel)
     }
 
-    fn findings(&self, channel: &ChannelObject) -> Findings {
+    fn checks(&self, channel: &ChannelObject) -> Checks {
         let plan = self.plan(channel);
         assert!(plan.obsolete_topics.is_empty() && plan.obsolete_pull_subscriptions.is_empty(), "{plan:?}");
-        Findings {
+        Checks {
             topic: kept(plan.topic),
             subscribers: plan.subscribers.into_iter().map(kept).collect(),
             dead_letter_sink: self.dead_letter_sink.clone(),
@@ -131,8 +131,8 @@ fn kept<Kind: std::fmt::Debug>(step: Step<Kind>) -> Check {
     }
 }
 
-fn status_of(channel: &ChannelObject, findings: &Findings) -> Value {
-    json!(status(channel, findings, None, "http://ingress".to_owned(), Timestamp::UNIX_EPOCH))
+fn status_of(channel: &ChannelObject, checks: &Checks) -> Value {
+    json!(status(channel, checks, None, "http://ingress".to_owned(), Timestamp::UNIX_EPOCH))
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn both_lists_count_the_first_wins_and_both_status_lists_are_written() {
 
     assert_eq!(namespace.pulls["cre-sub-a"]["spec"]["sink"]["uri"], "http://a");
     assert_eq!(namespace.pulls["cre-sub-b"]["spec"]["delivery"], json!({ "deadLetterSink": { "uri": "http://dead" } }));
-    let status = status_of(&channel, &namespace.findings(&channel));
+    let status = status_of(&channel, &namespace.checks(&channel));
     let entries = json!([{ "uid": "a", "ready": "True" }, { "uid": "b", "observedGeneration": 4, "ready": "True" }]);
     assert_eq!((&status["subscribers"], &status["subscribableStatus"]["subscribers"]), (&entries, &entries));
 }
@@ -208,7 +208,7 @@ fn drift_is_repaired_by_content_but_defaults_and_tuning_are_left() {
     let defaulted =
         json!({ "secret": secret, "mode": "CloudEventsBinary", "ackDeadline": "1m", "retentionDuration": "168h0m0s" });
     namespace.edit_pull("cre-sub-a", &json!({ "spec": defaulted, "metadata": { "labels": { "team": "x" } } }));
-    assert_eq!(namespace.findings(&channel).subscribers, [Ok(())]);
+    assert_eq!(namespace.checks(&channel).subscribers, [Ok(())]);
     let (pulls, topics) = (namespace.pulls.clone(), namespace.topics.clone());
 
     let drift = json!({ "sink": { "CACerts": "x" }, "transformer": { "uri": "http://t" }, "delivery": { "retry": 1 } });
@@ -238,7 +238,7 @@ fn a_subscriber_is_ready_only_with_a_current_ready_child_whose_reason_it_carries
         let mut namespace = Namespace::with(&channel);
         namespace.edit_pull("cre-sub-a", &change);
 
-        let status = status(&channel, &namespace.findings(&channel), None, String::new(), Timestamp::UNIX_EPOCH);
+        let status = status(&channel, &namespace.checks(&channel), None, String::new(), Timestamp::UNIX_EPOCH);
 
         assert_eq!(json!(status.subscribers), json!([{ "uid": "a", "ready": "False", "message": message }]));
         assert!(is_ready(&status.conditions), "subscribers do not count for the channel");
@@ -251,15 +251,15 @@ fn a_stranger_under_the_topics_name_is_reported_as_such_and_left_alone() {
     let mut namespace = Namespace::default();
     namespace.topics.insert("cre-foo-chan".to_owned(), json!({ "metadata": { "name": "cre-foo-chan" } }));
 
-    let findings = namespace.converge(&channel);
+    let checks = namespace.converge(&channel);
 
     assert_eq!((namespace.topics.len(), namespace.pulls.len()), (1, 0));
-    let ready = &status_of(&channel, &findings)["conditions"][1];
+    let ready = &status_of(&channel, &checks)["conditions"][1];
     assert_eq!(
         (&ready["type"], &ready["status"], &ready["reason"]),
         (&json!("Ready"), &json!("False"), &json!("NotOwned"))
     );
-    assert_eq!(findings.warnings().len(), 1);
+    assert_eq!(checks.warnings().len(), 1);
 }
 
 #[test]
@@ -268,12 +268,12 @@ fn channels_that_want_the_same_names_each_get_children_of_their_own() {
     let (first, second) = (channel("foo", &spec), channel("cre-foo", &spec));
     let mut namespace = Namespace::with(&first);
 
-    let findings = namespace.converge(&second);
+    let checks = namespace.converge(&second);
 
-    assert_eq!((findings.faults().count(), namespace.topics.len(), namespace.pulls.len()), (0, 2, 2));
+    assert_eq!((checks.faults().count(), namespace.topics.len(), namespace.pulls.len()), (0, 2, 2));
     namespace.topics.remove("cre-foo-chan");
     namespace.pulls.remove("cre-sub-1");
-    assert_eq!(namespace.findings(&second).faults().count(), 0, "it keeps its names when the others are free");
+    assert_eq!(namespace.checks(&second).faults().count(), 0, "it keeps its names when the others are free");
 }
 
 #[test]
@@ -286,7 +286,8 @@ fn subscribers_inherit_the_channels_delivery_and_wait_for_its_dead_letter_sink()
     let delivery =
         json!({ "retry": 9, "timeout": "PT1S", "deadLetterSink": { "ref": { "kind": "Service", "name": "d" } } });
     let channel = channel("foo", &json!({ "subscribers": subscribers, "delivery": delivery }));
-    let mut namespace = Namespace { dead_letter_sink: Some(Err(Unmet::blocked("Gone", ""))), ..Namespace::default() };
+    let mut namespace =
+        Namespace { dead_letter_sink: Some(Err(NotReady::blocked("Gone", ""))), ..Namespace::default() };
     let unresolved = namespace.converge(&channel);
     assert_eq!(unresolved.subscribers.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, false, true]);
     assert_eq!(status_of(&channel, &unresolved)["conditions"][2]["reason"], "Gone");
@@ -335,7 +336,7 @@ proptest! {
         for Names { preferred, unique } in [Names::of_topic(&meta), Names::of_pull_subscription(&meta, &uid)] {
             for name in [preferred, unique] {
                 prop_assert!(is_dns_subdomain(&name), "{name}");
-                prop_assert!(Marks::of_pull_subscription(&meta, &name).labels.values().all(|value| check_value(value).is_ok()));
+                prop_assert!(ManagedMetadata::of_pull_subscription(&meta, &name).labels.values().all(|value| check_value(value).is_ok()));
             }
         }
     }

@@ -12,7 +12,7 @@ use tracing::warn;
 use crate::model::broker::BrokerError;
 
 /// An outage passes by itself, so it is given longer than a refusal.
-const OUTAGE_PATIENCE: Duration = Duration::from_hours(1);
+const OUTAGE_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// Something that could not be deleted.
 pub(crate) struct Leftover {
@@ -44,7 +44,7 @@ impl Leftovers {
     pub(crate) fn gives_up(&self, object: &Meta, leftover: Option<&Leftover>, error: &BrokerError) -> bool {
         let deleted = object.deletion_timestamp.as_ref();
         let waited = deleted.and_then(|deleted| Timestamp::now().duration_since(deleted.0).try_into().ok());
-        let over = waited.unwrap_or(Duration::ZERO) >= patience(self.timeout, leftover.is_some(), error);
+        let over = waited.unwrap_or(Duration::ZERO) >= cleanup_deadline(self.timeout, leftover.is_some(), error);
         if let Some(leftover) = leftover.filter(|_| over) {
             self.abandon(object, leftover, error);
         }
@@ -60,12 +60,12 @@ impl Leftovers {
     }
 }
 
-fn patience(timeout: Duration, existed: bool, error: &BrokerError) -> Duration {
+fn cleanup_deadline(timeout: Duration, existed: bool, error: &BrokerError) -> Duration {
     match error {
         BrokerError::Refused(_) if existed => timeout,
         // Its credentials have never worked, and deleting it is how a user takes back a mistake.
         BrokerError::Refused(_) => Duration::ZERO,
-        _ => timeout.max(OUTAGE_PATIENCE),
+        _ => timeout.max(OUTAGE_TIMEOUT),
     }
 }
 
@@ -78,7 +78,7 @@ mod tests {
         let (refusal, outage) = (BrokerError::Refused(String::new()), BrokerError::Unavailable(String::new()));
         let cases = [(true, &refusal, 120), (false, &refusal, 0), (true, &outage, 3600), (false, &outage, 3600)];
         for (existed, error, seconds) in cases {
-            assert_eq!(patience(Duration::from_mins(2), existed, error).as_secs(), seconds);
+            assert_eq!(cleanup_deadline(Duration::from_mins(2), existed, error).as_secs(), seconds);
         }
     }
 }

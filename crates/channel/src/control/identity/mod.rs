@@ -17,7 +17,7 @@ use reconcile_core::{Cache, Events, Failure, Meta, Next, Notice, Service, cache:
 
 use self::{leftovers::Leftovers, workload::WorkloadIdentity};
 use crate::{
-    google::{GoogleArgs, Keyring},
+    google::{CredentialCache, GoogleArgs},
     model::broker::BrokerError,
     state::caches::Caches,
 };
@@ -42,12 +42,12 @@ impl Identities {
         service: &Service,
         caches: &Caches,
         args: &GoogleArgs,
-        keyring: Option<Arc<Keyring>>,
+        credential_cache: Option<Arc<CredentialCache>>,
         check_interval: Duration,
     ) -> Self {
         let leftovers = Leftovers::register(service.metrics(), args.cleanup_timeout);
-        let workload = keyring.map(|keyring| {
-            WorkloadIdentity::new(args, service.client(), keyring, leftovers.clone(), caches, check_interval)
+        let workload = credential_cache.map(|credential_cache| {
+            WorkloadIdentity::new(args, service.client(), credential_cache, leftovers.clone(), caches, check_interval)
         });
         Self { workload, leftovers: Some(leftovers) }
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use reconcile_core::{Meta, Notice};
 
 use crate::{
-    api::{ChannelObject, Check, Condition, GoogleAccess, PullSubscriptionObject, TopicObject, Unmet},
+    api::{ChannelObject, Check, Condition, GoogleAccess, NotReady, PullSubscriptionObject, TopicObject},
     model::placement::owning_channel,
 };
 
@@ -62,23 +62,25 @@ pub(crate) enum Identity {
     Unused,
     /// With the name of its ServiceAccount.
     Configured(String),
-    Failed(Unmet),
+    Failed(NotReady),
 }
 
 impl Identity {
     /// What it means for Ready.
     pub(crate) fn check(&self) -> Check {
         match self {
-            Self::Failed(unmet) => Err(Unmet { reason: "WorkloadIdentityFailed".to_owned(), ..unmet.clone() }),
+            Self::Failed(not_ready) => {
+                Err(NotReady { reason: "WorkloadIdentityFailed".to_owned(), ..not_ready.clone() })
+            }
             _ => Ok(()),
         }
     }
 
     /// An object's warnings, with this one's in place of those that only repeat it.
     pub(crate) fn warnings(&self, mut others: Vec<Notice>) -> Vec<Notice> {
-        if let Self::Failed(unmet) = self {
-            others.retain(|other| other.note != unmet.message);
-            others.push(Notice::warning(FAILED, &unmet.message));
+        if let Self::Failed(not_ready) = self {
+            others.retain(|other| other.note != not_ready.message);
+            others.push(Notice::warning(FAILED, &not_ready.message));
         }
         others
     }
@@ -93,7 +95,7 @@ impl Identity {
                 *status.service_account_name = Some(name.clone()).filter(|_| status.provisioned);
                 Ok(())
             }
-            Self::Failed(unmet) => Err(unmet.clone()),
+            Self::Failed(not_ready) => Err(not_ready.clone()),
         };
         status.conditions.extend(Condition::informative(
             "WorkloadIdentityConfigured",

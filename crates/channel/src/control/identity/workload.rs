@@ -17,10 +17,10 @@ use super::{
 };
 use crate::{
     api::{
-        ChannelSpec, ChannelStatus, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec, TopicStatus, Unmet,
+        ChannelSpec, ChannelStatus, NotReady, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec, TopicStatus,
         is_ready,
     },
-    google::{Account, GoogleArgs, Keyring, Principal},
+    google::{Account, CredentialCache, GoogleArgs, Principal},
     model::broker::BrokerError,
     state::caches::Caches,
 };
@@ -28,11 +28,11 @@ use crate::{
 pub(super) struct WorkloadIdentity {
     args: GoogleArgs,
     client: Client,
-    keyring: Arc<Keyring>,
+    credential_cache: Arc<CredentialCache>,
     leftovers: Leftovers,
     iam: Iam,
     /// One for each allowed account, so that its policy has one writer here.
-    turns: HashMap<Account, sync::Mutex<()>>,
+    locks: HashMap<Account, sync::Mutex<()>>,
     channels: Holders<ChannelSpec, ChannelStatus>,
     topics: Holders<TopicSpec, TopicStatus>,
     pull_subscriptions: Holders<PullSubscriptionSpec, PullSubscriptionStatus>,
@@ -45,7 +45,7 @@ impl WorkloadIdentity {
     pub(super) fn new(
         args: &GoogleArgs,
         client: &Client,
-        keyring: Arc<Keyring>,
+        credential_cache: Arc<CredentialCache>,
         leftovers: Leftovers,
         caches: &Caches,
         check_interval: Duration,
@@ -54,10 +54,10 @@ impl WorkloadIdentity {
         Self {
             args: args.clone(),
             client: client.clone(),
-            iam: Iam::new(&args.iam_endpoint, keyring.credential(&Principal::Controller)),
-            keyring,
+            iam: Iam::new(&args.iam_endpoint, credential_cache.credential(&Principal::Controller)),
+            credential_cache,
             leftovers,
-            turns: accounts.map(|account| (account, sync::Mutex::new(()))).collect(),
+            locks: accounts.map(|account| (account, sync::Mutex::new(()))).collect(),
             channels: Holders::new(&caches.channels),
             topics: Holders::new(&caches.topics),
             pull_subscriptions: Holders::new(&caches.pull_subscriptions),
@@ -74,7 +74,7 @@ impl WorkloadIdentity {
         match self.converge(cache, &user).await {
             Ok(None) => Identity::Unused,
             Ok(Some(account)) => Identity::Configured(account.service_account_name().to_owned()),
-            Err(error) => Identity::Failed(Unmet::failed(user::FAILED, error)),
+            Err(error) => Identity::Failed(NotReady::failed(user::FAILED, error)),
         }
     }
 
@@ -121,10 +121,10 @@ impl WorkloadIdentity {
         }
         let Some(account) = wanted else { return Ok(None) };
 
-        let turn = self.turn(account).await;
+        let lock = self.lock(account).await;
         accounts.join(account).await?;
         let granted = self.grant(user, &mut record, account).await;
-        drop(turn);
+        drop(lock);
         if let Err(error) = granted {
             // A token from before the last revocation would pass for a grant that we have yet to make.
             if record.account().is_some() && !is_ready(user.conditions) && matches!(error, BrokerError::Unavailable(_))
@@ -133,7 +133,7 @@ impl WorkloadIdentity {
             }
             // A grant that works needs no right to IAM, and no IAM that answers.
             let principal = Principal::Workload { namespace: user.namespace().to_owned(), account: account.clone() };
-            self.keyring.credential(&principal).confirm().await.map_err(|_| error.clone())?;
+            self.credential_cache.credential(&principal).confirm().await.map_err(|_| error.clone())?;
             if matches!(error, BrokerError::Unavailable(_)) {
                 return Ok(Some(account));
             }
@@ -161,8 +161,8 @@ impl WorkloadIdentity {
         Ok(record)
     }
 
-    pub(super) async fn turn(&self, account: &Account) -> Option<sync::MutexGuard<'_, ()>> {
-        Some(self.turns.get(account)?.lock().await)
+    pub(super) async fn lock(&self, account: &Account) -> Option<sync::MutexGuard<'_, ()>> {
+        Some(self.locks.get(account)?.lock().await)
     }
 }
 
@@ -204,7 +204,7 @@ impl WorkloadIdentity {
             Ok(account) => account,
             Err(error) => return self.abandon(user, record, &error).await,
         };
-        let _turn = self.turn(account).await;
+        let _lock = self.lock(account).await;
         if !self.has_other_holder(user, account).await? {
             self.iam.set(account, &self.member(user, account), false).await?;
         }

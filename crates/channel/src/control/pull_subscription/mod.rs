@@ -17,7 +17,7 @@ use crate::{
 pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
     let (caches, queue) = (&context.state.caches, &context.state.repairs.pull_subscriptions);
     queue.follow(&caches.pull_subscriptions);
-    let reading = caches.pull_subscriptions_reading.clone();
+    let reading = caches.pull_subscriptions_by_topic.clone();
     queue.follow_mapped(&caches.topics, move |topic| {
         topic.spec.as_ref().map(|spec| reading.keys(&TopicName::new(&topic.meta, &spec.topic))).unwrap_or_default()
     });

@@ -7,16 +7,17 @@ use reconcile_core::{Events, Key, Next, Notice, Outcome};
 
 use super::{
     confined,
-    status::{Findings, Resolved, status},
+    status::{Checks, Resolved, status},
 };
 use crate::{
     api::{
-        Check, Destination, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, PullSubscriptionSpec, Unmet, is_ready,
+        Check, Destination, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, PullSubscriptionSpec,
+        is_ready,
     },
     control::{context::Context, identity::Leftover},
     model::{
         broker::{BrokerError, Provisioned, SubscriptionSettings},
-        placement::{self, Placed},
+        placement::{self, BrokerObject},
         target::Settings,
     },
 };
@@ -43,16 +44,16 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
 
     let (running, regarding) = (context.state.broker.kind(), cache.reference(&pull.meta));
     let identity = context.identities.configure(cache, (&*pull).into()).await;
-    let findings = examine(context, &pull, identity.check()).await;
+    let checks = examine(context, &pull, identity.check()).await;
     let lost = |made| placement::loss_warning(running, pull.recorded_broker(), made, "SubscriptionRecreated");
-    if let Some(warning) = findings.subscribed.as_ref().ok().and_then(lost) {
+    if let Some(warning) = checks.subscribed.as_ref().ok().and_then(lost) {
         events.publish(regarding.clone(), warning);
     }
-    let faults = findings.faults();
+    let faults = checks.faults();
     let warnings = faults.iter().map(|(reason, fault)| Notice::warning(reason, &fault.message));
     events.report(&regarding, identity.warnings(warnings.collect()));
 
-    let mut status = status(&pull, running, &findings, Timestamp::now());
+    let mut status = status(&pull, running, &checks, Timestamp::now());
     identity.record(&mut status, &pull.status.conditions);
     if status != pull.status {
         cache.replace_status(&pull.meta, &status).await?;
@@ -66,13 +67,13 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     context.state.repairs.check_again(&context.state.repairs.pull_subscriptions, key, &faults)
 }
 
-async fn examine(context: &Context, pull: &PullSubscriptionObject, identity: Check) -> Findings {
-    let not_yet = || Unmet::pending("NotSubscribed", "the rest of the spec must be valid first");
+async fn examine(context: &Context, pull: &PullSubscriptionObject, identity: Check) -> Checks {
+    let not_yet = || NotReady::pending("NotSubscribed", "the rest of the spec must be valid first");
     let spec = match &pull.spec {
         Ok(spec) => spec,
         Err(error) => {
-            let sink = Err(Unmet::invalid("InvalidSink", error));
-            return Findings {
+            let sink = Err(NotReady::invalid("InvalidSink", error));
+            return Checks {
                 sink,
                 transformer: None,
                 dead_letter_sink: None,
@@ -86,24 +87,24 @@ async fn examine(context: &Context, pull: &PullSubscriptionObject, identity: Che
         None => None,
     };
     let settings = Settings::of(spec);
-    let mut findings = Findings {
+    let mut checks = Checks {
         sink: deliverable(context, pull, &confined(&spec.sink), "InvalidSink", "the sink").await,
         transformer: resolve(spec.transformer().map(confined), "InvalidTransformer", "the transformer").await,
         dead_letter_sink: resolve(spec.dead_letter_sink().cloned(), "InvalidDeadLetterSink", "the dead-letter sink")
             .await,
-        settings: settings.as_ref().map(drop).map_err(|error| Unmet::invalid("DataPlaneReconcileFailed", error)),
+        settings: settings.as_ref().map(drop).map_err(|error| NotReady::invalid("DataPlaneReconcileFailed", error)),
         subscribed: Err(not_yet()),
     };
     // A subscription that has never worked must not fill the channel. One that has keeps its backlog.
     if let Ok(settings) = settings
-        && (findings.faults().is_empty() || pull.recorded_broker().is_some())
+        && (checks.faults().is_empty() || pull.recorded_broker().is_some())
     {
-        findings.subscribed = match identity {
+        checks.subscribed = match identity {
             Ok(()) => subscribe(context, pull, spec, settings.subscription).await,
-            Err(unmet) => Err(unmet),
+            Err(not_ready) => Err(not_ready),
         };
     }
-    findings
+    checks
 }
 
 async fn deliverable(
@@ -114,10 +115,10 @@ async fn deliverable(
     field: &str,
 ) -> Resolved {
     let address =
-        context.resolver.resolve(destination, &pull.meta).await.map_err(|error| error.unmet(reason, field))?;
-    match context.guard.endpoint(&address) {
+        context.resolver.resolve(destination, &pull.meta).await.map_err(|error| error.not_ready(reason, field))?;
+    match context.egress.endpoint(&address) {
         Ok(_) => Ok(address),
-        Err(error) => Err(Unmet::invalid(reason, format!("cannot deliver to {field}: {error}"))),
+        Err(error) => Err(NotReady::invalid(reason, format!("cannot deliver to {field}: {error}"))),
     }
 }
 
@@ -126,7 +127,7 @@ async fn subscribe(
     pull: &PullSubscriptionObject,
     spec: &PullSubscriptionSpec,
     settings: SubscriptionSettings,
-) -> Result<Provisioned, Unmet> {
+) -> Result<Provisioned, NotReady> {
     placement::check(context.state.broker.kind(), pull.recorded_broker(), &spec.google)?;
     let mut subscription = placement::subscription_of(pull, spec);
     context.state.caches.pin_project(&pull.meta, &mut subscription.topic);
@@ -134,7 +135,7 @@ async fn subscribe(
         if error == BrokerError::TopicMissing {
             context.state.repairs.topic_missing(&subscription.topic);
         }
-        placement::unmet(FAILED, &error)
+        placement::broker_failure(FAILED, &error)
     })
 }
 
@@ -153,7 +154,7 @@ async fn finalize(reconciler: &Reconciler, pull: &PullSubscriptionObject) -> Out
         } else if let Err(error) = context.state.broker.delete_subscription(&subscription).await
             && !context.identities.gives_up(&pull.meta, leftover.as_ref(), &error)
         {
-            let fault = Unmet::failed(DELETE_FAILED, error);
+            let fault = NotReady::failed(DELETE_FAILED, error);
             events.report(&regarding, vec![Notice::warning(DELETE_FAILED, &fault.message)]);
             return context.state.repairs.check_again(
                 &context.state.repairs.pull_subscriptions,

@@ -3,53 +3,53 @@
 use jiff::Timestamp;
 
 use crate::{
-    api::{Address, Check, PullSubscriptionObject, PullSubscriptionStatus, Remedy, Unmet, conditions},
+    api::{Address, Check, NotReady, PullSubscriptionObject, PullSubscriptionStatus, Requeue, conditions},
     model::{
         broker::{BrokerKind, Provisioned},
-        placement::Placed,
+        placement::BrokerObject,
     },
 };
 
-pub(super) type Resolved = Result<Address, Unmet>;
+pub(super) type Resolved = Result<Address, NotReady>;
 
-pub(super) struct Findings {
+pub(super) struct Checks {
     pub sink: Resolved,
     pub transformer: Option<Resolved>,
     pub dead_letter_sink: Option<Resolved>,
     /// Whether the dispatcher can work with the rest of the spec.
     pub settings: Check,
-    pub subscribed: Result<Provisioned, Unmet>,
+    pub subscribed: Result<Provisioned, NotReady>,
 }
 
-impl Findings {
+impl Checks {
     /// What is wrong, each with the reason of its Event.
-    pub(super) fn faults(&self) -> Vec<(&'static str, &Unmet)> {
+    pub(super) fn faults(&self) -> Vec<(&'static str, &NotReady)> {
         let destinations = [Some(&self.sink), self.transformer.as_ref(), self.dead_letter_sink.as_ref()];
         let destinations = destinations.into_iter().flatten().map(|resolved| ("InvalidSink", resolved.as_ref().err()));
         let others = [
             ("DataPlaneReconcileFailed", self.settings.as_ref().err()),
-            ("SubscriptionReconcileFailed", self.subscribed.as_ref().err().filter(|unmet| !unmet.is_pending())),
+            ("SubscriptionReconcileFailed", self.subscribed.as_ref().err().filter(|not_ready| !not_ready.is_pending())),
         ];
-        destinations.chain(others).filter_map(|(reason, unmet)| Some((reason, unmet?))).collect()
+        destinations.chain(others).filter_map(|(reason, not_ready)| Some((reason, not_ready?))).collect()
     }
 }
 
 pub(super) fn status(
     pull: &PullSubscriptionObject,
     broker: BrokerKind,
-    findings: &Findings,
+    checks: &Checks,
     now: Timestamp,
 ) -> PullSubscriptionStatus {
     let check = |resolved: &Resolved| resolved.as_ref().map(drop).map_err(Clone::clone);
-    let mut needed = vec![("SinkProvided", check(&findings.sink))];
+    let mut needed = vec![("SinkProvided", check(&checks.sink))];
     let mut informative = Vec::new();
-    match &findings.transformer {
+    match &checks.transformer {
         Some(transformer) => needed.push(("TransformerProvided", check(transformer))),
-        None => informative.push(("TransformerProvided", Err(Unmet::blocked("TransformerNil", "there is none")))),
+        None => informative.push(("TransformerProvided", Err(NotReady::blocked("TransformerNil", "there is none")))),
     }
-    needed.extend(findings.dead_letter_sink.iter().map(|sink| ("DeadLetterSinkResolved", check(sink))));
-    needed.push(("Deployed", findings.settings.clone()));
-    needed.push(("Subscribed", findings.subscribed.as_ref().map(drop).map_err(Clone::clone)));
+    needed.extend(checks.dead_letter_sink.iter().map(|sink| ("DeadLetterSinkResolved", check(sink))));
+    needed.push(("Deployed", checks.settings.clone()));
+    needed.push(("Subscribed", checks.subscribed.as_ref().map(drop).map_err(Clone::clone)));
 
     let old = &pull.status;
     let mut status = PullSubscriptionStatus {
@@ -60,14 +60,14 @@ pub(super) fn status(
     let same_spec = old.observed_generation == status.observed_generation;
     let record = |resolved: Option<&Resolved>, uri: &mut Option<String>, ca_certs: &mut Option<String>| {
         // The dispatcher goes by these, and a failed read says nothing about an address.
-        if !(same_spec && matches!(resolved, Some(Err(Unmet { remedy: Remedy::Retry, .. })))) {
+        if !(same_spec && matches!(resolved, Some(Err(NotReady { requeue: Requeue::WithBackoff, .. })))) {
             (*uri, *ca_certs, _) = Address::into_fields(resolved.and_then(|resolved| resolved.clone().ok()));
         }
     };
-    record(Some(&findings.sink), &mut status.sink_uri, &mut status.sink_ca_certs);
-    record(findings.transformer.as_ref(), &mut status.transformer_uri, &mut status.transformer_ca_certs);
-    record(findings.dead_letter_sink.as_ref(), &mut status.dead_letter_sink_uri, &mut status.dead_letter_sink_ca_certs);
-    if let (Ok(provisioned), Some(subscription)) = (&findings.subscribed, pull.on_broker()) {
+    record(Some(&checks.sink), &mut status.sink_uri, &mut status.sink_ca_certs);
+    record(checks.transformer.as_ref(), &mut status.transformer_uri, &mut status.transformer_ca_certs);
+    record(checks.dead_letter_sink.as_ref(), &mut status.dead_letter_sink_uri, &mut status.dead_letter_sink_ca_certs);
+    if let (Ok(provisioned), Some(subscription)) = (&checks.subscribed, pull.on_broker()) {
         status.broker = Some(broker.name().to_owned());
         status.topic_id = Some(subscription.topic.id);
         status.subscription_id = Some(subscription.id);
@@ -83,20 +83,20 @@ mod tests {
     use super::*;
     use crate::api::{fixture, is_ready};
 
-    fn after(findings: impl FnOnce(&mut Findings)) -> PullSubscriptionStatus {
+    fn after(checks: impl FnOnce(&mut Checks)) -> PullSubscriptionStatus {
         let pull = fixture(&json!({
             "metadata": { "uid": "u", "generation": 1 },
             "spec": { "topic": "t", "sink": {} },
             "status": { "observedGeneration": 1, "sinkUri": "http://old", "transformerUri": "http://old" },
         }));
-        let mut found = Findings {
+        let mut found = Checks {
             sink: Ok(Address { url: "http://sink".to_owned(), ..Address::default() }),
             transformer: None,
             dead_letter_sink: None,
             settings: Ok(()),
             subscribed: Ok(Provisioned::default()),
         };
-        findings(&mut found);
+        checks(&mut found);
         status(&pull, BrokerKind::Memory, &found, Timestamp::UNIX_EPOCH)
     }
 
@@ -111,13 +111,13 @@ mod tests {
 
     #[test]
     fn an_unresolved_transformer_is_not_ready_and_loses_its_address() {
-        let status = after(|found| found.transformer = Some(Err(Unmet::blocked("InvalidTransformer", "gone"))));
+        let status = after(|found| found.transformer = Some(Err(NotReady::blocked("InvalidTransformer", "gone"))));
         assert_eq!((is_ready(&status.conditions), status.transformer_uri), (false, None));
     }
 
     #[test]
     fn a_failed_read_keeps_the_last_address() {
-        let status = after(|found| found.sink = Err(Unmet::failed("InvalidSink", "no answer")));
+        let status = after(|found| found.sink = Err(NotReady::failed("InvalidSink", "no answer")));
         assert_eq!((is_ready(&status.conditions), status.sink_uri.as_deref()), (false, Some("http://old")));
     }
 }

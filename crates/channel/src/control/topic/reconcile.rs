@@ -7,12 +7,12 @@ use reconcile_core::{Events, Failure, Key, Next, Notice, Outcome};
 
 use super::status::status;
 use crate::{
-    api::{Check, TOPIC_FINALIZER, TopicObject, TopicSpec, Unmet, is_ready},
+    api::{Check, NotReady, TOPIC_FINALIZER, TopicObject, TopicSpec, is_ready},
     control::{context::Context, identity::Leftover},
     model::{
         broker::{self, BrokerError, Provisioned},
-        ingress_url::Entrance,
-        placement::{self, Placed},
+        ingress_url::IngressTarget,
+        placement::{self, BrokerObject},
     },
     state::caches::TopicName,
 };
@@ -48,7 +48,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     let warnings = faults.iter().map(|fault| Notice::warning(FAILED, &fault.message));
     events.report(&regarding, identity.warnings(warnings.collect()));
 
-    let url = context.ingress_url.of(&Entrance::Topic(key.clone()));
+    let url = context.ingress_url.of(&IngressTarget::Topic(key.clone()));
     let mut status = status(&topic, running, &provisioned, url, Timestamp::now());
     identity.record(&mut status, &topic.status.conditions);
     if status != topic.status {
@@ -62,8 +62,8 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     context.state.repairs.check_again(&context.state.repairs.topics, key, &faults)
 }
 
-async fn provision(context: &Context, topic: &TopicObject, identity: Check) -> Result<Provisioned, Unmet> {
-    let spec = topic.spec.as_ref().map_err(|error| Unmet::invalid(FAILED, error))?;
+async fn provision(context: &Context, topic: &TopicObject, identity: Check) -> Result<Provisioned, NotReady> {
+    let spec = topic.spec.as_ref().map_err(|error| NotReady::invalid(FAILED, error))?;
     placement::check(context.state.broker.kind(), topic.recorded_broker(), &spec.google)?;
     identity?;
     let mut on_broker = placement::topic_of(topic, spec);
@@ -76,9 +76,9 @@ async fn provision(context: &Context, topic: &TopicObject, identity: Check) -> R
             Ok(provisioned)
         }
         Err(error @ BrokerError::TopicMissing) => {
-            Err(Unmet::blocked(FAILED, format!("{error}, and propagationPolicy does not allow creating it")))
+            Err(NotReady::blocked(FAILED, format!("{error}, and propagationPolicy does not allow creating it")))
         }
-        Err(error) => Err(placement::unmet(FAILED, &error)),
+        Err(error) => Err(placement::broker_failure(FAILED, &error)),
     }
 }
 
@@ -105,7 +105,7 @@ async fn finalize(reconciler: &Reconciler, topic: &TopicObject) -> Outcome {
         } else if let Err(error) = context.state.broker.delete_topic(&on_broker).await
             && !context.identities.gives_up(&topic.meta, leftover.as_ref(), &error)
         {
-            let fault = Unmet::failed(DELETE_FAILED, error);
+            let fault = NotReady::failed(DELETE_FAILED, error);
             events.report(&regarding, vec![Notice::warning(DELETE_FAILED, &fault.message)]);
             return context.state.repairs.check_again(&context.state.repairs.topics, topic.meta.key(), &[&fault]);
         }
@@ -118,6 +118,6 @@ async fn finalize(reconciler: &Reconciler, topic: &TopicObject) -> Outcome {
 /// The topic that goes with this object, unless another Topic still stands for it.
 fn to_delete(context: &Context, topic: &TopicObject) -> Option<broker::Topic> {
     let on_broker = topic.on_broker().filter(|_| topic.spec.as_ref().is_ok_and(TopicSpec::deletes))?;
-    let namesakes = context.state.caches.topics_naming.get(&TopicName::from(&on_broker));
-    namesakes.iter().all(|other| other.meta.is_terminating()).then_some(on_broker)
+    let same_id = context.state.caches.topics_by_id.get(&TopicName::from(&on_broker));
+    same_id.iter().all(|other| other.meta.is_terminating()).then_some(on_broker)
 }

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 
 use crate::{
-    api::{Address, TopicObject, TopicStatus, Unmet, conditions},
+    api::{Address, NotReady, TopicObject, TopicStatus, conditions},
     model::broker::{BrokerKind, Provisioned},
 };
 
 pub(super) fn status(
     topic: &TopicObject,
     broker: BrokerKind,
-    provisioned: &Result<Provisioned, Unmet>,
+    provisioned: &Result<Provisioned, NotReady>,
     url: String,
     now: Timestamp,
 ) -> TopicStatus {
@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn the_broker_is_recorded_once_the_topic_exists_and_outlasts_an_outage() {
         let mut topic: TopicObject = fixture(&json!({ "metadata": { "generation": 1 }, "spec": { "topic": "t" } }));
-        let down = Err(Unmet::failed("TopicReconcileFailed", "no answer"));
+        let down = Err(NotReady::failed("TopicReconcileFailed", "no answer"));
         let mut seen = Vec::new();
         for answer in [&down, &Ok(Provisioned::default()), &down] {
             topic.status = status(&topic, BrokerKind::Memory, answer, "http://a".to_owned(), Timestamp::UNIX_EPOCH);

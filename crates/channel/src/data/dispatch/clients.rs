@@ -22,29 +22,29 @@ use hyper_util::{
 };
 use rustls::{ClientConfig, RootCertStore, pki_types::CertificateDer};
 
-use crate::model::{egress::Guard, endpoint::Endpoint, expiring_map::Recent};
+use crate::model::{egress::EgressPolicy, endpoint::Endpoint, expiring_map::ExpiringMap};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than that of common servers, so that no request meets a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_READ_BUFFER: usize = 128 * 1024;
 
-type Client = legacy::Client<HttpsConnector<HttpConnector<Guard>>, Full<Bytes>>;
+type Client = legacy::Client<HttpsConnector<HttpConnector<EgressPolicy>>, Full<Bytes>>;
 
 /// The clients that endpoints share. They follow no redirect and use no proxy.
 pub(super) struct Clients {
-    guard: Guard,
+    egress: EgressPolicy,
     plain: Client,
     /// The system's authorities are read only once something needs them.
     system_roots: OnceLock<RootCertStore>,
     /// One client for each set of additional authorities, as a connection is trusted only under the set that checked it.
-    secure: Recent<Vec<CertificateDer<'static>>, Client>,
+    secure: ExpiringMap<Vec<CertificateDer<'static>>, Client>,
 }
 
 impl Clients {
-    pub(super) fn new(guard: Guard) -> Self {
-        let plain = client(guard, RootCertStore::empty());
-        Self { guard, plain, system_roots: OnceLock::new(), secure: Recent::default() }
+    pub(super) fn new(egress: EgressPolicy) -> Self {
+        let plain = client(egress, RootCertStore::empty());
+        Self { egress, plain, system_roots: OnceLock::new(), secure: ExpiringMap::default() }
     }
 
     /// Starts a request on the client that suits `endpoint`.
@@ -55,7 +55,7 @@ impl Clients {
         let make = || {
             let mut roots = self.system_roots().clone();
             roots.add_parsable_certificates(endpoint.authorities.iter().cloned());
-            client(self.guard, roots)
+            client(self.egress, roots)
         };
         self.secure.get(&endpoint.authorities, make).request(request)
     }
@@ -69,8 +69,8 @@ impl Clients {
     }
 }
 
-fn client(guard: Guard, roots: RootCertStore) -> Client {
-    let mut tcp = HttpConnector::new_with_resolver(guard);
+fn client(egress: EgressPolicy, roots: RootCertStore) -> Client {
+    let mut tcp = HttpConnector::new_with_resolver(egress);
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -86,7 +86,7 @@ fn client(guard: Guard, roots: RootCertStore) -> Client {
 }
 
 /// As the HTTP client's DNS resolver, it judges the very addresses that are dialled.
-impl tower::Service<Name> for Guard {
+impl tower::Service<Name> for EgressPolicy {
     type Response = vec::IntoIter<SocketAddr>;
     type Error = io::Error;
     type Future = BoxFuture<'static, io::Result<Self::Response>>;
@@ -96,10 +96,10 @@ impl tower::Service<Name> for Guard {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        let guard = *self;
+        let egress = *self;
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            guard.filter(found.collect()).map(Vec::into_iter).map_err(io::Error::other)
+            egress.filter(found.collect()).map(Vec::into_iter).map_err(io::Error::other)
         })
     }
 }
@@ -110,8 +110,8 @@ mod tests {
 
     use super::*;
 
-    const STRICT: Guard = Guard { allow_loopback: false };
-    const LOCAL: Guard = Guard { allow_loopback: true };
+    const STRICT: EgressPolicy = EgressPolicy { allow_loopback: false };
+    const LOCAL: EgressPolicy = EgressPolicy { allow_loopback: true };
 
     #[tokio::test]
     async fn a_name_is_judged_by_what_it_resolves_to() {

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::{
-    budget::{Room, Slot},
+    limits::{EventPermit, RequestPermit},
     request::{Attempt, Failure, Reply},
     subscriber::{Subscriber, Targets},
 };
@@ -25,7 +25,7 @@ use crate::{
 
 /// Who a request goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Leg {
+enum Stage {
     /// The transformer if there is one, else the sink.
     Subscriber,
     /// The sink behind a transformer.
@@ -34,13 +34,13 @@ enum Leg {
 }
 
 /// How a leg ended.
-enum Ending {
-    Taken {
+enum StageResult {
+    Delivered {
         reply: Option<Reply>,
     },
     GivenUp(DropReason, Box<Failure>),
     /// There is no dead-letter sink.
-    Nowhere,
+    NoDeadLetterSink,
 }
 
 /// The subscriber is gone, or the process is stopping. The message goes back to the broker.
@@ -50,8 +50,8 @@ pub(super) struct Delivery {
     pub subscriber: Arc<Subscriber>,
     pub targets: Targets,
     /// Given up while waiting, so that other events can pass.
-    pub slot: Option<Slot>,
-    pub _room: Room,
+    pub request_permit: Option<RequestPermit>,
+    pub _memory: EventPermit,
 }
 
 impl Delivery {
@@ -66,49 +66,49 @@ impl Delivery {
     }
 
     async fn deliver(&mut self, event: &Event, published: SystemTime) -> Result<(), Interrupted> {
-        let mut ending = self.send(Leg::Subscriber, event, published).await?;
-        if let Ending::Taken { reply: Some(Reply { event: reply, room: _room }) } = ending {
+        let mut result = self.send(Stage::Subscriber, event, published).await?;
+        if let StageResult::Delivered { reply: Some(Reply { event: reply, memory: _memory }) } = result {
             // Boxed, like the dead letter below, to keep every event's task small.
-            ending = Box::pin(self.send(Leg::Reply, &reply.continuing(event), published)).await?;
+            result = Box::pin(self.send(Stage::Reply, &reply.continuing(event), published)).await?;
         }
-        let Ending::GivenUp(reason, failure) = ending else {
+        let StageResult::GivenUp(reason, failure) = result else {
             self.subscriber.counters.delivered.inc();
-            self.subscriber.plane.context.metrics.latency.observe(age(published).as_secs_f64());
+            self.subscriber.dispatch.context.metrics.latency.observe(age(published).as_secs_f64());
             return Ok(());
         };
-        match Box::pin(self.send(Leg::DeadLetter, &event.with_extensions(&failure.extensions()), published)).await? {
-            Ending::Taken { .. } => drop(self.subscriber.counters.dead_lettered.inc()),
-            Ending::GivenUp(reason, failure) => self.drop_event(Some(event), reason, &failure.summary()),
-            Ending::Nowhere => self.drop_event(Some(event), reason, &failure.summary()),
+        match Box::pin(self.send(Stage::DeadLetter, &event.with_extensions(&failure.extensions()), published)).await? {
+            StageResult::Delivered { .. } => drop(self.subscriber.counters.dead_lettered.inc()),
+            StageResult::GivenUp(reason, failure) => self.drop_event(Some(event), reason, &failure.summary()),
+            StageResult::NoDeadLetterSink => self.drop_event(Some(event), reason, &failure.summary()),
         }
         Ok(())
     }
 
     /// Sends until the event is taken or the policy gives up. Each attempt goes by the latest spec.
-    async fn send(&mut self, leg: Leg, event: &Event, published: SystemTime) -> Result<Ending, Interrupted> {
-        let mut room_for_copy = None;
+    async fn send(&mut self, stage: Stage, event: &Event, published: SystemTime) -> Result<StageResult, Interrupted> {
+        let mut memory_for_copy = None;
         let mut last_failure = None;
         let mut retries = 0_u32;
         loop {
-            let target = self.turn().await?;
-            let (endpoint, policy) = match (leg, &target.dead_letter_sink) {
-                (Leg::Subscriber, _) => (target.transformer.as_ref().unwrap_or(&target.sink), target.settings.policy),
+            let target = self.wait_until_sendable().await?;
+            let (endpoint, policy) = match (stage, &target.dead_letter_sink) {
+                (Stage::Subscriber, _) => (target.transformer.as_ref().unwrap_or(&target.sink), target.settings.policy),
                 // The reply URL has been removed, and the sink is now the subscriber itself.
-                (Leg::Reply, _) if target.transformer.is_none() => return Ok(Ending::Taken { reply: None }),
-                (Leg::Reply, _) => (&target.sink, target.settings.policy),
+                (Stage::Reply, _) if target.transformer.is_none() => return Ok(StageResult::Delivered { reply: None }),
+                (Stage::Reply, _) => (&target.sink, target.settings.policy),
                 // There is no further place for the event, so it stays in the broker for as long as it may.
-                (Leg::DeadLetter, Some(sink)) => (sink, target.settings.policy.endless()),
-                (Leg::DeadLetter, None) => return Ok(Ending::Nowhere),
+                (Stage::DeadLetter, Some(sink)) => (sink, target.settings.policy.endless()),
+                (Stage::DeadLetter, None) => return Ok(StageResult::NoDeadLetterSink),
             };
             let left = || target.settings.subscription.retention.saturating_sub(age(published));
-            if left().is_zero() && (leg == Leg::Subscriber || last_failure.is_some()) {
+            if left().is_zero() && (stage == Stage::Subscriber || last_failure.is_some()) {
                 let failure = last_failure.unwrap_or_else(|| Failure::local(endpoint, "its retention ended", false));
-                return Ok(Ending::GivenUp(DropReason::Expired, failure));
+                return Ok(StageResult::GivenUp(DropReason::Expired, failure));
             }
 
-            let to_transformer = leg == Leg::Subscriber && target.transformer.is_some();
+            let to_transformer = stage == Stage::Subscriber && target.transformer.is_some();
             let result = {
-                let to_sink = leg != Leg::DeadLetter && !to_transformer;
+                let to_sink = stage != Stage::DeadLetter && !to_transformer;
                 let event =
                     if to_sink { event.with_extensions(&target.settings.overrides) } else { Cow::Borrowed(event) };
                 let attempt = Attempt {
@@ -116,29 +116,29 @@ impl Delivery {
                     event: &event.in_format(target.settings.format),
                     namespace: &self.subscriber.namespace,
                     timeout: policy.timeout,
-                    to_subscriber: leg == Leg::Subscriber,
-                    reply_limit: to_transformer.then_some(self.subscriber.plane.max_reply_size),
-                    reply_room: &self.subscriber.reply_room,
+                    to_subscriber: stage == Stage::Subscriber,
+                    reply_limit: to_transformer.then_some(self.subscriber.dispatch.max_reply_size),
+                    reply_memory: &self.subscriber.reply_memory,
                 };
-                attempt.make(&self.subscriber.plane.clients).await
+                attempt.make(&self.subscriber.dispatch.clients).await
             };
             let failure = match result {
-                Ok(reply) => return Ok(Ending::Taken { reply }),
-                Err(failure) if failure.retryable || leg == Leg::DeadLetter => failure,
-                Err(failure) => return Ok(Ending::GivenUp(DropReason::Rejected, failure)),
+                Ok(reply) => return Ok(StageResult::Delivered { reply }),
+                Err(failure) if failure.retryable || stage == Stage::DeadLetter => failure,
+                Err(failure) => return Ok(StageResult::GivenUp(DropReason::Rejected, failure)),
             };
             let Some(wait) = policy.wait(retries, failure.retry_after) else {
-                return Ok(Ending::GivenUp(DropReason::Exhausted, failure));
+                return Ok(StageResult::GivenUp(DropReason::Exhausted, failure));
             };
             self.subscriber.note_retry(&failure);
             (retries, last_failure) = (retries.saturating_add(1), Some(failure));
 
             // A dead letter is held beside the original. Without room it keeps its slot, which bounds it too.
-            if leg == Leg::DeadLetter && room_for_copy.is_none() {
-                room_for_copy = self.subscriber.budget.room(event.size()).now_or_never();
+            if stage == Stage::DeadLetter && memory_for_copy.is_none() {
+                memory_for_copy = self.subscriber.limits.memory(event.size()).now_or_never();
             }
-            if leg != Leg::DeadLetter || room_for_copy.is_some() {
-                self.slot = None;
+            if stage != Stage::DeadLetter || memory_for_copy.is_some() {
+                self.request_permit = None;
             }
             self.pause(wait.min(left())).await?;
         }
@@ -153,9 +153,9 @@ impl Delivery {
     }
 
     /// Waits until there is a slot and a target.
-    async fn turn(&mut self) -> Result<Arc<Target>, Interrupted> {
-        if self.slot.is_none() {
-            self.slot = Some(Box::pin(self.subscriber.budget.slot()).await);
+    async fn wait_until_sendable(&mut self) -> Result<Arc<Target>, Interrupted> {
+        if self.request_permit.is_none() {
+            self.request_permit = Some(Box::pin(self.subscriber.limits.request_permit()).await);
             self.targets.has_changed().map_err(|_| Interrupted)?;
         }
         loop {

@@ -4,9 +4,9 @@
 //! Dispatcher --one for each PullSubscription--> Subscriber --one for each event--> Delivery --> Attempt
 //! ```
 
-mod budget;
 mod clients;
 mod delivery;
+mod limits;
 mod reader;
 mod request;
 mod subscriber;
@@ -21,9 +21,9 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    budget::SharedRoom,
     clients::Clients,
-    subscriber::{Plane, Subscriber},
+    limits::MemoryPool,
+    subscriber::{DispatchContext, Subscriber},
 };
 use crate::{
     data::{context::Context, metrics::child_labels},
@@ -32,14 +32,14 @@ use crate::{
 };
 
 pub(crate) struct Dispatcher {
-    plane: Arc<Plane>,
+    dispatch: Arc<DispatchContext>,
     changes: mpsc::UnboundedReceiver<Key>,
-    assignments: HashMap<Key, Assignment>,
+    handles: HashMap<Key, SubscriberHandle>,
     subscribers: JoinSet<()>,
 }
 
 /// Dropping it ends its subscriber, and every delivery that is not in a request.
-struct Assignment {
+struct SubscriberHandle {
     uid: String,
     labels: Labels,
     target: watch::Sender<Option<Arc<Target>>>,
@@ -52,15 +52,15 @@ impl Dispatcher {
             // There is no receiver once the dispatcher has stopped.
             let _ = new.or(old).map(|pull| sender.send(pull.meta.key()));
         });
-        let plane = Plane {
+        let dispatch = DispatchContext {
             context: Arc::clone(context),
-            clients: Clients::new(context.guard),
-            room: SharedRoom::default(),
-            reply_room: SharedRoom::default(),
+            clients: Clients::new(context.egress),
+            memory: MemoryPool::default(),
+            reply_memory: MemoryPool::default(),
             max_reply_size,
             deliveries: TaskTracker::new(),
         };
-        Self { plane: Arc::new(plane), changes, assignments: HashMap::new(), subscribers: JoinSet::new() }
+        Self { dispatch: Arc::new(dispatch), changes, handles: HashMap::new(), subscribers: JoinSet::new() }
     }
 
     /// Follows the cache until `stop`. Then requests under way finish, and other events go back to the broker.
@@ -68,7 +68,7 @@ impl Dispatcher {
         loop {
             tokio::select! {
                 () = stop.cancelled() => break,
-                Some(key) = self.changes.recv() => self.assign(key),
+                Some(key) = self.changes.recv() => self.sync(key),
                 Some(ended) = self.subscribers.join_next() => {
                     if let Err(Ok(panic)) = ended.map_err(tokio::task::JoinError::try_into_panic) {
                         resume_unwind(panic);
@@ -76,32 +76,33 @@ impl Dispatcher {
                 }
             }
         }
-        self.assignments.clear();
+        self.handles.clear();
         self.subscribers.join_all().await;
-        self.plane.deliveries.close();
-        self.plane.deliveries.wait().await;
-        self.plane.context.state.broker.close().await;
+        self.dispatch.deliveries.close();
+        self.dispatch.deliveries.wait().await;
+        self.dispatch.context.state.broker.close().await;
     }
 
-    fn assign(&mut self, key: Key) {
-        let Context { state, guard, metrics, .. } = &*self.plane.context;
+    fn sync(&mut self, key: Key) {
+        let Context { state, egress, metrics, .. } = &*self.dispatch.context;
         let State { caches, broker, .. } = &**state;
         let pull = caches.pull_subscriptions.get(&key).filter(|pull| !pull.meta.is_terminating());
-        let gone = |assignment: &&Assignment| pull.as_ref().is_none_or(|pull| pull.meta.uid != assignment.uid);
-        if let Some(assignment) = self.assignments.get(&key).filter(gone) {
-            metrics.forget_deliveries(&assignment.labels);
-            self.assignments.remove(&key);
+        let gone = |handle: &&SubscriberHandle| pull.as_ref().is_none_or(|pull| pull.meta.uid != handle.uid);
+        if let Some(handle) = self.handles.get(&key).filter(gone) {
+            metrics.forget_deliveries(&handle.labels);
+            self.handles.remove(&key);
         }
         let Some(pull) = pull else { return };
 
-        let assignment = self.assignments.entry(key).or_insert_with_key(|key| {
+        let handle = self.handles.entry(key).or_insert_with_key(|key| {
             let (labels, (target, targets)) = (child_labels("subscription", &pull.meta), watch::channel(None));
-            self.subscribers.spawn(Subscriber::new(&self.plane, key.clone(), metrics.deliveries(&labels)).run(targets));
-            Assignment { uid: pull.meta.uid.clone(), labels, target }
+            self.subscribers
+                .spawn(Subscriber::new(&self.dispatch, key.clone(), metrics.deliveries(&labels)).run(targets));
+            SubscriberHandle { uid: pull.meta.uid.clone(), labels, target }
         });
-        let target = Target::of(&pull, broker.kind(), *guard);
-        if assignment.target.borrow().as_deref() != target.as_ref() {
-            assignment.target.send_replace(target.map(Arc::new));
+        let target = Target::of(&pull, broker.kind(), *egress);
+        if handle.target.borrow().as_deref() != target.as_ref() {
+            handle.target.send_replace(target.map(Arc::new));
         }
     }
 }

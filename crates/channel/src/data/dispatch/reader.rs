@@ -40,11 +40,11 @@ impl Subscriber {
         loop {
             let Err(error) = self.read(target, targets, &mut failures).await;
             // A replica can see the broker delete a subscription before it sees the object go.
-            if failures > 0 && self.complaints.allows() {
+            if failures > 0 && self.log_limit.allows() {
                 warn!(subscription = %self.key, %error, "cannot read from the broker; retrying");
             }
             if matches!(error, BrokerError::SubscriptionMissing | BrokerError::TopicMissing) {
-                self.plane.context.state.repairs.subscription_missing(self.key.clone());
+                self.dispatch.context.state.repairs.subscription_missing(self.key.clone());
             }
             sleep(REOPEN.jittered(failures)).await;
             failures = failures.saturating_add(1);
@@ -58,14 +58,15 @@ impl Subscriber {
         failures: &mut u32,
     ) -> Result<Infallible, BrokerError> {
         let mut receiver =
-            self.plane.context.state.broker.receive(&target.subscription, target.settings.subscription).await?;
+            self.dispatch.context.state.broker.receive(&target.subscription, target.settings.subscription).await?;
         loop {
             let message = receiver.next().await?;
             *failures = 0;
-            let room = self.budget.room(message.event.as_ref().map_or(0, Event::size)).await;
-            let slot = Some(self.budget.slot().await);
-            let delivery = Delivery { subscriber: Arc::clone(self), targets: targets.clone(), slot, _room: room };
-            self.plane.deliveries.spawn(delivery.run(message));
+            let memory = self.limits.memory(message.event.as_ref().map_or(0, Event::size)).await;
+            let request_permit = Some(self.limits.request_permit().await);
+            let delivery =
+                Delivery { subscriber: Arc::clone(self), targets: targets.clone(), request_permit, _memory: memory };
+            self.dispatch.deliveries.spawn(delivery.run(message));
         }
     }
 }

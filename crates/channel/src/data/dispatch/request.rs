@@ -12,8 +12,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::{
-    budget::{Drawn, Share},
     clients::Clients,
+    limits::{MemoryPermit, NamespaceQuota},
 };
 use crate::model::{
     endpoint::Endpoint,
@@ -27,7 +27,7 @@ const MAX_ERROR_BYTES: usize = 768;
 const MAX_IGNORED_BYTES: usize = 64 * 1024;
 const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
 /// Short, since the request holds a slot that a waiting reply may need.
-const REPLY_ROOM_WAIT: Duration = Duration::from_secs(2);
+const REPLY_MEMORY_WAIT: Duration = Duration::from_secs(2);
 
 const PREFER: HeaderName = HeaderName::from_static("prefer");
 const NAMESPACE: HeaderName = HeaderName::from_static("kn-namespace");
@@ -41,13 +41,13 @@ pub(super) struct Attempt<'a> {
     pub to_subscriber: bool,
     /// How large a reply may be, if one is of any use.
     pub reply_limit: Option<usize>,
-    pub reply_room: &'a Share,
+    pub reply_memory: &'a NamespaceQuota,
 }
 
 /// A subscriber's answer, with the room that it takes up.
 pub(super) struct Reply {
     pub event: Event,
-    pub room: Drawn,
+    pub memory: MemoryPermit,
 }
 
 /// Why a request failed.
@@ -105,17 +105,18 @@ impl Attempt<'_> {
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
             let announced = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
-            let room =
-                timeout(REPLY_ROOM_WAIT, Box::pin(self.reply_room.draw(announced.unwrap_or(limit).min(limit)))).await;
-            let mut room = room.map_err(|_| failed("too many replies are waiting", true))?;
+            let memory =
+                timeout(REPLY_MEMORY_WAIT, Box::pin(self.reply_memory.acquire(announced.unwrap_or(limit).min(limit))))
+                    .await;
+            let mut memory = memory.map_err(|_| failed("too many replies are waiting", true))?;
             let mut bytes = Vec::new();
             let read = timeout_at(deadline, read(body, limit, &mut bytes)).await;
             read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?;
             if bytes.len() > limit {
                 return Err(failed(&format!("the reply is over the limit of {limit} bytes"), false));
             }
-            room.shrink_to(bytes.len());
-            let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, room });
+            memory.shrink_to(bytes.len());
+            let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, memory });
             return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), false));
         }
 

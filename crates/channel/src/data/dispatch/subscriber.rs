@@ -9,22 +9,22 @@ use tokio_util::task::TaskTracker;
 use tracing::warn;
 
 use super::{
-    budget::{Budget, Share, SharedRoom},
     clients::Clients,
+    limits::{MemoryPool, NamespaceQuota, SubscriberLimits},
     request::Failure,
 };
 use crate::{
     data::{context::Context, metrics::DeliveryCounters},
-    model::{target::Target, throttle::Throttle},
+    model::{rate_limit::RateLimit, target::Target},
 };
 
 /// What all deliveries share.
-pub(super) struct Plane {
+pub(super) struct DispatchContext {
     pub context: Arc<Context>,
     pub clients: Clients,
-    pub room: SharedRoom,
+    pub memory: MemoryPool,
     /// Apart from `room`, which events that wait for their replies to be read could fill.
-    pub reply_room: SharedRoom,
+    pub reply_memory: MemoryPool,
     pub max_reply_size: usize,
     pub deliveries: TaskTracker,
 }
@@ -34,32 +34,32 @@ pub(super) type Targets = watch::Receiver<Option<Arc<Target>>>;
 
 /// What the deliveries to one PullSubscription share.
 pub(super) struct Subscriber {
-    pub plane: Arc<Plane>,
+    pub dispatch: Arc<DispatchContext>,
     pub key: Key,
     pub namespace: HeaderValue,
     pub counters: DeliveryCounters,
-    pub budget: Budget,
-    pub reply_room: Share,
-    pub complaints: Throttle,
+    pub limits: SubscriberLimits,
+    pub reply_memory: NamespaceQuota,
+    pub log_limit: RateLimit,
 }
 
 impl Subscriber {
-    pub(super) fn new(plane: &Arc<Plane>, key: Key, counters: DeliveryCounters) -> Arc<Self> {
+    pub(super) fn new(dispatch: &Arc<DispatchContext>, key: Key, counters: DeliveryCounters) -> Arc<Self> {
         let namespace = key.namespace.as_deref().unwrap_or_default();
         Arc::new(Self {
-            plane: Arc::clone(plane),
+            dispatch: Arc::clone(dispatch),
             namespace: namespace.parse().unwrap_or(HeaderValue::from_static("")),
             counters,
-            budget: Budget::new(plane.room.share_of(namespace)),
-            reply_room: plane.reply_room.share_of(namespace),
+            limits: SubscriberLimits::new(dispatch.memory.quota_of(namespace)),
+            reply_memory: dispatch.reply_memory.quota_of(namespace),
             key,
-            complaints: Throttle::default(),
+            log_limit: RateLimit::default(),
         })
     }
 
     pub(super) fn note_retry(&self, failure: &Failure) {
         self.counters.retried.inc();
-        if self.complaints.allows() {
+        if self.log_limit.allows() {
             warn!(subscription = %self.key, cause = failure.summary(), "delivery failed; retrying");
         }
     }

@@ -11,57 +11,58 @@ use tokio::{
     time::timeout,
 };
 
-use super::Refusal;
+use super::Rejection;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// What CloudEvents obliges us to forward. It needs no room, so large bodies cannot crowd it out.
 const ALWAYS_READ: usize = 64 * 1024;
 /// For all that is buffered beyond that. Room is taken as bytes arrive, not as they are announced.
-const SHARED_ROOM: usize = 64 * 1024 * 1024;
+const POOL_BYTES: usize = 64 * 1024 * 1024;
 
-pub(super) struct Bodies {
+pub(super) struct BodyReader {
     limit: usize,
-    room: Semaphore,
+    memory: Semaphore,
 }
 
 /// A body, and the room that it has taken.
 pub(super) type Buffered<'a> = (Bytes, Option<SemaphorePermit<'a>>);
 
-impl Bodies {
+impl BodyReader {
     pub(super) fn new(limit: usize) -> Self {
-        Self { limit, room: Semaphore::new(SHARED_ROOM) }
+        Self { limit, memory: Semaphore::new(POOL_BYTES) }
     }
 
-    pub(super) async fn read(&self, body: Body) -> Result<Buffered<'_>, Refusal> {
+    pub(super) async fn read(&self, body: Body) -> Result<Buffered<'_>, Rejection> {
         if body.size_hint().lower() > self.limit as u64 {
-            return Err(Refusal::TooLarge(self.limit));
+            return Err(Rejection::TooLarge(self.limit));
         }
-        timeout(DEADLINE, self.collect(body)).await.unwrap_or(Err(Refusal::TooSlow))
+        timeout(DEADLINE, self.collect(body)).await.unwrap_or(Err(Rejection::TooSlow))
     }
 
-    async fn collect(&self, mut body: Body) -> Result<Buffered<'_>, Refusal> {
+    async fn collect(&self, mut body: Body) -> Result<Buffered<'_>, Rejection> {
         let mut bytes = Vec::new();
-        let mut room: Option<SemaphorePermit> = None;
+        let mut memory: Option<SemaphorePermit> = None;
         while let Some(frame) = body.frame().await {
-            let Ok(chunk) = frame.map_err(|_| Refusal::Unreadable)?.into_data() else { continue };
+            let Ok(chunk) = frame.map_err(|_| Rejection::Unreadable)?.into_data() else { continue };
             let size = bytes.len() + chunk.len();
             if size > self.limit {
-                return Err(Refusal::TooLarge(self.limit));
+                return Err(Rejection::TooLarge(self.limit));
             }
             if size > ALWAYS_READ {
                 let needed = u32::try_from(chunk.len().min(size - ALWAYS_READ)).ok();
-                let more = needed.and_then(|needed| self.room.try_acquire_many(needed).ok()).ok_or(Refusal::Busy)?;
-                match &mut room {
-                    Some(room) => room.merge(more),
-                    None => room = Some(more),
+                let more =
+                    needed.and_then(|needed| self.memory.try_acquire_many(needed).ok()).ok_or(Rejection::Busy)?;
+                match &mut memory {
+                    Some(memory) => memory.merge(more),
+                    None => memory = Some(more),
                 }
             }
             if bytes.is_empty() && body.is_end_stream() {
-                return Ok((chunk, room));
+                return Ok((chunk, memory));
             }
             bytes.extend_from_slice(&chunk);
         }
-        Ok((bytes.into(), room))
+        Ok((bytes.into(), memory))
     }
 }
 
@@ -79,25 +80,25 @@ mod tests {
 
     #[tokio::test]
     async fn the_limit_holds_whether_or_not_the_length_is_announced() {
-        let bodies = Bodies::new(10);
-        let read = async |body| bodies.read(body).await.map(|(bytes, _)| bytes.len());
+        let body_reader = BodyReader::new(10);
+        let read = async |body| body_reader.read(body).await.map(|(bytes, _)| bytes.len());
         assert_eq!(read(Body::from(vec![7; 10])).await, Ok(10));
         assert_eq!(read(Body::from_stream(chunked(&[4, 6]))).await, Ok(10));
-        assert_eq!(read(Body::from(vec![7; 11])).await, Err(Refusal::TooLarge(10)));
+        assert_eq!(read(Body::from(vec![7; 11])).await, Err(Rejection::TooLarge(10)));
         let endless = chunked(&[4, 7]).chain(stream::pending());
-        assert_eq!(read(Body::from_stream(endless)).await, Err(Refusal::TooLarge(10)));
+        assert_eq!(read(Body::from_stream(endless)).await, Err(Rejection::TooLarge(10)));
     }
 
     #[tokio::test]
     async fn large_bodies_share_their_room_and_cannot_crowd_out_small_ones() {
-        let bodies = Bodies { limit: usize::MAX, room: Semaphore::new(100) };
+        let body_reader = BodyReader { limit: usize::MAX, memory: Semaphore::new(100) };
         let of_size = |size| Body::from(vec![7; size]);
 
-        let large = bodies.read(Body::from_stream(chunked(&[ALWAYS_READ - 1, 51, 50]))).await.unwrap();
+        let large = body_reader.read(Body::from_stream(chunked(&[ALWAYS_READ - 1, 51, 50]))).await.unwrap();
 
-        assert_eq!(bodies.read(of_size(ALWAYS_READ + 1)).await.err(), Some(Refusal::Busy));
-        assert!(bodies.read(of_size(ALWAYS_READ)).await.is_ok());
+        assert_eq!(body_reader.read(of_size(ALWAYS_READ + 1)).await.err(), Some(Rejection::Busy));
+        assert!(body_reader.read(of_size(ALWAYS_READ)).await.is_ok());
         drop(large);
-        assert!(bodies.read(of_size(ALWAYS_READ + 100)).await.is_ok());
+        assert!(body_reader.read(of_size(ALWAYS_READ + 100)).await.is_ok());
     }
 }

@@ -1,7 +1,7 @@
 //! Takes events from producers, and answers 202 once the broker has them.
 
 mod body;
-mod refusal;
+mod rejection;
 mod routes;
 
 use std::{
@@ -28,8 +28,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, warn};
 
 use self::{
-    body::Bodies,
-    refusal::{ALLOWED_METHODS, Refusal},
+    body::BodyReader,
+    rejection::{ALLOWED_METHODS, Rejection},
     routes::{Route, Routes},
 };
 use crate::{
@@ -45,27 +45,27 @@ const TRIES_WHEN_FULL: u32 = 9;
 pub(crate) struct Ingress {
     context: Arc<Context>,
     routes: Arc<Routes>,
-    bodies: Bodies,
+    body_reader: BodyReader,
     /// Until the caches have filled, the memory broker may know a topic but not all its subscriptions.
-    open: AtomicBool,
+    caches_filled: AtomicBool,
 }
 
 impl Ingress {
     pub(crate) fn start(service: &Service, context: &Arc<Context>, max_event_size: usize) -> Arc<Self> {
-        for status in Refusal::STATUSES {
+        for status in Rejection::STATUSES {
             context.metrics.refused(status);
         }
         let ingress = Arc::new(Self {
             context: Arc::clone(context),
             routes: Routes::new(context),
-            bodies: Bodies::new(max_event_size),
-            open: AtomicBool::new(false),
+            body_reader: BodyReader::new(max_event_size),
+            caches_filled: AtomicBool::new(false),
         });
         service.tasks().spawn("routes", {
             let (ingress, filled) = (Arc::clone(&ingress), service.filled());
             async move {
                 filled.await;
-                ingress.open.store(true, Relaxed);
+                ingress.caches_filled.store(true, Relaxed);
                 Arc::clone(&ingress.routes).read_live().await;
             }
         });
@@ -77,17 +77,18 @@ impl Ingress {
         server.serve(Router::new().fallback(answer).with_state(self), MAX_CONNECTIONS, stop).await;
     }
 
-    async fn accept(&self, request: Request) -> Result<(), Refusal> {
+    async fn accept(&self, request: Request) -> Result<(), Rejection> {
         let (head, body) = request.into_parts();
         if head.method != Method::POST {
-            return Err(Refusal::Method);
+            return Err(Rejection::Method);
         }
         // Read first: an answer that leaves the body unread costs the producer its connection.
-        let (body, _room) = self.bodies.read(body).await?;
-        if !self.open.load(Relaxed) {
-            return Err(Refusal::Unknown);
+        let (body, _memory) = self.body_reader.read(body).await?;
+        if !self.caches_filled.load(Relaxed) {
+            return Err(Rejection::Unknown);
         }
-        let route = self.routes.find(self.context.ingress_url.below(head.uri.path()).ok_or(Refusal::NotFound)?).await?;
+        let route =
+            self.routes.find(self.context.ingress_url.below(head.uri.path()).ok_or(Rejection::NotFound)?).await?;
         let event = Event::from_http(&head.headers, &body)?;
         drop((head, body));
         self.store(&route, &event).await?;
@@ -95,7 +96,7 @@ impl Ingress {
         Ok(())
     }
 
-    async fn store(&self, route: &Route, event: &Event) -> Result<(), Refusal> {
+    async fn store(&self, route: &Route, event: &Event) -> Result<(), Rejection> {
         let mut tries = 0;
         let error = loop {
             match self.context.state.broker.publish(&route.topic, event).await {
@@ -105,20 +106,20 @@ impl Ingress {
             }
             tries += 1;
         };
-        if route.complaints.allows() {
+        if route.log_limit.allows() {
             warn!(topic = %route.topic, %error, "cannot store an event");
             if error == BrokerError::TopicMissing {
                 Box::pin(self.context.state.repairs.announce_topic_missing(&route.topic)).await;
             }
         }
         Err(match error {
-            BrokerError::Full => Refusal::Full,
-            BrokerError::TooLarge => Refusal::TooLargeForBroker,
+            BrokerError::Full => Rejection::Full,
+            BrokerError::TooLarge => Rejection::TooLargeForBroker,
             BrokerError::TopicMissing => {
                 self.context.state.repairs.topic_missing(&route.topic);
-                Refusal::NotReady
+                Rejection::NotReady
             }
-            _ => Refusal::Broker,
+            _ => Rejection::Broker,
         })
     }
 }
@@ -130,9 +131,9 @@ async fn answer(State(ingress): State<Arc<Ingress>>, mut request: Request) -> Re
     let span = trace::hop("receive", request.headers_mut());
     match ingress.accept(request).instrument(span).await {
         Ok(()) => StatusCode::ACCEPTED.into_response(),
-        Err(refusal) => {
-            ingress.context.metrics.refused(refusal.status()).inc();
-            refusal.into_response()
+        Err(rejection) => {
+            ingress.context.metrics.refused(rejection.status()).inc();
+            rejection.into_response()
         }
     }
 }

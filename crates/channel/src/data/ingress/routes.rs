@@ -18,10 +18,10 @@ use tokio::{
 };
 use tracing::debug;
 
-use super::Refusal;
+use super::Rejection;
 use crate::{
     data::context::Context,
-    model::{broker::Topic, ingress_url::Entrance, placement::Placed, throttle::Throttle},
+    model::{broker::Topic, ingress_url::IngressTarget, placement::BrokerObject, rate_limit::RateLimit},
 };
 
 /// Anyone can ask for any path, so live reads are made one at a time, with this pause between.
@@ -33,17 +33,17 @@ const MAX_WAIT: Duration = Duration::from_secs(3);
 pub(super) struct Route {
     pub topic: Topic,
     pub received: Counter,
-    pub complaints: Throttle,
+    pub log_limit: RateLimit,
 }
 
-type Answer = Result<Arc<Route>, Refusal>;
+type Answer = Result<Arc<Route>, Rejection>;
 
 pub(super) struct Routes {
     context: Arc<Context>,
     /// By path.
     known: RwLock<HashMap<String, Arc<Route>>>,
     /// Reads that have not begun. One that has may predate what a new request's sender saw.
-    waiting: Mutex<VecDeque<(Entrance, watch::Sender<Option<Answer>>)>>,
+    waiting: Mutex<VecDeque<(IngressTarget, watch::Sender<Option<Answer>>)>>,
     wanted: Notify,
 }
 
@@ -55,8 +55,8 @@ impl Routes {
             waiting: Mutex::default(),
             wanted: Notify::new(),
         });
-        routes.follow(&context.state.caches.channels, Entrance::Channel);
-        routes.follow(&context.state.caches.topics, Entrance::Topic);
+        routes.follow(&context.state.caches.channels, IngressTarget::Channel);
+        routes.follow(&context.state.caches.topics, IngressTarget::Topic);
         routes
     }
 
@@ -64,9 +64,9 @@ impl Routes {
         if let Some(route) = self.known.read().get(path) {
             return Ok(Arc::clone(route));
         }
-        let mut answer = self.join_read(Entrance::from_path(path).ok_or(Refusal::NotFound)?)?;
+        let mut answer = self.join_read(IngressTarget::from_path(path).ok_or(Rejection::NotFound)?)?;
         let answer = timeout(MAX_WAIT, answer.wait_for(Option::is_some)).await;
-        answer.ok().and_then(|answer| answer.ok()?.clone()).unwrap_or(Err(Refusal::Unknown))
+        answer.ok().and_then(|answer| answer.ok()?.clone()).unwrap_or(Err(Rejection::Unknown))
     }
 
     /// Makes the live reads that requests wait for, for ever.
@@ -74,11 +74,13 @@ impl Routes {
         loop {
             let next = self.waiting.lock().pop_front();
             match next {
-                Some((_, askers)) if askers.is_closed() => {}
-                Some((entrance, askers)) => {
-                    askers.send_replace(Some(match &entrance {
-                        Entrance::Channel(key) => self.read(&self.context.state.caches.channels, key, &entrance).await,
-                        Entrance::Topic(key) => self.read(&self.context.state.caches.topics, key, &entrance).await,
+                Some((_, waiters)) if waiters.is_closed() => {}
+                Some((target, waiters)) => {
+                    waiters.send_replace(Some(match &target {
+                        IngressTarget::Channel(key) => {
+                            self.read(&self.context.state.caches.channels, key, &target).await
+                        }
+                        IngressTarget::Topic(key) => self.read(&self.context.state.caches.topics, key, &target).await,
                     }));
                     sleep(READ_PAUSE).await;
                 }
@@ -87,16 +89,16 @@ impl Routes {
         }
     }
 
-    fn join_read(&self, entrance: Entrance) -> Result<watch::Receiver<Option<Answer>>, Refusal> {
+    fn join_read(&self, target: IngressTarget) -> Result<watch::Receiver<Option<Answer>>, Rejection> {
         let mut waiting = self.waiting.lock();
-        if let Some((_, askers)) = waiting.iter().find(|(wanted, _)| *wanted == entrance) {
-            return Ok(askers.subscribe());
+        if let Some((_, waiters)) = waiting.iter().find(|(wanted, _)| *wanted == target) {
+            return Ok(waiters.subscribe());
         }
         if waiting.len() >= MAX_WAITING_READS {
-            return Err(Refusal::Unknown);
+            return Err(Rejection::Unknown);
         }
-        let (askers, answer) = watch::channel(None);
-        waiting.push_back((entrance, askers));
+        let (waiters, answer) = watch::channel(None);
+        waiting.push_back((target, waiters));
         self.wanted.notify_one();
         Ok(answer)
     }
@@ -105,47 +107,47 @@ impl Routes {
         &self,
         cache: &Cache<Spec, Status>,
         key: &Key,
-        entrance: &Entrance,
+        target: &IngressTarget,
     ) -> Answer
     where
-        Object<Spec, Status>: Placed<OnBroker = Topic>,
+        Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
     {
         match timeout(READ_TIMEOUT, cache.fetch(key)).await {
-            Ok(Ok(object)) => self.route(entrance, object.as_ref()),
+            Ok(Ok(object)) => self.route(target, object.as_ref()),
             Ok(Err(error)) => {
                 debug!(%error, "live read failed");
-                Err(Refusal::Unknown)
+                Err(Rejection::Unknown)
             }
-            Err(_) => Err(Refusal::Unknown),
+            Err(_) => Err(Rejection::Unknown),
         }
     }
 
     fn follow<Spec: Part, Status: Part + Default>(
         self: &Arc<Self>,
         cache: &Cache<Spec, Status>,
-        kind: fn(Key) -> Entrance,
+        kind: fn(Key) -> IngressTarget,
     ) where
-        Object<Spec, Status>: Placed<OnBroker = Topic>,
+        Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
     {
         let routes = Arc::clone(self);
         cache.on_change(move |old, new| {
-            let Some(entrance) = new.or(old).map(|object| kind(object.meta.key())) else { return };
-            if let Ok(route) = routes.route(&entrance, new) {
-                routes.known.write().insert(entrance.path(), route);
+            let Some(target) = new.or(old).map(|object| kind(object.meta.key())) else { return };
+            if let Ok(route) = routes.route(&target, new) {
+                routes.known.write().insert(target.path(), route);
             } else {
-                routes.known.write().remove(&entrance.path());
-                routes.context.metrics.forget_received(&entrance.labels());
+                routes.known.write().remove(&target.path());
+                routes.context.metrics.forget_received(&target.labels());
             }
         });
     }
 
-    fn route<Spec, Status>(&self, entrance: &Entrance, object: Option<&Object<Spec, Status>>) -> Answer
+    fn route<Spec, Status>(&self, target: &IngressTarget, object: Option<&Object<Spec, Status>>) -> Answer
     where
-        Object<Spec, Status>: Placed<OnBroker = Topic>,
+        Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
     {
-        let object = object.filter(|object| !object.meta.is_terminating()).ok_or(Refusal::NotFound)?;
-        let topic = object.provisioned(self.context.state.broker.kind()).ok_or(Refusal::NotReady)?;
-        let received = self.context.metrics.received(&entrance.labels());
-        Ok(Arc::new(Route { topic, received, complaints: Throttle::default() }))
+        let object = object.filter(|object| !object.meta.is_terminating()).ok_or(Rejection::NotFound)?;
+        let topic = object.provisioned(self.context.state.broker.kind()).ok_or(Rejection::NotReady)?;
+        let received = self.context.metrics.received(&target.labels());
+        Ok(Arc::new(Route { topic, received, log_limit: RateLimit::default() }))
     }
 }

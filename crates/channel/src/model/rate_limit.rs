@@ -8,9 +8,9 @@ use tokio::time::Instant;
 const PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
-pub(crate) struct Throttle(Mutex<Option<Instant>>);
+pub(crate) struct RateLimit(Mutex<Option<Instant>>);
 
-impl Throttle {
+impl RateLimit {
     /// Whether to log now.
     pub(crate) fn allows(&self) -> bool {
         let mut last = self.0.lock();

@@ -9,7 +9,7 @@ pub(super) const ALLOWED_METHODS: &str = "POST, OPTIONS";
 
 /// Why an event was not accepted. The text goes to the producer, who need not be a tenant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Refusal {
+pub(super) enum Rejection {
     #[error("events must be sent with POST")]
     Method,
     #[error("there is no channel at this address")]
@@ -36,7 +36,7 @@ pub(super) enum Refusal {
     Broker,
 }
 
-impl Refusal {
+impl Rejection {
     /// Every status that [`Self::status`] gives.
     pub(super) const STATUSES: [StatusCode; 8] = [
         StatusCode::BAD_REQUEST,
@@ -63,7 +63,7 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
         let mut response = (self.status(), format!("{self}\n")).into_response();
         let advice = match self.status() {
