@@ -44,7 +44,7 @@ impl Condition {
         Self { type_, status, reason, message, severity, last_transition_time: None }
     }
 
-    /// One that Ready does not depend on, to add to those that [`conditions`] gives.
+    /// A condition that Ready does not depend on, to add to those that [`conditions`] gives.
     pub(crate) fn informative(type_: &str, check: Check, current: &[Self], now: Timestamp) -> Vec<Self> {
         condition::stamped([Self::new(type_, check, "Info")], current, now)
     }
@@ -85,7 +85,7 @@ pub(crate) struct NotReady {
     pub requeue: Requeue,
 }
 
-/// What makes an unmet condition hold, from the most patient to the least.
+/// When to reconcile again after a condition was found not to hold, from the latest to the soonest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Requeue {
     /// Another object changes, and a watch reports it.

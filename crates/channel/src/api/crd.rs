@@ -56,8 +56,8 @@ fn shaped(
     crd
 }
 
-/// A field that is left blank in YAML is null. Where that is not allowed the API server drops the
-/// field, which is what was meant; where it is, enums refuse it and `has()` finds it.
+/// Makes no field nullable. A field that is left blank in YAML is null; the API server then drops it, which
+/// is what was meant. A nullable one would be refused by enums and found by `has()`.
 fn prune_nulls(schema: &mut JSONSchemaProps) {
     schema.nullable = None;
     if let Some(values) = &mut schema.enum_ {
@@ -69,8 +69,8 @@ fn prune_nulls(schema: &mut JSONSchemaProps) {
     schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(prune_nulls);
 }
 
-/// A new project would part a topic from its subscriptions. The rule is on the root, because one on
-/// the field does not run when the field or the spec comes or goes.
+/// Makes `spec.project` immutable, as a new project would separate a topic from its subscriptions. The rule
+/// is on the root, because one on the field does not run when the field or the spec is added or removed.
 fn fix_project(root: &mut JSONSchemaProps) {
     let project = |object| format!("(has({object}.spec) && has({object}.spec.project) ? {object}.spec.project : '')");
     root.x_kubernetes_validations.get_or_insert_default().push(ValidationRule {

@@ -38,7 +38,7 @@ pub(crate) struct SecretKey {
 }
 
 impl GoogleAccess {
-    /// Without the empty values that Go clients write for fields that are not set.
+    /// The settings without the empty values that Go clients write for fields that are not set.
     pub(crate) fn normalized(&self) -> Self {
         Self {
             project: self.project.clone().filter(|project| !project.is_empty()),
@@ -47,7 +47,7 @@ impl GoogleAccess {
         }
     }
 
-    /// With the project that the status has recorded, which outlasts a change of the default one.
+    /// The settings with the project that the status has recorded, which outlasts a change of the default project.
     pub(crate) fn pinned(&self, recorded_project: Option<&str>) -> Self {
         let access = self.normalized();
         Self { project: access.project.or_else(|| recorded_project.map(str::to_owned)), ..access }

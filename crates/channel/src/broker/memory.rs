@@ -25,7 +25,7 @@ const OVERHEAD: u64 = 256;
 const RESERVE: u64 = 64 * 1024;
 const DRAIN_POLL: Duration = Duration::from_millis(20);
 
-/// In bytes.
+/// How many bytes one topic, and all topics together, may hold.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub topic: u64,
@@ -34,7 +34,7 @@ pub(crate) struct Limits {
 
 pub(crate) struct MemoryBroker {
     limits: Limits,
-    /// By namespace, then by id.
+    /// The topics, by namespace and then by id.
     topics: RwLock<HashMap<String, HashMap<String, StoredTopic>>>,
     total: Arc<AtomicU64>,
 }
@@ -50,7 +50,7 @@ struct Meter {
     total: Arc<AtomicU64>,
 }
 
-/// An event, shared by the queues of its topic. Its room is freed when the last lets go.
+/// An event, shared by the queues of its topic. Its bytes stop counting when the last queue drops it.
 struct Stored {
     event: Event,
     published: SystemTime,
@@ -60,7 +60,7 @@ struct Stored {
 #[derive(Default)]
 struct Queue {
     waiting: Mutex<VecDeque<Arc<Stored>>>,
-    /// Those waiting and those leased.
+    /// How many events are waiting or leased.
     unacknowledged: AtomicU64,
     deleted: AtomicBool,
     changed: Notify,
@@ -88,7 +88,7 @@ impl Queue {
         let mut waiting = self.waiting.lock();
         let next = waiting.pop_front();
         if next.is_none() {
-            // A burst must not cost memory for ever.
+            // The queue shrinks when it is empty, so that a burst does not cost memory for ever.
             waiting.shrink_to(64);
         }
         next
@@ -100,7 +100,7 @@ impl MemoryBroker {
         Self { limits, topics: RwLock::default(), total: Arc::default() }
     }
 
-    /// Whether the topic is new.
+    /// Adds a topic, and returns whether it is new.
     pub(crate) fn add_topic(&self, topic: &Topic) -> bool {
         let mut topics = self.topics.write();
         let topics = topics.entry(topic.namespace.clone()).or_default();
@@ -121,7 +121,7 @@ impl MemoryBroker {
         }
     }
 
-    /// Whether the subscription is new.
+    /// Adds a subscription, and returns whether it is new.
     pub(crate) fn add_subscription(&self, subscription: &Subscription) -> Result<bool, BrokerError> {
         self.change_topic(&subscription.topic, |stored| {
             let absent = !stored.queues.contains_key(&subscription.id);
@@ -163,7 +163,8 @@ impl MemoryBroker {
         if cost > self.limits.topic {
             return Err(BrokerError::TooLarge);
         }
-        // Room is taken first, and given back by dropping `stored`, so that no two calls share it.
+        // The bytes are counted before the check and released by dropping `stored`, so two calls cannot both
+        // take the last of them.
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
         let stored = Stored { event: event.clone(), published: SystemTime::now(), meter: Arc::clone(&topic.meter) };
         if used + cost > self.limits.topic || (total + cost > self.limits.total && used >= RESERVE) {

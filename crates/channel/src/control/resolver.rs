@@ -50,7 +50,7 @@ impl Kind {
 }
 
 impl Unresolved {
-    /// As a condition about the destination in `field`.
+    /// The error as a condition about the destination in `field`.
     pub(crate) fn not_ready(&self, reason: &str, field: &str) -> NotReady {
         let requeue = match self {
             Self::Empty | Self::NotAbsolute | Self::NotRelative => Requeue::OnEdit,
@@ -135,7 +135,7 @@ impl Resolver {
         Ok(cache)
     }
 
-    /// A watch lasts as long as the process, so a tenant's typo must not start one.
+    /// Checks that a kind is served and may be listed, so that a tenant's typo starts no watch.
     async fn probe(&self, kind: &Kind, version: Option<&str>) -> Result<ApiResource, Unresolved> {
         let subject = format!("the kind {} of the API group {:?}", kind.name, kind.group);
         let failed = |error| Unresolved::Unreadable(ApiError::new("read", &subject, &error).to_string());

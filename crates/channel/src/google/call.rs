@@ -42,7 +42,7 @@ impl CallError {
 
         let message = format!("cannot {what}: {}", self.cause);
         match self.code {
-            // It is the same fault whichever call meets it, and must not read as a new one.
+            // A failed sign-in has one message whichever call meets it, so that it is not reported as a new fault.
             Some(Unauthenticated) => BrokerError::Refused(format!("cannot sign in to Google Cloud: {}", self.cause)),
             Some(FailedPrecondition | InvalidArgument | NotFound | PermissionDenied) => BrokerError::Refused(message),
             _ => BrokerError::Unavailable(message),

@@ -32,7 +32,7 @@ pub(crate) struct CredentialCache {
 }
 
 impl CredentialCache {
-    /// `None` with the emulator, which takes no credentials.
+    /// Makes the cache. `None` with the emulator, which takes no credentials.
     pub(crate) fn new(args: &GoogleArgs, cluster: &Client) -> Option<Arc<Self>> {
         let issuer = Arc::new(Issuer { args: args.clone(), cluster: cluster.clone(), http: OnceCell::new() });
         (!args.is_emulated()).then(|| Arc::new(Self { issuer, credentials: ExpiringMap::default() }))
@@ -56,12 +56,12 @@ struct Renewing {
     issuer: Arc<Issuer>,
     principal: Principal,
     state: Mutex<State>,
-    /// Held during a renewal.
+    /// The lock that is held during a renewal.
     renewal: Arc<sync::Mutex<()>>,
 }
 
 struct State {
-    /// The last that was issued. It is kept when a renewal fails.
+    /// The last credentials that were issued. They are kept when a renewal fails.
     held: Option<Issued>,
     fault: Option<BrokerError>,
     attempted: Instant,
@@ -83,14 +83,15 @@ impl State {
         }
     }
 
-    /// What is held and has not expired, whatever has become of its source.
+    /// The credentials in hand if they have not expired, even when their source is gone.
     fn last(&self, now: Instant) -> Result<&Credentials, BrokerError> {
         let held = self.held.as_ref().filter(|held| held.expires.is_none_or(|end| now < end));
         let expired = || BrokerError::Unavailable("the Google credentials have expired".to_owned());
         held.map(|held| &held.credentials).ok_or_else(|| self.fault.clone().unwrap_or_else(expired))
     }
 
-    /// An outage leaves what is held in use. A refusal, such as a deleted Secret, ends that.
+    /// Whether the credentials may be used. They stay in use during an outage, but not after a refusal such
+    /// as a deleted Secret.
     fn usable(&self, now: Instant) -> Result<(), BrokerError> {
         match &self.fault {
             Some(refusal @ BrokerError::Refused(_)) => Err(refusal.clone()),
@@ -100,7 +101,7 @@ impl State {
 }
 
 impl Credential {
-    /// Whether it may be used. While it may, no caller waits for a renewal.
+    /// Checks that the credential may be used. A renewal that is due runs in the background.
     pub(crate) async fn check(&self) -> Result<(), BrokerError> {
         if self.0.state.lock().usable(Instant::now()).is_err() {
             return self.confirm().await;
@@ -121,12 +122,13 @@ impl Credential {
         self.0.state.lock().usable(Instant::now())
     }
 
-    /// Whether anything is left to clean up with. A namespace's Secrets go before its Channels.
+    /// Checks that some credentials remain for deleting resources. A namespace's Secrets are deleted before
+    /// its Channels.
     pub(crate) async fn check_for_cleanup(&self) -> Result<(), BrokerError> {
         self.confirm().await.or_else(|_| self.0.state.lock().last(Instant::now()).map(drop))
     }
 
-    /// Google did not accept it, so a newer key may be waiting.
+    /// Records that Google refused the credential, and brings the next renewal forward, as a newer key may be waiting.
     pub(crate) fn rejected(&self, refusal: BrokerError) {
         let mut state = self.0.state.lock();
         (state.fault, state.due) = (Some(refusal), state.due.min(state.attempted + PAUSE));
@@ -152,7 +154,7 @@ impl Credential {
 
 impl CredentialsProvider for Credential {
     async fn headers(&self, extensions: Extensions) -> Result<CacheableResource<HeaderMap>, CredentialsError> {
-        // Whoever makes a call has checked. Only the leases of messages in hand get here without.
+        // Callers check the credential first. Only the client's own lease renewals arrive here without that check.
         if self.0.state.lock().last(Instant::now()).is_err() {
             let _seen_below = self.confirm().await;
         }

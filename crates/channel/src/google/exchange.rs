@@ -24,7 +24,7 @@ use super::{
 };
 use crate::model::broker::BrokerError;
 
-/// The least that the API server allows. The token is used once.
+/// The lifetime of a ServiceAccount token. It is the least that the API server allows, as the token is used once.
 const SUBJECT_TOKEN_SECONDS: i64 = 600;
 const USUAL_LIFETIME: Duration = Duration::from_hours(1);
 
@@ -53,7 +53,7 @@ impl Issuer {
         let lifetime = end.and_then(|end| end.duration_since(SystemTime::now()).ok()).unwrap_or(USUAL_LIFETIME);
         Ok(Issued {
             credentials: Bearer::credentials(&token.access_token)?,
-            // Early, so that the token outlasts most outages of the API server.
+            // The token is renewed early, so that it outlasts most outages of the API server.
             renew_after: lifetime / 4,
             expires: Some(Instant::now() + lifetime),
         })
@@ -79,7 +79,7 @@ impl Issuer {
         Ok(issued.status.map(|status| status.token).unwrap_or_default())
     }
 
-    /// Google's crates have no client for this service.
+    /// Calls the Security Token Service, for which Google's crates have no client.
     async fn federate(&self, subject_token: &str, pool: &Pool) -> Result<Credentials, BrokerError> {
         const WHAT: &str = "exchange the ServiceAccount's token";
 

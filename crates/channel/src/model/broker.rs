@@ -41,7 +41,7 @@ pub(crate) struct Topic {
     /// The namespace of the object that names it. Without credentials of its own, a namespace must
     /// not reach the topics of another.
     pub namespace: String,
-    /// A tenant's text: it may hold any character.
+    /// The topic's id. It is a tenant's text, and may hold any character.
     pub id: String,
     /// The UID of the object that it is made for. Where others make topics too, only its own are deleted.
     pub owner: String,
@@ -58,7 +58,7 @@ impl fmt::Display for Topic {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Subscription {
     pub topic: Topic,
-    /// Made by us from an object's UID.
+    /// The subscription's id, which is made from an object's UID.
     pub id: String,
 }
 

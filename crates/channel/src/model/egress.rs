@@ -55,7 +55,10 @@ impl EgressPolicy {
     pub(crate) fn filter(self, mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Forbidden> {
         let refusal = addresses.iter().find_map(|address| self.check(address.ip()).err());
         addresses.retain(|address| self.check(address.ip()).is_ok());
-        refusal.filter(|_| addresses.is_empty()).map_or(Ok(addresses), Err)
+        match refusal {
+            Some(refusal) if addresses.is_empty() => Err(refusal),
+            _ => Ok(addresses),
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) enum Undeliverable {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Endpoint {
-    /// Without credentials.
+    /// The URL, without its credentials.
     pub(crate) uri: Uri,
     /// `Host`, and `Authorization` if the URL had credentials.
     pub(crate) headers: HeaderMap,
@@ -54,7 +54,9 @@ impl EgressPolicy {
 }
 
 fn take_credentials(url: &mut Url) -> Option<HeaderValue> {
-    url.authority().contains('@').then_some(())?;
+    if !url.authority().contains('@') {
+        return None;
+    }
     let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
     url.set_username("").and(url.set_password(None)).ok()?;
     let pair: Vec<_> = percent_decode_str(&pair).collect();

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 const KEPT_IDLE: Duration = Duration::from_hours(1);
 
-/// Holds clients and credentials, as nothing tells a replica that one will not be needed again.
+/// A cache of clients and credentials. Entries expire, as nothing tells a replica that one will not be needed again.
 pub(crate) struct ExpiringMap<K, V>(Mutex<HashMap<K, (Arc<V>, Instant)>>);
 
 impl<K, V> Default for ExpiringMap<K, V> {

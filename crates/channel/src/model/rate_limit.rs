@@ -11,7 +11,7 @@ const PAUSE: Duration = Duration::from_secs(10);
 pub(crate) struct RateLimit(Mutex<Option<Instant>>);
 
 impl RateLimit {
-    /// Whether to log now.
+    /// Whether a line may be logged now.
     pub(crate) fn allows(&self) -> bool {
         let mut last = self.0.lock();
         let allowed = last.is_none_or(|last| last.elapsed() >= PAUSE);

@@ -10,14 +10,14 @@ use crate::api::Delivery;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(1);
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
-/// Retries that have no end must neither spin nor leave a recovered subscriber waiting.
+/// The bounds on waits when retries have no end. They must neither spin nor leave a recovered subscriber waiting.
 const ENDLESS: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_mins(5) };
-/// A count of retries is often chosen for the time that it spans, so its waits may grow further.
+/// The longest wait when retries are counted. It is longer, as a count is often chosen for the time that it spans.
 const COUNTED_MAX_DELAY: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RetryPolicy {
-    /// `None` for as many as retention allows.
+    /// How many retries are made. `None` for as many as retention allows.
     retries: Option<u32>,
     linear: bool,
     delay: Duration,
@@ -49,7 +49,7 @@ impl RetryPolicy {
         })
     }
 
-    /// The same, without an end to the retries.
+    /// This policy without a limit on the number of retries.
     pub(crate) fn endless(self) -> Self {
         Self { retries: None, ..self }
     }

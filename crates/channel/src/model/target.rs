@@ -19,7 +19,7 @@ use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscri
 const DEFAULT_ACK_DEADLINE: Duration = Duration::from_secs(30);
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 
-/// Each override is a header, and servers take only so many.
+/// The limits on overrides. Each is a header, and servers take only so many.
 const MAX_OVERRIDES: usize = 64;
 const MAX_OVERRIDE_BYTES: usize = 16 << 10;
 
@@ -96,7 +96,8 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// `None` while events must wait in the broker, because some part of their way is unknown or wrong.
+    /// The target of a PullSubscription. `None` while its events must wait, because a destination or setting
+    /// is unknown or wrong.
     pub(crate) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, egress: EgressPolicy) -> Option<Self> {
         let (spec, status) = (pull.spec.as_ref().ok().filter(|_| !pull.meta.is_terminating())?, &pull.status);
         // A plain URL counts as soon as it is seen, so that a replica whose watch keeps up has

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use reconcile_core::Object;
 use tracing::warn;
 
 use super::caches::{Caches, TopicName};
@@ -42,10 +43,9 @@ impl MemorySync {
     }
 
     fn topic_changed(&self, old: Option<&TopicObject>, new: Option<&TopicObject>) {
-        let deleted = old.filter(|old| {
-            new.is_none_or(|new| new.meta.uid != old.meta.uid) && old.spec.as_ref().is_ok_and(TopicSpec::deletes)
-        });
-        if let Some(topic) = deleted.and_then(BrokerObject::on_broker)
+        if let Some(old) = deleted(old, new)
+            && old.spec.as_ref().is_ok_and(TopicSpec::deletes)
+            && let Some(topic) = old.on_broker()
             && self.caches.topics_by_id.get(&TopicName::from(&topic)).is_empty()
         {
             self.broker.remove_topic(&topic);
@@ -61,8 +61,7 @@ impl MemorySync {
     }
 
     fn pull_subscription_changed(&self, old: Option<&PullSubscriptionObject>, new: Option<&PullSubscriptionObject>) {
-        let deleted = old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid));
-        if let Some(subscription) = deleted.and_then(BrokerObject::on_broker) {
+        if let Some(subscription) = deleted(old, new).and_then(BrokerObject::on_broker) {
             self.broker.remove_subscription(&subscription);
         }
         // One that vanishes later is left to its reconciler, which warns of the loss as it makes it again.
@@ -78,4 +77,12 @@ impl MemorySync {
             let _ = self.broker.add_subscription(&subscription);
         }
     }
+}
+
+/// The `old` object, if this change deleted it or replaced it with another of its name.
+fn deleted<'a, Spec, Status>(
+    old: Option<&'a Object<Spec, Status>>,
+    new: Option<&Object<Spec, Status>>,
+) -> Option<&'a Object<Spec, Status>> {
+    old.filter(|old| new.is_none_or(|new| new.meta.uid != old.meta.uid))
 }

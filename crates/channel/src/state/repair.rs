@@ -13,11 +13,13 @@ use crate::{
     model::broker,
 };
 
-/// When a publish last found the topic missing. Only its change matters.
+/// The annotation in which a replica reports that a publish found the topic missing. Only a change of its
+/// value matters.
 const MISSING_AT: &str = "quintet.internal/missing-at";
-/// Gathers the reports of many failing requests into one reconcile.
+/// The delay that gathers the reports of many failing requests into one reconcile.
 const BATCH: Duration = Duration::from_millis(500);
-/// Backoff grows to minutes, and nothing announces that a broker is back.
+/// The longest wait after a failed broker call. Backoff alone grows to minutes, and nothing announces that a
+/// broker is back.
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
 pub(crate) struct Repairs {
@@ -38,7 +40,7 @@ impl Repairs {
         }
     }
 
-    /// Tells the leader too, through its watch: on a standby, nothing reads the queue.
+    /// Reports a missing topic to the leader, through its watch, since nothing reads the queue on a standby.
     pub(crate) async fn announce_topic_missing(&self, topic: &broker::Topic) {
         let patch = json!({ "metadata": { "annotations": { MISSING_AT: Timestamp::now() } } });
         for object in self.caches.topics_by_id.get(&TopicName::from(topic)) {
@@ -47,7 +49,7 @@ impl Repairs {
         }
     }
 
-    /// A new topic has none of the subscriptions of an earlier one.
+    /// Queues the PullSubscriptions of a topic that was just made, as it has none of an earlier topic's subscriptions.
     pub(crate) fn topic_created(&self, topic: &broker::Topic) {
         for key in self.caches.pull_subscriptions_by_topic.keys(&TopicName::from(topic)) {
             self.pull_subscriptions.add(key);

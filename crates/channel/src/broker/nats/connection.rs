@@ -18,10 +18,10 @@ use tracing::{info, warn};
 use crate::model::{rate_limit::RateLimit, size::parse_size};
 
 const RECONNECT: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
-/// A server that has gone silent is given up after three of these.
+/// How often the server is pinged. After three unanswered pings the client reconnects.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Secrets are given as files, because a command line is there for all to read.
+/// The flags for NATS. Secrets are given as files, because anyone on the host can read a command line.
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "NATS broker", about = None, long_about = None)]
 #[group(skip)]
@@ -144,7 +144,7 @@ impl NatsArgs {
     }
 }
 
-/// Without the byte order mark and the line end that editors add.
+/// Reads a file, without the byte order mark and the line end that editors add.
 fn read(path: &Path) -> Result<String, Fatal> {
     let text =
         fs::read_to_string(path).map_err(|error| Fatal::because(format!("cannot read {}", path.display()), &error))?;

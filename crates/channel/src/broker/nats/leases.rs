@@ -21,14 +21,14 @@ const IN_PROGRESS: &[u8] = b"+WPI";
 
 /// How often leases are looked over.
 const TICK: Duration = Duration::from_millis(200);
-/// Leaves time for a renewal that is one tick late.
+/// The shortest ack wait, which leaves time for a renewal that is one tick late.
 pub(super) const MIN_ACK_WAIT: Duration = Duration::from_secs(1);
 
-/// The queue is unbounded, but holds at most two orders for each message that is in the process.
+/// A handle to the lease task. Its queue is unbounded, but holds at most two commands for each message in the process.
 #[derive(Clone)]
 pub(super) struct Leases(mpsc::UnboundedSender<Command>);
 
-/// A lease is known by a number of its own, since one message can be here twice.
+/// A command for the lease task. Each lease has a number of its own, since one message can be held twice.
 enum Command {
     Hold(u64, Held),
     Settle(u64, &'static [u8]),
@@ -42,7 +42,7 @@ struct Held {
 }
 
 impl Leases {
-    /// The task must run for as long as the broker is used. It never ends.
+    /// Returns the handle and its task, which never ends and must run for as long as the broker is used.
     pub(super) fn new(client: Client) -> (Self, impl Future<Output = ()> + use<>) {
         let (sender, commands) = mpsc::unbounded_channel();
         (Self(sender), keep(client, commands))

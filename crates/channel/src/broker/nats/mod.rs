@@ -48,10 +48,11 @@ use crate::model::{
 pub(crate) use self::connection::NatsArgs;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// Bridges the start of the process and a quick reconnection.
+/// How long a call waits for a connection, which covers the start of the process and a quick reconnection.
 const CONNECTION_WAIT: Duration = Duration::from_secs(1);
 const CONNECTION_POLL: Duration = Duration::from_millis(20);
-/// Well above what one replica holds for a subscriber, so that waiting retries do not stop the consumer.
+/// The limit on unacknowledged messages. It is well above what one replica holds, so waiting retries do not
+/// stop the consumer.
 const MAX_ACK_PENDING: i64 = 100_000;
 
 pub(crate) struct NatsBroker {
@@ -63,7 +64,7 @@ pub(crate) struct NatsBroker {
 }
 
 impl NatsBroker {
-    /// Does not wait for a server. The task that comes with it must run until the process exits.
+    /// Makes the broker without waiting for a server. The returned task must run until the process exits.
     pub(crate) async fn new(args: &NatsArgs) -> Result<(Self, impl Future<Output = ()> + use<>), Fatal> {
         let connection_lost = watch::Sender::default();
         let client = args.connect(connection_lost.clone()).await?;
@@ -72,7 +73,8 @@ impl NatsBroker {
         Ok((Self { client, jetstream, stream: args.stream, leases, connection_lost }, task))
     }
 
-    /// The client would queue calls until it is connected again, long after their callers have gone.
+    /// Returns JetStream once connected. The client would otherwise queue calls, and send them long after
+    /// their callers have gone.
     async fn connected(&self) -> Result<&jetstream::Context, BrokerError> {
         let wait = async {
             while self.client.connection_state() != State::Connected {
@@ -174,7 +176,7 @@ impl Broker for NatsBroker {
     }
 
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
-        // The server would call the stream full, for ever.
+        // NATS reports an event larger than the stream as "full". Answer 413 here, or the producer retries for ever.
         if event.size() as u64 >= self.stream.max_size {
             return Err(BrokerError::TooLarge);
         }
@@ -222,7 +224,8 @@ struct Deleted {
     _success: IgnoredAny,
 }
 
-/// A tenant's id may hold anything, and must not reach into another namespace, so only a hash is used.
+/// The hash that stands for a topic in NATS. An id is a tenant's text, and must not be able to name another
+/// namespace's stream.
 fn digest(topic: &Topic) -> String {
     HEXLOWER.encode(
         &Sha256::new().chain_update(&topic.namespace).chain_update("/").chain_update(&topic.id).finalize()[..12],
@@ -277,7 +280,7 @@ fn not_published(error: &PublishError) -> BrokerError {
     }
 }
 
-/// A consumer goes with its stream.
+/// Reports a missing stream as a missing subscription, since a consumer is deleted with its stream.
 fn unsubscribed(error: BrokerError) -> BrokerError {
     if error == BrokerError::TopicMissing { BrokerError::SubscriptionMissing } else { error }
 }

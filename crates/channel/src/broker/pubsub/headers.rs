@@ -6,10 +6,11 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use crate::model::event::{Event, InvalidEvent};
 
-/// By name, in lower case.
+/// Header values by name, with the names in lower case.
 pub(super) type Headers<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
 
-/// An attribute can hold what a header cannot, such as a line break. That alone is escaped.
+/// Makes an event of headers and a body. Control characters, which an attribute can hold but a header cannot,
+/// are escaped.
 pub(super) fn event(headers: &Headers, body: &[u8]) -> Result<Event, InvalidEvent> {
     let escaped = |value| -> Cow<str> {
         let carried = !str::bytes(value).any(|byte| byte.is_ascii_control() && byte != b'\t');

@@ -32,7 +32,7 @@ use crate::{
 
 pub(crate) struct PubSubBroker {
     args: GoogleArgs,
-    /// `None` with the emulator, where all share one session.
+    /// The credentials of each principal. `None` with the emulator, where all objects share one session.
     credential_cache: Option<Arc<CredentialCache>>,
     sessions: ExpiringMap<Option<Principal>, Session>,
     streams: TaskTracker,
@@ -171,12 +171,12 @@ impl Broker for PubSubBroker {
         Ok(Box::new(receiver::open(client.session, name, origin, settings, &self.streams).await?))
     }
 
-    /// A topic has no limit.
+    /// Pub/Sub sets no limit on a topic.
     async fn usage(&self, _: &Topic) -> Option<Usage> {
         None
     }
 
-    /// Only Cloud Monitoring knows.
+    /// Pub/Sub reports backlogs only through Cloud Monitoring.
     async fn backlog(&self, _: &Subscription) -> Option<u64> {
         None
     }

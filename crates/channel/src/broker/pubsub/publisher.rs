@@ -33,12 +33,12 @@ impl TopicPublisher {
         Self { publisher, memory: Arc::new(Semaphore::new(MAX_PENDING_BYTES)) }
     }
 
-    /// The outer error is ours, and the inner one is Pub/Sub's answer.
+    /// Publishes a message. The outer error is this process's own, and the inner one is Pub/Sub's answer.
     pub(super) async fn publish(&self, message: Message) -> Result<Result<(), CallError>, BrokerError> {
         let cost = u32::try_from(message::size(&message) + OVERHEAD).map_err(|_| BrokerError::TooLarge)?;
         let memory = Arc::clone(&self.memory).try_acquire_many_owned(cost).map_err(|_| BrokerError::Full)?;
         let stored = self.publisher.publish(message);
-        // The message stays in memory even if its producer hangs up, and so must keep its room.
+        // The permit moves to a task, because the message stays in memory even if its producer hangs up.
         let stored = tokio::spawn(async move { (stored.await, memory).0 });
         let Ok(joined) = timeout(DEADLINE, stored).await else { return Ok(Err(CallError::timed_out())) };
         match joined.map_err(|error| unavailable("publish", &error))? {

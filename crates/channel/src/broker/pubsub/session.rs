@@ -25,13 +25,13 @@ use crate::{
 
 /// Google allows 100 streams on a connection, and acknowledgements need some of them.
 const STREAMS_PER_CONNECTION: usize = 50;
-/// The reconcilers retry too.
+/// How often an administrative call is tried. It is low, because the reconcilers retry too.
 const ADMIN_ATTEMPTS: u32 = 2;
 const PUBLISH_ATTEMPTS: u32 = 5;
 
 pub(super) struct Session {
     endpoint: String,
-    /// `None` with the emulator.
+    /// The principal's credential. `None` with the emulator.
     credential: Option<Credential>,
     topics: OnceCell<TopicAdmin>,
     subscriptions: OnceCell<SubscriptionAdmin>,
@@ -83,7 +83,8 @@ impl Session {
     }
 
     pub(super) async fn publisher(&self, topic: &String) -> Result<Arc<TopicPublisher>, BrokerError> {
-        // By default it would retry for ten minutes, long after the producer has had its answer.
+        // The retries are limited, or the client would go on for ten minutes, long after the producer has had
+        // its answer.
         let builder = || {
             let retries = RetryableErrors.with_attempt_limit(PUBLISH_ATTEMPTS).with_time_limit(DEADLINE);
             let backoff = ExponentialBackoffBuilder::new().with_initial_delay(Duration::from_millis(100)).clamp();
@@ -94,7 +95,7 @@ impl Session {
         Ok(self.publishers.get(topic, || TopicPublisher::new(client, topic)))
     }
 
-    /// A connection with room for one more stream, for as long as the result is held.
+    /// A connection that can take one more stream. The stream counts for as long as the result is held.
     pub(super) async fn subscriber(&self) -> Result<Arc<Subscriber>, BrokerError> {
         let mut subscribers = self.subscribers.lock().await;
         if let Some(roomy) = subscribers.iter().find(|client| Arc::strong_count(client) <= STREAMS_PER_CONNECTION) {
@@ -122,7 +123,7 @@ impl Session {
         }
     }
 
-    /// Has the credential renewed if Pub/Sub no longer takes it.
+    /// Marks the credential for renewal if Pub/Sub no longer accepts it.
     pub(super) fn note(&self, error: &CallError) {
         if let Some(credential) = self.credential.as_ref().filter(|_| error.is(Code::Unauthenticated)) {
             credential.rejected(error.doing("sign in"));

@@ -14,7 +14,7 @@ const DELETED_TOPIC: &str = "_deleted-topic_";
 const EXPIRATION_POLICY: &str = "expiration_policy";
 
 impl TopicClient<'_> {
-    /// Whether it had to be created.
+    /// Creates or updates a subscription, and returns whether it had to be created.
     pub(super) async fn ensure_subscription(
         &self,
         subscription: &Subscription,
@@ -23,7 +23,7 @@ impl TopicClient<'_> {
     ) -> Result<bool, BrokerError> {
         let (admin, name) = (self.session.subscriptions().await?, self.name_of(subscription));
         let mut wanted = wanted(settings).set_name(&name).set_topic(&self.topic);
-        // With one, the emulator takes quadratic time over a dead replica's messages, and stalls.
+        // The emulator gets no retry policy, as it then takes quadratic time over a dead replica's messages and stalls.
         wanted.retry_policy.take_if(|_| emulated);
         let found = admin.get_subscription().set_subscription(&name).send();
         match self.session.unless_absent("read", &name, found).await? {

@@ -19,7 +19,7 @@ use crate::{
     control::{context::Context, resolver::Referent},
 };
 
-/// Gathers the Subscriptions that one manifest creates.
+/// The delay that gathers the Subscriptions of one manifest into one patch.
 const BATCH: Duration = Duration::from_millis(25);
 
 pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {

@@ -6,7 +6,7 @@ use reconcile_core::{Key, Meta};
 
 use crate::api::{Address, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, SubscriptionSpec};
 
-/// Tells our entries from hand-written ones, which have no Subscription either.
+/// The value of `managedBy` that tells our entries from hand-written ones, which have no Subscription either.
 const MANAGER: &str = "quintet.internal/binder";
 
 /// The addresses behind a Subscription's own destinations.
@@ -21,7 +21,7 @@ pub(super) struct Addresses {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum DesiredEntry {
     Present(Box<Subscriber>),
-    /// Whatever is there stays, with its backlog, until the Subscription can be resolved again.
+    /// The existing entry stays, with its backlog, until the Subscription can be resolved again.
     Unchanged,
     Absent,
 }
@@ -30,7 +30,7 @@ pub(super) fn channel_of(subscription: &SubscriptionObject) -> Option<Key> {
     subscription.spec.as_ref().ok()?.channel(&subscription.meta)
 }
 
-/// Knative checks these rules in a webhook, so its CRD does not.
+/// The spec, if it passes the rules that Knative checks in a webhook and not in its CRD.
 pub(super) fn valid_spec(subscription: &SubscriptionObject) -> Result<&SubscriptionSpec, NotReady> {
     let spec = subscription.spec.as_ref().and_then(|view| view.spec.as_ref());
     let spec = spec.map_err(|error| NotReady::invalid("InvalidSpec", error))?;
@@ -75,7 +75,7 @@ pub(super) fn entry(
     })
 }
 
-/// Our entries for which no Subscription has a wish.
+/// Our entries that no cached Subscription accounts for.
 pub(super) fn abandoned<'a>(
     current: &'a [Subscriber],
     desired: &BTreeMap<String, DesiredEntry>,
@@ -84,7 +84,7 @@ pub(super) fn abandoned<'a>(
     ours.filter(|entry| !desired.contains_key(&entry.uid)).collect()
 }
 
-/// The list with the wishes, by UID, granted. Other entries stay as and where they are.
+/// The list with the `desired` entries, by UID, applied. Other entries keep their content and position.
 pub(super) fn subscribers(current: &[Subscriber], desired: &BTreeMap<String, DesiredEntry>) -> Vec<Subscriber> {
     let mut listed = HashSet::new();
     let mut list = Vec::new();

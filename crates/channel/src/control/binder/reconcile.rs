@@ -135,7 +135,7 @@ async fn resolve(
     context.resolver.resolve(to, owner).await.map_err(|error| error.not_ready(reason, field))
 }
 
-/// Grants the wishes, and tells whether that changed the Channel.
+/// Writes the desired entries, and returns whether that changed the Channel.
 async fn sync(
     reconciler: &Reconciler,
     channel: &ChannelObject,

@@ -20,8 +20,8 @@ pub(super) enum Progress<'a> {
     Added(&'a Subscriber, &'a ChannelObject),
 }
 
-/// `None` while the Channel's status describes an earlier spec. An entry can change without a new
-/// generation, so that status proves nothing; and the next one is moments away.
+/// The Subscription's status. `None` while the Channel's status describes an earlier spec: an entry can
+/// change without a new generation, so that status proves nothing, and the next one is moments away.
 pub(super) fn status(
     subscription: &SubscriptionObject,
     progress: &Progress,

@@ -18,7 +18,7 @@ use crate::{
     model::placement::owning_channel,
 };
 
-/// About how long a new child takes to become ready, so that the Channel's status is written once.
+/// The delay before a reconcile. It is about how long a new child takes to become ready, so the status is written once.
 const BATCH: Duration = Duration::from_millis(50);
 
 pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
@@ -28,7 +28,7 @@ pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
         let names = channel.spec.iter().flat_map(|spec| names::preferred(&channel.meta, spec));
         names.map(|name| channel.meta.key().sibling(name)).collect::<Vec<_>>()
     });
-    // An object that is in a Channel's way concerns it as much as a child does.
+    // A Channel is also reconciled when another object takes or frees the name of one of its children.
     let affected_channels = move |child: &Meta| -> Vec<Key> {
         let owner = owning_channel(child).map(|(name, _)| child.key().sibling(name));
         owner.into_iter().chain(by_child_name.keys(&child.key())).collect()

@@ -20,7 +20,7 @@ const HASH_LEN: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Names {
     pub preferred: String,
-    /// For when another Channel's child has the preferred one. No other Channel can want it.
+    /// The name to use when another Channel's child has the preferred one. It includes this Channel's UID.
     pub unique: String,
 }
 
@@ -75,7 +75,7 @@ impl ManagedMetadata {
     }
 }
 
-/// An object's name can be longer than a label's value may be.
+/// A label for an object's name, shortened if the name is longer than a label's value may be.
 fn label(key: &str, name: &str) -> (String, String) {
     let shortened = || format!("{}{}", start(name, MAX_VALUE_LEN - HASH_LEN), hash(name));
     (format!("events.cloud.google.com/{key}"), if name.len() > MAX_VALUE_LEN { shortened() } else { name.to_owned() })

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::User;
 use crate::model::broker::BrokerError;
 
-/// Its value is the Google service account.
+/// The annotation that records a grant. Its value is the Google service account.
 pub(super) const GRANTED: &str = "quintet.internal/granted-account";
 
 /// A user's annotation, read from the API server: a cache that lags could leak a grant.
@@ -57,7 +57,8 @@ impl<Spec: Part, Status: Part + Default> Holders<Spec, Status> {
         Self { cache: cache.clone(), index: cache.index(|object| held(&object.meta)) }
     }
 
-    /// Two users that go together must not each leave the grant to the other, so the cache is not believed.
+    /// Whether another user holds the grant. This reads the API server, or two users deleted together could
+    /// each leave it to the other.
     pub(super) async fn has_other(&self, user: &User<'_>, grant: &Grant) -> Result<bool, BrokerError> {
         for other in self.index.get(grant).iter().filter(|other| other.meta.uid != user.meta.uid) {
             let live = self.cache.fetch(&other.meta.key()).await.map_err(|error| from_api(&error))?;

@@ -11,7 +11,7 @@ use tracing::warn;
 
 use crate::model::broker::BrokerError;
 
-/// An outage passes by itself, so it is given longer than a refusal.
+/// How long a deletion waits for an outage to end. It is longer than for a refusal, as an outage passes by itself.
 const OUTAGE_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// Something that could not be deleted.
@@ -51,7 +51,7 @@ impl Leftovers {
         over
     }
 
-    /// A namespace that is being deleted takes no Events, so this goes to the log and a metric.
+    /// Reports a leftover in the log and a metric, since a namespace that is being deleted takes no Events.
     pub(crate) fn abandon(&self, object: &Meta, Leftover { kind, resource }: &Leftover, error: &BrokerError) {
         warn!(object = %object.key(), kind, resource, %error, "left behind in Google Cloud; delete it by hand");
         let namespace = object.namespace.clone().unwrap_or_default();

@@ -32,7 +32,7 @@ const DELETE_FAILED: &str = "WorkloadIdentityDeleteFailed";
 /// What the reconcilers ask about identities. The default is for the other brokers, which have none.
 #[derive(Default)]
 pub(crate) struct Identities {
-    /// `None` with the emulator too.
+    /// Workload identity, which is off with the emulator as well as on other brokers.
     workload: Option<WorkloadIdentity>,
     leftovers: Option<Leftovers>,
 }
@@ -68,7 +68,7 @@ impl Identities {
         workload.map_or(Next::OnChange, |workload| Next::After(workload.check_interval))
     }
 
-    /// For a `user` that is being deleted and needs its grant no more. Returns its metadata as it is then.
+    /// Revokes the grant of a `user` that is being deleted, and returns the user's metadata as it is then.
     pub(crate) async fn release<Spec: Part, Status: Part + Default>(
         &self,
         cache: &Cache<Spec, Status>,

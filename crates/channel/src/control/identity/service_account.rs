@@ -16,7 +16,7 @@ use crate::{
     model::broker::BrokerError,
 };
 
-/// One user's dealings with the ServiceAccounts of its namespace.
+/// Manages the ServiceAccounts of a namespace on behalf of one user.
 pub(super) struct ServiceAccounts<'a> {
     api: Api<ServiceAccount>,
     namespace: &'a str,
@@ -57,7 +57,7 @@ impl<'a> ServiceAccounts<'a> {
         Self { api: Api::namespaced(client.clone(), namespace), namespace, user }
     }
 
-    /// Sees to it that the ServiceAccount of `account` exists, and stays while the user does.
+    /// Creates the ServiceAccount of `account` if it is absent, and makes the user one of its owners.
     pub(super) async fn join(&self, account: &Account) -> Result<(), BrokerError> {
         let name = account.service_account_name();
         let Some(found) = self.find(name).await? else { return self.create(account).await };
@@ -76,7 +76,8 @@ impl<'a> ServiceAccounts<'a> {
         }
     }
 
-    /// For a user that stays but needs it no more. When a user goes, the garbage collector does this.
+    /// Removes a user that no longer needs it from a ServiceAccount's owners. For a deleted user, the garbage
+    /// collector does this.
     pub(super) async fn leave(&self, name: &str) -> Result<(), BrokerError> {
         let Some(found) = self.find(name).await? else { return Ok(()) };
         let (own, others): (Vec<_>, Vec<_>) =

@@ -13,7 +13,7 @@ pub(super) const FAILED: &str = "WorkloadIdentityReconcileFailed";
 /// What a Channel, a Topic and a PullSubscription have in common here.
 pub(crate) struct User<'a> {
     pub(super) meta: &'a Meta,
-    /// `None` if its spec cannot be read, or a Channel sees to its identity.
+    /// The object's Google settings. `None` if its spec cannot be read, or if a Channel manages its identity.
     pub(super) access: Option<&'a GoogleAccess>,
     pub(super) conditions: &'a [Condition],
     /// The ServiceAccount that its status names.
@@ -60,13 +60,13 @@ impl User<'_> {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Identity {
     Unused,
-    /// With the name of its ServiceAccount.
+    /// Workload identity works, through the ServiceAccount of this name.
     Configured(String),
     Failed(NotReady),
 }
 
 impl Identity {
-    /// What it means for Ready.
+    /// The identity's part in the Ready condition.
     pub(crate) fn check(&self) -> Check {
         match self {
             Self::Failed(not_ready) => {
@@ -85,12 +85,18 @@ impl Identity {
         others
     }
 
-    /// Adds it to a new status, which follows one with the `earlier` conditions.
+    /// Records the identity in a new status. `earlier` are the conditions of the previous status.
     pub(crate) fn record<'a>(&self, status: impl Into<StatusFields<'a>>, earlier: &[Condition]) {
         let status = status.into();
         let check = match self {
-            // Until it is provisioned, the name is all that tells of a grant of knative-gcp's.
-            Self::Unused => return drop(status.service_account_name.take_if(|_| status.provisioned)),
+            // The name stays until the object is provisioned, as it is the only record of a grant that
+            // knative-gcp made.
+            Self::Unused => {
+                if status.provisioned {
+                    *status.service_account_name = None;
+                }
+                return;
+            }
             Self::Configured(name) => {
                 *status.service_account_name = Some(name.clone()).filter(|_| status.provisioned);
                 Ok(())

@@ -31,12 +31,12 @@ pub(super) struct WorkloadIdentity {
     credential_cache: Arc<CredentialCache>,
     leftovers: Leftovers,
     iam: Iam,
-    /// One for each allowed account, so that its policy has one writer here.
+    /// A lock for each allowed account, so that its IAM policy has one writer in this process.
     locks: HashMap<Account, sync::Mutex<()>>,
     channels: Holders<ChannelSpec, ChannelStatus>,
     topics: Holders<TopicSpec, TopicStatus>,
     pull_subscriptions: Holders<PullSubscriptionSpec, PullSubscriptionStatus>,
-    /// By a user's UID: its account, and when all was last found in order.
+    /// For each user's UID: its account, and when its ServiceAccount and grant were last found correct.
     checked: Mutex<HashMap<String, (Account, Instant)>>,
     pub check_interval: Duration,
 }
@@ -167,7 +167,7 @@ impl WorkloadIdentity {
 }
 
 impl WorkloadIdentity {
-    /// Sees to it that the user's ServiceAccount may act as `account`. The caller has that account's turn.
+    /// Grants the user's ServiceAccount the right to act as `account`. The caller holds that account's lock.
     async fn grant<Spec: Part, Status: Part + Default>(
         &self,
         user: &User<'_>,
@@ -181,7 +181,8 @@ impl WorkloadIdentity {
         if self.iam.grants(account, &member).await? {
             return Ok(());
         }
-        // Or the annotation would claim the grant that an administrator then makes by hand.
+        // The right to write is checked before the annotation is set, or it would claim a grant that an
+        // administrator makes by hand.
         if !self.iam.may_write(account).await? {
             return Err(BrokerError::Refused(format!(
                 "the controller may not change the IAM policy of {account}; \

@@ -33,7 +33,7 @@ enum Stage {
     DeadLetter,
 }
 
-/// How a leg ended.
+/// How a stage ended.
 enum StageResult {
     Delivered {
         reply: Option<Reply>,
@@ -44,25 +44,25 @@ enum StageResult {
 }
 
 /// The subscriber is gone, or the process is stopping. The message goes back to the broker.
-struct Interrupted;
+pub(super) struct Interrupted;
 
 pub(super) struct Delivery {
     pub subscriber: Arc<Subscriber>,
     pub targets: Targets,
-    /// Given up while waiting, so that other events can pass.
+    /// The permit for a request. It is released between retries, so that other events can pass.
     pub request_permit: Option<RequestPermit>,
     pub _memory: EventPermit,
 }
 
 impl Delivery {
-    pub(super) async fn run(mut self, message: Message) {
+    pub(super) async fn run(mut self, message: Message) -> Result<(), Interrupted> {
         let Message { event, published, receipt } = message;
         match &event {
-            Ok(event) if self.deliver(event, published).await.is_err() => return,
-            Ok(_) => {}
+            Ok(event) => self.deliver(event, published).await?,
             Err(error) => self.drop_event(None, DropReason::Undecodable, &error.to_string()),
         }
         receipt.ack();
+        Ok(())
     }
 
     async fn deliver(&mut self, event: &Event, published: SystemTime) -> Result<(), Interrupted> {
@@ -144,7 +144,7 @@ impl Delivery {
         }
     }
 
-    /// Waits, unless the spec changes: that may be the very repair.
+    /// Sleeps until the next retry. A spec change ends the sleep early, because it may have fixed the URL.
     async fn pause(&mut self, wait: Duration) -> Result<(), Interrupted> {
         tokio::select! {
             () = sleep(wait) => Ok(()),

@@ -26,7 +26,7 @@ const MAX_ERROR_BYTES: usize = 768;
 /// A body that nobody needs is read up to this much and for this long, to keep the connection.
 const MAX_IGNORED_BYTES: usize = 64 * 1024;
 const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
-/// Short, since the request holds a slot that a waiting reply may need.
+/// How long a reply waits for memory. The wait is short, as its request holds a permit that another reply may need.
 const REPLY_MEMORY_WAIT: Duration = Duration::from_secs(2);
 
 const PREFER: HeaderName = HeaderName::from_static("prefer");
@@ -44,7 +44,7 @@ pub(super) struct Attempt<'a> {
     pub reply_memory: &'a NamespaceQuota,
 }
 
-/// A subscriber's answer, with the room that it takes up.
+/// A subscriber's answer, with the permit for the memory that it uses.
 pub(super) struct Reply {
     pub event: Event,
     pub memory: MemoryPermit,
@@ -80,7 +80,7 @@ impl Failure {
         ])
     }
 
-    /// For the log, and so without the URL's path and the answer's body, which may hold secrets.
+    /// The failure as one line for the log. It omits the URL's path and the answer's body, which may hold secrets.
     pub(super) fn summary(&self) -> String {
         let host = self.destination.authority().map_or("", |authority| authority.as_str());
         match self.status {
@@ -122,7 +122,7 @@ impl Attempt<'_> {
 
         let mut detail = Vec::new();
         if !body.is_end_stream() {
-            // The status has settled the matter, whatever becomes of the body.
+            // Errors in the body are ignored, as the status alone decides the result.
             let soon = deadline.min(Instant::now() + MAX_IGNORED_TIME);
             let _ = timeout_at(soon, read(body, MAX_IGNORED_BYTES, &mut detail)).await;
         }
@@ -148,7 +148,7 @@ impl Attempt<'_> {
             headers.insert(PREFER, HeaderValue::from_static("reply"));
         }
         if self.event.body().is_empty() {
-            // hyper would leave it out, and some servers then answer 411.
+            // hyper omits the length of an empty body, and some servers then answer 411.
             headers.insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
         let mut request = Request::new(Full::new(self.event.body().clone()));

@@ -23,7 +23,7 @@ pub(super) struct DispatchContext {
     pub context: Arc<Context>,
     pub clients: Clients,
     pub memory: MemoryPool,
-    /// Apart from `room`, which events that wait for their replies to be read could fill.
+    /// Memory for replies. It is a separate pool, or events could fill it and then wait for replies that do not fit.
     pub reply_memory: MemoryPool,
     pub max_reply_size: usize,
     pub deliveries: TaskTracker,

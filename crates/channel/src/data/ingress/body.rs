@@ -14,9 +14,9 @@ use tokio::{
 use super::Rejection;
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// What CloudEvents obliges us to forward. It needs no room, so large bodies cannot crowd it out.
+/// The first 64 KiB of a body do not count against the memory limit, so large uploads cannot block small events.
 const ALWAYS_READ: usize = 64 * 1024;
-/// For all that is buffered beyond that. Room is taken as bytes arrive, not as they are announced.
+/// The limit on all bodies together, beyond their first 64 KiB. Bytes count as they arrive, not as they are announced.
 const POOL_BYTES: usize = 64 * 1024 * 1024;
 
 pub(super) struct BodyReader {
@@ -24,7 +24,7 @@ pub(super) struct BodyReader {
     memory: Semaphore,
 }
 
-/// A body, and the room that it has taken.
+/// A body, and the permit for the memory that it uses.
 pub(super) type Buffered<'a> = (Bytes, Option<SemaphorePermit<'a>>);
 
 impl BodyReader {

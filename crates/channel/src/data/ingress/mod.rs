@@ -46,7 +46,8 @@ pub(crate) struct Ingress {
     context: Arc<Context>,
     routes: Arc<Routes>,
     body_reader: BodyReader,
-    /// Until the caches have filled, the memory broker may know a topic but not all its subscriptions.
+    /// Events are refused until the caches have filled, as the memory broker may know a topic but not all its
+    /// subscriptions.
     caches_filled: AtomicBool,
 }
 
@@ -82,7 +83,8 @@ impl Ingress {
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
-        // Read first: an answer that leaves the body unread costs the producer its connection.
+        // The body is read before the route is looked up, because an answer that leaves it unread closes the
+        // connection.
         let (body, _memory) = self.body_reader.read(body).await?;
         if !self.caches_filled.load(Relaxed) {
             return Err(Rejection::Unknown);

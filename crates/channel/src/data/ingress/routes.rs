@@ -40,9 +40,10 @@ type Answer = Result<Arc<Route>, Rejection>;
 
 pub(super) struct Routes {
     context: Arc<Context>,
-    /// By path.
+    /// The routes of provisioned objects, by request path.
     known: RwLock<HashMap<String, Arc<Route>>>,
-    /// Reads that have not begun. One that has may predate what a new request's sender saw.
+    /// Queued API reads. A request joins only a queued read: a running one may have started before the
+    /// Channel was Ready.
     waiting: Mutex<VecDeque<(IngressTarget, watch::Sender<Option<Answer>>)>>,
     wanted: Notify,
 }
@@ -66,7 +67,10 @@ impl Routes {
         }
         let mut answer = self.join_read(IngressTarget::from_path(path).ok_or(Rejection::NotFound)?)?;
         let answer = timeout(MAX_WAIT, answer.wait_for(Option::is_some)).await;
-        answer.ok().and_then(|answer| answer.ok()?.clone()).unwrap_or(Err(Rejection::Unknown))
+        match answer {
+            Ok(Ok(answer)) => answer.clone().unwrap_or(Err(Rejection::Unknown)),
+            _ => Err(Rejection::Unknown),
+        }
     }
 
     /// Makes the live reads that requests wait for, for ever.
