@@ -1,11 +1,5 @@
 //! What the Quintet controllers share. It knows no controller's types.
 //!
-//! ```text
-//! Source --watch--> Cache --follow--> Queue --leader only--> reconcile(key) --> Outcome
-//!                     ^                                           |
-//!                     +------------- guarded writes --------------+
-//! ```
-//!
 //! A [`Service`] owns the process: flags, logs, probes, metrics, the Lease and shutdown. A
 //! controller asks it for [`Cache`]s and a [`Queue`], and hands it one async function.
 

@@ -32,7 +32,7 @@ impl Tasks {
 
     /// Runs `task` until the process exits.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.spawn_abortable(name, task);
+        self.abortable(name, task);
     }
 
     /// Runs a `task` that ends by itself after [`Self::stopping`]. The process waits for it.
@@ -41,11 +41,7 @@ impl Tasks {
     }
 
     /// As [`Self::spawn`], but the task may be aborted.
-    pub(super) fn spawn_abortable(
-        &self,
-        name: &'static str,
-        task: impl Future<Output = ()> + Send + 'static,
-    ) -> AbortHandle {
+    pub(super) fn abortable(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         tokio::spawn(self.clone().supervised(name, task)).abort_handle()
     }
 

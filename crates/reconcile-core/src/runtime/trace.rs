@@ -1,9 +1,8 @@
 //! Carries a W3C trace from one HTTP hop to the next. With tracing off, headers pass as they came.
 
-use std::collections::HashMap;
-
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 use opentelemetry::{propagation::TextMapPropagator, trace::TraceContextExt};
+use opentelemetry_http::{HeaderExtractor, HeaderInjector};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::{Span, field, trace_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -11,25 +10,15 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 /// The target of the spans of [`hop`]. Only the exporter enables it, so without one they cost nothing.
 pub(crate) const TARGET: &str = "reconcile_core::service::trace";
 
-const HEADERS: [&str; 2] = ["traceparent", "tracestate"];
-
 /// Starts a span in the trace that `headers` carry, and makes it the parent that they name.
 pub fn hop(name: &'static str, headers: &mut HeaderMap) -> Span {
     let span = trace_span!(target: TARGET, "hop", otel.name = name);
-    if span.is_disabled() {
-        return span;
-    }
     let propagator = TraceContextPropagator::new();
-    let text = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
-    let incoming: HashMap<_, _> = HEADERS.into_iter().filter_map(text).collect();
     // Setting the parent fails when only the log has enabled the span.
-    if span.set_parent(propagator.extract(&incoming)).is_ok() {
-        let mut outgoing = HashMap::new();
-        propagator.inject_context(&span.context(), &mut outgoing);
-        for (name, value) in outgoing.into_iter().filter(|(_, value)| !value.is_empty()) {
-            if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
-                headers.insert(name, value);
-            }
+    if !span.is_disabled() && span.set_parent(propagator.extract(&HeaderExtractor(headers))).is_ok() {
+        propagator.inject_context(&span.context(), &mut HeaderInjector(headers));
+        if headers.get("tracestate").is_some_and(HeaderValue::is_empty) {
+            headers.remove("tracestate");
         }
     }
     span

@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, builder::BoolishValueParser};
 use jiff::SignedDuration;
 
 use super::http::BindAddress;
-use crate::{backoff::Backoff, error::Fatal, labels::is_dns_subdomain, runtime::runner::RunnerConfig};
+use crate::{error::Fatal, labels::is_dns_subdomain};
 
 /// Flags for the process around a controller.
 #[derive(Clone, Debug, clap::Args)]
@@ -85,11 +85,6 @@ pub(super) enum LogFormat {
 }
 
 impl ServiceArgs {
-    pub(super) fn runner_config(&self) -> RunnerConfig {
-        let backoff = Backoff { min: self.min_retry_delay, max: self.max_retry_delay };
-        RunnerConfig { workers: self.concurrent.get(), deadline: self.reconcile_timeout, backoff }
-    }
-
     /// Checks the rules that span several flags.
     pub(super) fn check(&self) -> Result<(), Fatal> {
         let mistake = if self.leader_election_lease_duration <= self.leader_election_renew_deadline {

@@ -32,7 +32,7 @@ pub(super) struct Election {
     key: Key,
     identity: String,
     observed: watch::Sender<ObservedLease>,
-    lease_duration: Duration,
+    lease_seconds: i32,
     renew_deadline: Duration,
     retry_period: Duration,
     leading: Gauge,
@@ -56,7 +56,9 @@ impl ObservedLease {
             && version != self.version
         {
             self.transitions = spec.lease_transitions.unwrap_or(0).saturating_add(1);
-            self.free_at = Instant::now() + time_until_free(spec, identity);
+            let is_held = spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty() && holder != identity);
+            let seconds = if is_held { spec.lease_duration_seconds.unwrap_or(0).unsigned_abs() } else { 0 };
+            self.free_at = Instant::now() + Duration::from_secs(seconds.into());
         }
         self.version = version;
     }
@@ -81,7 +83,12 @@ impl Election {
             key,
             identity,
             observed,
-            lease_duration: args.leader_election_lease_duration,
+            lease_seconds: args
+                .leader_election_lease_duration
+                .as_millis()
+                .div_ceil(1000)
+                .try_into()
+                .unwrap_or(i32::MAX),
             renew_deadline: args.leader_election_renew_deadline,
             retry_period: args.leader_election_retry_period,
         }
@@ -143,19 +150,14 @@ impl Election {
     /// Renews the Lease, and returns when it is lost or may be.
     async fn renew(&self, mut renewed: Instant) {
         loop {
-            let attempts = async {
-                loop {
-                    sleep(self.retry_period).await;
-                    let sent = Instant::now();
-                    match self.with_deadline(self.write_if_ours(self.renewed_spec())).await {
-                        Ok(ours) => return ours.then_some(sent),
-                        Err(error) => warn!(%error, "cannot renew the Lease"),
-                    }
-                }
+            let attempt = async {
+                sleep(self.retry_period).await;
+                (Instant::now(), self.with_deadline(self.write_if_ours(self.renewed_spec())).await)
             };
-            match timeout_at(renewed + self.renew_deadline, attempts).await {
-                Ok(Some(sent)) => renewed = sent,
-                Ok(None) | Err(_) => return,
+            match timeout_at(renewed + self.renew_deadline, attempt).await {
+                Ok((sent, Ok(true))) => renewed = sent,
+                Ok((_, Err(error))) => warn!(%error, "cannot renew the Lease"),
+                Ok((_, Ok(false))) | Err(_) => return,
             }
         }
     }
@@ -201,22 +203,11 @@ impl Election {
     }
 
     fn renewed_spec(&self) -> LeaseSpec {
-        let seconds = self.lease_duration.as_millis().div_ceil(1000);
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(i32::try_from(seconds).unwrap_or(i32::MAX)),
+            lease_duration_seconds: Some(self.lease_seconds),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         }
-    }
-}
-
-/// How long from now a Lease that has just changed keeps `identity` out.
-fn time_until_free(spec: &LeaseSpec, identity: &str) -> Duration {
-    match spec.holder_identity.as_deref() {
-        Some(holder) if !holder.is_empty() && holder != identity => {
-            Duration::from_secs(spec.lease_duration_seconds.map_or(0, |seconds| seconds.unsigned_abs().into()))
-        }
-        _ => Duration::ZERO,
     }
 }

@@ -91,21 +91,21 @@ impl Server {
     /// Serves until `stop`, then finishes the requests under way. At `max_connections`, a new
     /// connection takes the place of the one that has gone longest without a new request.
     pub async fn serve(self, router: Router, max_connections: usize, stop: CancellationToken) {
-        let (tracker, mut connections) = (TaskTracker::new(), Connections { open: Vec::new(), limit: max_connections });
+        let (tracker, mut connections) = (TaskTracker::new(), Vec::new());
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
-            let admitted = accepted.is_ok() && connections.admit();
+            let admitted = accepted.is_ok() && admit(&mut connections, max_connections);
             match accepted {
                 Ok((stream, _)) if admitted => {
                     let last_request = Arc::new(Mutex::new(Instant::now()));
                     let serving = serve_connection(stream, router.clone(), Arc::clone(&last_request), stop.clone());
-                    connections.open.push(Connection { last_request, task: tracker.spawn(serving) });
+                    connections.push(Connection { last_request, task: tracker.spawn(serving) });
                 }
                 // The refusal is written directly, because tokio does not yet know that the socket is writable.
                 Ok((stream, _)) => drop(stream.into_std().and_then(|mut stream| stream.write(TOO_MANY_CONNECTIONS))),
                 // Accepting usually fails for lack of files, which passes as connections end.
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
-                    connections.evict();
+                    evict(&mut connections);
                     sleep(Duration::from_millis(100)).await;
                 }
             }
@@ -116,12 +116,6 @@ impl Server {
     }
 }
 
-/// The open connections.
-struct Connections {
-    open: Vec<Connection>,
-    limit: usize,
-}
-
 type LastRequest = Arc<Mutex<Instant>>;
 
 struct Connection {
@@ -129,24 +123,22 @@ struct Connection {
     task: JoinHandle<()>,
 }
 
-impl Connections {
-    /// Whether one more connection may be served. At the limit, this evicts another.
-    fn admit(&mut self) -> bool {
-        // Finished connections are removed only when the list would grow, which keeps accepting cheap.
-        if self.open.len() >= self.limit.min(self.open.capacity()) {
-            self.open.retain(|connection| !connection.task.is_finished());
-        }
-        self.open.len() < self.limit || self.evict()
+/// Whether one more connection may be served. At the limit, this evicts another.
+fn admit(connections: &mut Vec<Connection>, limit: usize) -> bool {
+    // Finished connections are removed only when the list would grow, which keeps accepting cheap.
+    if connections.len() >= limit.min(connections.capacity()) {
+        connections.retain(|connection| !connection.task.is_finished());
     }
+    connections.len() < limit || evict(connections)
+}
 
-    /// Closes the connection that has been idle, or slow over its request, for longest.
-    fn evict(&mut self) -> bool {
-        let open = self.open.iter().enumerate().filter(|(_, connection)| !connection.task.is_finished());
-        let oldest = open.map(|(position, connection)| (*connection.last_request.lock(), position)).min();
-        let Some((_, position)) = oldest.filter(|(since, _)| since.elapsed() >= EVICTION_GRACE) else { return false };
-        self.open.swap_remove(position).task.abort();
-        true
-    }
+/// Closes the connection that has been idle, or slow over its request, for longest.
+fn evict(connections: &mut Vec<Connection>) -> bool {
+    let open = connections.iter().enumerate().filter(|(_, connection)| !connection.task.is_finished());
+    let oldest = open.map(|(position, connection)| (*connection.last_request.lock(), position)).min();
+    let Some((_, position)) = oldest.filter(|(since, _)| since.elapsed() >= EVICTION_GRACE) else { return false };
+    connections.swap_remove(position).task.abort();
+    true
 }
 
 async fn serve_connection(stream: TcpStream, router: Router, last_request: LastRequest, stop: CancellationToken) {

@@ -24,10 +24,10 @@ pub use crate::error::{Fatal, causes};
 use crate::runtime::cache::{Cache, Part, Source};
 pub use crate::runtime::events::{Events, Notice};
 pub use crate::runtime::metrics::{Counters, Labels, Metrics};
-use crate::runtime::runner::{Runner, RunnerFamilies};
+use crate::runtime::runner::{Runner, RunnerConfig, RunnerFamilies};
 use crate::runtime::{queue::Queue, tasks};
 pub use crate::runtime::{tasks::Tasks, trace};
-use crate::{object::Key, outcome::Outcome};
+use crate::{backoff::Backoff, object::Key, outcome::Outcome};
 
 /// One controller process. Make it, add caches and reconcilers, then [`run`](Self::run) it.
 pub struct Service {
@@ -125,8 +125,11 @@ impl Service {
     {
         let context = Arc::clone(context);
         let reconcile = Box::new(move |key| Box::pin(reconcile(Arc::clone(&context), key)) as _);
-        let (config, events) = (self.args.runner_config(), self.events(self.name));
-        self.runners.push(Runner::new(controller, queue.clone(), reconcile, config, &self.runner_families, events));
+        let (workers, deadline) = (self.args.concurrent.get(), self.args.reconcile_timeout);
+        let backoff = Backoff { min: self.args.min_retry_delay, max: self.args.max_retry_delay };
+        let (families, events) = (self.runner_families.clone(), self.events(self.name));
+        let config = RunnerConfig { workers, deadline, backoff, families, events };
+        self.runners.push(Runner::new(controller, queue.clone(), reconcile, config));
     }
 
     /// Resolves once every cache started so far has filled.

@@ -74,9 +74,9 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
                 }
             }
         };
-        let mut listeners = self.0.listeners.lock();
+        let _updates = self.0.handlers.lock();
         self.all().iter().for_each(|object| regroup(None, Some(object)));
-        listeners.indexes.push(Box::new(regroup));
+        self.0.indexes.lock().push(Box::new(regroup));
         index
     }
 }

@@ -34,15 +34,11 @@ struct Shared<Spec, Status> {
     source: Source,
     resource: RwLock<ApiResource>,
     objects: RwLock<BTreeMap<Key, Entry<Spec, Status>>>,
-    /// The listeners stay locked for a whole update, so that a new one neither misses nor repeats it.
-    listeners: Mutex<Listeners<Spec, Status>>,
+    indexes: Mutex<Vec<Handler<Entry<Spec, Status>>>>,
+    /// The handlers stay locked for a whole update, so that a new handler or index neither misses nor repeats it.
+    handlers: Mutex<Vec<Handler<Object<Spec, Status>>>>,
     state: Sender<WatchState>,
     task: OnceLock<AbortHandle>,
-}
-
-struct Listeners<Spec, Status> {
-    indexes: Vec<Handler<Entry<Spec, Status>>>,
-    handlers: Vec<Handler<Object<Spec, Status>>>,
 }
 
 impl<Spec, Status> Clone for Cache<Spec, Status> {
@@ -57,7 +53,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             resource: RwLock::new(source.resource.clone()),
             source,
             objects: RwLock::default(),
-            listeners: Mutex::new(Listeners { indexes: Vec::new(), handlers: Vec::new() }),
+            indexes: Mutex::default(),
+            handlers: Mutex::default(),
             state: Sender::default(),
             task: OnceLock::new(),
         }))
@@ -75,20 +72,20 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
 
     /// Calls `handler` with the old and the new object on every change, starting with the objects
     /// that are there now. A new resource version alone is no change. The handler may read caches
-    /// and indexes, but must not add listeners to this one.
+    /// and indexes, but must not add handlers or indexes to this one.
     pub fn on_change(
         &self,
         handler: impl Fn(Option<&Object<Spec, Status>>, Option<&Object<Spec, Status>>) + Send + Sync + 'static,
     ) {
-        let mut listeners = self.0.listeners.lock();
+        let mut handlers = self.0.handlers.lock();
         self.all().iter().for_each(|object| handler(None, Some(object)));
-        listeners.handlers.push(Box::new(handler));
+        handlers.push(Box::new(handler));
     }
 
     /// Calls `read` with every object while no change is being applied, so that state built here
     /// and kept up by a handler counts each change once. This cache's own handlers must not call it.
     pub fn between_changes(&self, read: impl FnOnce(&[Entry<Spec, Status>])) {
-        let _listeners = self.0.listeners.lock();
+        let _updates = self.0.handlers.lock();
         read(&self.all());
     }
 
@@ -121,9 +118,9 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         move || weak.upgrade().map(Self)
     }
 
-    /// Stores `new` under `key`, or removes the entry, and tells the listeners.
+    /// Stores `new` under `key`, or removes the entry, and tells the indexes and handlers.
     fn update(&self, key: Key, mut new: Option<Object<Spec, Status>>) {
-        let listeners = self.0.listeners.lock();
+        let handlers = self.0.handlers.lock();
         let old = self.get(&key);
         let changed = match (&old, &mut new) {
             (Some(old), Some(new)) => differs_beyond_version(old, new),
@@ -133,14 +130,14 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         {
             // Indexes change under the same lock, so that no reader finds them behind.
             let mut objects = self.0.objects.write();
-            listeners.indexes.iter().for_each(|index| index(old.as_ref(), new.as_ref()));
+            self.0.indexes.lock().iter().for_each(|index| index(old.as_ref(), new.as_ref()));
             match &new {
                 Some(new) => objects.insert(key, Arc::clone(new)),
                 None => objects.remove(&key),
             };
         }
         if changed {
-            listeners.handlers.iter().for_each(|handler| handler(old.as_deref(), new.as_deref()));
+            handlers.iter().for_each(|handler| handler(old.as_deref(), new.as_deref()));
         }
     }
 }

@@ -19,12 +19,12 @@ use crate::object::{Key, Meta, Object};
 /// How long a write waits for the cache to have it. Short, as a slower watch only costs a refused write.
 const WATCH_LAG_TIMEOUT: Duration = Duration::from_secs(2);
 
-type BuiltRequest = Result<http::Request<Vec<u8>>, request::Error>;
+type Built = Result<http::Request<Vec<u8>>, request::Error>;
 
 impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Reads an object from the API server, for decisions that an outdated cache must not make.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Object<Spec, Status>>, ApiError> {
-        match self.send("get", key, |url| url.get(&key.name, &GetParams::default())).await {
+        match self.send("get", key, self.url(key.namespace.as_deref()).get(&key.name, &GetParams::default())).await {
             Err(error) if error.is_not_found() => Ok(None),
             result => result.map(Some),
         }
@@ -45,17 +45,16 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
 
     /// Creates `object`, which `key` names.
     pub async fn create(&self, key: &Key, object: &(impl Serialize + Sync)) -> Result<Meta, ApiError> {
-        self.write("create", key, |url| {
-            url.create(&PostParams::default(), serde_json::to_vec(object).map_err(request::Error::SerializeBody)?)
-        })
-        .await
+        let (url, body) = (self.url(key.namespace.as_deref()), serde_json::to_vec(object));
+        let body = body.map_err(|error| self.failed("create", key, &kube::Error::SerdeError(error)))?;
+        self.write("create", key, url.create(&PostParams::default(), body)).await
     }
 
     /// Merge-patches an object, unless it has changed since it was `seen`.
     pub async fn patch(&self, seen: &Meta, patch: Value) -> Result<Meta, ApiError> {
-        let patch = with_resource_version(seen, patch);
+        let (url, patch) = (self.url(seen.namespace.as_deref()), with_resource_version(seen, patch));
         // Only the metadata comes back: the rest of a Node is many times its size.
-        self.write("patch", &seen.key(), |url| url.patch_metadata(&seen.name, &PatchParams::default(), &patch)).await
+        self.write("patch", &seen.key(), url.patch_metadata(&seen.name, &PatchParams::default(), &patch)).await
     }
 
     /// Merge-patches some fields of the status, unless the object has changed since it was `seen`.
@@ -91,17 +90,15 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
 
     /// Deletes the object that was `seen`, never a later one of its name. Already gone is success.
     pub async fn delete(&self, seen: &Meta) -> Result<(), ApiError> {
-        let key = seen.key();
-        let params = DeleteParams::background()
-            .preconditions(Preconditions { uid: Some(seen.uid.clone()), resource_version: None });
-        match self.send::<serde::de::IgnoredAny>("delete", &key, |url| url.delete(&seen.name, &params)).await {
+        let (key, url) = (seen.key(), self.url(seen.namespace.as_deref()));
+        let same_object = Preconditions { uid: Some(seen.uid.clone()), resource_version: None };
+        let request = url.delete(&seen.name, &DeleteParams::background().preconditions(same_object));
+        match self.send::<serde::de::IgnoredAny>("delete", &key, request).await {
             Err(error) if !error.is_not_found() => return Err(error),
             _ => {}
         }
-        self.wait_for_watch(|_| {
-            self.get(&key).is_none_or(|object| object.meta.uid != seen.uid || object.meta.is_terminating())
-        })
-        .await;
+        let is_gone = || self.get(&key).is_none_or(|it| it.meta.uid != seen.uid || it.meta.is_terminating());
+        self.wait_for_watch(|_| is_gone()).await;
         Ok(())
     }
 
@@ -111,17 +108,12 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     }
 
     async fn write_status(&self, seen: &Meta, patch: Patch<Value>) -> Result<Meta, ApiError> {
-        let params = PatchParams::default();
-        self.write("patch", &seen.key(), |url| url.patch_subresource("status", &seen.name, &params, &patch)).await
+        let (url, params) = (self.url(seen.namespace.as_deref()), PatchParams::default());
+        self.write("patch", &seen.key(), url.patch_subresource("status", &seen.name, &params, &patch)).await
     }
 
-    async fn write(
-        &self,
-        verb: &'static str,
-        key: &Key,
-        build: impl FnOnce(Request) -> BuiltRequest,
-    ) -> Result<Meta, ApiError> {
-        let Object { meta, .. }: Object = self.send(verb, key, build).await?;
+    async fn write(&self, verb: &'static str, key: &Key, request: Built) -> Result<Meta, ApiError> {
+        let Object { meta, .. }: Object = self.send(verb, key, request).await?;
         let written = meta.resource_version.parse().ok();
         self.wait_for_watch(|state| state.version >= written).await;
         Ok(meta)
@@ -132,14 +124,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         let _ = timeout(WATCH_LAG_TIMEOUT, state.wait_for(|state| state.version.is_none() || arrived(state))).await;
     }
 
-    async fn send<T: DeserializeOwned>(
-        &self,
-        verb: &'static str,
-        key: &Key,
-        build: impl FnOnce(Request) -> BuiltRequest,
-    ) -> Result<T, ApiError> {
-        let url = self.url(key.namespace.as_deref());
-        let request = build(url).map_err(|error| self.failed(verb, key, &kube::Error::BuildRequest(error)))?;
+    async fn send<T: DeserializeOwned>(&self, verb: &'static str, key: &Key, request: Built) -> Result<T, ApiError> {
+        let request = request.map_err(|error| self.failed(verb, key, &kube::Error::BuildRequest(error)))?;
         self.0.source.client.request(request).await.map_err(|error| self.failed(verb, key, &error))
     }
 

@@ -3,7 +3,8 @@
 use std::{fmt, sync::Arc};
 
 use kube::core::{ApiResource, GroupVersionKind};
-use kube::{Client, Resource, discovery, error::DiscoveryError};
+use kube::error::DiscoveryError::{MissingApiGroup, MissingKind};
+use kube::{Client, Resource, discovery};
 
 use crate::{error::ApiError, object::Meta};
 
@@ -47,15 +48,8 @@ impl Source {
     }
 
     fn new(client: &Client, resource: ApiResource, discover: Discover) -> Self {
-        Self {
-            client: client.clone(),
-            namespace: None,
-            field_selector: None,
-            metadata_only: false,
-            resource,
-            discover,
-            trim: Arc::new(|_| ()),
-        }
+        let (client, trim) = (client.clone(), Arc::new(|_: &mut Meta| ()));
+        Self { client, namespace: None, field_selector: None, metadata_only: false, resource, discover, trim }
     }
 
     /// Only the objects of one namespace.
@@ -98,9 +92,7 @@ impl Source {
     pub(super) fn list_error(&self, error: &kube::Error) -> ApiError {
         match error {
             kube::Error::Api(status) if status.code == 404 => ApiError::missing_kind(self.to_string()),
-            kube::Error::Discovery(DiscoveryError::MissingKind(_) | DiscoveryError::MissingApiGroup(_)) => {
-                ApiError::missing_kind(self.to_string())
-            }
+            kube::Error::Discovery(MissingKind(_) | MissingApiGroup(_)) => ApiError::missing_kind(self.to_string()),
             error => ApiError::new("list", self.to_string(), error),
         }
     }

@@ -4,6 +4,7 @@
 
 use std::{collections::HashSet, pin::pin, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::StreamExt;
 use kube::api::{ListParams, ObjectList, WatchEvent, WatchParams};
 use tokio::sync::watch::{Receiver, Sender};
@@ -18,7 +19,6 @@ use crate::{backoff::Backoff, object::Object, runtime::tasks::Tasks};
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };
 /// Objects in a page of a list. A page is held whole while it is decoded, so this sets the peak memory.
 const PAGE_SIZE: u32 = 50;
-const PAGE_RETRIES: u32 = 3;
 /// The deadline of a page or of the start of a watch, with the waits that the server asks for.
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 /// The server ends each watch after this long, so a connection that is silent for longer is dead.
@@ -94,7 +94,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Lists and watches until [`Self::stop`], and signals `recovered` when a list succeeds after a failure.
     pub(crate) fn start(source: Source, tasks: &Tasks, recovered: Sender<()>) -> Self {
         let cache = Self::new(source);
-        cache.0.task.get_or_init(|| tasks.spawn_abortable("watch", cache.clone().run(recovered)));
+        cache.0.task.get_or_init(|| tasks.abortable("watch", cache.clone().run(recovered)));
         cache
     }
 
@@ -103,26 +103,20 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         let mut failures = 0;
         loop {
             let was_failing = self.error().is_some();
-            let error = match self.list().await {
-                Ok(version) => {
-                    if was_failing {
-                        info!(kind, "watch recovered");
-                        recovered.send_replace(());
-                    }
-                    let since = Instant::now();
-                    let error = self.follow(version).await.err();
-                    if since.elapsed() > RETRY.max {
-                        failures = 0;
-                    }
-                    error
-                }
-                Err(error) => Some(error),
-            };
-            if let Some(error) = error {
+            let listed = self.list().await;
+            if listed.is_ok() && was_failing {
+                info!(kind, "watch recovered");
+                recovered.send_replace(());
+            }
+            let since = Instant::now();
+            if let Err(error) = async { self.follow(listed?).await }.await {
                 if self.error().as_ref() != Some(&error) {
                     warn!(kind, %error, remedy = error.remedy(), "watch failed; retrying");
                 }
                 self.0.state.send_modify(|state| state.error = Some(error));
+            }
+            if since.elapsed() > RETRY.max {
+                failures = 0;
             }
             sleep(RETRY.jittered(failures)).await;
             failures = failures.saturating_add(1);
@@ -162,17 +156,12 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
     /// Reads one page. A later page is retried, or a long list might never get past a flaky server.
     async fn page(&self, params: &ListParams) -> kube::Result<ObjectList<Object<Spec, Status>>> {
         let (source, url) = (&self.0.source, self.url(None));
-        let mut failures = 0;
-        loop {
+        let read = || async {
             let request = if source.metadata_only { url.list_metadata(params) } else { url.list(params) };
-            match within(REQUEST_TIMEOUT, source.client.request(request.map_err(kube::Error::BuildRequest)?)).await {
-                Err(kube::Error::Api(status)) if status.code == 410 => return Err(kube::Error::Api(status)),
-                Err(_) if params.continue_token.is_some() && failures < PAGE_RETRIES => {}
-                result => return result,
-            }
-            sleep(RETRY.jittered(failures)).await;
-            failures += 1;
-        }
+            within(REQUEST_TIMEOUT, source.client.request(request.map_err(kube::Error::BuildRequest)?)).await
+        };
+        let delays = ExponentialBuilder::new().with_min_delay(RETRY.min).with_max_times(3);
+        read.retry(delays).when(|error| params.continue_token.is_some() && !is_expired(error)).await
     }
 
     /// Watches from `version` until a new list is needed. An expired version is routine, and gives no error.
@@ -182,7 +171,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             let started = Instant::now();
             match self.watch(&mut version).await {
                 Ok(()) => last_current = Instant::now(),
-                Err(kube::Error::Api(status)) if status.code == 410 => break,
+                Err(error) if is_expired(&error) => break,
                 // A throttled watch is resumed, because a new list would add to the server's load.
                 Err(kube::Error::Api(status)) if status.code == 429 && last_current.elapsed() < MAX_SILENCE => {
                     sleep(Duration::from_secs(1)).await;
@@ -227,4 +216,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         self.0.state.send_modify(|state| state.version = state.version.max(version.parse().ok()));
         version
     }
+}
+
+fn is_expired(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 410)
 }

@@ -14,6 +14,7 @@ use tracing::{Instrument, debug, error_span, field, warn};
 use uuid::Uuid;
 
 pub(crate) use self::stats::RunnerFamilies;
+use self::stats::{labels, queue_labels};
 use super::events::{Events, Notice};
 use super::metrics::{Labels, Metrics};
 use super::{queue::Queue, trace};
@@ -34,6 +35,8 @@ pub(crate) struct RunnerConfig {
     pub(crate) workers: usize,
     pub(crate) deadline: Duration,
     pub(crate) backoff: Backoff,
+    pub(crate) families: RunnerFamilies,
+    pub(crate) events: Events,
 }
 
 pub(crate) struct Runner {
@@ -41,8 +44,6 @@ pub(crate) struct Runner {
     queue: Queue,
     reconcile: Reconcile,
     config: RunnerConfig,
-    families: RunnerFamilies,
-    events: Events,
     /// Counts the reconciles under way, also when one ends by being dropped.
     active: TaskTracker,
 }
@@ -56,16 +57,9 @@ struct Failures {
 }
 
 impl Runner {
-    pub(crate) fn new(
-        controller: &'static str,
-        queue: Queue,
-        reconcile: Reconcile,
-        config: RunnerConfig,
-        families: &RunnerFamilies,
-        events: Events,
-    ) -> Self {
-        families.init(controller);
-        Self { controller, queue, reconcile, config, families: families.clone(), events, active: TaskTracker::new() }
+    pub(crate) fn new(controller: &'static str, queue: Queue, reconcile: Reconcile, config: RunnerConfig) -> Self {
+        config.families.init(controller);
+        Self { controller, queue, reconcile, config, active: TaskTracker::new() }
     }
 
     /// Serves the gauges that are read from `runners` at each scrape.
@@ -74,9 +68,9 @@ impl Runner {
             let runners = Arc::clone(runners);
             metrics.gauge(name, help, move || runners.iter().map(|it| (labels(it.controller), read(it))).collect());
         };
-        gauge("workqueue_depth", "Items that wait for a worker", stats::queue_labels, |it| it.queue.depth());
-        gauge("controller_runtime_active_workers", "Reconciles under way", stats::labels, |it| it.active.len());
-        gauge("controller_runtime_max_concurrent_reconciles", "Most at once", stats::labels, |it| it.config.workers);
+        gauge("workqueue_depth", "Items that wait for a worker", queue_labels, |it| it.queue.depth());
+        gauge("controller_runtime_active_workers", "Reconciles under way", labels, |it| it.active.len());
+        gauge("controller_runtime_max_concurrent_reconciles", "Most at once", labels, |it| it.config.workers);
     }
 
     /// Reconciles until `stop`. Dropping the future ends every reconcile at once.
@@ -103,8 +97,8 @@ impl Runner {
                 // Delays that grew during an outage must not outlast it.
                 Ok(()) = recovered.changed() => failures.drain().for_each(|(key, _)| self.queue.add(key)),
                 Some(key) = next_key => {
-                    let waited = self.queue.take(&key).as_secs_f64();
-                    self.families.queue_duration.get_or_create(&stats::queue_labels(self.controller)).observe(waited);
+                    let waits = &self.config.families.queue_duration;
+                    waits.get_or_create(&queue_labels(self.controller)).observe(self.queue.take(&key).as_secs_f64());
                     running.insert(key.clone());
                     let earlier = failures.get(&key).copied().unwrap_or_default();
                     reconciles.push(self.reconcile_once(key, earlier));
@@ -131,17 +125,17 @@ impl Runner {
         let outcome = match timeout(self.config.deadline, reconcile).instrument(span.clone()).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_panic)) => {
-                self.families.panics.get_or_create(&stats::labels(self.controller)).inc();
+                self.config.families.panics.get_or_create(&labels(self.controller)).inc();
                 Err(Failure::Transient("the reconcile panicked".to_owned()))
             }
             Err(_elapsed) => {
-                self.families.timeouts.get_or_create(&stats::labels(self.controller)).inc();
+                self.config.families.timeouts.get_or_create(&labels(self.controller)).inc();
                 Err(Failure::Transient(format!("the reconcile took over {:?}", self.config.deadline)))
             }
         };
         let _entered = span.enter();
         let reported = self.escalate(&key, &outcome, earlier);
-        self.families.record(self.controller, &reported, started.elapsed());
+        self.config.families.record(self.controller, &reported, started.elapsed());
         match reported {
             Ok(_) => debug!("reconciled"),
             Err(Failure::Stale(cause)) => debug!(cause, "planning again"),
@@ -158,11 +152,11 @@ impl Runner {
             && since.elapsed() >= MAX_CONFLICT_TIME
         {
             if let Some(subject) = self.queue.subject(key) {
-                self.events.report(&subject, vec![Notice::warning("PersistentConflict", cause)]);
+                self.config.events.report(&subject, vec![Notice::warning("PersistentConflict", cause)]);
             }
             return Err(Failure::Transient(cause.clone()));
         }
-        self.events.forget(key);
+        self.config.events.forget(key);
         outcome.clone()
     }
 

@@ -45,7 +45,7 @@ impl RunnerFamilies {
     /// Makes every series of `controller`, so that they start at zero.
     pub(super) fn init(&self, controller: &str) {
         for result in ["success", "error", "requeue", "requeue_after"] {
-            self.total.get_or_create_owned(&labels_with(controller, "result", result));
+            self.total.get_or_create_owned(&[labels(controller), vec![("result", result.to_owned())]].concat());
         }
         for family in [&self.errors, &self.terminal_errors, &self.panics, &self.timeouts] {
             family.get_or_create_owned(&labels(controller));
@@ -65,7 +65,7 @@ impl RunnerFamilies {
             Err(Failure::Transient(_)) => ("error", &[(&self.errors, &own), (&self.retries, &queue)]),
             Err(Failure::Invalid(_)) => ("error", &[(&self.errors, &own), (&self.terminal_errors, &own)]),
         };
-        self.total.get_or_create(&labels_with(controller, "result", result)).inc();
+        self.total.get_or_create(&[labels(controller), vec![("result", result.to_owned())]].concat()).inc();
         for (family, labels) in counters {
             family.get_or_create(labels).inc();
         }
@@ -79,9 +79,5 @@ pub(super) fn labels(controller: &str) -> Labels {
 }
 
 pub(super) fn queue_labels(controller: &str) -> Labels {
-    labels_with(controller, "name", controller)
-}
-
-fn labels_with(controller: &str, label: &'static str, value: &str) -> Labels {
-    vec![("controller", controller.to_owned()), (label, value.to_owned())]
+    vec![("controller", controller.to_owned()), ("name", controller.to_owned())]
 }

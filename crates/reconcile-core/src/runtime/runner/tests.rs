@@ -42,9 +42,9 @@ impl Rig {
             script(earlier).boxed()
         });
         queue.follow(&cache);
-        let config =
-            RunnerConfig { workers: 2, deadline: 30 * SECOND, backoff: Backoff { min: 10 * SECOND, max: 80 * SECOND } };
-        let runner = Runner::new("test", queue.clone(), reconcile, config, &RunnerFamilies::register(&metrics), events);
+        let (backoff, families) = (Backoff { min: 10 * SECOND, max: 80 * SECOND }, RunnerFamilies::register(&metrics));
+        let config = RunnerConfig { workers: 2, deadline: 30 * SECOND, backoff, families, events };
+        let runner = Runner::new("test", queue.clone(), reconcile, config);
         let runners: Arc<[Runner]> = Arc::new([runner]);
         Runner::register_gauges(&runners, &metrics);
         tokio::spawn(async move { runners[0].run(&CancellationToken::new(), recoveries).await });
