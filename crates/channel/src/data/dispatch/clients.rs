@@ -98,7 +98,7 @@ impl tower::Service<Name> for EgressPolicy {
     fn call(&mut self, name: Name) -> Self::Future {
         let egress = *self;
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let found = reconcile_core::service::dns::lookup(name.as_str()).await?;
             egress.filter(found.collect()).map(Vec::into_iter).map_err(io::Error::other)
         })
     }
