@@ -12,7 +12,7 @@ use crate::{
             is_ready, topic_of,
         },
     },
-    channel, marks,
+    marks, names, precedence,
     settings::Settings,
     topic::{Interest, Topic},
 };
@@ -113,7 +113,7 @@ impl Bus {
 
     /// The channel that carries `topic`.
     pub(crate) fn channel(&self, topic: &Topic) -> Option<Arc<Channel>> {
-        channel::plan::choose(self.channels_by_topic.get(topic))
+        precedence::choose(self.channels_by_topic.get(topic))
     }
 
     /// The Subscriptions that `activation` is about.
@@ -123,7 +123,7 @@ impl Bus {
 
     /// Where the Knative Subscription that serves `subscription` is, or will be.
     pub(crate) fn binding_key(&self, subscription: &Key) -> Key {
-        self.settings.key(crate::names::binding(subscription))
+        self.settings.key(names::binding(subscription))
     }
 }
 

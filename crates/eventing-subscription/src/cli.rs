@@ -1,11 +1,11 @@
 //! The command line.
 
-use std::process::ExitCode;
-
 use clap::{Parser, Subcommand};
-use reconcile_core::{ServiceArgs, crd, service::Fatal};
+use reconcile_core::ServiceArgs;
 
-use crate::{NAME, api::kyma, flags::Flags};
+use crate::flags::Flags;
+
+pub(crate) const NAME: &str = "eventing-subscription";
 
 /// An event bus: turns Subscriptions to an event type into Knative channels and Subscriptions, and
 /// publishes events to them.
@@ -15,25 +15,13 @@ pub struct Cli {
     #[command(flatten)]
     pub(crate) flags: Flags,
     #[command(flatten)]
-    service: ServiceArgs,
+    pub(crate) service: ServiceArgs,
     #[command(subcommand)]
-    command: Option<Command>,
+    pub(crate) command: Option<Command>,
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {
+pub(crate) enum Command {
     /// Prints its CRDs as a YAML stream.
     Crds,
-}
-
-impl Cli {
-    /// Does what the arguments ask.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
-        let Self { flags, service, command } = self;
-        match command {
-            None => crate::serve(flags, service).await?,
-            Some(Command::Crds) => crd::print_all(&kyma::crds())?,
-        }
-        Ok(ExitCode::SUCCESS)
-    }
 }

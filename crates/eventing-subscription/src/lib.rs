@@ -27,19 +27,36 @@ mod flags;
 mod marks;
 mod metrics;
 mod names;
+mod precedence;
 mod publisher;
 mod settings;
 mod subscription;
 mod topic;
 
-use std::sync::Arc;
+use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Service, ServiceArgs, service::Fatal};
+use reconcile_core::{Service, ServiceArgs, crd, service::Fatal};
 
 pub use self::cli::Cli;
-use self::{bus::Bus, channel::Turns, flags::Flags};
+use self::{
+    api::kyma,
+    bus::Bus,
+    channel::Turns,
+    cli::{Command, NAME},
+    flags::Flags,
+};
 
-const NAME: &str = "eventing-subscription";
+impl Cli {
+    /// Does what the arguments ask.
+    pub async fn run(self) -> Result<ExitCode, Fatal> {
+        let Self { flags, service, command } = self;
+        match command {
+            None => serve(flags, service).await?,
+            Some(Command::Crds) => crd::print_all(&kyma::crds())?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
 
 async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;

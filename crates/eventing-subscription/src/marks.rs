@@ -6,7 +6,14 @@ use kube::core::{Expression, Selector};
 use reconcile_core::{Key, Meta};
 use serde::Serialize;
 
-use crate::{names, topic::Topic};
+use crate::{
+    api::{
+        knative::Binding,
+        kyma::{Subscription, topic_of},
+    },
+    names,
+    topic::Topic,
+};
 
 /// Kyma's labels for a topic's source, type and version.
 const TOPIC_LABELS: [&str; 3] = ["kyma-source-id", "kyma-event-type", "kyma-event-type-version"];
@@ -17,6 +24,7 @@ const NAMESPACE_LABEL: &str = "kyma-ns";
 /// Holds `<namespace>/<name>`. An owner reference cannot cross namespaces.
 const SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscription";
 const MANAGED_BY_LABEL: &str = "quintet.internal/managed-by";
+const MANAGER: &str = "eventing-subscription";
 
 /// The metadata that we keep on an object. As a merge patch it leaves other keys alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -29,7 +37,7 @@ impl Marks {
     pub(crate) fn of_channel(topic: &Topic) -> Self {
         let labels = TOPIC_LABELS.into_iter().zip(topic.parts().map(names::label_value));
         Self {
-            labels: labels.chain([(MANAGED_BY_LABEL, crate::NAME.to_owned())]).collect(),
+            labels: labels.chain([(MANAGED_BY_LABEL, MANAGER.to_owned())]).collect(),
             annotations: TOPIC_ANNOTATIONS.into_iter().zip(topic.parts().map(str::to_owned)).collect(),
         }
     }
@@ -49,7 +57,7 @@ impl Marks {
 
 /// Whether we made or adopted `object`.
 pub(crate) fn is_managed(object: &Meta) -> bool {
-    object.label(MANAGED_BY_LABEL) == Some(crate::NAME)
+    object.label(MANAGED_BY_LABEL) == Some(MANAGER)
 }
 
 /// The topic that `object` says it carries.
@@ -62,6 +70,16 @@ pub(crate) fn topic(object: &Meta) -> Option<Topic> {
 pub(crate) fn subscription(binding: &Meta) -> Option<Key> {
     let (namespace, name) = binding.annotation(SUBSCRIPTION_ANNOTATION)?.split_once('/')?;
     Some(Key::namespaced(namespace, name)).filter(|key| names::binding(key) == binding.name)
+}
+
+/// Whether `binding`, which has the name for `subscription`, is ours or was Kyma's. Early Kyma left
+/// no label, so there the channel's name is the evidence.
+pub(crate) fn serves(binding: &Binding, subscription: Option<&Subscription>) -> bool {
+    let is_on_channel = |topic| binding.spec.as_ref().is_ok_and(|spec| spec.channel.name == names::channel(topic));
+    self::subscription(&binding.meta).is_some()
+        || subscription.is_some_and(|subscription| {
+            topic(&binding.meta).is_some() || topic_of(subscription).is_some_and(is_on_channel)
+        })
 }
 
 /// Picks the channels of all `topics`, and possibly a few that mix their parts.

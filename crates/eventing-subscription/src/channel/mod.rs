@@ -3,7 +3,7 @@
 //! It works from the channels themselves, not from a Subscription's last pass, so no order of
 //! edits, deletes and crashes can leak one.
 
-pub(crate) mod plan;
+mod plan;
 mod reconcile;
 mod turns;
 

@@ -18,7 +18,7 @@ use tokio::{
 use super::reply::Problem;
 use crate::{
     api::knative::{Channel, Report},
-    channel, marks,
+    marks, precedence,
     topic::Topic,
 };
 
@@ -67,7 +67,7 @@ async fn answer_all(mut questions: mpsc::Receiver<Question>, channels: Cache<Ign
         let found = read(&channels, askers.keys()).await;
         for (topic, askers) in askers {
             let candidates = found.as_ref().map(|found| found.get(&topic).into_iter().flatten().cloned());
-            let answer = candidates.map(channel::plan::choose).map_err(Problem::clone);
+            let answer = candidates.map(precedence::choose).map_err(Problem::clone);
             for asker in askers {
                 // The producer may have hung up.
                 let _ = asker.send(answer.clone());

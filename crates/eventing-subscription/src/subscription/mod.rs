@@ -1,6 +1,6 @@
 //! Gives each activated Subscription a channel and a Knative Subscription, and reports on them.
 
-pub(crate) mod plan;
+mod plan;
 mod reconcile;
 mod status;
 

@@ -7,7 +7,7 @@ use reconcile_core::Meta;
 use crate::{
     api::{
         knative::{Binding, BindingSpec, Channel, Destination},
-        kyma::{SUBSCRIPTION_FINALIZER, Subscription, topic_of},
+        kyma::{SUBSCRIPTION_FINALIZER, Subscription},
     },
     marks::{self, Marks},
     names,
@@ -85,18 +85,8 @@ impl Observed {
     }
 
     pub(super) fn our_binding(&self) -> Option<&Binding> {
-        self.binding.as_deref().filter(|binding| serves(binding, self.subscription.as_deref()))
+        self.binding.as_deref().filter(|binding| marks::serves(binding, self.subscription.as_deref()))
     }
-}
-
-/// Whether `binding`, which has the name for `subscription`, is ours or was Kyma's. Early Kyma left
-/// no label, so there the channel's name is the evidence.
-pub(crate) fn serves(binding: &Binding, subscription: Option<&Subscription>) -> bool {
-    let is_on_channel = |topic| binding.spec.as_ref().is_ok_and(|spec| spec.channel.name == names::channel(topic));
-    marks::subscription(&binding.meta).is_some()
-        || subscription.is_some_and(|subscription| {
-            marks::topic(&binding.meta).is_some() || topic_of(subscription).is_some_and(is_on_channel)
-        })
 }
 
 /// The next write, or `None` if all is in place or must wait for someone else.
