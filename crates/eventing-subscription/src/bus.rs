@@ -6,15 +6,15 @@ use reconcile_core::{Cache, Ignored, Index, Key, Meta, Object, Service, Source, 
 
 use crate::{
     api::{
-        knative::{BindingSpec, Channel, Report, binding_kind},
+        knative::{BindingSpec, Channel, KnativeStatus, binding_kind},
         kyma::{
             Activation, ActivationResource, ActivationSpec, Subscription, SubscriptionResource, SubscriptionStatus,
             is_ready, topic_of,
         },
     },
-    marks, names, precedence,
+    metadata, names, precedence,
     settings::Settings,
-    topic::{Interest, Topic},
+    topic::{ParsedSpec, Topic},
 };
 
 const KNATIVE_HINT: &str = "Install Knative Eventing, or Quintet's channel controller with --bind-subscriptions.";
@@ -42,18 +42,18 @@ impl Grant {
 /// Everything that the reconcilers, the publisher and the gauges read.
 pub(crate) struct Bus {
     pub(crate) settings: Settings,
-    pub(crate) subscriptions: Cache<Interest, SubscriptionStatus>,
+    pub(crate) subscriptions: Cache<ParsedSpec, SubscriptionStatus>,
     pub(crate) activations: Cache<ActivationSpec>,
-    pub(crate) channels: Cache<Ignored, Report>,
-    pub(crate) bindings: Cache<BindingSpec, Report>,
+    pub(crate) channels: Cache<Ignored, KnativeStatus>,
+    pub(crate) bindings: Cache<BindingSpec, KnativeStatus>,
 
-    pub(crate) subscriptions_by_topic: Index<Topic, Interest, SubscriptionStatus>,
-    pub(crate) unready_by_topic: Index<Topic, Interest, SubscriptionStatus>,
-    pub(crate) subscriptions_by_grant: Index<Grant, Interest, SubscriptionStatus>,
+    pub(crate) subscriptions_by_topic: Index<Topic, ParsedSpec, SubscriptionStatus>,
+    pub(crate) unready_by_topic: Index<Topic, ParsedSpec, SubscriptionStatus>,
+    pub(crate) subscriptions_by_grant: Index<Grant, ParsedSpec, SubscriptionStatus>,
     pub(crate) activations_by_grant: Index<Grant, ActivationSpec>,
-    pub(crate) channels_by_topic: Index<Topic, Ignored, Report>,
+    pub(crate) channels_by_topic: Index<Topic, Ignored, KnativeStatus>,
     /// By name alone, so that a subscriber of a generic Channel's backing channel counts too.
-    pub(crate) bindings_by_channel: Index<String, BindingSpec, Report>,
+    pub(crate) bindings_by_channel: Index<String, BindingSpec, KnativeStatus>,
 }
 
 impl Bus {
@@ -76,7 +76,7 @@ impl Bus {
                 .index(|subscription| topic_of(subscription).filter(|_| !is_ready(subscription)).cloned()),
             subscriptions_by_grant: subscriptions.index(Grant::needed_by),
             activations_by_grant: activations.index(Grant::given_by),
-            channels_by_topic: channels.index(|channel| marks::topic(&channel.meta)),
+            channels_by_topic: channels.index(|channel| metadata::topic(&channel.meta)),
             bindings_by_channel: bindings.index(|binding| Some(binding.spec.as_ref().ok()?.channel.name.clone())),
             settings,
             subscriptions,
@@ -100,15 +100,15 @@ impl Bus {
     pub(crate) fn is_wanted(&self, topic: &Topic) -> bool {
         self.subscriptions_by_topic.any(topic, |subscription @ Object { meta, spec, .. }| {
             !meta.is_terminating()
-                && spec.as_ref().is_ok_and(|interest| interest.endpoint.is_ok())
+                && spec.as_ref().is_ok_and(|parsed| parsed.endpoint.is_ok())
                 && self.is_activated(subscription)
         })
     }
 
     /// Whether finding no user of a channel means that it has none. A watch that is failing or
     /// partway through a list may have missed one.
-    pub(crate) fn knows_all_demand(&self) -> bool {
-        is_whole(&self.subscriptions) && is_whole(&self.activations) && is_whole(&self.bindings)
+    pub(crate) fn can_trust_absence(&self) -> bool {
+        is_synced(&self.subscriptions) && is_synced(&self.activations) && is_synced(&self.bindings)
     }
 
     /// The channel that carries `topic`.
@@ -127,6 +127,6 @@ impl Bus {
     }
 }
 
-fn is_whole<Spec: Part, Status: Part + Default>(cache: &Cache<Spec, Status>) -> bool {
+fn is_synced<Spec: Part, Status: Part + Default>(cache: &Cache<Spec, Status>) -> bool {
     !cache.is_listing() && cache.error().is_none()
 }

@@ -10,13 +10,13 @@ use serde_json::{from_value, json};
 use crate::{
     Cli,
     api::{
-        knative::{Binding, BindingSpec, Channel, Destination, Report},
+        knative::{Binding, BindingSpec, Channel, Destination, KnativeStatus},
         kyma::{Condition, SUBSCRIPTION_FINALIZER, Subscription, SubscriptionStatus},
     },
-    marks::Marks,
+    metadata::ManagedMetadata,
     names,
     settings::Settings,
-    topic::{Interest, Topic},
+    topic::{ParsedSpec, Topic},
 };
 
 const ENDPOINT: &str = "http://billing.team-a";
@@ -33,8 +33,8 @@ pub(crate) fn orders() -> Topic {
     Topic::new("shop", "order.created", "v1").unwrap()
 }
 
-pub(crate) fn marked(name: &str, marks: &Marks) -> Meta {
-    Meta { name: name.to_owned(), generation: 1, ..from_value(json!(marks)).unwrap() }
+pub(crate) fn meta_with(name: &str, metadata: &ManagedMetadata) -> Meta {
+    Meta { name: name.to_owned(), generation: 1, ..from_value(json!(metadata)).unwrap() }
 }
 
 pub(crate) fn condition(type_: &str, holds: bool) -> Condition {
@@ -46,13 +46,13 @@ pub(crate) fn subscription() -> Subscription {
     let meta = json!({ "namespace": "team-a", "name": "billing", "finalizers": [SUBSCRIPTION_FINALIZER] });
     Object {
         meta: from_value(meta).unwrap(),
-        spec: Ok(Interest { topic: orders(), endpoint: Ok(ENDPOINT.to_owned()) }),
+        spec: Ok(ParsedSpec { topic: orders(), endpoint: Ok(ENDPOINT.to_owned()) }),
         status: SubscriptionStatus::default(),
     }
 }
 
 pub(crate) fn channel() -> Channel {
-    let meta = marked(&names::channel(&orders()), &Marks::of_channel(&orders()));
+    let meta = meta_with(&names::channel(&orders()), &ManagedMetadata::of_channel(&orders()));
     Object { meta, spec: Ok(Ignored), status: ready() }
 }
 
@@ -73,10 +73,14 @@ pub(crate) fn binding() -> Binding {
         reply: None,
         delivery: settings.delivery,
     };
-    Object { meta: marked(&names::binding(&key), &Marks::of_binding(&orders(), &key)), spec: Ok(spec), status: ready() }
+    Object {
+        meta: meta_with(&names::binding(&key), &ManagedMetadata::of_binding(&orders(), &key)),
+        spec: Ok(spec),
+        status: ready(),
+    }
 }
 
-fn ready() -> Report {
+fn ready() -> KnativeStatus {
     let conditions = json!([{ "type": "Addressable", "status": "False" }, { "type": "Ready", "status": "True" }]);
     from_value(json!({ "observedGeneration": 1, "conditions": conditions, "address": { "url": "http://channel" } }))
         .unwrap()

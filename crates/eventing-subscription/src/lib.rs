@@ -24,7 +24,7 @@ mod cli;
 #[cfg(test)]
 mod fixtures;
 mod flags;
-mod marks;
+mod metadata;
 mod metrics;
 mod names;
 mod precedence;
@@ -41,7 +41,7 @@ pub use self::cli::Cli;
 use self::{
     api::kyma,
     bus::Bus,
-    channel::Turns,
+    channel::TopicLocks,
     cli::{Command, NAME},
     flags::Flags,
 };
@@ -61,10 +61,10 @@ impl Cli {
 async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let bus = Arc::new(Bus::watch(&mut service, flags.settings()));
-    let turns = Turns::default();
+    let locks = TopicLocks::default();
 
-    subscription::start(&mut service, &bus, &turns);
-    channel::start(&mut service, &bus, &turns);
+    subscription::start(&mut service, &bus, &locks);
+    channel::start(&mut service, &bus, &locks);
     activation::start(&mut service, &bus);
     metrics::register_gauges(service.metrics(), &bus);
     if let Some(server) = flags.publish_bind_address.bind("--publish-bind-address").await? {

@@ -11,7 +11,7 @@ use reconcile_core::{
 use crate::{
     api::{knative::is_current, kyma::is_ready},
     bus::Bus,
-    marks,
+    metadata,
     topic::Topic,
 };
 
@@ -33,7 +33,7 @@ pub(crate) fn register_gauges(metrics: &Metrics, bus: &Arc<Bus>) {
             let bindings = bindings.all().into_iter().filter_map(|binding| {
                 let ready =
                     is_current(&binding) && !binding.meta.is_terminating() && binding.status.readiness().is_ok();
-                Some(series(marks::subscription(&binding.meta)?, ready))
+                Some(series(metadata::subscription(&binding.meta)?, ready))
             });
             bindings.collect()
         },
@@ -41,7 +41,7 @@ pub(crate) fn register_gauges(metrics: &Metrics, bus: &Arc<Bus>) {
 
     let channels = bus.channels.clone();
     metrics.gauge("total_knative_channels", "1 for each channel that was made or adopted", move || {
-        let ours = channels.all().into_iter().filter(|channel| marks::is_managed(&channel.meta));
+        let ours = channels.all().into_iter().filter(|channel| metadata::is_managed(&channel.meta));
         ours.map(|channel| (vec![("name", channel.meta.name.clone())], 1)).collect()
     });
 }
@@ -66,7 +66,7 @@ impl Published {
         let published = Self::default();
         let (counts, channels) = (published.clone(), bus.channels_by_topic.clone());
         bus.channels.on_change(move |old, new| {
-            let ended = old.filter(|_| new.is_none()).and_then(|channel| marks::topic(&channel.meta));
+            let ended = old.filter(|_| new.is_none()).and_then(|channel| metadata::topic(&channel.meta));
             ended.filter(|topic| channels.get(topic).is_empty()).inspect(|topic| counts.forget(topic));
         });
 

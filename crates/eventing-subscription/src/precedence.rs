@@ -4,7 +4,7 @@ use std::{borrow::Borrow, cmp::Ordering};
 
 use reconcile_core::Meta;
 
-use crate::{api::knative::Channel, marks};
+use crate::{api::knative::Channel, metadata};
 
 /// Picks among the channels that are labelled with one topic. The reconciler and every replica's
 /// publisher must agree, and a newcomer must not displace the channel in use.
@@ -13,7 +13,7 @@ pub(crate) fn choose<C: Borrow<Channel>>(candidates: impl IntoIterator<Item = C>
 }
 
 fn precedence(one: &Meta, other: &Meta) -> Ordering {
-    let rank = |meta: &Meta| (meta.is_terminating(), !marks::is_managed(meta), meta.creation_timestamp.clone());
+    let rank = |meta: &Meta| (meta.is_terminating(), !metadata::is_managed(meta), meta.creation_timestamp.clone());
     rank(one).cmp(&rank(other)).then_with(|| one.name.cmp(&other.name))
 }
 

@@ -25,7 +25,7 @@ pub(crate) enum InvalidTopic {
 
 /// What one Subscription asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Interest {
+pub(crate) struct ParsedSpec {
     pub(crate) topic: Topic,
     /// Where the events go.
     pub(crate) endpoint: Result<String, BadEndpoint>,

@@ -13,27 +13,27 @@ use self::reconcile::{Context, reconcile};
 use crate::{
     api::kyma::Subscription,
     bus::{Bus, Grant},
-    marks,
+    metadata,
 };
 
 /// A pass may look through all Subscriptions of a namespace, so a burst of changes gets only one.
-const GATHER: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
 pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
     let queue = Queue::default();
     queue.follow_mapped(&bus.activations, {
         let bus = Arc::clone(bus);
-        move |activation| held(&bus, Grant::given_by(activation)).chain([activation.meta.key()])
+        move |activation| terminating_activations(&bus, Grant::given_by(activation)).chain([activation.meta.key()])
     });
-    queue.follow_mapped_after(&bus.subscriptions, GATHER, {
+    queue.follow_mapped_after(&bus.subscriptions, DEBOUNCE, {
         let bus = Arc::clone(bus);
-        move |subscription: &Subscription| held(&bus, Grant::needed_by(subscription))
+        move |subscription: &Subscription| terminating_activations(&bus, Grant::needed_by(subscription))
     });
-    queue.follow_mapped_after(&bus.bindings, GATHER, {
+    queue.follow_mapped_after(&bus.bindings, DEBOUNCE, {
         let bus = Arc::clone(bus);
         move |binding| {
-            let subscription = marks::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));
-            held(&bus, subscription.as_deref().and_then(Grant::needed_by))
+            let subscription = metadata::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));
+            terminating_activations(&bus, subscription.as_deref().and_then(Grant::needed_by))
         }
     });
 
@@ -42,7 +42,7 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
 }
 
 /// The deleted activations that gave `grant` and have not been let go.
-fn held(bus: &Bus, grant: Option<Grant>) -> impl Iterator<Item = Key> + use<> {
+fn terminating_activations(bus: &Bus, grant: Option<Grant>) -> impl Iterator<Item = Key> + use<> {
     let activations = grant.map(|grant| bus.activations_by_grant.get(&grant)).into_iter().flatten();
     activations.filter(|activation| activation.meta.is_terminating()).map(|activation| activation.meta.key())
 }

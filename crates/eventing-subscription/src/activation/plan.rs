@@ -6,7 +6,7 @@ use crate::api::kyma::{EVENTS_ACTIVATED, Subscription};
 
 /// Whether `subscription`, which has lost its access, still receives events or says that it may.
 /// `binding` is its Knative Subscription.
-pub(super) fn is_winding_down(subscription: &Subscription, binding: Option<&Meta>) -> bool {
+pub(super) fn is_still_delivering(subscription: &Subscription, binding: Option<&Meta>) -> bool {
     if subscription.meta.is_terminating() {
         // Waiting for Knative as well would let a broken Knative block a namespace's deletion.
         binding.is_some_and(|binding| !binding.is_terminating())
@@ -35,7 +35,7 @@ mod tests {
             let mut subscription = subscription();
             subscription.meta.deletion_timestamp = deleted.then(|| time(1));
             subscription.status.conditions = vec![condition(EVENTS_ACTIVATED, says_activated)];
-            assert_eq!(is_winding_down(&subscription, binding), held, "{deleted} {says_activated} {binding:?}");
+            assert_eq!(is_still_delivering(&subscription, binding), held, "{deleted} {says_activated} {binding:?}");
         }
     }
 }

@@ -8,7 +8,7 @@ use super::plan;
 use crate::{
     api::kyma::{ACTIVATION_FINALIZER, Activation},
     bus::{Bus, Grant},
-    marks,
+    metadata,
 };
 
 pub(super) struct Context {
@@ -54,7 +54,7 @@ fn is_in_use(bus: &Bus, activation: &Activation) -> bool {
     is_revoked
         && bus.covered_by(activation).iter().any(|covered| {
             let binding = bus.bindings.get(&bus.binding_key(&covered.meta.key()));
-            let binding = binding.filter(|binding| marks::serves(binding, Some(covered)));
-            plan::is_winding_down(covered, binding.as_ref().map(|binding| &binding.meta))
+            let binding = binding.filter(|binding| metadata::serves(binding, Some(covered)));
+            plan::is_still_delivering(covered, binding.as_ref().map(|binding| &binding.meta))
         })
 }

@@ -10,9 +10,9 @@ use serde_json::Value;
 
 /// A channel of any Channelable kind. Its subscribers are not read: the list lags, and the generic
 /// Channel has none.
-pub(crate) type Channel = Object<Ignored, Report>;
+pub(crate) type Channel = Object<Ignored, KnativeStatus>;
 /// A Knative Subscription.
-pub(crate) type Binding = Object<BindingSpec, Report>;
+pub(crate) type Binding = Object<BindingSpec, KnativeStatus>;
 
 pub(crate) fn binding_kind() -> GroupVersionKind {
     GroupVersionKind::gvk("messaging.knative.dev", "v1", "Subscription")
@@ -80,7 +80,7 @@ pub(crate) struct Delivery {
 /// The status of a channel or binding.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Report {
+pub(crate) struct KnativeStatus {
     pub(crate) observed_generation: i64,
     #[serde(rename = "conditions", deserialize_with = "ready_condition")]
     pub(crate) ready: Option<Ready>,
@@ -123,7 +123,7 @@ fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Uri>, D
     Ok(Option::<String>::deserialize(deserializer)?.as_deref().and_then(parse_http_url))
 }
 
-impl Report {
+impl KnativeStatus {
     /// `Ok` if the object said Ready at its last report, whichever generation that was about.
     /// The error continues a sentence that starts with the object's name.
     pub(crate) fn readiness(&self) -> Result<(), String> {
@@ -146,7 +146,7 @@ impl Report {
 }
 
 /// Whether the status speaks of the object's present generation.
-pub(crate) fn is_current<Spec>(object: &Object<Spec, Report>) -> bool {
+pub(crate) fn is_current<Spec>(object: &Object<Spec, KnativeStatus>) -> bool {
     object.status.observed_generation >= object.meta.generation
 }
 

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::knative::parse_http_url;
-use crate::topic::{BadEndpoint, Interest, Part, Topic};
+use crate::topic::{BadEndpoint, ParsedSpec, Part, Topic};
 
 pub(crate) const SUBSCRIPTION_FINALIZER: &str = "subscription.finalizers.kyma-project.io";
 pub(crate) const ACTIVATION_FINALIZER: &str = "eventactivation.finalizers.kyma-project.io";
@@ -27,7 +27,7 @@ pub(crate) const DOTTED_PATTERN: &str =
     r"^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$";
 
 /// A Subscription as it is cached and planned for.
-pub(crate) type Subscription = Object<Interest, SubscriptionStatus>;
+pub(crate) type Subscription = Object<ParsedSpec, SubscriptionStatus>;
 /// An EventActivation as it is cached.
 pub(crate) type Activation = Object<ActivationSpec>;
 
@@ -69,7 +69,7 @@ pub(crate) struct SubscriptionSpec {
 }
 
 /// The one place where the shape of `v1alpha1` is known.
-impl<'de> Deserialize<'de> for Interest {
+impl<'de> Deserialize<'de> for ParsedSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spec = SubscriptionSpec::deserialize(deserializer)?;
         Ok(Self {
@@ -153,7 +153,7 @@ pub(crate) struct ActivationSpec {
 
 /// The topic of a Subscription whose spec can be read.
 pub(crate) fn topic_of(subscription: &Subscription) -> Option<&Topic> {
-    subscription.spec.as_ref().ok().map(|interest| &interest.topic)
+    subscription.spec.as_ref().ok().map(|parsed| &parsed.topic)
 }
 
 /// Whether the status says that events are delivered, and speaks of the present spec.
@@ -191,7 +191,7 @@ mod tests {
             (json!("ftp://shop"), Err(BadEndpoint::Invalid)),
         ] {
             let spec = json!({ "source_id": "s", "event_type": "t", "event_type_version": "v1", "endpoint": endpoint });
-            assert_eq!(Interest::deserialize(spec).unwrap().endpoint, read.map(str::to_owned), "{endpoint}");
+            assert_eq!(ParsedSpec::deserialize(spec).unwrap().endpoint, read.map(str::to_owned), "{endpoint}");
         }
     }
 }

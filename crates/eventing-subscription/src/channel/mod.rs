@@ -3,50 +3,50 @@
 //! It works from the channels themselves, not from a Subscription's last pass, so no order of
 //! edits, deletes and crashes can leak one.
 
+mod locks;
 mod plan;
 mod reconcile;
-mod turns;
 
 use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{Key, Queue, Service};
 
+pub(crate) use self::locks::TopicLocks;
 use self::reconcile::{Context, reconcile};
-pub(crate) use self::turns::Turns;
 use crate::{
     api::kyma::{Subscription, topic_of},
     bus::Bus,
-    marks,
+    metadata,
 };
 
 /// A pass may look through all Subscriptions of a topic, so a burst of changes gets only one.
-const GATHER: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
-pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
+pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
     let queue = Queue::default();
-    queue.follow_mapped_after(&bus.channels, GATHER, {
+    queue.follow_mapped_after(&bus.channels, DEBOUNCE, {
         let bus = Arc::clone(bus);
         // One channel's coming or going can make another of its topic spare.
         move |channel| {
-            let rivals = marks::topic(&channel.meta).map(|topic| bus.channels_by_topic.keys(&topic));
-            rivals.into_iter().flatten().chain([channel.meta.key()])
+            let same_topic = metadata::topic(&channel.meta).map(|topic| bus.channels_by_topic.keys(&topic));
+            same_topic.into_iter().flatten().chain([channel.meta.key()])
         }
     });
-    queue.follow_mapped_after(&bus.bindings, GATHER, |binding| {
+    queue.follow_mapped_after(&bus.bindings, DEBOUNCE, |binding| {
         binding.spec.as_ref().ok().map(|spec| binding.meta.key().sibling(&spec.channel.name))
     });
-    queue.follow_mapped_after(&bus.subscriptions, GATHER, {
+    queue.follow_mapped_after(&bus.subscriptions, DEBOUNCE, {
         let bus = Arc::clone(bus);
         move |subscription| channels_of(&bus, subscription)
     });
-    queue.follow_mapped_after(&bus.activations, GATHER, {
+    queue.follow_mapped_after(&bus.activations, DEBOUNCE, {
         let bus = Arc::clone(bus);
         move |activation| {
             bus.covered_by(activation).iter().flat_map(|covered| channels_of(&bus, covered)).collect::<Vec<_>>()
         }
     });
 
-    let context = Arc::new(Context { bus: Arc::clone(bus), turns: turns.clone() });
+    let context = Arc::new(Context { bus: Arc::clone(bus), locks: locks.clone() });
     service.reconcile("channel-collector", &queue, &context, reconcile);
 }
 

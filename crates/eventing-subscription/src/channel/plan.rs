@@ -2,11 +2,11 @@
 
 use reconcile_core::Meta;
 
-use crate::marks;
+use crate::metadata;
 
 /// Who needs a channel.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Demand {
+pub(super) struct Usage {
     /// It carries a topic that an activated Subscription asks for.
     pub(super) wanted: bool,
     /// A Knative Subscription names it, be it ours or a stranger's.
@@ -14,8 +14,8 @@ pub(super) struct Demand {
 }
 
 /// Readiness plays no part, so a broken channel is collected like any other.
-pub(super) fn is_garbage(channel: &Meta, demand: Demand) -> bool {
-    marks::is_managed(channel) && !channel.is_terminating() && !demand.wanted && !demand.subscribed
+pub(super) fn is_garbage(channel: &Meta, usage: Usage) -> bool {
+    metadata::is_managed(channel) && !channel.is_terminating() && !usage.wanted && !usage.subscribed
 }
 
 #[cfg(test)]
@@ -23,24 +23,24 @@ mod tests {
     use super::*;
     use crate::fixtures::{channel, kyma_channel, time};
 
-    const NOBODY: Demand = Demand { wanted: false, subscribed: false };
+    const UNUSED: Usage = Usage { wanted: false, subscribed: false };
 
     #[test]
     fn a_channel_of_ours_that_nobody_wants_is_collected_whether_ready_or_not() {
         let mut channel = channel();
-        assert!(is_garbage(&channel.meta, NOBODY));
+        assert!(is_garbage(&channel.meta, UNUSED));
         channel.meta.deletion_timestamp = Some(time(1));
-        assert!(!is_garbage(&channel.meta, NOBODY), "it is deleted only once");
+        assert!(!is_garbage(&channel.meta, UNUSED), "it is deleted only once");
     }
 
     #[test]
     fn a_channel_is_spared_while_a_subscription_wants_it_or_a_stranger_subscribes() {
-        assert!(!is_garbage(&channel().meta, Demand { wanted: true, ..NOBODY }));
-        assert!(!is_garbage(&channel().meta, Demand { subscribed: true, ..NOBODY }));
+        assert!(!is_garbage(&channel().meta, Usage { wanted: true, ..UNUSED }));
+        assert!(!is_garbage(&channel().meta, Usage { subscribed: true, ..UNUSED }));
     }
 
     #[test]
     fn a_channel_that_we_neither_made_nor_adopted_is_never_collected() {
-        assert!(!is_garbage(&kyma_channel("ordercrea-x7k2p").meta, NOBODY));
+        assert!(!is_garbage(&kyma_channel("ordercrea-x7k2p").meta, UNUSED));
     }
 }

@@ -6,34 +6,34 @@ use reconcile_core::{Key, Next, Outcome};
 use tracing::info;
 
 use super::{
-    Turns,
-    plan::{self, Demand},
+    TopicLocks,
+    plan::{self, Usage},
 };
-use crate::{bus::Bus, marks};
+use crate::{bus::Bus, metadata};
 
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Context {
     pub(super) bus: Arc<Bus>,
-    pub(super) turns: Turns,
+    pub(super) locks: TopicLocks,
 }
 
 pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
-    let Context { bus, turns } = &*context;
+    let Context { bus, locks } = &*context;
     let Some(channel) = bus.channels.get(&key) else { return Ok(Next::OnChange) };
-    let topic = marks::topic(&channel.meta);
+    let topic = metadata::topic(&channel.meta);
 
-    let _turn = turns.take(topic.as_ref()).await;
-    let demand = Demand {
+    let _guard = locks.lock(topic.as_ref()).await;
+    let usage = Usage {
         wanted: topic.is_some_and(|topic| {
             bus.channel(&topic).is_some_and(|chosen| chosen.meta.name == key.name) && bus.is_wanted(&topic)
         }),
         subscribed: bus.bindings_by_channel.any(&key.name, |binding| !binding.meta.is_terminating()),
     };
-    if !plan::is_garbage(&channel.meta, demand) {
+    if !plan::is_garbage(&channel.meta, usage) {
         return Ok(Next::OnChange);
     }
-    if !bus.knows_all_demand() {
+    if !bus.can_trust_absence() {
         return Ok(Next::After(RECHECK));
     }
     bus.channels.delete(&channel.meta).await?;

@@ -17,15 +17,15 @@ const MAX_BYTES_IN_FLIGHT: usize = 32 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The bytes that all requests together may hold.
-pub(super) struct Budget(Semaphore);
+pub(super) struct MemoryLimit(Semaphore);
 
-impl Default for Budget {
+impl Default for MemoryLimit {
     fn default() -> Self {
         Self(Semaphore::new(MAX_BYTES_IN_FLIGHT))
     }
 }
 
-impl Budget {
+impl MemoryLimit {
     /// The body, and its share of the budget. Bytes are charged as they come, so announcing a
     /// large body and then stalling takes nothing from others.
     pub(super) async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, SemaphorePermit<'_>), Problem> {
@@ -62,18 +62,18 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_body_is_refused_while_others_hold_the_budget_and_taken_afterwards() {
-        let budget = Budget(Semaphore::new(6));
-        let first = budget.read("1234".into(), 4).await.unwrap();
-        assert_eq!(budget.read("567".into(), 4).await.unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
+    async fn a_body_is_refused_while_others_hold_the_memory_and_taken_afterwards() {
+        let memory = MemoryLimit(Semaphore::new(6));
+        let first = memory.read("1234".into(), 4).await.unwrap();
+        assert_eq!(memory.read("567".into(), 4).await.unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
         drop(first);
-        assert_eq!(budget.read("567".into(), 4).await.unwrap().0, "567");
+        assert_eq!(memory.read("567".into(), 4).await.unwrap().0, "567");
     }
 
     #[tokio::test]
     async fn a_body_of_unannounced_length_is_held_to_the_limit() {
         let unannounced = Body::from_stream(Body::from("12345").into_data_stream());
-        let status = Budget::default().read(unannounced, 4).await.unwrap_err().status;
+        let status = MemoryLimit::default().read(unannounced, 4).await.unwrap_err().status;
         assert_eq!(status, StatusCode::PAYLOAD_TOO_LARGE);
     }
 }

@@ -29,9 +29,9 @@ const MAX_CLIENTS: usize = 16;
 type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 /// Why a channel does not have an event.
-pub(super) enum Unsent {
+pub(super) enum SendError {
     /// Nothing at the address knows the channel, which often passes within moments.
-    Unreached(Problem),
+    Unreachable(Problem),
     /// The channel said no.
     Refused(Problem),
 }
@@ -50,7 +50,7 @@ pub(super) struct Forwarder(Mutex<HashMap<Trust, Arc<Client>>>);
 
 impl Forwarder {
     /// `Ok` once the channel has taken `event`. `ca_certs` is what the channel gives beside its URL.
-    pub(super) async fn send(&self, url: &Uri, ca_certs: Option<&str>, event: &Event) -> Result<(), Unsent> {
+    pub(super) async fn send(&self, url: &Uri, ca_certs: Option<&str>, event: &Event) -> Result<(), SendError> {
         let trust = match ca_certs.filter(|pem| !pem.is_empty()) {
             _ if url.scheme() != Some(&Scheme::HTTPS) => Trust::Nobody,
             Some(pem) => Trust::Pem(pem.to_owned()),
@@ -62,12 +62,12 @@ impl Forwarder {
         *request.headers_mut() = event.headers.clone();
 
         let response = self.client(trust).request(request).await.map_err(|error| {
-            Unsent::Unreached(Problem::unavailable(format!("cannot reach the channel: {}", causes(&error))))
+            SendError::Unreachable(Problem::unavailable(format!("cannot reach the channel: {}", causes(&error))))
         })?;
         let status = response.status();
         // Reading to the end also frees the connection for the next event.
         let answer = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
-        judge(status, &answer.map(http_body_util::Collected::to_bytes).unwrap_or_default())
+        classify(status, &answer.map(http_body_util::Collected::to_bytes).unwrap_or_default())
     }
 
     fn client(&self, trust: Trust) -> Arc<Client> {
@@ -102,17 +102,17 @@ fn client(trust: &Trust) -> Client {
 }
 
 /// Turns the channel's answer into one that tells the producer whether to try again.
-fn judge(status: StatusCode, answer: &[u8]) -> Result<(), Unsent> {
+fn classify(status: StatusCode, answer: &[u8]) -> Result<(), SendError> {
     if status.is_success() {
         return Ok(());
     }
     let message = format!("the channel answered {status} {}", String::from_utf8_lossy(answer));
     let problem = |status| Problem::new(status, message.trim_end());
     Err(match status.as_u16() {
-        404 => Unsent::Unreached(problem(StatusCode::SERVICE_UNAVAILABLE)),
-        400 | 413 | 429 => Unsent::Refused(problem(status)),
-        408 | 409 | 502..=504 => Unsent::Refused(problem(StatusCode::SERVICE_UNAVAILABLE)),
-        _ => Unsent::Refused(problem(StatusCode::INTERNAL_SERVER_ERROR)),
+        404 => SendError::Unreachable(problem(StatusCode::SERVICE_UNAVAILABLE)),
+        400 | 413 | 429 => SendError::Refused(problem(status)),
+        408 | 409 | 502..=504 => SendError::Refused(problem(StatusCode::SERVICE_UNAVAILABLE)),
+        _ => SendError::Refused(problem(StatusCode::INTERNAL_SERVER_ERROR)),
     })
 }
 
@@ -125,9 +125,9 @@ mod tests {
         for (answer, told) in
             [(202, 200), (302, 500), (400, 400), (401, 500), (404, 503), (413, 413), (429, 429), (500, 500), (503, 503)]
         {
-            let status = match judge(StatusCode::from_u16(answer).unwrap(), b"") {
+            let status = match classify(StatusCode::from_u16(answer).unwrap(), b"") {
                 Ok(()) => StatusCode::OK,
-                Err(Unsent::Unreached(problem) | Unsent::Refused(problem)) => problem.status,
+                Err(SendError::Unreachable(problem) | SendError::Refused(problem)) => problem.status,
             };
             assert_eq!(status, told, "{answer}");
         }

@@ -17,8 +17,8 @@ use tokio::{
 
 use super::reply::Problem;
 use crate::{
-    api::knative::{Channel, Report},
-    marks, precedence,
+    api::knative::{Channel, KnativeStatus},
+    metadata, precedence,
     topic::Topic,
 };
 
@@ -29,14 +29,14 @@ const MAX_TOPICS_PER_READ: usize = 32;
 const MAX_WAITING: usize = 4096;
 
 type Answer = Result<Option<Arc<Channel>>, Problem>;
-type Question = (Topic, oneshot::Sender<Answer>);
+type Query = (Topic, oneshot::Sender<Answer>);
 
-pub(super) struct Lookup(mpsc::Sender<Question>);
+pub(super) struct Lookup(mpsc::Sender<Query>);
 
 impl Lookup {
-    pub(super) fn start(tasks: &Tasks, channels: Cache<Ignored, Report>) -> Self {
-        let (sender, questions) = mpsc::channel(MAX_WAITING);
-        tasks.spawn("channel look-up", answer_all(questions, channels));
+    pub(super) fn start(tasks: &Tasks, channels: Cache<Ignored, KnativeStatus>) -> Self {
+        let (sender, queries) = mpsc::channel(MAX_WAITING);
+        tasks.spawn("channel look-up", answer_all(queries, channels));
         Self(sender)
     }
 
@@ -49,28 +49,28 @@ impl Lookup {
     }
 }
 
-async fn answer_all(mut questions: mpsc::Receiver<Question>, channels: Cache<Ignored, Report>) {
-    while let Some(first) = questions.recv().await {
-        let mut askers = BTreeMap::<_, Vec<_>>::new();
-        let waiting = std::iter::once(first).chain(std::iter::from_fn(|| questions.try_recv().ok()));
-        for (topic, asker) in waiting.filter(|(_, asker)| !asker.is_closed()) {
-            askers.entry(topic).or_default().push(asker);
-            if askers.len() == MAX_TOPICS_PER_READ {
+async fn answer_all(mut queries: mpsc::Receiver<Query>, channels: Cache<Ignored, KnativeStatus>) {
+    while let Some(first) = queries.recv().await {
+        let mut waiters = BTreeMap::<_, Vec<_>>::new();
+        let waiting = std::iter::once(first).chain(std::iter::from_fn(|| queries.try_recv().ok()));
+        for (topic, waiter) in waiting.filter(|(_, waiter)| !waiter.is_closed()) {
+            waiters.entry(topic).or_default().push(waiter);
+            if waiters.len() == MAX_TOPICS_PER_READ {
                 break;
             }
         }
-        if askers.is_empty() {
+        if waiters.is_empty() {
             continue;
         }
 
         let next_read = Instant::now() + READ_INTERVAL;
-        let found = read(&channels, askers.keys()).await;
-        for (topic, askers) in askers {
+        let found = read(&channels, waiters.keys()).await;
+        for (topic, waiters) in waiters {
             let candidates = found.as_ref().map(|found| found.get(&topic).into_iter().flatten().cloned());
             let answer = candidates.map(precedence::choose).map_err(Problem::clone);
-            for asker in askers {
+            for waiter in waiters {
                 // The producer may have hung up.
-                let _ = asker.send(answer.clone());
+                let _ = waiter.send(answer.clone());
             }
         }
         sleep_until(next_read).await;
@@ -78,17 +78,17 @@ async fn answer_all(mut questions: mpsc::Receiver<Question>, channels: Cache<Ign
 }
 
 async fn read(
-    channels: &Cache<Ignored, Report>,
+    channels: &Cache<Ignored, KnativeStatus>,
     topics: impl Iterator<Item = &Topic>,
 ) -> Result<HashMap<Topic, Vec<Arc<Channel>>>, Problem> {
     let unknown = |cause: &str| Problem::unavailable(format!("cannot tell whether the channel exists: {cause}"));
-    let listed = timeout(READ_TIMEOUT, channels.fetch_selected(None, &marks::selector(topics))).await;
+    let listed = timeout(READ_TIMEOUT, channels.fetch_selected(None, &metadata::selector(topics))).await;
     let listed =
         listed.map_err(|_| unknown("no answer from the API server"))?.map_err(|error| unknown(error.cause()))?;
 
     let mut found = HashMap::<_, Vec<_>>::new();
     for channel in listed {
-        if let Some(topic) = marks::topic(&channel.meta) {
+        if let Some(topic) = metadata::topic(&channel.meta) {
             found.entry(topic).or_default().push(Arc::new(channel));
         }
     }

@@ -31,11 +31,11 @@ use tokio::time::{sleep, timeout};
 use tracing::{Instrument, debug};
 
 use self::{
-    body::Budget,
+    body::MemoryLimit,
     event::Event,
-    forward::{Forwarder, Unsent},
+    forward::{Forwarder, SendError},
     lookup::Lookup,
-    reply::{Fate, Problem},
+    reply::{Problem, PublishOutcome},
 };
 use crate::{api::knative::Channel, bus::Bus, metrics::Published, topic::Topic};
 
@@ -61,7 +61,7 @@ const CLOUD_EVENTS: Api = Api { max_body_bytes: 1 << 20, parse: cloudevent::pars
 
 struct Publisher {
     bus: Arc<Bus>,
-    budget: Budget,
+    memory: MemoryLimit,
     lookup: Lookup,
     forwarder: Forwarder,
     published: Published,
@@ -70,7 +70,7 @@ struct Publisher {
 pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server) {
     let publisher = Publisher {
         bus: Arc::clone(bus),
-        budget: Budget::default(),
+        memory: MemoryLimit::default(),
         lookup: Lookup::start(service.tasks(), bus.channels.clone()),
         forwarder: Forwarder::default(),
         published: Published::register(service.metrics(), bus),
@@ -97,22 +97,22 @@ fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
 impl Publisher {
     async fn answer(&self, api: Api, request: Request) -> Result<Response, Problem> {
         let (head, body) = request.into_parts();
-        let (body, _reserved) = self.budget.read(body, api.max_body_bytes).await?;
+        let (body, _reserved) = self.memory.read(body, api.max_body_bytes).await?;
         let event = (api.parse)(&head.headers, &body)?;
 
-        let fate = match &event.topic {
+        let outcome = match &event.topic {
             Some(topic) => timeout(PUBLISH_TIMEOUT, self.publish(topic, &event)).await.unwrap_or_else(|_| {
                 Err(Problem::unavailable(format!("the channel for {topic} did not answer in time")))
             }),
-            None => Ok(Fate::Ignored),
+            None => Ok(PublishOutcome::Ignored),
         };
-        self.published.count(fate.as_ref().map_or("failed", |fate| fate.status()), event.topic.as_ref());
-        let fate = fate.inspect_err(|problem| debug!(%problem, "event was not published"))?;
-        let status = if fate == Fate::Published { api.published } else { StatusCode::OK };
-        Ok((status, fate.receipt(&event.id)).into_response())
+        self.published.count(outcome.as_ref().map_or("failed", |outcome| outcome.status()), event.topic.as_ref());
+        let outcome = outcome.inspect_err(|problem| debug!(%problem, "event was not published"))?;
+        let status = if outcome == PublishOutcome::Published { api.published } else { StatusCode::OK };
+        Ok((status, outcome.receipt(&event.id)).into_response())
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<Fate, Problem> {
+    async fn publish(&self, topic: &Topic, event: &Event) -> Result<PublishOutcome, Problem> {
         let mut retries = 0;
         loop {
             // The cache is good enough to send an event, but never to turn one away.
@@ -121,7 +121,7 @@ impl Publisher {
                 Some(channel) => channel,
                 None => match self.lookup.channel(topic).await {
                     Ok(Some(channel)) => channel,
-                    Ok(None) if !self.bus.is_wanted(topic) => return Ok(Fate::Ignored),
+                    Ok(None) if !self.bus.is_wanted(topic) => return Ok(PublishOutcome::Ignored),
                     Ok(None) => return Err(Problem::unavailable(format!("the channel for {topic} is yet to be made"))),
                     // An outage of the API server must not end the retries.
                     Err(problem) => self.bus.channel(topic).filter(|_| retries > 0).ok_or(problem)?,
@@ -131,9 +131,9 @@ impl Publisher {
                 .map_err(|state| Problem::unavailable(format!("channel {} {state}", channel.meta.key())))?;
             let ca_certs = channel.status.address.as_ref().and_then(|address| address.ca_certs.as_deref());
             match self.forwarder.send(url, ca_certs, event).await {
-                Ok(()) => return Ok(Fate::Published),
-                Err(Unsent::Unreached(_)) if retries < RETRIES => sleep(RETRY.jittered(retries)).await,
-                Err(Unsent::Unreached(problem) | Unsent::Refused(problem)) => return Err(problem),
+                Ok(()) => return Ok(PublishOutcome::Published),
+                Err(SendError::Unreachable(_)) if retries < RETRIES => sleep(RETRY.jittered(retries)).await,
+                Err(SendError::Unreachable(problem) | SendError::Refused(problem)) => return Err(problem),
             }
             retries += 1;
         }

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 
 /// What became of an event that was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum PublishOutcome {
     Published,
     /// Its topic has no channel.
     Ignored,
 }
 
-impl Fate {
+impl PublishOutcome {
     pub(super) fn status(self) -> &'static str {
         match self {
             Self::Published => "published",

@@ -12,11 +12,11 @@ use self::reconcile::{Context, reconcile};
 use crate::{
     api::knative::{Channel, is_current},
     bus::Bus,
-    channel::Turns,
-    marks, names,
+    channel::TopicLocks,
+    metadata, names,
 };
 
-pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
+pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
     let queue = Queue::default();
     queue.follow(&bus.subscriptions);
     queue.follow_mapped(&bus.activations, {
@@ -25,7 +25,7 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
     });
     // This also finds the Knative Subscriptions whose Subscription went without its finalizer.
     queue.follow_mapped(&bus.bindings, |binding| {
-        marks::subscription(&binding.meta).or_else(|| names::subscription_of(&binding.meta.name))
+        metadata::subscription(&binding.meta).or_else(|| names::subscription_of(&binding.meta.name))
     });
     bus.channels.on_change({
         let (bus, queue) = (Arc::clone(bus), queue.clone());
@@ -33,7 +33,7 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, turns: &Turns) {
     });
 
     let events = service.events("subscription-controller");
-    let context = Arc::new(Context { bus: Arc::clone(bus), turns: turns.clone(), events });
+    let context = Arc::new(Context { bus: Arc::clone(bus), locks: locks.clone(), events });
     service.reconcile("subscription", &queue, &context, reconcile);
 }
 
@@ -46,7 +46,7 @@ fn affected_by_channel(bus: &Bus, old: Option<&Channel>, new: Option<&Channel>) 
         Some(_) => return Vec::new(),
         None => &bus.subscriptions_by_topic,
     };
-    let topics = old.into_iter().chain(new).filter_map(|channel| marks::topic(&channel.meta));
+    let topics = old.into_iter().chain(new).filter_map(|channel| metadata::topic(&channel.meta));
     topics.flat_map(|topic| index.keys(&topic)).collect()
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     plan::{self, Observed, Step},
-    status::{self, Obstacle, Verdict},
+    status::{self, Conditions, NotReady},
 };
 use crate::{
     api::{
@@ -18,8 +18,8 @@ use crate::{
         kyma::{SUBSCRIPTION_FINALIZER, Subscription, topic_of},
     },
     bus::{Bus, Grant},
-    channel::Turns,
-    marks::Marks,
+    channel::TopicLocks,
+    metadata::ManagedMetadata,
     names,
 };
 
@@ -28,13 +28,13 @@ const NAME_CLASH_RECHECK: Duration = Duration::from_secs(5);
 
 pub(super) struct Context {
     pub(super) bus: Arc<Bus>,
-    pub(super) turns: Turns,
+    pub(super) locks: TopicLocks,
     pub(super) events: Events,
 }
 
 /// Why the writes of a pass stopped short.
 #[derive(Debug, thiserror::Error)]
-enum Halt {
+enum ApplyError {
     #[error("the caches are behind the API server")]
     Behind,
     #[error(transparent)]
@@ -44,7 +44,7 @@ enum Halt {
 pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     let refusal = match converge(&context, &key).await {
         Ok(()) => None,
-        Err(Halt::Refused(error)) if !error.is_stale() => Some(error),
+        Err(ApplyError::Refused(error)) if !error.is_stale() => Some(error),
         Err(stale) => return Err(Failure::Stale(stale.to_string())),
     };
     let reported = report(&context, &key, refusal.as_ref()).await;
@@ -64,22 +64,22 @@ fn observe(bus: &Bus, key: &Key) -> Observed {
 }
 
 /// Makes the planned writes, each from a fresh look at the caches.
-async fn converge(Context { bus, turns, events }: &Context, key: &Key) -> Result<(), Halt> {
+async fn converge(Context { bus, locks, events }: &Context, key: &Key) -> Result<(), ApplyError> {
     let mut last = None;
     loop {
-        let turn = turns.take(bus.subscriptions.get(key).as_deref().and_then(topic_of)).await;
+        let guard = locks.lock(bus.subscriptions.get(key).as_deref().and_then(topic_of)).await;
         let observed = observe(bus, key);
         let Some(step) = plan::next(&observed, &bus.settings) else { return Ok(()) };
-        let _turn = turn.filter(|_| matches!(step, Step::CreateChannel { .. } | Step::MarkChannel { .. }));
+        let _guard = guard.filter(|_| matches!(step, Step::CreateChannel { .. } | Step::LabelChannel { .. }));
 
         let loses_events = matches!(step, Step::DeleteBinding(_));
         if last.as_ref() == Some(&step) || (loses_events && !is_confirmed(bus, key, &observed).await?) {
-            return Err(Halt::Behind);
+            return Err(ApplyError::Behind);
         }
         apply(bus, &step).await?;
 
         if let Some(subscription) = &observed.subscription
-            && let Some(notice) = status::news(&subscription.meta, &step)
+            && let Some(notice) = status::event_for(&subscription.meta, &step)
         {
             events.publish(bus.subscriptions.reference(&subscription.meta), notice);
         }
@@ -106,18 +106,18 @@ async fn apply(bus: &Bus, step: &Step) -> Result<(), ApiError> {
     match step {
         Step::AddFinalizer(seen) => subscriptions.set_finalizer(seen, SUBSCRIPTION_FINALIZER, true).await,
         Step::RemoveFinalizer(seen) => subscriptions.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await,
-        Step::CreateChannel { name, marks } => {
-            let channel = manifest(&settings.channel_kind, name, marks, &settings.channel_spec);
+        Step::CreateChannel { name, metadata } => {
+            let channel = manifest(&settings.channel_kind, name, metadata, &settings.channel_spec);
             channels.create(&settings.key(name), &channel).await
         }
-        Step::MarkChannel { seen, marks } => channels.patch(seen, json!({ "metadata": marks })).await,
-        Step::CreateBinding { name, marks, spec } => {
-            let mut binding = manifest(&binding_kind(), name, marks, spec);
+        Step::LabelChannel { seen, metadata } => channels.patch(seen, json!({ "metadata": metadata })).await,
+        Step::CreateBinding { name, metadata, spec } => {
+            let mut binding = manifest(&binding_kind(), name, metadata, spec);
             drop_nulls(&mut binding);
             bindings.create(&settings.key(name), &binding).await
         }
-        Step::PatchBinding { seen, marks, spec } => {
-            bindings.patch(seen, json!({ "metadata": marks, "spec": spec })).await
+        Step::PatchBinding { seen, metadata, spec } => {
+            bindings.patch(seen, json!({ "metadata": metadata, "spec": spec })).await
         }
         Step::ReleaseBinding(seen) => bindings.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await,
         Step::DeleteBinding(seen) => return bindings.delete(seen).await,
@@ -125,8 +125,9 @@ async fn apply(bus: &Bus, step: &Step) -> Result<(), ApiError> {
     .map(drop)
 }
 
-fn manifest(kind: &GroupVersionKind, name: &str, marks: &Marks, spec: &impl Serialize) -> Value {
-    let mut manifest = json!({ "apiVersion": kind.api_version(), "kind": kind.kind, "metadata": marks, "spec": spec });
+fn manifest(kind: &GroupVersionKind, name: &str, metadata: &ManagedMetadata, spec: &impl Serialize) -> Value {
+    let mut manifest =
+        json!({ "apiVersion": kind.api_version(), "kind": kind.kind, "metadata": metadata, "spec": spec });
     manifest["metadata"]["name"] = name.into();
     manifest
 }
@@ -145,26 +146,24 @@ async fn report(Context { bus, events, .. }: &Context, key: &Key, refusal: Optio
         events.forget(key);
         return Ok(Next::OnChange);
     };
-    let mut verdict = Verdict::of(subscription, &observed, &bus.settings);
+    let mut checked = Conditions::of(subscription, &observed, &bus.settings);
     if let Some(error) = refusal {
-        verdict.ready = Err(error.into());
+        checked.ready = Err(error.into());
     }
 
-    let status = verdict.status(subscription, Timestamp::now());
+    let status = checked.status(subscription, Timestamp::now());
     let mut written = Ok(());
     if status != subscription.status {
         written = bus.subscriptions.replace_status(&subscription.meta, &status).await.map(drop);
     }
-    let unwritten = written.as_ref().err().filter(|error| !error.is_stale()).map(Obstacle::from);
-    let warnings = verdict.ready.as_ref().err().into_iter().chain(&unwritten).filter_map(Obstacle::warning);
+    let unwritten = written.as_ref().err().filter(|error| !error.is_stale()).map(NotReady::from);
+    let warnings = checked.ready.as_ref().err().into_iter().chain(&unwritten).filter_map(NotReady::warning);
     events.report(&bus.subscriptions.reference(&subscription.meta), warnings.collect());
     written?;
 
-    match verdict.ready {
-        Err(obstacle) if obstacle.is_name_clash() => Ok(Next::After(NAME_CLASH_RECHECK)),
-        Err(obstacle @ (Obstacle::InvalidSpec(_) | Obstacle::Endpoint(_))) => {
-            Err(Failure::Invalid(obstacle.to_string()))
-        }
+    match checked.ready {
+        Err(cause) if cause.is_name_clash() => Ok(Next::After(NAME_CLASH_RECHECK)),
+        Err(cause @ (NotReady::InvalidSpec(_) | NotReady::Endpoint(_))) => Err(Failure::Invalid(cause.to_string())),
         _ => Ok(Next::OnChange),
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use reconcile_core::{ApiError, Key, Meta, Notice, condition};
 
-use super::plan::{Observed, Step, Wanted};
+use super::plan::{DesiredBinding, Observed, Step};
 use crate::{
     api::{
         knative::is_current,
@@ -19,7 +19,7 @@ const OUTDATED: &str = "has not yet reported on its latest generation";
 
 /// Why no event would be delivered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Obstacle {
+pub(super) enum NotReady {
     #[error("{0}")]
     WriteFailed(String),
     #[error("the Subscription is being deleted")]
@@ -40,7 +40,7 @@ pub(super) enum Obstacle {
     BindingNotReady(Key, String),
 }
 
-impl Obstacle {
+impl NotReady {
     fn reason(&self) -> &'static str {
         match self {
             Self::WriteFailed(_) => FAILED,
@@ -69,46 +69,46 @@ impl Obstacle {
     }
 }
 
-impl From<&ApiError> for Obstacle {
+impl From<&ApiError> for NotReady {
     fn from(error: &ApiError) -> Self {
         Self::WriteFailed(error.to_string())
     }
 }
 
-type Check = Result<(), Obstacle>;
+type Check = Result<(), NotReady>;
 
 /// The three conditions of a Subscription.
 #[derive(Debug)]
-pub(super) struct Verdict {
+pub(super) struct Conditions {
     activated: Check,
     binding: Check,
     pub(super) ready: Check,
 }
 
-impl Verdict {
+impl Conditions {
     pub(super) fn of(subscription: &Subscription, observed: &Observed, settings: &Settings) -> Self {
-        let interest = subscription.spec.as_ref().map_err(|error| Obstacle::InvalidSpec(error.to_string()));
-        let activated = interest.clone().and_then(|interest| {
-            observed.activated.then_some(()).ok_or_else(|| Obstacle::NotActivated(interest.topic.source().to_owned()))
+        let parsed = subscription.spec.as_ref().map_err(|error| NotReady::InvalidSpec(error.to_string()));
+        let activated = parsed.clone().and_then(|parsed| {
+            observed.activated.then_some(()).ok_or_else(|| NotReady::NotActivated(parsed.topic.source().to_owned()))
         });
-        let Some(wanted) = observed.wanted(settings) else {
-            let obstacle = match interest.map(|interest| &interest.endpoint) {
-                _ if subscription.meta.is_terminating() => Err(Obstacle::Deleting),
-                Ok(Err(endpoint)) => Err(Obstacle::Endpoint(*endpoint)),
+        let Some(desired) = observed.desired(settings) else {
+            let cause = match parsed.map(|parsed| &parsed.endpoint) {
+                _ if subscription.meta.is_terminating() => Err(NotReady::Deleting),
+                Ok(Err(endpoint)) => Err(NotReady::Endpoint(*endpoint)),
                 _ => activated.clone(),
             };
-            return Self { activated, binding: obstacle.clone(), ready: obstacle };
+            return Self { activated, binding: cause.clone(), ready: cause };
         };
 
-        let channel_key = settings.key(&wanted.spec.channel.name);
-        let binding = check_binding(observed, &wanted, settings.key(names::binding(&subscription.meta.key())));
+        let channel_key = settings.key(&desired.spec.channel.name);
+        let binding = check_binding(observed, &desired, settings.key(names::binding(&subscription.meta.key())));
         // A channel's status lags behind each new subscriber. That must not make the others flap,
         // so an outdated Ready keeps a Subscription ready, but never makes it so.
         let caught_up = || {
             if is_ready(subscription) || observed.channel.as_deref().is_some_and(is_current) {
                 return Ok(());
             }
-            Err(Obstacle::ChannelNotReady(channel_key.clone(), OUTDATED.to_owned()))
+            Err(NotReady::ChannelNotReady(channel_key.clone(), OUTDATED.to_owned()))
         };
         let ready = check_channel(observed, channel_key.clone()).and(binding.clone()).and_then(|()| caught_up());
         Self { activated, binding, ready }
@@ -120,8 +120,8 @@ impl Verdict {
             type_: type_.to_owned(),
             status: check.is_ok().into(),
             last_transition_time: None,
-            reason: check.as_ref().err().map(Obstacle::reason).unwrap_or_default().to_owned(),
-            message: check.as_ref().err().map(Obstacle::to_string).unwrap_or_default(),
+            reason: check.as_ref().err().map(NotReady::reason).unwrap_or_default().to_owned(),
+            message: check.as_ref().err().map(NotReady::to_string).unwrap_or_default(),
         });
         SubscriptionStatus {
             observed_generation: Some(subscription.meta.generation),
@@ -132,28 +132,28 @@ impl Verdict {
 
 fn check_channel(observed: &Observed, key: Key) -> Check {
     let state = match observed.channel.as_deref() {
-        None if observed.channel_name_taken => return Err(Obstacle::ChannelNameTaken(key)),
+        None if observed.channel_name_taken => return Err(NotReady::ChannelNameTaken(key)),
         None => Err("does not exist".to_owned()),
         Some(channel) if channel.meta.is_terminating() => Err("is being deleted, and will be made again".to_owned()),
         Some(channel) => channel.status.ingress().map(drop),
     };
-    state.map_err(|state| Obstacle::ChannelNotReady(key, state))
+    state.map_err(|state| NotReady::ChannelNotReady(key, state))
 }
 
-fn check_binding(observed: &Observed, wanted: &Wanted<'_>, key: Key) -> Check {
+fn check_binding(observed: &Observed, desired: &DesiredBinding<'_>, key: Key) -> Check {
     let state = match observed.our_binding() {
-        None if observed.binding.is_some() => return Err(Obstacle::BindingNameTaken(key)),
+        None if observed.binding.is_some() => return Err(NotReady::BindingNameTaken(key)),
         None => Err("does not exist".to_owned()),
         Some(binding) if binding.meta.is_terminating() => Err("is being deleted, and will be made again".to_owned()),
-        Some(binding) if binding.spec.as_ref() != Ok(&wanted.spec) => Err("has not been updated".to_owned()),
+        Some(binding) if binding.spec.as_ref() != Ok(&desired.spec) => Err("has not been updated".to_owned()),
         Some(binding) if binding.status.ready.is_some() && !is_current(binding) => Err(OUTDATED.to_owned()),
         Some(binding) => binding.status.readiness(),
     };
-    state.map_err(|state| Obstacle::BindingNotReady(key, state))
+    state.map_err(|state| NotReady::BindingNotReady(key, state))
 }
 
 /// The Event for a write that started, changed or ended a delivery.
-pub(super) fn news(subscription: &Meta, step: &Step) -> Option<Notice> {
+pub(super) fn event_for(subscription: &Meta, step: &Step) -> Option<Notice> {
     let done = match step {
         Step::CreateBinding { .. } | Step::PatchBinding { .. } => "reconciled",
         Step::DeleteBinding(_) if !subscription.is_terminating() => "reconciled",
@@ -176,12 +176,12 @@ mod tests {
         subscription::plan::tests::{Change, converged, edit},
     };
 
-    fn verdict(observed: &Observed) -> Verdict {
-        Verdict::of(observed.subscription.as_ref().unwrap(), observed, &settings(&[]))
+    fn conditions(observed: &Observed) -> Conditions {
+        Conditions::of(observed.subscription.as_ref().unwrap(), observed, &settings(&[]))
     }
 
     fn write_status(observed: &mut Observed, second: i64) -> SubscriptionStatus {
-        let status = verdict(observed).status(observed.subscription.as_ref().unwrap(), time(second).0);
+        let status = conditions(observed).status(observed.subscription.as_ref().unwrap(), time(second).0);
         edit(&mut observed.subscription).status = status.clone();
         status
     }
@@ -192,7 +192,7 @@ mod tests {
 
     #[test]
     fn is_ready_is_true_only_when_an_event_would_be_delivered_and_otherwise_says_why() {
-        assert_eq!(verdict(&converged()).ready, Ok(()));
+        assert_eq!(conditions(&converged()).ready, Ok(()));
 
         let (channel, binding) = ("ChannelNotReady", "KnativeSubscriptionNotReady");
         let cases: [(Change, &str, &str); 13] = [
@@ -218,11 +218,11 @@ mod tests {
                 "has not been updated",
             ),
         ];
-        for (change, reason, cause) in cases {
+        for (change, reason, text) in cases {
             let mut observed = converged();
             change(&mut observed);
-            let obstacle = verdict(&observed).ready.unwrap_err();
-            assert!(obstacle.reason() == reason && obstacle.to_string().contains(cause), "{obstacle:?}: {cause}");
+            let cause = conditions(&observed).ready.unwrap_err();
+            assert!(cause.reason() == reason && cause.to_string().contains(text), "{cause:?}: {text}");
         }
     }
 
@@ -242,8 +242,8 @@ mod tests {
 
     #[test]
     fn a_warning_carries_the_real_cause_and_waiting_raises_none() {
-        let note = Obstacle::WriteFailed("cannot create Channel: quota".to_owned()).warning().unwrap().note;
+        let note = NotReady::WriteFailed("cannot create Channel: quota".to_owned()).warning().unwrap().note;
         assert_eq!(note, "Subscription reconciliation failed: cannot create Channel: quota");
-        assert_eq!(Obstacle::NotActivated("shop".to_owned()).warning(), None);
+        assert_eq!(NotReady::NotActivated("shop".to_owned()).warning(), None);
     }
 }

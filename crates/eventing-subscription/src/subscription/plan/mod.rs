@@ -9,7 +9,7 @@ use crate::{
         knative::{Binding, BindingSpec, Channel, Destination},
         kyma::{SUBSCRIPTION_FINALIZER, Subscription},
     },
-    marks::{self, Marks},
+    metadata::{self, ManagedMetadata},
     names,
     settings::Settings,
     topic::Topic,
@@ -35,21 +35,21 @@ pub(super) enum Step {
     RemoveFinalizer(Meta),
     CreateChannel {
         name: String,
-        marks: Marks,
+        metadata: ManagedMetadata,
     },
     /// Adopts a channel, or repairs its labels. Its spec may be immutable, so that is left alone.
-    MarkChannel {
+    LabelChannel {
         seen: Meta,
-        marks: Marks,
+        metadata: ManagedMetadata,
     },
     CreateBinding {
         name: String,
-        marks: Marks,
+        metadata: ManagedMetadata,
         spec: Box<BindingSpec>,
     },
     PatchBinding {
         seen: Meta,
-        marks: Marks,
+        metadata: ManagedMetadata,
         spec: Box<BindingSpec>,
     },
     DeleteBinding(Meta),
@@ -58,20 +58,20 @@ pub(super) enum Step {
 }
 
 /// A Subscription that is to receive events.
-pub(super) struct Wanted<'a> {
+pub(super) struct DesiredBinding<'a> {
     subscription: &'a Meta,
     pub(super) topic: &'a Topic,
     pub(super) spec: BindingSpec,
 }
 
 impl Observed {
-    pub(super) fn wanted(&self, settings: &Settings) -> Option<Wanted<'_>> {
+    pub(super) fn desired(&self, settings: &Settings) -> Option<DesiredBinding<'_>> {
         let subscription = self.subscription.as_deref().filter(|it| self.activated && !it.meta.is_terminating())?;
-        let interest = subscription.spec.as_ref().ok()?;
-        let channel = self.channel.as_ref().map_or_else(|| names::channel(&interest.topic), |it| it.meta.name.clone());
+        let parsed = subscription.spec.as_ref().ok()?;
+        let channel = self.channel.as_ref().map_or_else(|| names::channel(&parsed.topic), |it| it.meta.name.clone());
         let mut spec = BindingSpec {
             channel: settings.channel_reference(&channel),
-            subscriber: Destination::at(interest.endpoint.as_ref().ok()?),
+            subscriber: Destination::at(parsed.endpoint.as_ref().ok()?),
             reply: None,
             delivery: settings.delivery.clone(),
         };
@@ -81,11 +81,11 @@ impl Observed {
         {
             spec.channel.clone_from(&present.channel);
         }
-        Some(Wanted { subscription: &subscription.meta, topic: &interest.topic, spec })
+        Some(DesiredBinding { subscription: &subscription.meta, topic: &parsed.topic, spec })
     }
 
     pub(super) fn our_binding(&self) -> Option<&Binding> {
-        self.binding.as_deref().filter(|binding| marks::serves(binding, self.subscription.as_deref()))
+        self.binding.as_deref().filter(|binding| metadata::serves(binding, self.subscription.as_deref()))
     }
 }
 
@@ -103,16 +103,16 @@ pub(super) fn next(observed: &Observed, settings: &Settings) -> Option<Step> {
     }
 
     // Stopping a delivery comes first, so that no trouble with the new channel can prolong it.
-    let wanted = observed.wanted(settings);
+    let desired = observed.desired(settings);
     let binding = observed.our_binding().filter(|binding| !binding.meta.is_terminating());
     if let Some(binding) = binding
-        && binding.spec.as_ref().ok().zip(wanted.as_ref()).is_none_or(|(spec, it)| spec.channel != it.spec.channel)
+        && binding.spec.as_ref().ok().zip(desired.as_ref()).is_none_or(|(spec, it)| spec.channel != it.spec.channel)
     {
         return Some(Step::DeleteBinding(binding.meta.clone()));
     }
 
-    match wanted {
-        Some(wanted) => channel_step(observed, wanted.topic).or_else(|| binding_step(observed, binding, wanted)),
+    match desired {
+        Some(desired) => channel_step(observed, desired.topic).or_else(|| binding_step(observed, binding, desired)),
         // A Knative Subscription that is being deleted cannot come back, so there is no need to wait for it.
         None => subscription
             .filter(|it| it.meta.is_terminating() && it.meta.has_finalizer(SUBSCRIPTION_FINALIZER))
@@ -121,26 +121,26 @@ pub(super) fn next(observed: &Observed, settings: &Settings) -> Option<Step> {
 }
 
 fn channel_step(observed: &Observed, topic: &Topic) -> Option<Step> {
-    let marks = Marks::of_channel(topic);
+    let metadata = ManagedMetadata::of_channel(topic);
     match observed.channel.as_deref() {
-        None => (!observed.channel_name_taken).then(|| Step::CreateChannel { name: names::channel(topic), marks }),
-        Some(Channel { meta, .. }) if meta.is_terminating() || marks.are_on(meta) => None,
-        Some(Channel { meta, .. }) => Some(Step::MarkChannel { seen: meta.clone(), marks }),
+        None => (!observed.channel_name_taken).then(|| Step::CreateChannel { name: names::channel(topic), metadata }),
+        Some(Channel { meta, .. }) if meta.is_terminating() || metadata.is_on(meta) => None,
+        Some(Channel { meta, .. }) => Some(Step::LabelChannel { seen: meta.clone(), metadata }),
     }
 }
 
-fn binding_step(observed: &Observed, binding: Option<&Binding>, wanted: Wanted<'_>) -> Option<Step> {
-    let Wanted { subscription, topic, spec } = wanted;
+fn binding_step(observed: &Observed, binding: Option<&Binding>, desired: DesiredBinding<'_>) -> Option<Step> {
+    let DesiredBinding { subscription, topic, spec } = desired;
     let spec = Box::new(spec);
-    let marks = Marks::of_binding(topic, &subscription.key());
+    let metadata = ManagedMetadata::of_binding(topic, &subscription.key());
     if let Some(binding) = binding {
-        let is_in_place = marks.are_on(&binding.meta) && binding.spec.as_ref() == Ok(&*spec);
-        return (!is_in_place).then(|| Step::PatchBinding { seen: binding.meta.clone(), marks, spec });
+        let is_in_place = metadata.is_on(&binding.meta) && binding.spec.as_ref() == Ok(&*spec);
+        return (!is_in_place).then(|| Step::PatchBinding { seen: binding.meta.clone(), metadata, spec });
     }
     let has_channel = observed.channel.as_ref().is_some_and(|channel| !channel.meta.is_terminating());
     (has_channel && observed.binding.is_none()).then(|| Step::CreateBinding {
         name: names::binding(&subscription.key()),
-        marks,
+        metadata,
         spec,
     })
 }

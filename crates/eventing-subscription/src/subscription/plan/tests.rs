@@ -3,8 +3,8 @@ use reconcile_core::{Object, Undecodable};
 
 use super::*;
 use crate::{
-    api::{knative::Report, kyma::EVENTS_ACTIVATED},
-    fixtures::{binding, channel, condition, kyma_channel, marked, orders, settings, subscription, time},
+    api::{knative::KnativeStatus, kyma::EVENTS_ACTIVATED},
+    fixtures::{binding, channel, condition, kyma_channel, meta_with, orders, settings, subscription, time},
     topic::BadEndpoint,
 };
 
@@ -43,24 +43,25 @@ fn apply(step: Step, observed: &mut Observed) -> &'static str {
             observed.subscription = None;
             "remove finalizer"
         }
-        Step::CreateChannel { name, marks } => {
-            observed.channel = Some(Object { meta: marked(&name, &marks), ..channel() }.into());
+        Step::CreateChannel { name, metadata } => {
+            observed.channel = Some(Object { meta: meta_with(&name, &metadata), ..channel() }.into());
             observed.channel_name_taken = true;
             "create channel"
         }
-        Step::MarkChannel { seen, marks } => {
-            edit(&mut observed.channel).meta = marked(&seen.name, &marks);
-            "mark channel"
+        Step::LabelChannel { seen, metadata } => {
+            edit(&mut observed.channel).meta = meta_with(&seen.name, &metadata);
+            "label channel"
         }
-        Step::CreateBinding { name, marks, spec } => {
-            let binding = Object { meta: marked(&name, &marks), spec: Ok(*spec), status: Report::default() };
+        Step::CreateBinding { name, metadata, spec } => {
+            let binding =
+                Object { meta: meta_with(&name, &metadata), spec: Ok(*spec), status: KnativeStatus::default() };
             assert_eq!(observed.binding.replace(binding.into()), None);
             "create binding"
         }
-        Step::PatchBinding { seen, marks, spec } => {
+        Step::PatchBinding { seen, metadata, spec } => {
             let binding = edit(&mut observed.binding);
             assert_eq!(binding.spec.as_ref().unwrap().channel, spec.channel, "the reference is immutable");
-            (binding.meta, binding.spec) = (marked(&seen.name, &marks), Ok(*spec));
+            (binding.meta, binding.spec) = (meta_with(&seen.name, &metadata), Ok(*spec));
             "patch binding"
         }
         Step::DeleteBinding(_) => {
@@ -143,7 +144,7 @@ fn a_topic_edit_stops_the_old_delivery_first_and_waits_out_knatives_finalizer() 
 
 #[test]
 fn deletion_does_not_wait_for_a_channel_that_is_not_ready_or_missing() {
-    for channel in [None, Some(Object { status: Report::default(), ..channel() }.into())] {
+    for channel in [None, Some(Object { status: KnativeStatus::default(), ..channel() }.into())] {
         let mut observed = Observed { channel, ..converged() };
         delete_subscription(&mut observed);
         assert_eq!(settle(&mut observed), ["delete binding", "remove finalizer"]);
@@ -176,7 +177,7 @@ fn deleted_or_edited_knative_objects_are_repaired() {
     let cases: [(Change, &str); 7] = [
         (|it| it.binding = None, "create binding"),
         (|it| (it.channel, it.channel_name_taken) = (None, false), "create channel"),
-        (|it| edit(&mut it.channel).meta.labels.clear(), "mark channel"),
+        (|it| edit(&mut it.channel).meta.labels.clear(), "label channel"),
         (|it| edit(&mut it.binding).meta.labels.retain(|key, _| key != "kyma-ns"), "patch binding"),
         (|it| binding_spec(it).reply = Some(Destination::at("http://elsewhere")), "patch binding"),
         (|it| binding_spec(it).delivery.retry = None, "patch binding"),
@@ -205,7 +206,7 @@ fn what_kyma_made_is_adopted_without_being_recreated() {
         (meta.labels, meta.finalizers) = (channel.meta.labels.clone(), vec![SUBSCRIPTION_FINALIZER.to_owned()]);
         (observed.channel, observed.channel_name_taken) = (Some(channel.into()), false);
     });
-    assert_eq!(later_kyma, ["release binding", "mark channel", "patch binding"]);
+    assert_eq!(later_kyma, ["release binding", "label channel", "patch binding"]);
 }
 
 #[test]
@@ -247,10 +248,10 @@ proptest! {
         observed.binding.take_if(|binding| binding.meta.is_terminating());
         prop_assert!(settle(&mut observed).len() < 2);
 
-        let wanted = observed.wanted(&settings(&[])).map(|wanted| wanted.spec);
-        prop_assert_eq!(observed.binding.as_ref().map(|binding| binding.spec.clone().unwrap()), wanted.clone());
-        if wanted.is_some() {
-            prop_assert!(Marks::of_channel(&orders()).are_on(&observed.channel.unwrap().meta));
+        let desired = observed.desired(&settings(&[])).map(|wanted| desired.spec);
+        prop_assert_eq!(observed.binding.as_ref().map(|binding| binding.spec.clone().unwrap()), desired.clone());
+        if desired.is_some() {
+            prop_assert!(ManagedMetadata::of_channel(&orders()).is_on(&observed.channel.unwrap().meta));
         }
     }
 }

@@ -28,12 +28,12 @@ const MANAGER: &str = "eventing-subscription";
 
 /// The metadata that we keep on an object. As a merge patch it leaves other keys alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Marks {
+pub(crate) struct ManagedMetadata {
     labels: BTreeMap<&'static str, String>,
     annotations: BTreeMap<&'static str, String>,
 }
 
-impl Marks {
+impl ManagedMetadata {
     pub(crate) fn of_channel(topic: &Topic) -> Self {
         let labels = TOPIC_LABELS.into_iter().zip(topic.parts().map(names::label_value));
         Self {
@@ -43,13 +43,13 @@ impl Marks {
     }
 
     pub(crate) fn of_binding(topic: &Topic, subscription: &Key) -> Self {
-        let mut marks = Self::of_channel(topic);
-        marks.labels.insert(NAMESPACE_LABEL, subscription.namespace.clone().unwrap_or_default());
-        marks.annotations.insert(SUBSCRIPTION_ANNOTATION, subscription.to_string());
-        marks
+        let mut metadata = Self::of_channel(topic);
+        metadata.labels.insert(NAMESPACE_LABEL, subscription.namespace.clone().unwrap_or_default());
+        metadata.annotations.insert(SUBSCRIPTION_ANNOTATION, subscription.to_string());
+        metadata
     }
 
-    pub(crate) fn are_on(&self, object: &Meta) -> bool {
+    pub(crate) fn is_on(&self, object: &Meta) -> bool {
         self.labels.iter().all(|(key, value)| object.label(key) == Some(value))
             && self.annotations.iter().all(|(key, value)| object.annotation(key) == Some(value))
     }
@@ -98,12 +98,12 @@ mod tests {
     use kube::core::SelectorExt;
 
     use super::*;
-    use crate::fixtures::{marked, orders};
+    use crate::fixtures::{meta_with, orders};
 
     #[test]
     fn a_topic_too_long_for_labels_is_kept_in_full_and_found_by_its_selector() {
         let long = Topic::new(&"s".repeat(253), &"t".repeat(64), "v1").unwrap();
-        let channel = marked("channel", &Marks::of_channel(&long));
+        let channel = meta_with("channel", &ManagedMetadata::of_channel(&long));
         assert!(channel.labels.iter().all(|(_, value)| value.len() <= 63));
         assert_eq!(topic(&channel).as_ref(), Some(&long));
         assert!(selector([&orders(), &long]).matches(&channel.labels.unpack()));
@@ -113,8 +113,8 @@ mod tests {
     #[test]
     fn a_knative_subscription_maps_back_by_exact_namespace_and_name() {
         let key = Key::namespaced("team-a", "n".repeat(253));
-        let marks = Marks::of_binding(&orders(), &key);
-        assert_eq!(subscription(&marked(&names::binding(&key), &marks)), Some(key));
-        assert_eq!(subscription(&marked("a-copy", &marks)), None);
+        let metadata = ManagedMetadata::of_binding(&orders(), &key);
+        assert_eq!(subscription(&meta_with(&names::binding(&key), &metadata)), Some(key));
+        assert_eq!(subscription(&meta_with("a-copy", &metadata)), None);
     }
 }

@@ -14,17 +14,17 @@ const LOCKS: u64 = 256;
 /// Keeps many Subscriptions from all creating their channel, and any from planning on a channel
 /// whose deletion is on its way. Topics share a fixed set of locks, so there is nothing to clean up.
 #[derive(Clone)]
-pub(crate) struct Turns(Arc<[Mutex<()>]>);
+pub(crate) struct TopicLocks(Arc<[Mutex<()>]>);
 
-impl Default for Turns {
+impl Default for TopicLocks {
     fn default() -> Self {
         Self((0..LOCKS).map(|_| Mutex::new(())).collect())
     }
 }
 
-impl Turns {
+impl TopicLocks {
     /// Waits for the turn of `topic`. Without a topic there is nothing to share.
-    pub(crate) async fn take(&self, topic: Option<&Topic>) -> Option<MutexGuard<'_, ()>> {
+    pub(crate) async fn lock(&self, topic: Option<&Topic>) -> Option<MutexGuard<'_, ()>> {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(topic?);
         Some(self.0.get(usize::try_from(hash % LOCKS).ok()?)?.lock().await)
     }
