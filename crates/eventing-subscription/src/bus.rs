@@ -52,7 +52,7 @@ pub(crate) struct Bus {
     pub(crate) subscriptions_by_grant: Index<Grant, ParsedSpec, SubscriptionStatus>,
     pub(crate) activations_by_grant: Index<Grant, ActivationSpec>,
     pub(crate) channels_by_topic: Index<Topic, Ignored, KnativeStatus>,
-    /// By name alone, so that a subscriber of a generic Channel's backing channel counts too.
+    /// Bindings by their channel's name. The kind is left out, so that a generic Channel's backing channel counts too.
     pub(crate) bindings_by_channel: Index<String, BindingSpec, KnativeStatus>,
 }
 

@@ -17,11 +17,11 @@ use crate::{
 
 /// Kyma's labels for a topic's source, type and version.
 const TOPIC_LABELS: [&str; 3] = ["kyma-source-id", "kyma-event-type", "kyma-event-type-version"];
-/// The same values in full, since labels cannot hold long ones.
+/// Annotations with a topic's source, type and version in full, since labels cannot hold long values.
 const TOPIC_ANNOTATIONS: [&str; 3] =
     ["quintet.internal/source-id", "quintet.internal/event-type", "quintet.internal/event-type-version"];
 const NAMESPACE_LABEL: &str = "kyma-ns";
-/// Holds `<namespace>/<name>`. An owner reference cannot cross namespaces.
+/// Names a binding's Subscription as `<namespace>/<name>`, because an owner reference cannot cross namespaces.
 const SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscription";
 const MANAGED_BY_LABEL: &str = "quintet.internal/managed-by";
 const MANAGER: &str = "eventing-subscription";

@@ -15,7 +15,7 @@ use crate::{
     topic::Topic,
 };
 
-/// Producers choose the topics, so without a bound they would choose our memory use.
+/// The most series for one status. Producers choose the topics, so without a limit they would set our memory use.
 const MAX_TOPICS_PER_STATUS: usize = 2_000;
 
 /// Serves the three gauges. Each scrape reads them off the caches.
@@ -61,13 +61,17 @@ struct Counts {
 }
 
 impl Published {
-    /// Typed as a gauge, because OpenMetrics would add `_total` to the name of a counter.
+    /// Serves the counts. They are typed as a gauge, because OpenMetrics would add `_total` to a counter's name.
     pub(crate) fn register(metrics: &Metrics, bus: &Bus) -> Self {
         let published = Self::default();
         let (counts, channels) = (published.clone(), bus.channels_by_topic.clone());
         bus.channels.on_change(move |old, new| {
-            let ended = old.filter(|_| new.is_none()).and_then(|channel| metadata::topic(&channel.meta));
-            ended.filter(|topic| channels.get(topic).is_empty()).inspect(|topic| counts.forget(topic));
+            if let (Some(deleted), None) = (old, new)
+                && let Some(topic) = metadata::topic(&deleted.meta)
+                && channels.get(&topic).is_empty()
+            {
+                counts.forget(&topic);
+            }
         });
 
         let (counts, namespace) = (published.clone(), bus.settings.channel_namespace.clone());
@@ -89,7 +93,7 @@ impl Published {
         }
     }
 
-    /// Topics that are gone would otherwise use up the series of those that come later.
+    /// Drops a deleted topic's series, which would otherwise count against the limit for ever.
     fn forget(&self, topic: &Topic) {
         for counts in self.0.lock().values_mut() {
             counts.by_topic.remove(topic);

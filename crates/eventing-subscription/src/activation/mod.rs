@@ -16,7 +16,7 @@ use crate::{
     metadata,
 };
 
-/// A pass may look through all Subscriptions of a namespace, so a burst of changes gets only one.
+/// How long changes are gathered for one reconcile, which may scan all Subscriptions of a namespace.
 const DEBOUNCE: Duration = Duration::from_millis(200);
 
 pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
@@ -41,7 +41,7 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
     service.reconcile("eventactivation", &queue, &context, reconcile);
 }
 
-/// The deleted activations that gave `grant` and have not been let go.
+/// The deleted activations for `grant` that a finalizer still holds.
 fn terminating_activations(bus: &Bus, grant: Option<Grant>) -> impl Iterator<Item = Key> + use<> {
     let activations = grant.map(|grant| bus.activations_by_grant.get(&grant)).into_iter().flatten();
     activations.filter(|activation| activation.meta.is_terminating()).map(|activation| activation.meta.key())

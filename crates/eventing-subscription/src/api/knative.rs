@@ -50,7 +50,7 @@ impl ChannelReference {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Destination {
     pub(crate) uri: Option<String>,
-    /// Only ever removed, so its shape does not matter.
+    /// An object reference. We only ever remove one, so its shape does not matter.
     #[serde(rename = "ref")]
     pub(crate) reference: Option<Box<Value>>,
 }
@@ -61,7 +61,7 @@ impl Destination {
     }
 }
 
-/// Kyma wrote `reply: {}`, which means no reply.
+/// Reads an empty destination as none, because Kyma wrote `reply: {}` for no reply.
 fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Destination>, D::Error> {
     Ok(Option::deserialize(deserializer)?.filter(|destination| *destination != Destination::default()))
 }

@@ -68,7 +68,7 @@ pub(crate) struct SubscriptionSpec {
     include_subscription_name_header: Option<bool>,
 }
 
-/// The one place where the shape of `v1alpha1` is known.
+/// Parses a `v1alpha1` spec. No other code knows that version's shape.
 impl<'de> Deserialize<'de> for ParsedSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spec = SubscriptionSpec::deserialize(deserializer)?;

@@ -23,7 +23,7 @@ impl Default for TopicLocks {
 }
 
 impl TopicLocks {
-    /// Waits for the turn of `topic`. Without a topic there is nothing to share.
+    /// Locks `topic`. Without a topic there is nothing to lock.
     pub(crate) async fn lock(&self, topic: Option<&Topic>) -> Option<MutexGuard<'_, ()>> {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(topic?);
         Some(self.0.get(usize::try_from(hash % LOCKS).ok()?)?.lock().await)

@@ -19,14 +19,14 @@ use crate::{
     metadata,
 };
 
-/// A pass may look through all Subscriptions of a topic, so a burst of changes gets only one.
+/// How long changes are gathered for one reconcile, which may scan all Subscriptions of a topic.
 const DEBOUNCE: Duration = Duration::from_millis(200);
 
 pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
     let queue = Queue::default();
     queue.follow_mapped_after(&bus.channels, DEBOUNCE, {
         let bus = Arc::clone(bus);
-        // One channel's coming or going can make another of its topic spare.
+        // Creating or deleting a channel can change which one carries its topic.
         move |channel| {
             let same_topic = metadata::topic(&channel.meta).map(|topic| bus.channels_by_topic.keys(&topic));
             same_topic.into_iter().flatten().chain([channel.meta.key()])

@@ -9,11 +9,11 @@ use crate::metadata;
 pub(super) struct Usage {
     /// It carries a topic that an activated Subscription asks for.
     pub(super) wanted: bool,
-    /// A Knative Subscription names it, be it ours or a stranger's.
+    /// A Knative Subscription names it, whoever made that.
     pub(super) subscribed: bool,
 }
 
-/// Readiness plays no part, so a broken channel is collected like any other.
+/// Whether `channel` is ours and unused. Readiness plays no part, so a broken one is deleted like any other.
 pub(super) fn is_garbage(channel: &Meta, usage: Usage) -> bool {
     metadata::is_managed(channel) && !channel.is_terminating() && !usage.wanted && !usage.subscribed
 }

@@ -26,8 +26,8 @@ impl Default for MemoryLimit {
 }
 
 impl MemoryLimit {
-    /// The body, and its share of the budget. Bytes are charged as they come, so announcing a
-    /// large body and then stalling takes nothing from others.
+    /// Reads a body, and returns it with the permit for its memory. Bytes are counted as they come, so
+    /// announcing a large body and then stalling takes nothing from others.
     pub(super) async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, SemaphorePermit<'_>), Problem> {
         let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {

@@ -41,7 +41,7 @@ pub(super) fn is_name_character(character: char) -> bool {
     character.is_ascii_lowercase() || character.is_ascii_digit()
 }
 
-/// Some editors and shells start a file with a byte order mark, which JSON does not allow.
+/// Strips a byte order mark. Some editors and shells start a file with one, and JSON does not allow it.
 pub(super) fn without_bom(body: &Bytes) -> Bytes {
     body.strip_prefix("\u{feff}".as_bytes()).map_or_else(|| body.clone(), |rest| body.slice_ref(rest))
 }

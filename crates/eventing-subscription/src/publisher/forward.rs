@@ -20,10 +20,10 @@ use rustls::{
 use super::{event::Event, reply::Problem};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Shorter than servers' own, so that we do not send on a connection that is being closed.
+/// How long an idle connection is kept. Servers keep theirs longer, so we never send on one that they are closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: usize = 4096;
-/// Certificates rotate, so the clients for them must not pile up.
+/// The most clients to keep. Each set of authorities needs one, and certificates rotate.
 const MAX_CLIENTS: usize = 16;
 
 type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
@@ -51,10 +51,11 @@ pub(super) struct Forwarder(Mutex<HashMap<Trust, Arc<Client>>>);
 impl Forwarder {
     /// `Ok` once the channel has taken `event`. `ca_certs` is what the channel gives beside its URL.
     pub(super) async fn send(&self, url: &Uri, ca_certs: Option<&str>, event: &Event) -> Result<(), SendError> {
-        let trust = match ca_certs.filter(|pem| !pem.is_empty()) {
-            _ if url.scheme() != Some(&Scheme::HTTPS) => Trust::Nobody,
-            Some(pem) => Trust::Pem(pem.to_owned()),
-            None => Trust::System,
+        let is_https = url.scheme() == Some(&Scheme::HTTPS);
+        let trust = match ca_certs {
+            Some(pem) if is_https && !pem.is_empty() => Trust::Pem(pem.to_owned()),
+            _ if is_https => Trust::System,
+            _ => Trust::Nobody,
         };
         let mut request = Request::new(Full::new(event.body.clone()));
         *request.method_mut() = Method::POST;

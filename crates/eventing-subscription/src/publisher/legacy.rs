@@ -138,7 +138,7 @@ fn extension_headers(request: &HeaderMap) -> HeaderMap {
     headers
 }
 
-/// jiff's own parser takes much of ISO 8601 besides, which subscribers' SDKs would then refuse.
+/// Checks for RFC 3339. jiff's own parser takes much of ISO 8601 besides, which subscribers' SDKs would refuse.
 fn is_rfc_3339(text: &str) -> bool {
     let has_shape = |text: &str, shape: &str| text.replace(|c: char| c.is_ascii_digit(), "0") == shape;
     let Some((civil, rest)) = text.split_at_checked(19) else { return false };

@@ -1,7 +1,7 @@
 //! Asks the API server for a topic's channel, since a replica's cache can be behind.
 //!
 //! One task makes all the reads, at a bounded rate, and each read serves every request that was
-//! waiting when it began. An answer is thus never older than its question.
+//! waiting when it began. An answer is thus never older than its query.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,7 +24,7 @@ use crate::{
 
 const READ_INTERVAL: Duration = Duration::from_millis(50);
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
-/// Keeps the selector, and so the URL, within what proxies take.
+/// The most topics in one label selector. More would make the URL too long for some proxies.
 const MAX_TOPICS_PER_READ: usize = 32;
 const MAX_WAITING: usize = 4096;
 

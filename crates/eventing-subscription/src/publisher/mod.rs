@@ -40,14 +40,14 @@ use self::{
 use crate::{api::knative::Channel, bus::Bus, metrics::Published, topic::Topic};
 
 const MAX_CONNECTIONS: usize = 4096;
-/// Shorter than the default drain at shutdown, so that every request gets its answer.
+/// The deadline of one publish. It is shorter than the default drain at shutdown, so every request gets its answer.
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
-/// A channel may be Ready a moment before its ingress knows it, or be amid a restart.
+/// The waits between tries. A channel may be Ready a moment before its ingress knows it, or be amid a restart.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
 const RETRIES: u32 = 5;
 const METHODS: &str = "POST, OPTIONS";
 
-/// One way in.
+/// What differs between the publisher's routes.
 #[derive(Clone, Copy)]
 struct Api {
     max_body_bytes: usize,
@@ -124,7 +124,8 @@ impl Publisher {
                     Ok(None) if !self.bus.is_wanted(topic) => return Ok(PublishOutcome::Ignored),
                     Ok(None) => return Err(Problem::unavailable(format!("the channel for {topic} is yet to be made"))),
                     // An outage of the API server must not end the retries.
-                    Err(problem) => self.bus.channel(topic).filter(|_| retries > 0).ok_or(problem)?,
+                    Err(problem) if retries > 0 => self.bus.channel(topic).ok_or(problem)?,
+                    Err(problem) => return Err(problem),
                 },
             };
             let url = ingress(&channel)
@@ -140,8 +141,8 @@ impl Publisher {
     }
 }
 
-/// The generation is not checked: it moves with each new subscriber, and the channel's own answer
-/// tells whether it has stored the event.
+/// The URL at which `channel` takes events. Its generation is not checked: that moves with each new subscriber,
+/// and the channel's own answer tells whether it has stored the event.
 fn ingress(channel: &Channel) -> Result<&http::Uri, String> {
     if channel.meta.is_terminating() { Err("is being deleted".to_owned()) } else { channel.status.ingress() }
 }

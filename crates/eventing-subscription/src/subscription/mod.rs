@@ -37,8 +37,8 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
     service.reconcile("subscription", &queue, &context, reconcile);
 }
 
-/// Each new subscriber moves a channel's generation. That is no news to the ones that are ready,
-/// and waking them all each time would make the work quadratic.
+/// The Subscriptions to reconcile when a channel changes. Each new subscriber moves the channel's generation,
+/// and reconciling the ready ones for that would make the work quadratic.
 fn affected_by_channel(bus: &Bus, old: Option<&Channel>, new: Option<&Channel>) -> Vec<Key> {
     let index = match old.zip(new) {
         Some((old, new)) if !only_generations_differ(old, new) => &bus.subscriptions_by_topic,

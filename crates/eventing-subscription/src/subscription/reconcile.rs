@@ -23,7 +23,8 @@ use crate::{
     names,
 };
 
-/// A stranger's object does not say whom it blocks, so its going may wake no one. Looking reads only caches.
+/// How often a name clash is checked again, from the caches. A foreign object does not say which Subscription it
+/// blocks, so its deletion may queue none.
 const NAME_CLASH_RECHECK: Duration = Duration::from_secs(5);
 
 pub(super) struct Context {
@@ -48,7 +49,10 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         Err(stale) => return Err(Failure::Stale(stale.to_string())),
     };
     let reported = report(&context, &key, refusal.as_ref()).await;
-    refusal.map_or(reported, |error| Err(error.into()))
+    match refusal {
+        Some(error) => Err(error.into()),
+        None => reported,
+    }
 }
 
 fn observe(bus: &Bus, key: &Key) -> Observed {
@@ -132,7 +136,7 @@ fn manifest(kind: &GroupVersionKind, name: &str, metadata: &ManagedMetadata, spe
     manifest
 }
 
-/// Where a schema keeps unknown fields, the API server would store a null as it is.
+/// Removes null fields, which the API server would store as they are where a schema keeps unknown fields.
 fn drop_nulls(value: &mut Value) {
     if let Value::Object(fields) = value {
         fields.retain(|_, field| !field.is_null());

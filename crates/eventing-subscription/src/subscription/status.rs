@@ -56,7 +56,7 @@ impl NotReady {
         }
     }
 
-    /// Whether a stranger's object is in the way.
+    /// Whether a foreign object has the name that we need.
     pub(super) fn is_name_clash(&self) -> bool {
         matches!(self, Self::ChannelNameTaken(_) | Self::BindingNameTaken(_))
     }

@@ -105,10 +105,14 @@ pub(super) fn next(observed: &Observed, settings: &Settings) -> Option<Step> {
     // Stopping a delivery comes first, so that no trouble with the new channel can prolong it.
     let desired = observed.desired(settings);
     let binding = observed.our_binding().filter(|binding| !binding.meta.is_terminating());
-    if let Some(binding) = binding
-        && binding.spec.as_ref().ok().zip(desired.as_ref()).is_none_or(|(spec, it)| spec.channel != it.spec.channel)
-    {
-        return Some(Step::DeleteBinding(binding.meta.clone()));
+    if let Some(binding) = binding {
+        let delete = match (&desired, &binding.spec) {
+            (None, _) | (_, Err(_)) => true,
+            (Some(desired), Ok(spec)) => spec.channel != desired.spec.channel,
+        };
+        if delete {
+            return Some(Step::DeleteBinding(binding.meta.clone()));
+        }
     }
 
     match desired {
