@@ -15,6 +15,9 @@ channel:
 # Deliver to every Subscription, with or without an EventActivation.
 activateAll: false
 
+# How long an unused channel is kept, and how long a restored object waits for the rest of its backup.
+recoveryGrace: 5m
+
 delivery:
   # How often a failed delivery is tried again.
   # @schema {minimum: 0, maximum: 65535}
@@ -29,6 +32,10 @@ delivery:
   # The URL that gets an event after its last attempt. Empty for the channel's own sink, if it has one.
   # @schema {pattern: "^(https?://.+)?$"}
   deadLetterSink: ""
+  # What a nearly full channel does about an endpoint that only fails. Shed gives up its oldest events, so that the
+  # other subscribers go on. Block keeps them, and producers get 429.
+  # @schema {enum: [Shed, Block]}
+  whenFull: Shed
 
 publisher:
   # Take events from producers on every replica. Callers are not authenticated.
@@ -43,7 +50,7 @@ publisher:
     annotations: {}
 
 # Enough for 5,000 Subscriptions.
-# @schema {additionalProperties: true, properties: {}}
+# @schema {properties: {requests: {}, limits: {}, claims: {}}}
 resources:
   requests:
     cpu: 10m

@@ -18,6 +18,9 @@
 - --channel-kind={{ .Values.channel.kind }}
 - {{ print "--channel-spec=" (toJson .Values.channel.spec) | quote }}
 - --activate-all={{ .Values.activateAll }}
+{{- with .Values.recoveryGrace }}
+- {{ print "--recovery-grace=" . | quote }}
+{{- end }}
 {{- with .Values.delivery }}
 - --delivery-retry={{ .retry }}
 - --delivery-backoff-policy={{ .backoffPolicy }}
@@ -27,6 +30,9 @@
 {{- end }}
 {{- with .deadLetterSink }}
 - {{ print "--dead-letter-sink=" . | quote }}
+{{- end }}
+{{- with .whenFull }}
+- --when-full={{ . }}
 {{- end }}
 {{- end }}
 - --publish-bind-address={{ .Values.publisher.enabled | ternary ":8082" "0" }}

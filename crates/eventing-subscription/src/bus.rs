@@ -6,7 +6,7 @@ use reconcile_core::{Cache, Ignored, Index, Key, Meta, Object, Service, Source, 
 
 use crate::{
     api::{
-        knative::{BindingSpec, Channel, KnativeStatus, binding_kind},
+        knative::{Binding, BindingSpec, Channel, KnativeStatus, binding_kind},
         kyma::{
             Activation, ActivationResource, ActivationSpec, Subscription, SubscriptionResource, SubscriptionStatus,
             is_ready, topic_of,
@@ -27,15 +27,35 @@ pub(crate) struct Grant {
     source: String,
 }
 
+/// Whether a namespace has a grant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Access {
+    Granted,
+    /// Its last EventActivation is being deleted.
+    Revoked,
+    /// It has no EventActivation. One may yet come from a backup.
+    #[default]
+    Missing,
+}
+
 impl Grant {
+    /// The grant that the Subscription `key` needs to receive `topic`.
+    pub(crate) fn new(key: &Key, topic: &Topic) -> Self {
+        Self { namespace: key.namespace.clone().unwrap_or_default(), source: topic.source().to_owned() }
+    }
+
     pub(crate) fn given_by(activation: &Activation) -> Option<Self> {
         let source = activation.spec.as_ref().ok()?.source_id.clone()?;
         Some(Self { namespace: activation.meta.namespace.clone()?, source })
     }
 
     pub(crate) fn needed_by(subscription: &Subscription) -> Option<Self> {
-        let source = topic_of(subscription)?.source().to_owned();
-        Some(Self { namespace: subscription.meta.namespace.clone()?, source })
+        Some(Self::new(&subscription.meta.key(), topic_of(subscription)?))
+    }
+
+    /// The grant under which a binding of ours delivers. Its Subscription may be invalid or missing by now.
+    pub(crate) fn used_by(binding: &Binding) -> Option<Self> {
+        Some(Self::new(&metadata::subscription(&binding.meta)?, &metadata::topic(&binding.meta)?))
     }
 }
 
@@ -52,6 +72,7 @@ pub(crate) struct Bus {
     pub(crate) subscriptions_by_grant: Index<Grant, ParsedSpec, SubscriptionStatus>,
     pub(crate) activations_by_grant: Index<Grant, ActivationSpec>,
     pub(crate) channels_by_topic: Index<Topic, Ignored, KnativeStatus>,
+    pub(crate) bindings_by_grant: Index<Grant, BindingSpec, KnativeStatus>,
     /// Bindings by their channel's name. The kind is left out, so that a generic Channel's backing channel counts too.
     pub(crate) bindings_by_channel: Index<String, BindingSpec, KnativeStatus>,
 }
@@ -60,14 +81,14 @@ impl Bus {
     /// Starts the four watches.
     pub(crate) fn watch(service: &mut Service, settings: Settings) -> Self {
         let client = service.client().clone();
-        let unlabelled = |meta: &mut Meta| {
+        let trim = |meta: &mut Meta| {
             meta.labels.clear();
-            meta.annotations.clear();
+            meta.annotations.retain(|key, _| key == metadata::UID_ANNOTATION);
         };
         let knative = |kind| Source::named(&client, kind).in_namespace(&settings.channel_namespace);
 
-        let subscriptions = service.watch(Source::of::<SubscriptionResource>(&client).trimmed(unlabelled));
-        let activations = service.watch(Source::of::<ActivationResource>(&client).trimmed(unlabelled));
+        let subscriptions = service.watch(Source::of::<SubscriptionResource>(&client).trimmed(trim));
+        let activations = service.watch(Source::of::<ActivationResource>(&client).trimmed(trim));
         let channels = service.watch_with_hint(knative(settings.channel_kind.clone()), CHANNEL_HINT);
         let bindings = service.watch_with_hint::<BindingSpec, _>(knative(binding_kind()), KNATIVE_HINT);
         Self {
@@ -77,6 +98,7 @@ impl Bus {
             subscriptions_by_grant: subscriptions.index(Grant::needed_by),
             activations_by_grant: activations.index(Grant::given_by),
             channels_by_topic: channels.index(|channel| metadata::topic(&channel.meta)),
+            bindings_by_grant: bindings.index(Grant::used_by),
             bindings_by_channel: bindings.index(|binding| Some(binding.spec.as_ref().ok()?.channel.name.clone())),
             settings,
             subscriptions,
@@ -92,7 +114,17 @@ impl Bus {
             || self.activations_by_grant.any(grant, |activation| !activation.meta.is_terminating())
     }
 
-    pub(crate) fn is_activated(&self, subscription: &Subscription) -> bool {
+    pub(crate) fn access(&self, grant: &Grant) -> Access {
+        if self.allows(grant) {
+            Access::Granted
+        } else if self.activations_by_grant.any(grant, |_| true) {
+            Access::Revoked
+        } else {
+            Access::Missing
+        }
+    }
+
+    fn is_activated(&self, subscription: &Subscription) -> bool {
         Grant::needed_by(subscription).is_some_and(|grant| self.allows(&grant))
     }
 
@@ -103,6 +135,12 @@ impl Bus {
                 && spec.as_ref().is_ok_and(|parsed| parsed.endpoint.is_ok())
                 && self.is_activated(subscription)
         })
+    }
+
+    /// Whether `topic`, which has no channel now, has subscribers that are waiting for one.
+    pub(crate) fn awaits_channel(&self, topic: &Topic) -> bool {
+        let is_ours = |binding: &Binding| metadata::is_managed(&binding.meta) && !binding.meta.is_terminating();
+        self.is_wanted(topic) || self.bindings_by_channel.any(&names::channel(topic), is_ours)
     }
 
     /// Whether finding no user of a channel means that it has none. A watch that is failing or

@@ -13,7 +13,7 @@ use crate::{
         knative::{Binding, BindingSpec, Channel, Destination, KnativeStatus},
         kyma::{Condition, SUBSCRIPTION_FINALIZER, Subscription, SubscriptionStatus},
     },
-    metadata::ManagedMetadata,
+    metadata::{ManagedMetadata, UID_ANNOTATION},
     names,
     settings::Settings,
     topic::{ParsedSpec, Topic},
@@ -43,10 +43,13 @@ pub(crate) fn condition(type_: &str, holds: bool) -> Condition {
 }
 
 pub(crate) fn subscription() -> Subscription {
-    let meta = json!({ "namespace": "team-a", "name": "billing", "finalizers": [SUBSCRIPTION_FINALIZER] });
+    let meta = json!({
+        "namespace": "team-a", "name": "billing", "uid": "1",
+        "finalizers": [SUBSCRIPTION_FINALIZER], "annotations": { UID_ANNOTATION: "1" },
+    });
     Object {
         meta: from_value(meta).unwrap(),
-        spec: Ok(ParsedSpec { topic: orders(), endpoint: Ok(ENDPOINT.to_owned()) }),
+        spec: Ok(ParsedSpec { topic: orders(), endpoint: Ok(ENDPOINT.to_owned()), unknown_fields: Vec::new() }),
         status: SubscriptionStatus::default(),
     }
 }
@@ -74,7 +77,7 @@ pub(crate) fn binding() -> Binding {
         delivery: settings.delivery,
     };
     Object {
-        meta: meta_with(&names::binding(&key), &ManagedMetadata::of_binding(&orders(), &key)),
+        meta: meta_with(&names::binding(&key), &ManagedMetadata::of_binding(&orders(), &key, settings.when_full)),
         spec: Ok(spec),
         status: ready(),
     }

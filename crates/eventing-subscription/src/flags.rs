@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::knative::{Delivery, Destination, parse_http_url},
-    settings::Settings,
+    settings::{Settings, WhenFull},
 };
 
 #[derive(Debug, clap::Args)]
@@ -33,6 +33,10 @@ pub(crate) struct Flags {
     /// Deliver to every Subscription, with or without an EventActivation.
     #[arg(long, default_value_t = false, switch = ())]
     activate_all: bool,
+
+    /// How long an unused channel is kept, and how long a restored object waits for the rest of its backup.
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
+    recovery_grace: Duration,
 
     /// Where producers post events; 0 for nowhere.
     #[arg(long, default_value = ":8082", value_name = "ADDRESS")]
@@ -64,6 +68,10 @@ struct DeliveryArgs {
     /// Where an event goes after its last attempt. Without it: the channel's own sink, if it has one.
     #[arg(long, value_name = "URL", value_parser = parse_sink)]
     dead_letter_sink: Option<String>,
+
+    /// What a nearly full channel does about an endpoint that only fails.
+    #[arg(long, value_enum, ignore_case = true, default_value_t = WhenFull::Shed, value_name = "POLICY")]
+    when_full: WhenFull,
 }
 
 impl Flags {
@@ -75,6 +83,8 @@ impl Flags {
             channel_kind: GroupVersionKind::gvk(group, version, &self.channel_kind),
             channel_spec: self.channel_spec.clone(),
             activate_all: self.activate_all,
+            when_full: self.delivery.when_full,
+            recovery_grace: self.recovery_grace,
             delivery: Delivery {
                 retry: Some(self.delivery.retry.into()),
                 backoff_policy: Some(self.delivery.backoff_policy.clone()),
@@ -151,6 +161,7 @@ mod tests {
             ("--channel-spec", "subscribers: []", "leave out subscribers"),
             ("--dead-letter-sink", "sink.default", "http or https URL"),
             ("--delivery-backoff-policy", "random", "exponential, linear"),
+            ("--when-full", "Drop", "Shed, Block"),
         ] {
             let error = Cli::try_parse_from(["test", flag, value]).unwrap_err().to_string();
             assert!(error.contains(flag) && error.contains(cause), "{error}");

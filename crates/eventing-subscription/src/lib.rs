@@ -7,11 +7,11 @@
 //! producer --> publisher --> channel --> endpoints
 //! ```
 //!
-//! It watches all four kinds. It writes finalizers on the first two, the status of Subscriptions,
-//! and the Knative objects. Three reconcilers share the work:
+//! It watches all four kinds. It writes finalizers on the first two, the status and one annotation of
+//! Subscriptions, and the Knative objects. Three reconcilers share the work:
 //!
 //! - `subscription` makes or adopts the channel, and keeps the Knative Subscription and the status.
-//! - `channel` deletes the channels that nobody wants.
+//! - `channel` deletes the channels that nobody has wanted for a while.
 //! - `activation` holds a deleted EventActivation until delivery has stopped.
 //!
 //! They run on the leader. The `publisher` runs on every replica.

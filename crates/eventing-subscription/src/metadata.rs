@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::core::{Expression, Selector};
 use reconcile_core::{Key, Meta};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     api::{
         knative::Binding,
-        kyma::{Subscription, topic_of},
+        kyma::{SUBSCRIPTION_FINALIZER, Subscription, topic_of},
     },
     names,
+    settings::WhenFull,
     topic::Topic,
 };
 
@@ -25,6 +27,10 @@ const NAMESPACE_LABEL: &str = "kyma-ns";
 const SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscription";
 const MANAGED_BY_LABEL: &str = "quintet.internal/managed-by";
 const MANAGER: &str = "eventing-subscription";
+/// A binding's subscriber options, which Quintet's channel reads.
+const OPTIONS_ANNOTATION: &str = "quintet.internal/options";
+/// A Subscription's own UID. A backup keeps the annotation, but a restored object gets a new UID.
+pub(crate) const UID_ANNOTATION: &str = "quintet.internal/uid";
 
 /// The metadata that we keep on an object. As a merge patch it leaves other keys alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -42,10 +48,11 @@ impl ManagedMetadata {
         }
     }
 
-    pub(crate) fn of_binding(topic: &Topic, subscription: &Key) -> Self {
+    pub(crate) fn of_binding(topic: &Topic, subscription: &Key, when_full: WhenFull) -> Self {
         let mut metadata = Self::of_channel(topic);
         metadata.labels.insert(NAMESPACE_LABEL, subscription.namespace.clone().unwrap_or_default());
         metadata.annotations.insert(SUBSCRIPTION_ANNOTATION, subscription.to_string());
+        metadata.annotations.insert(OPTIONS_ANNOTATION, json!({ "whenFull": when_full }).to_string());
         metadata
     }
 
@@ -58,6 +65,21 @@ impl ManagedMetadata {
 /// Whether we made or adopted `object`.
 pub(crate) fn is_managed(object: &Meta) -> bool {
     object.label(MANAGED_BY_LABEL) == Some(MANAGER)
+}
+
+/// Whether `subscription` has our finalizer, and its own UID on record.
+pub(crate) fn is_claimed(subscription: &Meta) -> bool {
+    subscription.has_finalizer(SUBSCRIPTION_FINALIZER)
+        && subscription.annotation(UID_ANNOTATION) == Some(&subscription.uid)
+}
+
+/// Whether `subscription` may be a copy of an earlier one, as a restore from a backup makes it.
+pub(crate) fn looks_restored(subscription: &Meta) -> bool {
+    match subscription.annotation(UID_ANNOTATION) {
+        Some(recorded) => recorded != subscription.uid,
+        // Kyma and version 0.1 recorded no UID.
+        None => subscription.has_finalizer(SUBSCRIPTION_FINALIZER),
+    }
 }
 
 /// The topic that `object` says it carries.
@@ -113,7 +135,7 @@ mod tests {
     #[test]
     fn a_knative_subscription_maps_back_by_exact_namespace_and_name() {
         let key = Key::namespaced("team-a", "n".repeat(253));
-        let metadata = ManagedMetadata::of_binding(&orders(), &key);
+        let metadata = ManagedMetadata::of_binding(&orders(), &key, WhenFull::Shed);
         assert_eq!(subscription(&meta_with(&names::binding(&key), &metadata)), Some(key));
         assert_eq!(subscription(&meta_with("a-copy", &metadata)), None);
     }

@@ -1,4 +1,4 @@
-//! Kyma's metrics, under Kyma's names.
+//! Kyma's metrics under Kyma's names, and a series that joins Subscriptions to `channel`'s metrics.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,7 +9,10 @@ use reconcile_core::{
 };
 
 use crate::{
-    api::{knative::is_current, kyma::is_ready},
+    api::{
+        knative::{Binding, is_current},
+        kyma::is_ready,
+    },
     bus::Bus,
     metadata,
     topic::Topic,
@@ -18,7 +21,7 @@ use crate::{
 /// The most series for one status. Producers choose the topics, so without a limit they would set our memory use.
 const MAX_TOPICS_PER_STATUS: usize = 2_000;
 
-/// Serves the three gauges. Each scrape reads them off the caches.
+/// Serves the gauges. Each scrape reads them off the caches.
 pub(crate) fn register_gauges(metrics: &Metrics, bus: &Arc<Bus>) {
     let subscriptions = bus.subscriptions.clone();
     metrics.gauge("total_kyma_subscriptions", "1 for each Subscription", move || {
@@ -39,11 +42,28 @@ pub(crate) fn register_gauges(metrics: &Metrics, bus: &Arc<Bus>) {
         },
     );
 
+    let bindings = bus.bindings.clone();
+    metrics.gauge("kyma_subscription_info", "The channel and the subscriber that serve each Subscription", move || {
+        bindings.all().iter().filter_map(|binding| Some((info_labels(binding)?, 1))).collect()
+    });
+
     let channels = bus.channels.clone();
     metrics.gauge("total_knative_channels", "1 for each channel that was made or adopted", move || {
         let ours = channels.all().into_iter().filter(|channel| metadata::is_managed(&channel.meta));
         ours.map(|channel| (vec![("name", channel.meta.name.clone())], 1)).collect()
     });
+}
+
+/// The first three labels are those of `channel`'s metrics for the same subscriber.
+fn info_labels(binding: &Binding) -> Option<Labels> {
+    let subscription = metadata::subscription(&binding.meta)?;
+    Some(vec![
+        ("namespace", binding.meta.namespace.clone()?),
+        ("channel", binding.spec.as_ref().ok()?.channel.name.clone()),
+        ("subscriber", binding.meta.name.clone()),
+        ("subscription_namespace", subscription.namespace?),
+        ("subscription", subscription.name),
+    ])
 }
 
 fn series(Key { namespace, name }: Key, ready: bool) -> (Labels, usize) {

@@ -1,5 +1,7 @@
 //! What the flags decide.
 
+use std::time::Duration;
+
 use kube::core::GroupVersionKind;
 use reconcile_core::Key;
 use serde_json::{Map, Value};
@@ -14,6 +16,19 @@ pub(crate) struct Settings {
     pub(crate) channel_spec: Map<String, Value>,
     pub(crate) activate_all: bool,
     pub(crate) delivery: Delivery,
+    pub(crate) when_full: WhenFull,
+    /// How long a deleted or not yet restored object is waited for.
+    pub(crate) recovery_grace: Duration,
+}
+
+/// What a nearly full channel does about a subscriber that only fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[value(rename_all = "verbatim")]
+pub(crate) enum WhenFull {
+    /// Give up its oldest events, so that the other subscribers go on.
+    Shed,
+    /// Keep them all, and refuse new events for every subscriber.
+    Block,
 }
 
 impl Settings {

@@ -29,6 +29,8 @@ pub(crate) struct ParsedSpec {
     pub(crate) topic: Topic,
     /// Where the events go.
     pub(crate) endpoint: Result<String, BadEndpoint>,
+    /// Fields that we do not know. Our CRD lets none through, but Kyma's kept them.
+    pub(crate) unknown_fields: Vec<String>,
 }
 
 /// Why events have nowhere to go. The text never repeats the URL, which may hold a secret.

@@ -22,7 +22,9 @@ pub(super) fn launcher(cluster: &Cluster, controller: Controller) -> Launcher<'_
         Controller::Nodepool => launcher,
         Controller::Partitionset => launcher.helm("--values=deploy/values/partitionset-nodes.yaml"),
         Controller::Channel => launcher.set("bindSubscriptions=true").set("allowLoopbackDestinations=true"),
-        Controller::EventingSubscription => launcher.helm("--values=deploy/values/eventing-subscription-channel.yaml"),
+        Controller::EventingSubscription => {
+            launcher.helm("--values=deploy/values/eventing-subscription-channel.yaml").set("recoveryGrace=1s")
+        }
     }
 }
 

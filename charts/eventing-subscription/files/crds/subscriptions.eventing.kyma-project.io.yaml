@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="is-ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Delivering")].status
+      name: Delivering
+      type: string
     - jsonPath: .spec.endpoint
       name: Endpoint
       priority: 1
@@ -84,7 +87,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "`events-activated`, `kn-subscription-ready` and `is-ready`."
+                description: "`events-activated`, `kn-subscription-ready` and `is-ready`; also `Delivering`, where the channel reports it."
                 items:
                   description: One aspect of a Subscription's state.
                   properties:

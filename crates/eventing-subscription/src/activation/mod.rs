@@ -33,7 +33,8 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
         let bus = Arc::clone(bus);
         move |binding| {
             let subscription = metadata::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));
-            terminating_activations(&bus, subscription.as_deref().and_then(Grant::needed_by))
+            let grants = [subscription.as_deref().and_then(Grant::needed_by), Grant::used_by(binding)];
+            grants.map(|grant| terminating_activations(&bus, grant)).into_iter().flatten()
         }
     });
 

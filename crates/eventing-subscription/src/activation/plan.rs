@@ -1,8 +1,17 @@
-//! Whether a deleted EventActivation must still be held.
+//! Whether an EventActivation is valid, and whether a deleted one must still be held.
 
 use reconcile_core::{Meta, condition};
 
-use crate::api::kyma::{EVENTS_ACTIVATED, Subscription};
+use crate::api::kyma::{Activation, EVENTS_ACTIVATED, Subscription};
+
+/// Why `activation` grants nothing. The API server drops a misspelt `sourceId`, and the field is optional.
+pub(super) fn spec_fault(activation: &Activation) -> Option<String> {
+    match &activation.spec {
+        Ok(spec) if spec.source_id.is_some() => None,
+        Ok(_) => Some("spec.sourceId is not set, so nothing is activated".to_owned()),
+        Err(error) => Some(error.to_string()),
+    }
+}
 
 /// Whether `subscription`, which has lost its access, still receives events or says that it may.
 /// `binding` is its Knative Subscription.

@@ -26,35 +26,37 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
     let has_finalizer = meta.has_finalizer(ACTIVATION_FINALIZER);
     let needs_finalizer =
         if meta.is_terminating() { has_finalizer && is_in_use(bus, &activation) } else { !bus.settings.activate_all };
-    if has_finalizer == needs_finalizer {
-        return Ok(Next::OnChange);
-    }
-
     let regarding = bus.activations.reference(meta);
-    let written = bus.activations.set_finalizer(meta, ACTIVATION_FINALIZER, needs_finalizer).await;
-    match &written {
-        Ok(_) => {
+
+    let mut written = Ok(());
+    if has_finalizer != needs_finalizer {
+        written = bus.activations.set_finalizer(meta, ACTIVATION_FINALIZER, needs_finalizer).await.map(drop);
+        if written.is_ok() {
             let namespace = key.namespace.as_deref().unwrap_or_default();
             let note = format!("EventActivation reconciled, name: {:?}; namespace: {namespace:?}", key.name);
-            events.forget(&key);
-            events.publish(regarding, Notice::normal("EventactivationReconciled", note));
-        }
-        Err(error) if error.is_stale() => {}
-        Err(error) => {
-            let note = format!("Eventactivation reconciliation failed: {error}");
-            events.report(&regarding, vec![Notice::warning("EventactivationReconcileFailed", note)]);
+            events.publish(regarding.clone(), Notice::normal("EventactivationReconciled", note));
         }
     }
+
+    let mut causes = Vec::from_iter(plan::spec_fault(&activation));
+    causes.extend(written.as_ref().err().filter(|error| !error.is_stale()).map(ToString::to_string));
+    let warning = |cause| {
+        Notice::warning("EventactivationReconcileFailed", format!("Eventactivation reconciliation failed: {cause}"))
+    };
+    events.report(&regarding, causes.into_iter().map(warning).collect());
     written?;
     Ok(Next::OnChange)
 }
 
 fn is_in_use(bus: &Bus, activation: &Activation) -> bool {
-    let is_revoked = Grant::given_by(activation).is_some_and(|grant| !bus.allows(&grant));
-    is_revoked
-        && bus.covered_by(activation).iter().any(|covered| {
-            let binding = bus.bindings.get(&bus.binding_key(&covered.meta.key()));
-            let binding = binding.filter(|binding| metadata::serves(binding, Some(covered)));
-            plan::is_still_delivering(covered, binding.as_ref().map(|binding| &binding.meta))
-        })
+    let Some(revoked) = Grant::given_by(activation).filter(|grant| !bus.allows(grant)) else { return false };
+    // This finds the bindings whose Subscription is invalid or missing, and so is not covered.
+    if bus.bindings_by_grant.any(&revoked, |binding| !binding.meta.is_terminating()) {
+        return true;
+    }
+    bus.covered_by(activation).iter().any(|covered| {
+        let binding = bus.bindings.get(&bus.binding_key(&covered.meta.key()));
+        let binding = binding.filter(|binding| metadata::serves(binding, Some(covered)));
+        plan::is_still_delivering(covered, binding.as_ref().map(|binding| &binding.meta))
+    })
 }

@@ -2,13 +2,15 @@
 //!
 //! A Knative Subscription is called a *binding* in this crate, to tell it from Kyma's Subscription.
 
+use std::collections::BTreeMap;
+
 use http::Uri;
 use kube::core::GroupVersionKind;
 use reconcile_core::{Ignored, Object, condition::ConditionStatus};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-/// A channel of any Channelable kind. Its subscribers are not read: the list lags, and the generic
+/// A channel of any Channelable kind. Its spec is not read: the list of subscribers lags, and the generic
 /// Channel has none.
 pub(crate) type Channel = Object<Ignored, KnativeStatus>;
 /// A Knative Subscription.
@@ -79,34 +81,55 @@ pub(crate) struct Delivery {
 
 /// The status of a channel or binding.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(from = "WireStatus")]
 pub(crate) struct KnativeStatus {
     pub(crate) observed_generation: i64,
-    #[serde(rename = "conditions", deserialize_with = "ready_condition")]
-    pub(crate) ready: Option<Ready>,
+    pub(crate) ready: Option<KnativeCondition>,
     pub(crate) address: Option<Address>,
+    /// A binding's `Delivering` condition, which Quintet's binder writes.
+    pub(crate) delivering: Option<KnativeCondition>,
+    /// The same for each subscriber of a Quintet channel, by the UID of its binding.
+    pub(crate) delivering_by_uid: BTreeMap<String, KnativeCondition>,
 }
 
-/// The `Ready` condition.
+/// A condition, without its type.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(crate) struct Ready {
+pub(crate) struct KnativeCondition {
     pub(crate) status: ConditionStatus,
     pub(crate) reason: String,
     pub(crate) message: String,
 }
 
-fn ready_condition<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Ready>, D::Error> {
-    #[derive(Deserialize)]
-    struct Typed {
-        #[serde(rename = "type")]
-        type_: String,
-        #[serde(flatten)]
-        condition: Ready,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    observed_generation: i64,
+    conditions: Vec<WireCondition>,
+    address: Option<Address>,
+    subscribers: Option<Vec<WireSubscriber>>,
+}
 
-    let conditions = Vec::<Typed>::deserialize(deserializer)?;
-    Ok(conditions.into_iter().find(|typed| typed.type_ == "Ready").map(|typed| typed.condition))
+#[derive(Deserialize)]
+struct WireCondition {
+    #[serde(rename = "type")]
+    type_: String,
+    #[serde(flatten)]
+    condition: KnativeCondition,
+}
+
+#[derive(Deserialize)]
+struct WireSubscriber {
+    uid: Option<String>,
+    delivering: Option<KnativeCondition>,
+}
+
+impl From<WireStatus> for KnativeStatus {
+    fn from(WireStatus { observed_generation, conditions, address, subscribers }: WireStatus) -> Self {
+        let find = |type_| conditions.iter().find(|it| it.type_ == type_).map(|it| it.condition.clone());
+        let delivering_by_uid = subscribers.into_iter().flatten().filter_map(|it| it.uid.zip(it.delivering)).collect();
+        Self { observed_generation, ready: find("Ready"), address, delivering: find("Delivering"), delivering_by_uid }
+    }
 }
 
 /// Where a channel takes events.
@@ -128,8 +151,8 @@ impl KnativeStatus {
     /// The error continues a sentence that starts with the object's name.
     pub(crate) fn readiness(&self) -> Result<(), String> {
         match &self.ready {
-            Some(Ready { status: ConditionStatus::True, .. }) => Ok(()),
-            Some(Ready { reason, message, .. }) => {
+            Some(KnativeCondition { status: ConditionStatus::True, .. }) => Ok(()),
+            Some(KnativeCondition { reason, message, .. }) => {
                 let parts = ["is not ready", reason, message];
                 Err(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))
             }

@@ -1,5 +1,7 @@
 //! Kyma's Subscription and EventActivation. Doc comments here become the CRDs' descriptions.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::Time,
@@ -21,6 +23,7 @@ pub(crate) const ACTIVATION_FINALIZER: &str = "eventactivation.finalizers.kyma-p
 pub(crate) const EVENTS_ACTIVATED: &str = "events-activated";
 pub(crate) const BINDING_READY: &str = "kn-subscription-ready";
 pub(crate) const IS_READY: &str = "is-ready";
+pub(crate) const DELIVERING: &str = "Delivering";
 
 /// The syntax of a source or type.
 pub(crate) const DOTTED_PATTERN: &str =
@@ -48,6 +51,11 @@ pub(crate) type Activation = Object<ActivationSpec>;
     printcolumn(name = "Version", type_ = "string", json_path = ".spec.event_type_version"),
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="is-ready")].status"#),
     printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="is-ready")].reason"#),
+    printcolumn(
+        name = "Delivering",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Delivering")].status"#
+    ),
     printcolumn(name = "Endpoint", type_ = "string", json_path = ".spec.endpoint", priority = 1),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
@@ -71,8 +79,17 @@ pub(crate) struct SubscriptionSpec {
 /// Parses a `v1alpha1` spec. No other code knows that version's shape.
 impl<'de> Deserialize<'de> for ParsedSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let spec = SubscriptionSpec::deserialize(deserializer)?;
+        #[derive(Deserialize)]
+        struct Fields {
+            #[serde(flatten)]
+            spec: SubscriptionSpec,
+            #[serde(flatten)]
+            unknown: BTreeMap<String, serde_json::Value>,
+        }
+
+        let Fields { spec, unknown } = Fields::deserialize(deserializer)?;
         Ok(Self {
+            unknown_fields: unknown.into_keys().collect(),
             topic: Topic::new(&spec.source_id, &spec.event_type, &spec.event_type_version).map_err(Error::custom)?,
             endpoint: match spec.endpoint {
                 Some(url) if parse_http_url(url.trim()).is_some() => Ok(url.trim().to_owned()),
@@ -89,7 +106,7 @@ impl<'de> Deserialize<'de> for ParsedSpec {
 pub(crate) struct SubscriptionStatus {
     /// The generation that the conditions speak of.
     pub(crate) observed_generation: Option<i64>,
-    /// `events-activated`, `kn-subscription-ready` and `is-ready`.
+    /// `events-activated`, `kn-subscription-ready` and `is-ready`; also `Delivering`, where the channel reports it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conditions: Vec<Condition>,
 }

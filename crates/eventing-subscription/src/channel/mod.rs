@@ -1,4 +1,4 @@
-//! Deletes the channels that nobody wants.
+//! Deletes the channels that nobody has wanted for the recovery grace.
 //!
 //! It works from the channels themselves, not from a Subscription's last pass, so no order of
 //! edits, deletes and crashes can leak one.
@@ -6,13 +6,17 @@
 mod locks;
 mod plan;
 mod reconcile;
+mod unused;
 
 use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{Key, Queue, Service};
 
 pub(crate) use self::locks::TopicLocks;
-use self::reconcile::{Context, reconcile};
+use self::{
+    reconcile::{Context, reconcile},
+    unused::UnusedSince,
+};
 use crate::{
     api::kyma::{Subscription, topic_of},
     bus::Bus,
@@ -46,7 +50,26 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
         }
     });
 
-    let context = Arc::new(Context { bus: Arc::clone(bus), locks: locks.clone() });
+    let context = Arc::new(Context { bus: Arc::clone(bus), locks: locks.clone(), unused: UnusedSince::default() });
+    // These handlers also run on a standby, so that a time from an earlier term as leader cannot go stale.
+    bus.bindings.on_change({
+        let context = Arc::clone(&context);
+        move |old, new| {
+            for spec in old.into_iter().chain(new).flat_map(|binding| &binding.spec) {
+                context.unused.reset(&spec.channel.name);
+            }
+        }
+    });
+    bus.channels.on_change({
+        let context = Arc::clone(&context);
+        move |old, new| {
+            if let Some(old) = old
+                && new.is_none_or(|new| new.meta.uid != old.meta.uid)
+            {
+                context.unused.reset(&old.meta.name);
+            }
+        }
+    });
     service.reconcile("channel-collector", &queue, &context, reconcile);
 }
 

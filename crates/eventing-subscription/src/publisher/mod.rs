@@ -121,7 +121,7 @@ impl Publisher {
                 Some(channel) => channel,
                 None => match self.lookup.channel(topic).await {
                     Ok(Some(channel)) => channel,
-                    Ok(None) if !self.bus.is_wanted(topic) => return Ok(PublishOutcome::Ignored),
+                    Ok(None) if !self.bus.awaits_channel(topic) => return Ok(PublishOutcome::Ignored),
                     Ok(None) => return Err(Problem::unavailable(format!("the channel for {topic} is yet to be made"))),
                     // An outage of the API server must not end the retries.
                     Err(problem) if retries > 0 => self.bus.channel(topic).ok_or(problem)?,

@@ -3,13 +3,18 @@
 use jiff::Timestamp;
 use reconcile_core::{ApiError, Key, Meta, Notice, condition};
 
-use super::plan::{DesiredBinding, Observed, Step};
+use super::{
+    delivering,
+    desired::{Desired, DesiredBinding, Observed},
+    plan::Step,
+};
 use crate::{
     api::{
         knative::is_current,
         kyma::{BINDING_READY, Condition, EVENTS_ACTIVATED, IS_READY, Subscription, SubscriptionStatus, is_ready},
     },
-    names,
+    bus::Access,
+    metadata::UID_ANNOTATION,
     settings::Settings,
     topic::BadEndpoint,
 };
@@ -30,14 +35,19 @@ pub(super) enum NotReady {
     NotActivated(String),
     #[error("{0}")]
     Endpoint(BadEndpoint),
+    #[error(
+        "it seems to come from a backup, so it waits until {until} for its {missing} to be restored too; \
+         to go on at once, set its annotation {UID_ANNOTATION} to its metadata.uid"
+    )]
+    AwaitingRestore { missing: &'static str, until: Timestamp },
     #[error("channel {0} exists, but its labels do not name this source, type and version")]
     ChannelNameTaken(Key),
     #[error("channel {0} {1}")]
-    ChannelNotReady(Key, String),
+    Channel(Key, String),
     #[error("Knative Subscription {0} exists, but was not made for this Subscription")]
     BindingNameTaken(Key),
     #[error("Knative Subscription {0} {1}")]
-    BindingNotReady(Key, String),
+    Binding(Key, String),
 }
 
 impl NotReady {
@@ -49,10 +59,11 @@ impl NotReady {
             Self::NotActivated(_) => "NotActivated",
             Self::Endpoint(BadEndpoint::Missing) => "EndpointMissing",
             Self::Endpoint(BadEndpoint::Invalid) => "EndpointInvalid",
+            Self::AwaitingRestore { .. } => "AwaitingRestore",
             Self::ChannelNameTaken(_) => "ChannelNameTaken",
-            Self::ChannelNotReady(..) => "ChannelNotReady",
+            Self::Channel(..) => "ChannelNotReady",
             Self::BindingNameTaken(_) => "KnativeSubscriptionNameTaken",
-            Self::BindingNotReady(..) => "KnativeSubscriptionNotReady",
+            Self::Binding(..) => "KnativeSubscriptionNotReady",
         }
     }
 
@@ -77,41 +88,45 @@ impl From<&ApiError> for NotReady {
 
 type Check = Result<(), NotReady>;
 
-/// The three conditions of a Subscription.
+/// The conditions of a Subscription.
 #[derive(Debug)]
 pub(super) struct Conditions {
     activated: Check,
     binding: Check,
     pub(super) ready: Check,
+    delivering: Option<Condition>,
 }
 
 impl Conditions {
     pub(super) fn of(subscription: &Subscription, observed: &Observed, settings: &Settings) -> Self {
-        let parsed = subscription.spec.as_ref().map_err(|error| NotReady::InvalidSpec(error.to_string()));
-        let activated = parsed.clone().and_then(|parsed| {
-            observed.activated.then_some(()).ok_or_else(|| NotReady::NotActivated(parsed.topic.source().to_owned()))
-        });
-        let Some(desired) = observed.desired(settings) else {
-            let cause = match parsed.map(|parsed| &parsed.endpoint) {
-                _ if subscription.meta.is_terminating() => Err(NotReady::Deleting),
-                Ok(Err(endpoint)) => Err(NotReady::Endpoint(*endpoint)),
-                _ => activated.clone(),
-            };
-            return Self { activated, binding: cause.clone(), ready: cause };
+        let activated = match (observed.topic(), &subscription.spec) {
+            (None, Err(error)) => Err(NotReady::InvalidSpec(error.to_string())),
+            (Some(topic), _) if observed.access != Access::Granted => {
+                Err(NotReady::NotActivated(topic.source().to_owned()))
+            }
+            _ => Ok(()),
+        };
+        let delivering = delivering::condition(observed);
+        let desired = match observed.desired(settings) {
+            Desired::Present(desired) => desired,
+            other => {
+                let cause = check_spec(subscription, &other).and(activated.clone());
+                return Self { activated, binding: cause.clone(), ready: cause, delivering };
+            }
         };
 
         let channel_key = settings.key(&desired.spec.channel.name);
-        let binding = check_binding(observed, &desired, settings.key(names::binding(&subscription.meta.key())));
+        let binding = check_binding(observed, &desired, settings.key(&desired.name));
         // A channel's status lags behind each new subscriber. That must not make the others flap,
         // so an outdated Ready keeps a Subscription ready, but never makes it so.
         let caught_up = || {
             if is_ready(subscription) || observed.channel.as_deref().is_some_and(is_current) {
                 return Ok(());
             }
-            Err(NotReady::ChannelNotReady(channel_key.clone(), OUTDATED.to_owned()))
+            Err(NotReady::Channel(channel_key.clone(), OUTDATED.to_owned()))
         };
         let ready = check_channel(observed, channel_key.clone()).and(binding.clone()).and_then(|()| caught_up());
-        Self { activated, binding, ready }
+        Self { activated, binding, ready, delivering }
     }
 
     pub(super) fn status(&self, subscription: &Subscription, now: Timestamp) -> SubscriptionStatus {
@@ -125,8 +140,25 @@ impl Conditions {
         });
         SubscriptionStatus {
             observed_generation: Some(subscription.meta.generation),
-            conditions: condition::stamped(conditions, &subscription.status.conditions, now),
+            conditions: condition::stamped(
+                conditions.into_iter().chain(self.delivering.clone()),
+                &subscription.status.conditions,
+                now,
+            ),
         }
+    }
+}
+
+/// What in the Subscription itself keeps it from being ready.
+fn check_spec(subscription: &Subscription, desired: &Desired<'_>) -> Check {
+    if subscription.meta.is_terminating() {
+        return Err(NotReady::Deleting);
+    }
+    let parsed = subscription.spec.as_ref().map_err(|error| NotReady::InvalidSpec(error.to_string()))?;
+    match (&parsed.endpoint, desired) {
+        (Err(endpoint), _) => Err(NotReady::Endpoint(*endpoint)),
+        (Ok(_), &Desired::AwaitingRestore { missing, until }) => Err(NotReady::AwaitingRestore { missing, until }),
+        (Ok(_), _) => Ok(()),
     }
 }
 
@@ -137,7 +169,7 @@ fn check_channel(observed: &Observed, key: Key) -> Check {
         Some(channel) if channel.meta.is_terminating() => Err("is being deleted, and will be made again".to_owned()),
         Some(channel) => channel.status.ingress().map(drop),
     };
-    state.map_err(|state| NotReady::ChannelNotReady(key, state))
+    state.map_err(|state| NotReady::Channel(key, state))
 }
 
 fn check_binding(observed: &Observed, desired: &DesiredBinding<'_>, key: Key) -> Check {
@@ -149,7 +181,26 @@ fn check_binding(observed: &Observed, desired: &DesiredBinding<'_>, key: Key) ->
         Some(binding) if binding.status.ready.is_some() && !is_current(binding) => Err(OUTDATED.to_owned()),
         Some(binding) => binding.status.readiness(),
     };
-    state.map_err(|state| NotReady::BindingNotReady(key, state))
+    state.map_err(|state| NotReady::Binding(key, state))
+}
+
+/// The Warnings for faults that readiness does not show, or does not explain.
+pub(super) fn other_warnings(subscription: &Subscription, observed: &Observed) -> Vec<Notice> {
+    let mut warnings = Vec::new();
+    if let Ok(parsed) = &subscription.spec
+        && !parsed.unknown_fields.is_empty()
+    {
+        let note =
+            format!("these fields of spec are unknown, and have no effect: {}", parsed.unknown_fields.join(", "));
+        warnings.push(Notice::warning("UnknownField", note));
+    }
+    if let (Some(channel), Some(_)) = (&observed.channel, observed.live_binding())
+        && channel.meta.is_terminating()
+    {
+        let note = format!("channel {} was deleted; the events that waited in it are lost", channel.meta.key());
+        warnings.push(Notice::warning("ChannelDeleted", note));
+    }
+    warnings
 }
 
 /// The Event for a write that started, changed or ended a delivery.
@@ -171,9 +222,9 @@ mod tests {
 
     use super::*;
     use crate::{
-        api::knative::{Destination, Ready},
+        api::knative::{Destination, KnativeCondition},
         fixtures::{settings, time},
-        subscription::plan::tests::{Change, converged, edit},
+        subscription::plan::tests::{Change, converged, edit, restore},
     };
 
     fn conditions(observed: &Observed) -> Conditions {
@@ -186,8 +237,12 @@ mod tests {
         status
     }
 
-    fn unready() -> Ready {
-        Ready { status: ConditionStatus::Unknown, reason: "Starting".to_owned(), message: "no pod yet".to_owned() }
+    fn unready() -> KnativeCondition {
+        KnativeCondition {
+            status: ConditionStatus::Unknown,
+            reason: "Starting".to_owned(),
+            message: "no pod yet".to_owned(),
+        }
     }
 
     #[test]
@@ -195,13 +250,21 @@ mod tests {
         assert_eq!(conditions(&converged()).ready, Ok(()));
 
         let (channel, binding) = ("ChannelNotReady", "KnativeSubscriptionNotReady");
-        let cases: [(Change, &str, &str); 13] = [
-            (|it| it.activated = false, "NotActivated", r#"sourceId "shop""#),
+        let cases: [(Change, &str, &str); 14] = [
+            (|it| it.access = Access::Missing, "NotActivated", r#"sourceId "shop""#),
             (|it| edit(&mut it.subscription).meta.deletion_timestamp = Some(time(1)), "Deleting", "being deleted"),
             (
                 |it| edit(&mut it.subscription).spec.as_mut().unwrap().endpoint = Err(BadEndpoint::Missing),
                 "EndpointMissing",
                 "spec.endpoint is not set",
+            ),
+            (
+                |it| {
+                    restore(it);
+                    it.channel = None;
+                },
+                "AwaitingRestore",
+                "until 1970-01-01T00:05:00Z for its channel",
             ),
             (|it| it.channel = None, "ChannelNameTaken", "labels do not name"),
             (|it| edit(&mut it.channel).meta.deletion_timestamp = Some(time(1)), channel, "being deleted"),
@@ -238,6 +301,19 @@ mod tests {
             write_status(&mut observed, 3).conditions.into_iter().map(|it| (it.status, it.last_transition_time));
         let expected = [(true, 1), (true, 1), (false, 3)].map(|(holds, second)| (holds.into(), Some(time(second))));
         assert_eq!(times.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn an_unknown_field_and_a_deleted_channel_are_warned_of() {
+        let reasons = |observed: &Observed| -> Vec<_> {
+            other_warnings(observed.subscription.as_ref().unwrap(), observed).iter().map(|it| it.reason).collect()
+        };
+        let mut observed = converged();
+        edit(&mut observed.subscription).spec.as_mut().unwrap().unknown_fields.push("endpont".to_owned());
+        edit(&mut observed.channel).meta.deletion_timestamp = Some(time(1));
+        assert_eq!(reasons(&observed), ["UnknownField", "ChannelDeleted"]);
+        observed.binding = None;
+        assert_eq!(reasons(&observed), ["UnknownField"], "a newcomer had nothing in the channel");
     }
 
     #[test]

@@ -5,6 +5,9 @@
 mod activation;
 mod bus;
 mod channels;
+mod delivering;
+mod mistakes;
 mod publisher;
+mod restore;
 mod subscriptions;
 mod world;

@@ -167,6 +167,8 @@ async fn the_longest_values_work_and_a_missing_endpoint_is_reported() -> Result 
     subscriptions.patch(&name, json!({ "spec": { "endpoint": null } })).await?;
     assert_eq!(world.expect_unready(&namespace, &name, "EndpointMissing").await?, "spec.endpoint is not set");
     world.cluster.expect_event(&name, "SubscriptionReconcileFailed").await?;
+    world.bindings.expect(&binding, "/spec/subscriber/uri", "http://receiver").await?;
+    subscriptions.delete(&name).await?;
     expect_names(&world.bindings, &[]).await?;
     expect_names(&world.channels, &[]).await?;
 

@@ -34,8 +34,9 @@ impl World {
         Ok(Self { channels, bindings: cluster.objects(KNATIVE, "Subscription").within(HOME), cluster })
     }
 
+    /// The controller with no grace to speak of, so that what is unused goes at once.
     pub(crate) fn launcher(&self) -> Launcher<'_> {
-        self.cluster.controller("eventing-subscription")
+        self.cluster.controller("eventing-subscription").set("recoveryGrace=1ms")
     }
 
     pub(crate) fn subscriptions(&self, namespace: &str) -> Objects {
@@ -86,6 +87,47 @@ impl World {
     pub(crate) async fn make_ready(&self, binding: &str) -> Result {
         report(&self.channels, &self.channel_of(binding).await?, "True", json!({ "url": "http://channel" })).await?;
         report(&self.bindings, binding, "True", Value::Null).await
+    }
+}
+
+/// Objects as Velero keeps them: without UID, owners or status. They are grouped by kind.
+pub(crate) struct Backup(Vec<(Objects, Vec<Value>)>);
+
+impl Backup {
+    pub(crate) async fn take(kinds: &[&Objects]) -> Result<Self> {
+        let mut backup = Vec::new();
+        for &objects in kinds {
+            let kept = objects.list().await?.into_iter().map(|object| {
+                let fields = ["name", "labels", "annotations", "finalizers"];
+                let metadata: Value =
+                    fields.map(|field| (field, object["metadata"][field].clone())).into_iter().collect();
+                json!({ "metadata": metadata, "spec": object["spec"] })
+            });
+            backup.push((objects.clone(), kept.collect()));
+        }
+        Ok(Self(backup))
+    }
+
+    /// Removes every object of its kinds, as the loss of the cluster would. No controller may be running.
+    pub(crate) async fn wipe(&self) -> Result {
+        for (objects, _) in &self.0 {
+            for name in objects.names().await? {
+                set_finalizers(objects, &name, &[]).await?;
+                objects.delete(&name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Creates the objects of one kind, and like Velero skips those that exist.
+    pub(crate) async fn restore(&self, kind: usize) -> Result {
+        let (objects, kept) = &self.0[kind];
+        for object in kept {
+            if let Err(error) = objects.create(object.clone()).await {
+                ensure!(error.to_string().contains("already exists"), error);
+            }
+        }
+        Ok(())
     }
 }
 

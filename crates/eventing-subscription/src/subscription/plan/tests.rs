@@ -1,9 +1,15 @@
+use std::{collections::BTreeMap, sync::Arc};
+
 use proptest::prelude::*;
 use reconcile_core::{Object, Undecodable};
 
 use super::*;
 use crate::{
-    api::{knative::KnativeStatus, kyma::EVENTS_ACTIVATED},
+    api::{
+        knative::{Destination, KnativeStatus},
+        kyma::EVENTS_ACTIVATED,
+    },
+    bus::Access,
     fixtures::{binding, channel, condition, kyma_channel, meta_with, orders, settings, subscription, time},
     topic::BadEndpoint,
 };
@@ -13,8 +19,9 @@ pub(in crate::subscription) type Change = fn(&mut Observed);
 /// An activated Subscription with everything in place and Ready.
 pub(in crate::subscription) fn converged() -> Observed {
     Observed {
+        now: time(0).0,
         subscription: Some(subscription().into()),
-        activated: true,
+        access: Access::Granted,
         channel: Some(channel().into()),
         channel_name_taken: true,
         binding: Some(binding().into()),
@@ -26,6 +33,13 @@ pub(in crate::subscription) fn edit<T: Clone>(slot: &mut Option<Arc<T>>) -> &mut
     Arc::make_mut(slot.as_mut().unwrap())
 }
 
+/// Gives the Subscription and its binding a new UID and creation time, as a restore does.
+pub(in crate::subscription) fn restore(observed: &mut Observed) {
+    for meta in [&mut edit(&mut observed.subscription).meta, &mut edit(&mut observed.binding).meta] {
+        (meta.uid, meta.creation_timestamp) = ("restored".to_owned(), Some(time(0)));
+    }
+}
+
 /// Makes each planned write as the API server would, and lists them.
 fn settle(observed: &mut Observed) -> Vec<&'static str> {
     let settings = settings(&[]);
@@ -35,9 +49,11 @@ fn settle(observed: &mut Observed) -> Vec<&'static str> {
 
 fn apply(step: Step, observed: &mut Observed) -> &'static str {
     match step {
-        Step::AddFinalizer(_) => {
-            edit(&mut observed.subscription).meta.finalizers.push(SUBSCRIPTION_FINALIZER.to_owned());
-            "add finalizer"
+        Step::Claim(seen) => {
+            let meta = &mut edit(&mut observed.subscription).meta;
+            meta.finalizers = vec![SUBSCRIPTION_FINALIZER.to_owned()];
+            meta.annotations = BTreeMap::from([(metadata::UID_ANNOTATION.to_owned(), seen.uid)]).into();
+            "claim"
         }
         Step::RemoveFinalizer(_) => {
             observed.subscription = None;
@@ -107,16 +123,17 @@ fn nothing_is_written_once_all_is_in_place() {
 #[test]
 fn the_finalizer_is_added_before_anything_is_created() {
     let steps = steps_after(|observed| {
-        *observed = Observed { subscription: observed.subscription.take(), activated: true, ..Observed::default() };
+        *observed =
+            Observed { subscription: observed.subscription.take(), access: Access::Granted, ..Observed::default() };
         edit(&mut observed.subscription).meta.finalizers.clear();
     });
-    assert_eq!(steps, ["add finalizer", "create channel", "create binding"]);
+    assert_eq!(steps, ["claim", "create channel", "create binding"]);
 }
 
 #[test]
 fn status_is_output_only_and_keeps_no_access() {
     let steps = steps_after(|observed| {
-        observed.activated = false;
+        observed.access = Access::Missing;
         edit(&mut observed.subscription).status.conditions = vec![condition(EVENTS_ACTIVATED, true)];
     });
     assert_eq!(steps, ["delete binding"]);
@@ -156,9 +173,67 @@ fn a_knative_subscription_whose_subscription_is_gone_is_deleted() {
     assert_eq!(steps_after(|observed| observed.subscription = None), ["delete binding"]);
 }
 
+const INVALID_EDITS: [Change; 4] = [
+    |it| set_endpoint(it, Err(BadEndpoint::Missing)),
+    |it| set_endpoint(it, Err(BadEndpoint::Invalid)),
+    |it| edit(&mut it.subscription).spec = Err(Undecodable("missing field `source_id`".to_owned())),
+    |it| {
+        set_endpoint(it, Err(BadEndpoint::Invalid));
+        edit(&mut it.subscription).spec.as_mut().unwrap().topic = Topic::new("bank", "paid", "v1").unwrap();
+    },
+];
+
 #[test]
-fn a_missing_endpoint_is_never_sent_as_empty() {
-    assert_eq!(steps_after(|observed| set_endpoint(observed, Err(BadEndpoint::Missing))), ["delete binding"]);
+fn an_invalid_edit_keeps_the_last_good_binding_until_access_or_the_subscription_ends() {
+    for change in INVALID_EDITS {
+        let mut observed = converged();
+        change(&mut observed);
+        assert_eq!((settle(&mut observed), observed.topic()), (Vec::new(), Some(orders())));
+
+        assert_eq!(settle(&mut Observed { binding: None, ..observed.clone() }), [""; 0], "nothing is made for it");
+        assert_eq!(settle(&mut Observed { access: Access::Missing, ..observed.clone() }), ["delete binding"]);
+        delete_subscription(&mut observed);
+        assert_eq!(settle(&mut observed), ["delete binding", "remove finalizer"]);
+    }
+}
+
+#[test]
+fn a_restore_is_waited_for_until_the_grace_ends() {
+    let cases: [(Change, &[&str]); 3] = [
+        (|it| it.subscription = None, &["delete binding"]),
+        (|it| it.access = Access::Missing, &["claim", "delete binding"]),
+        (|it| (it.channel, it.channel_name_taken) = (None, false), &["claim", "create channel"]),
+    ];
+    for (lack, afterwards) in cases {
+        for has_uid_on_record in [true, false] {
+            let mut observed = converged();
+            restore(&mut observed);
+            edit(&mut observed.subscription).meta.annotations.retain(|_, _| has_uid_on_record);
+            lack(&mut observed);
+            assert_eq!(settle(&mut Observed { now: time(299).0, ..observed.clone() }), [""; 0]);
+            assert_eq!(settle(&mut Observed { now: time(300).0, ..observed }), afterwards);
+        }
+    }
+}
+
+#[test]
+fn a_restore_is_not_waited_for_when_it_is_whole_or_access_has_ended() {
+    let cases: [(Change, &[&str]); 5] = [
+        (|_| (), &["claim"]),
+        (|it| it.binding = None, &["claim", "create binding"]),
+        (|it| it.access = Access::Revoked, &["claim", "delete binding"]),
+        (delete_subscription, &["delete binding", "remove finalizer"]),
+        (
+            |it| (it.access, edit(&mut it.binding).meta.creation_timestamp) = (Access::Missing, Some(time(-300))),
+            &["claim", "delete binding"],
+        ),
+    ];
+    for (change, steps) in cases {
+        let mut observed = converged();
+        restore(&mut observed);
+        change(&mut observed);
+        assert_eq!(settle(&mut observed), steps);
+    }
 }
 
 #[test]
@@ -222,7 +297,7 @@ fn a_strangers_objects_under_our_names_are_left_alone() {
 }
 
 const CHANGES: [Change; 9] = [
-    |it| it.activated = false,
+    |it| it.access = Access::Missing,
     |it| set_endpoint(it, Ok("http://elsewhere")),
     |it| set_endpoint(it, Err(BadEndpoint::Invalid)),
     |it| edit(&mut it.subscription).meta.finalizers.clear(),
@@ -248,10 +323,14 @@ proptest! {
         observed.binding.take_if(|binding| binding.meta.is_terminating());
         prop_assert!(settle(&mut observed).len() < 2);
 
-        let desired = observed.desired(&settings(&[])).map(|wanted| desired.spec);
-        prop_assert_eq!(observed.binding.as_ref().map(|binding| binding.spec.clone().unwrap()), desired.clone());
-        if desired.is_some() {
-            prop_assert!(ManagedMetadata::of_channel(&orders()).is_on(&observed.channel.unwrap().meta));
+        let spec = observed.binding.as_ref().map(|binding| binding.spec.clone().unwrap());
+        match observed.desired(&settings(&[])) {
+            Desired::Present(desired) => {
+                prop_assert_eq!(spec, Some(desired.spec));
+                prop_assert!(ManagedMetadata::of_channel(&orders()).is_on(&observed.channel.as_ref().unwrap().meta));
+            }
+            Desired::LastGood => prop_assert_eq!(spec.unwrap().subscriber, binding().spec.unwrap().subscriber),
+            Desired::Absent | Desired::AwaitingRestore { .. } => prop_assert_eq!(spec, None),
         }
     }
 }

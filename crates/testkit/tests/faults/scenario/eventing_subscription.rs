@@ -18,6 +18,7 @@ pub(crate) fn scenario() -> Scenario {
     let binding = json!({ "channel": { "name": BYSTANDER }, "subscriber": { "uri": "http://other" } });
     let siblings = Siblings { kind: SUBSCRIPTION, stuck: "billing", other: "shipping ready" };
     Scenario {
+        helm: &["--set=recoveryGrace=1ms"],
         foreign_crds: Some(include_str!(
             "../../../../eventing-subscription/tests/eventing-subscription/knative-crds.yaml"
         )),
