@@ -8,7 +8,7 @@ use tokio::process::Command;
 use crate::{
     Controller,
     cargo::{self, cargo},
-    generate, surface,
+    generate, imports, surface,
 };
 
 /// One part of the lint.
@@ -16,6 +16,7 @@ use crate::{
 pub(crate) enum Check {
     Format,
     Clippy,
+    Imports,
     Generated,
     Surface,
     Charts,
@@ -42,6 +43,10 @@ impl Check {
                 eprintln!("Running clippy");
                 let mut clippy = cargo(&["clippy", "--locked", "--workspace", "--all-targets"]);
                 cargo::run(clippy.args(["--", "--deny=warnings"])).await
+            }
+            Self::Imports => {
+                eprintln!("Checking imports");
+                imports::check()
             }
             Self::Generated => {
                 eprintln!("Checking generated files");

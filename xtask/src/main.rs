@@ -8,6 +8,7 @@ mod e2e;
 mod faults;
 mod generate;
 mod image;
+mod imports;
 mod lint;
 mod release;
 mod soak;
@@ -45,7 +46,7 @@ enum Task {
     Faults(faults::Args),
     /// Runs all five controllers under steady load, and fails if one keeps growing.
     Soak(soak::Args),
-    /// Checks formatting, clippy, generated files, what is released, the charts and the packages.
+    /// Checks formatting, clippy, imports, generated files, what is released, the charts and the packages.
     Lint {
         /// Runs only this check.
         check: Option<lint::Check>,
