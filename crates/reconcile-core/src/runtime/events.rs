@@ -58,7 +58,7 @@ type Reported = (Option<String>, Vec<Notice>);
 
 impl Events {
     /// Starts the task that sends Events.
-    pub(crate) fn start(reporter: &'static str, client: &Client, tasks: &Tasks) -> Self {
+    pub fn start(reporter: &'static str, client: &Client, tasks: &Tasks) -> Self {
         let (sender, mut receiver) = mpsc::channel::<QueuedEvent>(MAX_WAITING);
         let (client, instance) = (client.clone(), instance_name());
         tasks.spawn("events", async move {

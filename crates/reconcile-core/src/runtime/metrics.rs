@@ -17,7 +17,7 @@ pub type Labels = Vec<(&'static str, String)>;
 pub type Counters = Family<Labels, Counter>;
 
 /// What `/metrics` serves. Clones share the registry.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Metrics {
     registry: Arc<RwLock<Registry>>,
     pub(crate) rest_client_requests: Counters,
@@ -25,7 +25,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let metrics = Self { registry: Arc::default(), rest_client_requests: Counters::default() };
+        let metrics = Self::default();
         metrics.register("rest_client_requests", "Requests to the API server", metrics.rest_client_requests.clone());
         let unlabelled = |value: Option<usize>| Vec::from_iter(value.map(|value| (Labels::new(), value)));
         metrics.gauge("process_resident_memory_bytes", "Resident memory", move || unlabelled(resident_bytes()));

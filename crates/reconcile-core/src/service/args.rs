@@ -14,7 +14,7 @@ use crate::{error::Fatal, labels::is_dns_subdomain};
 pub struct ServiceArgs {
     /// The kubeconfig to use. Without it: `KUBECONFIG`, the pod's service account, `~/.kube/config`.
     #[arg(long, global = true, value_name = "FILE")]
-    pub(super) kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 
     /// Where to serve /healthz and /readyz; 0 for nowhere.
     #[arg(long, default_value = ":8081", value_name = "ADDRESS")]

@@ -18,8 +18,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_RETRIES: u32 = 10;
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
 
-pub(super) async fn connect(name: &str, kubeconfig: Option<&Path>, metrics: &Metrics) -> Result<Client, Fatal> {
-    let mut config = load_config(kubeconfig).await?;
+/// A client for the controller `name`, with deadlines and retries, whose requests count in `metrics`.
+pub fn connect(name: &str, mut config: Config, metrics: &Metrics) -> Result<Client, Fatal> {
     // kube would also retry without `Retry-After`, for minutes. The queue's backoff does that and holds no worker.
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -58,7 +58,8 @@ fn retry_after(response: &Response<Body>) -> Option<Duration> {
     may_retry.then(|| Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
 }
 
-async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
+/// Reads the kubeconfig that `flag` names, or else the first that `--kubeconfig`'s help lists.
+pub async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
     let kubeconfig = if let Some(path) = flag {
         Kubeconfig::read_from(path).map_err(|error| unusable(&format!("cannot read {}", path.display()), &error))?
     } else if let Some(merged) = Kubeconfig::from_env().map_err(|error| unusable("cannot read KUBECONFIG", &error))? {

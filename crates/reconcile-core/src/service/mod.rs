@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use tracing::info;
 
 pub use self::args::{ServiceArgs, Switch, parse_duration, parse_name};
+pub use self::client::{connect, load_config};
 use self::{election::Election, probes::Check, telemetry::Telemetry};
 pub use crate::cli::entry::{print, run_main};
 pub use crate::error::{Fatal, causes};
@@ -52,7 +53,7 @@ impl Service {
         let (tasks, signals) = (Tasks::new(), tasks::signals()?);
         let telemetry = Telemetry::init(name, &args).await?;
         let metrics = Metrics::new();
-        let client = client::connect(name, args.kubeconfig.as_deref(), &metrics).await?;
+        let client = connect(name, load_config(args.kubeconfig.as_deref()).await?, &metrics)?;
         info!(name, version, "starting");
         Ok(Self {
             name,
@@ -77,7 +78,7 @@ impl Service {
 
     /// A client for a second cluster, with the same deadlines and metrics.
     pub async fn client_for(&self, kubeconfig: &Path) -> Result<Client, Fatal> {
-        client::connect(self.name, Some(kubeconfig), &self.metrics).await
+        connect(self.name, load_config(Some(kubeconfig)).await?, &self.metrics)
     }
 
     /// What `/metrics` serves.
@@ -172,7 +173,7 @@ impl Service {
 
     async fn election(&mut self) -> Result<Election, Fatal> {
         // The Lease has a client of its own, so that a renewal does not work through a pool of dead connections.
-        let client = client::connect(self.name, self.args.kubeconfig.as_deref(), &self.metrics).await?;
+        let client = connect(self.name, load_config(self.args.kubeconfig.as_deref()).await?, &self.metrics)?;
         let namespace = self.args.leader_election_namespace.as_deref().unwrap_or(client.default_namespace());
         let name = self.args.leader_election_id.clone().unwrap_or_else(|| format!("quintet-{}", self.name));
         let key = Key::namespaced(namespace, &name);
@@ -184,6 +185,6 @@ impl Service {
 impl ServiceArgs {
     /// A client for a command that runs to an end. `kubeconfig` overrides the flag of that name.
     pub async fn connect(&self, name: &str, kubeconfig: Option<&Path>) -> Result<Client, Fatal> {
-        client::connect(name, kubeconfig.or(self.kubeconfig.as_deref()), &Metrics::new()).await
+        connect(name, load_config(kubeconfig.or(self.kubeconfig.as_deref())).await?, &Metrics::default())
     }
 }
