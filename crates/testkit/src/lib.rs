@@ -15,6 +15,7 @@ mod cluster;
 mod controller;
 mod emulator;
 mod google;
+mod kcp;
 mod nats;
 mod port;
 mod process;
@@ -35,6 +36,7 @@ pub use self::{
     controller::{Chart, Controller, Launcher, Output, binary},
     emulator::Emulator,
     google::{Call, Google},
+    kcp::{Kcp, KcpRequest, ShardState},
     nats::Nats,
     port::Port,
     process::Process,

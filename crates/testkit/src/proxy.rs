@@ -270,7 +270,7 @@ fn refusal(code: StatusCode) -> Result<Response<Body>> {
     Ok(response.body(status(code).to_string().into())?)
 }
 
-fn status(code: StatusCode) -> serde_json::Value {
+pub(crate) fn status(code: StatusCode) -> serde_json::Value {
     json!({
         "apiVersion": "v1",
         "kind": "Status",
