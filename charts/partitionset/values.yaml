@@ -1,3 +1,8 @@
+# Serve only the sets whose annotation `quintet.internal/class` has this value. Empty serves those with none.
+# Give each release in a cluster its own.
+# @schema {pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"}
+class: ""
+
 shards:
   # The kind whose objects are the Shards: `<plural>.<group>`, or `nodes`. Only labels are read.
   # @schema {pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"}
@@ -21,6 +26,11 @@ workspace:
   # The namespace in that workspace for the Lease.
   # @schema {minLength: 1}
   leaseNamespace: default
+  # Serve the sets of every kcp workspace. The kubeconfig must then point at the root workspace.
+  all: false
+  # With `all`: the APIExportEndpointSlice that lists the shards to serve.
+  # @schema {pattern: "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"}
+  endpointSlice: topology.kcp.io
 
 # Enough for 1,000 Shards and 2,000 Partitions.
 # @schema {additionalProperties: true, properties: {}}

@@ -20,7 +20,7 @@ rules:
   - apiGroups: [topology.kcp.io]
     resources: [partitions]
     verbs: [get, list, watch, create, patch, delete]
-  # Of duplicate Partitions, the one that a slice refers to stays.
+  # A name that a slice refers to is kept, or given back to a Partition that was lost.
   - apiGroups: [apis.kcp.io]
     resources: [apiexportendpointslices]
     verbs: [list]

@@ -7,19 +7,22 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON, JSONSchemaProps},
     apimachinery::pkg::{
-        apis::meta::v1::{LabelSelector, OwnerReference, Time},
+        apis::meta::v1::{LabelSelector, Time},
         util::intstr::IntOrString,
     },
 };
-use kube::{CustomResource, CustomResourceExt, Resource};
-use reconcile_core::{Object, condition::ConditionStatus};
+use kube::{CustomResource, CustomResourceExt};
+use reconcile_core::{Cache, Object, condition::ConditionStatus};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 pub(crate) type PartitionSet = Object<PartitionSetSpec, PartitionSetStatus>;
 pub(crate) type Partition = Object<PartitionSpec>;
+pub(crate) type SetCache = Cache<PartitionSetSpec, PartitionSetStatus>;
+pub(crate) type PartitionCache = Cache<PartitionSpec>;
 pub(crate) type Labels = BTreeMap<String, String>;
 
 /// Which Shards to group, and by what.
@@ -53,10 +56,10 @@ pub(crate) struct PartitionSetStatus {
     /// How many of the wanted Partitions are in place. Absent means none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) count: Option<i64>,
-    /// PartitionSetValid and PartitionsReady.
+    /// PartitionSetValid, PartitionsReady and Ready; also Stalled and Contested while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conditions: Vec<Condition>,
-    /// The generation that this status describes.
+    /// The generation that this status describes. It is -1 until a controller has seen the set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) observed_generation: Option<i64>,
 }
@@ -160,25 +163,19 @@ pub(crate) struct ShardStatus {
 pub(crate) fn crds() -> [CustomResourceDefinition; 3] {
     // A Shard needs only labels, but the derive makes every spec required.
     let mut shards = ShardKind::crd();
-    for version in &mut shards.spec.versions {
-        if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
-            root.required = None;
-        }
+    for root in root_schemas(&mut shards) {
+        root.required = None;
     }
-    [PartitionSetKind::crd(), PartitionKind::crd(), shards]
+    // kstatus takes an object without a status for healthy, so a new set starts one generation behind.
+    let mut sets = PartitionSetKind::crd();
+    for status in root_schemas(&mut sets).filter_map(|root| root.properties.as_mut()?.get_mut("status")) {
+        status.default = Some(JSON(json!({ "observedGeneration": -1 })));
+    }
+    [sets, PartitionKind::crd(), shards]
 }
 
-/// The sets that own a Partition, in any API version and whether or not as its controller.
-pub(crate) fn owning_sets(partition: &Partition) -> impl Iterator<Item = &OwnerReference> {
-    partition.meta.owner_references.iter().filter(|owner| {
-        owner.kind == PartitionSetKind::kind(&())
-            && owner.api_version.split_once('/').is_some_and(|(group, _)| group == PartitionSetKind::group(&()))
-    })
-}
-
-/// The index keys of a Partition: its owners' UIDs, because a set's name can be used again.
-pub(crate) fn owner_uids(partition: &Partition) -> Vec<String> {
-    owning_sets(partition).map(|owner| owner.uid.clone()).collect()
+fn root_schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -3,11 +3,17 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use reconcile_core::{ServiceArgs, preview::PreviewArgs};
+use reconcile_core::{
+    ServiceArgs,
+    preview::PreviewArgs,
+    service::{Fatal, Switch, parse_name},
+};
 
-use crate::shards::ShardResource;
+use crate::{class::Class, shards::ShardResource};
 
 pub(crate) const NAME: &str = "partitionset";
+/// The slice that kcp makes for its own export of PartitionSets.
+const DEFAULT_SLICE: &str = "topology.kcp.io";
 
 /// Groups Shards by label dimensions into Partitions.
 #[derive(Debug, Parser)]
@@ -30,6 +36,28 @@ pub(crate) struct Flags {
     /// The kind whose objects are the Shards, as `<plural>.<group>`, or `nodes`. Only labels are read.
     #[arg(long, global = true, default_value = "shards.core.kcp.io", value_name = "RESOURCE")]
     pub(crate) shard_resource: ShardResource,
+
+    /// Serve only the sets whose annotation `quintet.internal/class` has this value. Without it: those with none.
+    #[arg(long, global = true, default_value = "", hide_default_value = true, value_name = "NAME")]
+    pub(crate) class: Class,
+
+    /// Serve the sets of every kcp workspace. --kubeconfig must point at the root workspace.
+    #[arg(long, global = true, default_value_t = false, switch = ())]
+    pub(crate) all_workspaces: bool,
+
+    /// With --all-workspaces: the APIExportEndpointSlice that lists the shards to serve.
+    #[arg(long, global = true, default_value = DEFAULT_SLICE, value_name = "NAME", value_parser = parse_name)]
+    pub(crate) endpoint_slice: String,
+}
+
+impl Flags {
+    /// Checks the rules that span several flags.
+    pub(crate) fn check(&self) -> Result<(), Fatal> {
+        if self.endpoint_slice != DEFAULT_SLICE && !self.all_workspaces {
+            return Err(Fatal::new("--endpoint-slice needs --all-workspaces"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Subcommand)]

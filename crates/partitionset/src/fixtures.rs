@@ -1,14 +1,15 @@
 //! Objects and generators for the unit tests.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use proptest::{
     collection::{btree_map, vec},
     prelude::*,
 };
+use reconcile_core::{Ignored, Meta};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Labels, PartitionSet},
+    api::{Labels, Partition, PartitionSet, PartitionSpec},
     grouping::Grouping,
     spec::ValidatedSpec,
 };
@@ -27,6 +28,22 @@ pub(crate) fn selector(json: &Value) -> LabelSelector {
 pub(crate) fn set(spec: &Value) -> PartitionSet {
     let set = json!({ "metadata": { "name": "fleet", "uid": "fleet-uid", "generation": 1 }, "spec": spec });
     serde_json::from_str(&set.to_string()).unwrap()
+}
+
+/// A reference to the set of that name and UID.
+pub(crate) fn owner(name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: "topology.kcp.io/v1alpha1".to_owned(),
+        kind: "PartitionSet".to_owned(),
+        name: name.to_owned(),
+        uid: uid.to_owned(),
+        ..OwnerReference::default()
+    }
+}
+
+pub(crate) fn partition(name: &str, owner_references: Vec<OwnerReference>) -> Partition {
+    let meta = Meta { name: name.to_owned(), owner_references, ..Meta::default() };
+    Partition { meta, spec: Ok(PartitionSpec::default()), status: Ignored }
 }
 
 pub(crate) fn grouping(set: &PartitionSet, shards: &[&str]) -> Grouping {

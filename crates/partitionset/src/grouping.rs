@@ -27,6 +27,15 @@ pub(crate) enum GroupingChange {
     Partitions,
 }
 
+/// Why a set has no Partitions. The variants' names are the values of a metric's label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EmptyReason {
+    MissingLabels,
+    NothingToGroupBy,
+    NoShards,
+    NoneSelected,
+}
+
 impl Grouping {
     pub(crate) fn new<'a>(spec: ValidatedSpec, shards: impl IntoIterator<Item = &'a PackedMap>) -> Self {
         let mut grouping =
@@ -87,21 +96,29 @@ impl Grouping {
     }
 
     /// Why the set has no Partitions, or `None` if it has some.
-    pub(crate) fn why_empty(&self) -> Option<String> {
+    pub(crate) fn empty_reason(&self) -> Option<EmptyReason> {
         if !self.combinations.is_empty() {
-            return None;
-        }
-        if let Some(skipped) = self.why_skipped() {
-            return Some(skipped);
-        }
-        let reason = if !self.spec.has_keys() {
-            "the set has neither dimensions nor shardSelector.matchLabels to group by"
+            None
+        } else if self.skipped > 0 {
+            Some(EmptyReason::MissingLabels)
+        } else if !self.spec.has_keys() {
+            Some(EmptyReason::NothingToGroupBy)
         } else if self.spec.selects_all() {
-            "there are no Shards"
+            Some(EmptyReason::NoShards)
         } else {
-            "shardSelector selects no Shard"
+            Some(EmptyReason::NoneSelected)
+        }
+    }
+
+    /// [`Self::empty_reason`] as a message for people.
+    pub(crate) fn why_empty(&self) -> Option<String> {
+        let message = match self.empty_reason()? {
+            EmptyReason::MissingLabels => return self.why_skipped(),
+            EmptyReason::NothingToGroupBy => "the set has neither dimensions nor shardSelector.matchLabels to group by",
+            EmptyReason::NoShards => "there are no Shards",
+            EmptyReason::NoneSelected => "shardSelector selects no Shard",
         };
-        Some(reason.to_owned())
+        Some(message.to_owned())
     }
 }
 
@@ -191,7 +208,8 @@ mod tests {
                 shards[index] = new;
 
                 prop_assert_eq!(&followed, &Grouping::new(spec.clone(), shards.iter().flatten()));
-                prop_assert_eq!(effect == GroupingChange::Partitions, !before.combinations().eq(followed.combinations()));
+                let combinations_changed = !before.combinations().eq(followed.combinations());
+                prop_assert_eq!(effect == GroupingChange::Partitions, combinations_changed);
                 prop_assert!(effect != GroupingChange::None || before.why_empty() == followed.why_empty());
             }
         }

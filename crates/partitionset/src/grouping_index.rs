@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{Cache, Key, Queue};
+use reconcile_core::{Cache, Key, PackedMap, Queue};
 
 use crate::{
-    api::{PartitionSetSpec, PartitionSetStatus},
+    api::{PartitionSet, SetCache},
+    class::Class,
     grouping::{Grouping, GroupingChange},
     spec::ValidatedSpec,
 };
@@ -14,30 +15,18 @@ use crate::{
 /// How long to gather changes to an empty set's reason, so that many skipped Shards make one Event.
 const EMPTY_REASON_DELAY: Duration = Duration::from_secs(5);
 
-/// The grouping of every valid set. Clones share their contents.
+/// The grouping of every valid set that this release serves. Clones share their contents.
 #[derive(Clone, Default)]
 pub(crate) struct GroupingIndex(Arc<Mutex<BTreeMap<Key, Grouping>>>);
 
 impl GroupingIndex {
-    /// Starts following both caches. Call it before `queue` follows the sets, so that a set is
-    /// grouped before it is queued.
-    pub(crate) fn follow(sets: &Cache<PartitionSetSpec, PartitionSetStatus>, shards: &Cache, queue: &Queue) -> Self {
-        let index = Self::default();
-
-        let (groupings, queue) = (Arc::clone(&index.0), queue.clone());
-        shards.on_change(move |old, new| {
-            let [old, new] = [old, new].map(|shard| shard.map(|shard| &shard.meta.labels));
-            for (set, grouping) in groupings.lock().iter_mut() {
-                match grouping.update(old, new) {
-                    GroupingChange::None => {}
-                    GroupingChange::EmptyReason => queue.add_after(set.clone(), EMPTY_REASON_DELAY),
-                    GroupingChange::Partitions => queue.add(set.clone()),
-                }
-            }
-        });
-
-        let (groupings, shards) = (Arc::clone(&index.0), shards.clone());
+    /// Regroups a set whenever its spec or class changes. Call it before a queue follows the sets, so
+    /// that a set is grouped before it is queued.
+    pub(crate) fn follow(&self, sets: &SetCache, shards: &Cache, class: &Class) {
+        let (groupings, shards, class) = (Arc::clone(&self.0), shards.clone(), class.clone());
         sets.on_change(move |old, new| {
+            let is_served = |set: &&PartitionSet| class.serves(&set.meta);
+            let (old, new) = (old.filter(is_served), new.filter(is_served));
             if old.map(|set| &set.spec) == new.map(|set| &set.spec) {
                 return;
             }
@@ -53,7 +42,17 @@ impl GroupingIndex {
                 });
             }
         });
-        index
+    }
+
+    /// Applies the change of one Shard's labels, and queues the sets that it gives work to do.
+    pub(crate) fn update_shard(&self, old: Option<&PackedMap>, new: Option<&PackedMap>, queue: &Queue) {
+        for (set, grouping) in self.0.lock().iter_mut() {
+            match grouping.update(old, new) {
+                GroupingChange::None => {}
+                GroupingChange::EmptyReason => queue.add_after(set.clone(), EMPTY_REASON_DELAY),
+                GroupingChange::Partitions => queue.add(set.clone()),
+            }
+        }
     }
 
     /// The set's grouping, unless it was made under another spec.
@@ -61,7 +60,8 @@ impl GroupingIndex {
         self.0.lock().get(set).filter(|grouping| grouping.spec == *spec).cloned()
     }
 
-    pub(crate) fn for_each(&self, mut visit: impl FnMut(&Key, &Grouping)) {
-        self.0.lock().iter().for_each(|(set, grouping)| visit(set, grouping));
+    /// Calls `read` with the set's grouping, if it has one.
+    pub(crate) fn read<T>(&self, set: &Key, read: impl FnOnce(&Grouping) -> T) -> Option<T> {
+        self.0.lock().get(set).map(read)
     }
 }

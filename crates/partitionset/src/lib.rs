@@ -10,17 +10,22 @@
 //! Partitions ---------------------------owned---+
 //! ```
 //!
+//! The sets are on one server or, with `--all-workspaces`, on each of kcp's shards.
 //! Other objects refer to a Partition by name, so one is kept for as long as its combination is wanted.
 
 mod api;
 mod apply;
+mod class;
 mod cli;
+mod contention;
+mod endpoint;
 #[cfg(test)]
 mod fixtures;
 mod grouping;
 mod grouping_index;
 mod metrics;
 mod name;
+mod ownership;
 mod plan;
 mod preview;
 mod reconcile;
@@ -28,61 +33,102 @@ mod shards;
 mod slices;
 mod spec;
 mod status;
+mod workspaces;
+mod write;
 
 use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Key, Queue, Service, ServiceArgs, Source, crd, service::Fatal};
+use kube::Client;
+use reconcile_core::{Events, Queue, Service, ServiceArgs, Source, crd, service::Fatal};
 
 pub use self::cli::Cli;
 use self::{
     cli::{Command, Flags, NAME},
-    grouping_index::GroupingIndex,
+    contention::Histories,
+    endpoint::Endpoints,
+    preview::Snapshot,
     reconcile::Context,
+    workspaces::{Kcp, ShardWatcher},
 };
 
 impl Cli {
     /// Does what the arguments ask.
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let Self { flags, service, command } = self;
+        flags.check()?;
         match command {
             None => serve(flags, service).await?,
             Some(Command::Crds) => crd::print_all(&api::crds())?,
-            Some(Command::Plan(output)) => return preview::of_cluster(&flags, &service).await?.print(output),
+            Some(Command::Plan(output)) => {
+                return preview::plan(&Snapshot::of_cluster(&flags, &service).await?, &flags.class)
+                    .await?
+                    .print(output);
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
-    let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
-    let client = service.client().clone();
+    let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args.clone()).await?;
     let shards_client = match &flags.shards_kubeconfig {
         Some(kubeconfig) => service.client_for(kubeconfig).await?,
-        None => client.clone(),
+        None => service.client().clone(),
     };
-
-    let sets = service.watch(Source::of::<api::PartitionSetKind>(&client));
-    let partitions = service.watch(Source::of::<api::PartitionKind>(&client));
     let shards = service.watch_with_hint(flags.shard_resource.source(&shards_client), shards::MISSING_KIND_HINT);
 
     let queue = Queue::default();
-    let groupings = GroupingIndex::follow(&sets, &shards, &queue);
-    queue.follow(&sets);
-    queue.follow_mapped(&partitions, |partition| {
-        api::owning_sets(partition).map(|set| Key::cluster(&set.name)).collect::<Vec<_>>()
-    });
-    metrics::register(service.metrics(), &sets, &groupings);
+    let endpoints = Endpoints::new(flags.class, &shards, &queue);
+    metrics::register_sets(service.metrics(), &endpoints);
+    let (workspace_client, events) = if flags.all_workspaces {
+        watch_all_workspaces(&mut service, &args, flags.endpoint_slice, &endpoints, &queue).await?
+    } else {
+        watch_one_server(&mut service, &endpoints, &queue)
+    };
 
-    let context = Arc::new(Context {
-        owned: partitions.index(api::owner_uids),
-        events: service.events(NAME),
-        client,
-        sets,
-        partitions,
-        shards,
-        groupings,
-    });
-    service.reconcile(NAME, &queue, &context, reconcile::set);
-    service.tasks().spawn("Shard outages", reconcile::requeue_on_shard_outage(context, queue));
+    let histories = Histories::default();
+    let context = Arc::new(Context { endpoints, shards, workspace_client, histories, events, queue });
+    service.reconcile(NAME, &context.queue, &context, reconcile::set);
+    service.tasks().spawn("Shard outages", reconcile::requeue_on_shard_outage(context));
     service.run().await
+}
+
+/// Watches the kubeconfig's own server. Returns the client for its slices, and its Events.
+fn watch_one_server(service: &mut Service, endpoints: &Endpoints, queue: &Queue) -> (Client, Events) {
+    let client = service.client().clone();
+    let sets = service.watch(Source::of::<api::PartitionSetKind>(&client));
+    let partitions = service.watch(Source::of::<api::PartitionKind>(&client));
+    endpoints.insert("", &sets, &partitions);
+    // A new leader starts from what its queue follows.
+    queue.follow(&sets);
+    (client, service.events(NAME))
+}
+
+/// Watches each shard that the slice lists. Returns the client for the workspaces' slices, and their
+/// Events. Readiness does not wait for any shard, so that a dead one stops no other.
+async fn watch_all_workspaces(
+    service: &mut Service,
+    args: &ServiceArgs,
+    slice_name: String,
+    endpoints: &Arc<Endpoints>,
+    queue: &Queue,
+) -> Result<(Client, Events), Fatal> {
+    let kcp = Kcp::new(args, service.metrics().clone()).await?;
+    let front_proxy = kcp.front_proxy()?;
+    let source = workspaces::slice_source(service.client(), &slice_name);
+    let slice = service.watch_with_hint(source, workspaces::MISSING_KIND_HINT);
+    metrics::register_endpoints(service.metrics(), endpoints);
+
+    // A new leader starts from what its queue follows, and the slice stands for every shard's sets.
+    let followed = Arc::clone(endpoints);
+    queue.follow_mapped(&slice, move |_| followed.set_keys());
+
+    let (filled, tasks) = (service.filled(), service.tasks().clone());
+    let watcher = ShardWatcher { kcp, slice, slice_name, endpoints: Arc::clone(endpoints), tasks };
+    service.tasks().spawn("shard watcher", async move {
+        filled.await;
+        watcher.run().await;
+    });
+    let events = Events::start(NAME, &front_proxy, service.tasks());
+    Ok((front_proxy, events))
 }

@@ -20,6 +20,8 @@ pub(crate) struct PartitionName {
     /// The readable part of the name, before it is cut to length.
     prefix: String,
     digest: [u8; 32],
+    /// A name to try before the derived ones.
+    literal: Option<String>,
 }
 
 impl PartitionName {
@@ -31,12 +33,23 @@ impl PartitionName {
             prefix.extend(value.chars().chain(['-']).map(|c| c.to_ascii_lowercase()));
             digest.update(format!(",{key}={value}"));
         }
-        Self { prefix: sanitize(&prefix), digest: digest.finalize().into() }
+        Self { prefix: sanitize(&prefix), digest: digest.finalize().into(), literal: None }
+    }
+
+    /// Makes `name` the first choice, and this one the next.
+    pub(crate) fn preceded_by(self, name: &str) -> Self {
+        Self { literal: Some(name.to_owned()), ..self }
     }
 
     /// The choice to try when this one is taken.
     pub(crate) fn next(&self) -> Self {
-        Self { prefix: self.prefix.clone(), digest: Sha256::digest(self.digest).into() }
+        let digest = if self.literal.is_some() { self.digest } else { Sha256::digest(self.digest).into() };
+        Self { prefix: self.prefix.clone(), digest, literal: None }
+    }
+
+    /// Whether this controller or kcp's could have generated `name` for the same set and values.
+    pub(crate) fn could_be(&self, name: &str) -> bool {
+        generated_prefix(name) == Some(truncate(&self.prefix))
     }
 
     /// Whether `name` spells out the same set and values in full, whatever its suffix.
@@ -47,12 +60,36 @@ impl PartitionName {
 
 impl fmt::Display for PartitionName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.literal {
+            return f.write_str(name);
+        }
         let suffix: String = self.digest[..SUFFIX_LEN]
             .iter()
             .map(|&byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
             .collect();
-        write!(f, "{:.MAX_PREFIX_LEN$}{suffix}", self.prefix)
+        write!(f, "{}{suffix}", truncate(&self.prefix))
     }
+}
+
+/// As much of `prefix` as a Partition's name has room for.
+pub(crate) fn truncate(prefix: &str) -> &str {
+    &prefix[..prefix.floor_char_boundary(MAX_PREFIX_LEN)]
+}
+
+/// The names, cut to length, of the sets from which a Partition could have got `name`.
+pub(crate) fn possible_set_names(name: &str) -> Vec<&str> {
+    let Some(prefix) = generated_prefix(name) else { return Vec::new() };
+    let mut sets: Vec<_> = prefix.match_indices('-').map(|(end, _)| &prefix[..end]).collect();
+    if prefix.len() == MAX_PREFIX_LEN {
+        sets.push(prefix);
+    }
+    sets
+}
+
+/// What comes before the suffix, if `name` ends in a generated one.
+fn generated_prefix(name: &str) -> Option<&str> {
+    let (prefix, suffix) = name.split_at_checked(name.len().checked_sub(SUFFIX_LEN)?)?;
+    suffix.bytes().all(|byte| ALPHABET.contains(&byte)).then_some(prefix)
 }
 
 /// Replaces what a label value may hold but a name may not: `_`, and a dot that is not between

@@ -88,11 +88,15 @@ spec:
                 x-kubernetes-map-type: atomic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last found.
             nullable: true
             properties:
               conditions:
-                description: PartitionSetValid and PartitionsReady.
+                description: >-
+                  PartitionSetValid, PartitionsReady and Ready; also Stalled and Contested while
+                  they are true.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -130,7 +134,9 @@ spec:
                 nullable: true
                 type: integer
               observedGeneration:
-                description: The generation that this status describes.
+                description: >-
+                  The generation that this status describes. It is -1 until a controller has seen
+                  the set.
                 format: int64
                 nullable: true
                 type: integer

@@ -1,35 +1,38 @@
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::{Selector, SelectorExt};
 use proptest::{collection::vec, prelude::*};
-use reconcile_core::{Ignored, Meta, PackedMap};
+use reconcile_core::PackedMap;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{
     api::{Labels, PartitionSpec},
-    fixtures::{any_labels, any_set, grouping, labels, selector, set},
+    fixtures::{any_labels, any_set, grouping, labels, owner, partition, selector, set},
     spec::ValidatedSpec,
 };
 
 /// The Partitions of the set `fleet`, and what else bears on its plan.
 #[derive(Default)]
 struct World {
-    owned: Vec<Arc<Partition>>,
+    partitions: Vec<Arc<Partition>>,
     strangers: BTreeSet<String>,
     referenced: BTreeSet<String>,
 }
 
 impl World {
     fn add(&mut self, name: &str, selector: LabelSelector) -> &mut Meta {
-        let meta = Meta { name: name.to_owned(), ..Meta::default() };
-        let partition = Partition { meta, spec: Ok(PartitionSpec { selector }), status: Ignored };
-        &mut Arc::make_mut(self.owned.push_mut(Arc::new(partition))).meta
+        let spec = Ok(PartitionSpec { selector });
+        let partition = Partition { spec, ..partition(name, vec![owner("fleet", "fleet-uid")]) };
+        &mut Arc::make_mut(self.partitions.push_mut(Arc::new(partition))).meta
     }
 
     fn plan(&self, grouping: &Grouping) -> Plan {
         let exists = |name: &str| self.strangers.contains(name) || self.names().contains(name);
-        plan(Observed { set: "fleet", grouping, owned: &self.owned, exists: &exists }, &self.referenced)
+        plan(
+            Observed { set: &set(&json!({})).meta, grouping, partitions: &self.partitions, exists: &exists },
+            &self.referenced,
+        )
     }
 
     /// Plans and applies. Gives the writes as `+name`, `~name` and `-name`.
@@ -40,13 +43,16 @@ impl World {
             self.add(&name.to_string(), selector);
             writes.push(format!("+{name}"));
         }
-        for Update { partition, selector } in plan.updates {
-            let stored = self.owned.iter_mut().find(|stored| stored.meta.name == partition.meta.name).unwrap();
+        for Update { partition, selector, adopts } in plan.updates {
+            let stored = self.partitions.iter_mut().find(|stored| stored.meta.name == partition.meta.name).unwrap();
             Arc::make_mut(stored).spec = Ok(PartitionSpec { selector });
+            if adopts {
+                Arc::make_mut(stored).meta.owner_references = vec![owner("fleet", "fleet-uid")];
+            }
             writes.push(format!("~{}", partition.meta.name));
         }
         for partition in plan.duplicates.iter().chain(&plan.obsolete) {
-            self.owned.retain(|stored| stored.meta.name != partition.meta.name);
+            self.partitions.retain(|stored| stored.meta.name != partition.meta.name);
             writes.push(format!("-{}", partition.meta.name));
         }
         let again = self.plan(grouping);
@@ -59,11 +65,11 @@ impl World {
     }
 
     fn names(&self) -> BTreeSet<&str> {
-        self.owned.iter().map(|partition| partition.meta.name.as_str()).collect()
+        self.partitions.iter().map(|partition| partition.meta.name.as_str()).collect()
     }
 
     fn selectors(&self) -> Vec<LabelSelector> {
-        self.owned.iter().map(|partition| partition.spec.clone().unwrap().selector).collect()
+        self.partitions.iter().map(|partition| partition.spec.clone().unwrap().selector).collect()
     }
 }
 
@@ -123,7 +129,7 @@ fn existing_partitions_are_adopted_by_selector_whatever_their_names() {
     world.add(&name("region=eu").to_string(), matching("region=us"));
     assert_eq!(
         world.plan(&grouping(&set(&by_region()), &["region=eu", "region=us"])),
-        Plan { kept: 2, ..Plan::default() }
+        Plan { kept: world.partitions.clone(), ..Plan::default() }
     );
 }
 
@@ -200,17 +206,81 @@ fn a_tampered_selector_is_repaired_under_the_same_name() {
 
 #[test]
 fn a_partition_of_two_sets_is_never_patched() {
-    let owner = OwnerReference {
-        api_version: "topology.kcp.io/v1alpha1".to_owned(),
-        kind: "PartitionSet".to_owned(),
-        ..OwnerReference::default()
-    };
+    let owners = vec![owner("fleet", "fleet-uid"), owner("other", "other-uid")];
     let (mut world, name) = (World::default(), name("region=eu"));
-    world.add(&name.to_string(), matching("region=eu")).owner_references = vec![owner; 2];
+    world.add(&name.to_string(), matching("region=eu")).owner_references = owners;
     assert_eq!(world.pass(&by_region(), &["region=eu"]), [""; 0]);
     assert_eq!(
         world.pass(&by_region_of(&lacking(&["a"])), &["region=eu"]),
         [format!("+{}", name.next()), format!("-{name}")]
+    );
+}
+
+#[test]
+fn an_orphan_is_adopted_if_an_earlier_set_owned_it_or_its_name_was_generated() {
+    let (derived, earlier) = (name("region=eu").to_string(), vec![owner("fleet", "earlier-uid")]);
+    for (orphan, owners, pairs, adopted) in [
+        ("anything", earlier.clone(), "region=eu", true),
+        (&derived, earlier.clone(), "region=mars", true),
+        (&derived, vec![], "region=eu", true),
+        ("fleet-eu-k2c7x", vec![], "region=eu env=prod", true),
+        ("anything", earlier, "region=us", false),
+        ("fleet-eu-prod1", vec![], "region=eu", false),
+        ("other-eu-k2c7x", vec![], "region=eu", false),
+        ("fleet-eu-k2c7x", vec![], "region=us", false),
+        ("fleet-eu-k2c7x", vec![owner("other", "other-uid")], "region=eu", false),
+    ] {
+        let mut world = World::default();
+        world.add(orphan, matching(pairs)).owner_references = owners;
+        let write = if adopted { format!("~{orphan}") } else { format!("+{derived}") };
+        assert_eq!(world.pass(&by_region(), &["region=eu"]), [write], "{orphan} {pairs}");
+    }
+}
+
+#[test]
+fn a_restored_partition_displaces_only_a_substitute_that_is_new_and_not_referenced() {
+    let derived = name("region=eu").to_string();
+    for (owned, restored_at, is_referenced, displaced) in [
+        (derived.as_str(), 60, false, true),
+        (&derived, 60, true, false),
+        (&derived, 3600, false, false),
+        ("fleet-eu-bbbbb", 60, false, false),
+    ] {
+        let mut world = World::default();
+        world.referenced.extend(is_referenced.then(|| owned.to_owned()));
+        world.add(owned, matching("region=eu")).creation_timestamp = Some(at(0));
+        let restored = world.add("fleet-eu-k2c7x", matching("region=eu"));
+        (restored.creation_timestamp, restored.owner_references) = (Some(at(restored_at)), vec![]);
+
+        let expected = if displaced { vec!["~fleet-eu-k2c7x".to_owned(), format!("-{owned}")] } else { vec![] };
+        assert_eq!(world.pass(&by_region(), &["region=eu"]), expected, "{owned} {restored_at}");
+    }
+}
+
+#[test]
+fn a_create_waits_for_a_name_that_is_about_to_be_freed() {
+    let derived = name("region=eu").to_string();
+    for (uid, finalizer) in [("earlier-uid", "example.com/hold"), ("fleet-uid", "foregroundDeletion")] {
+        let mut world = World::default();
+        let meta = world.add(&derived, matching("region=eu"));
+        (meta.deletion_timestamp, meta.finalizers) = (Some(at(1)), vec![finalizer.to_owned()]);
+        meta.owner_references = vec![owner("fleet", uid)];
+
+        let plan = world.plan(&grouping(&set(&by_region()), &["region=eu"]));
+        assert!(plan.is_empty());
+        assert_eq!((plan.wanted(), plan.deferred.terminating), (1, vec![derived.clone()]));
+    }
+}
+
+#[test]
+fn a_lost_partition_comes_back_under_the_name_that_is_still_referenced_unless_that_is_ambiguous() {
+    let referenced = ["fleet-eu-k2c7x", "fleet-us-1-k2c7x", "fleet-asia-k2c7x"].map(str::to_owned).into();
+    let mut world = World { referenced, strangers: ["fleet-asia-k2c7x".to_owned()].into(), ..World::default() };
+    let writes = world.pass(&by_region(), &["region=asia", "region=eu", "region=us-1", "region=us_1"]);
+    let derived = |pairs| format!("+{}", name(pairs));
+    assert_eq!(
+        writes,
+        [derived("region=asia"), "+fleet-eu-k2c7x".to_owned(), derived("region=us-1"), derived("region=us_1")]
     );
 }
 
@@ -259,6 +329,6 @@ proptest! {
 
         let plan = world.plan(&after);
         let lasting = after.combinations().filter(|&combination| before.combinations().any(|old| old == combination)).count();
-        prop_assert_eq!(plan.kept + plan.updates.len(), lasting);
+        prop_assert_eq!(plan.kept.len() + plan.updates.len(), lasting);
     }
 }

@@ -46,3 +46,14 @@ fn both_kubeconfigs_come_from_secrets_and_the_host_cluster_gets_no_kcp_kinds() -
     assert!(rules(&chart).iter().all(|rule| rule["resources"] == json!(["events"])));
     Ok(())
 }
+
+#[test]
+fn a_setting_for_all_workspaces_that_would_have_no_effect_is_refused() {
+    for (values, cause) in [
+        ("workspace.all=true", "needs workspace.kubeconfigSecret.name"),
+        ("workspace.kubeconfigSecret.name=root,workspace.endpointSlice=eu", "needs workspace.all"),
+    ] {
+        let error = render(values).map(drop).unwrap_err();
+        assert!(format!("{error:#}").contains(cause), "{error:#}");
+    }
+}

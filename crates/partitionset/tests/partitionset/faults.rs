@@ -35,6 +35,13 @@ async fn every_write_is_tried_every_failure_is_reported_and_old_partitions_wait_
     assert!(fleet.sets.get("fleet").await?["status"]["count"].is_null());
     assert_eq!(fleet.partitions.names().await?, [eu.as_str()]);
 
+    // A conflict that does not pass is no lost race.
+    proxy.intercept(|request| {
+        let is_create = request.method == Method::POST && request.uri.path().contains("/partitions");
+        if is_create { Verdict::Refuse(StatusCode::CONFLICT) } else { Verdict::Pass }
+    });
+    fleet.expect_failure("fleet", &["409 Conflict"]).await?;
+
     refuse(&proxy, Method::DELETE, "/partitions");
     fleet.expect_failure("fleet", &["old partition could not get deleted: ", eu, "403 Forbidden"]).await?;
 
@@ -67,9 +74,9 @@ async fn a_lagging_cache_makes_no_duplicate_takes_no_strangers_name_and_deletes_
     // Unseen by the controller, strangers take the name that it will want and the one that it has.
     proxy.pause_watches("/partitions?");
     fleet.partitions.delete(&first["us"]).await?;
-    let mut strangers = Vec::new();
+    let (mut strangers, other_set) = (Vec::new(), json!({ "metadata": { "name": "other", "uid": "other-uid" } }));
     for (region, name) in &first {
-        strangers.push((name, fleet.add_partition(name, region, None).await?));
+        strangers.push((name, fleet.add_partition(name, region, Some(&other_set)).await?));
     }
     fleet.move_shard("us", "eu").await?;
     expect_conflict("delete", 1).await?;

@@ -1,35 +1,9 @@
 //! One kcp workspace, played by two API servers behind path prefixes.
 
-use serde_json::{Value, json};
-use testkit::{Chart, Cluster, Proxy, Result};
+use serde_json::json;
+use testkit::{Cluster, Kcp, Proxy, Result};
 
 use crate::fleet::{Fleet, requests_during};
-
-const SLICE_CRD: &str = "
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: apiexportendpointslices.apis.kcp.io}
-spec:
-  group: apis.kcp.io
-  scope: Cluster
-  names: {kind: APIExportEndpointSlice, plural: apiexportendpointslices}
-  versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-";
-
-/// The kinds of a workspace: no Shards, and as in kcp no room for `observedGeneration`.
-async fn install_workspace_kinds(workspace: &Cluster) -> Result {
-    let chart = Chart::render("partitionset", "crds", "default", &["--set=shards.resource=nodes"])?;
-    for mut crd in chart.all("CustomResourceDefinition").cloned() {
-        let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status/properties");
-        status.and_then(Value::as_object_mut).and_then(|fields| fields.remove("observedGeneration"));
-        workspace.apply_object(crd).await?;
-    }
-    workspace.apply(SLICE_CRD).await
-}
 
 #[tokio::test]
 async fn a_workspace_is_served_with_shards_from_the_root_and_slices_choose_among_duplicates() -> Result {
@@ -37,7 +11,7 @@ async fn a_workspace_is_served_with_shards_from_the_root_and_slices_choose_among
     let root_proxy = Proxy::under_prefix(&root, "/clusters/root").await?;
     let workspace_proxy = Proxy::under_prefix(&workspace, "/clusters/root:org").await?;
     let shards_kubeconfig = root.controller("partitionset").through(&root_proxy).install().await?;
-    install_workspace_kinds(&workspace).await?;
+    Kcp::install_kinds(&workspace, false).await?;
 
     let fleet = Fleet { shards: Fleet::on(&root).shards, ..Fleet::on(&workspace) };
     fleet.add_regions(&["eu", "us"]).await?;
@@ -58,6 +32,12 @@ async fn a_workspace_is_served_with_shards_from_the_root_and_slices_choose_among
 
     fleet.move_shard("us", "asia").await?;
     fleet.expect_regions("fleet", &["asia", "eu"]).await?;
+
+    // A Partition that was lost comes back under the name that a slice still has for it.
+    let slice = json!({ "metadata": { "name": "gadgets" }, "spec": { "partition": "fleet-us-k2c7x" } });
+    workspace.objects("apis.kcp.io/v1alpha1", "APIExportEndpointSlice").create(slice).await?;
+    fleet.add_shard("us-again", json!({ "region": "us" })).await?;
+    assert_eq!(fleet.expect_regions("fleet", &["asia", "eu", "us"]).await?["us"], "fleet-us-k2c7x");
 
     // An edit that leaves the status as it is must not be written for the sake of a pruned field.
     assert!(fleet.sets.get("fleet").await?["status"]["observedGeneration"].is_null());

@@ -124,7 +124,7 @@ async fn plan_shows_a_takeover_and_the_takeover_renames_nothing() -> Result {
 
     let plan = launcher.run(&["plan"]).await?;
     assert_eq!(fleet.partitions.names().await?, ["fleet-eu-a", "fleet-eu-b", "hand-made", "left-over"]);
-    assert!(fleet.sets.get("fleet").await?["status"].is_null());
+    assert!(fleet.sets.get("fleet").await?["status"]["conditions"].is_null());
 
     let controller = launcher.start().await?;
     let asia = &fleet.expect_regions("fleet", &["asia", "eu"]).await?["asia"];
@@ -136,7 +136,9 @@ async fn plan_shows_a_takeover_and_the_takeover_renames_nothing() -> Result {
 ~ PartitionSet fleet
     + condition PartitionSetValid=True
     + condition PartitionsReady=True
+    + condition Ready=True
     + status count=2
+    - status observedGeneration=-1
     + status observedGeneration=1
 warning: PartitionSet fleet: skipped 1 of 3 selected Shards: 1 without the label \"region\"
 3 objects would change.

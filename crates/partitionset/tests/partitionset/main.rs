@@ -1,10 +1,14 @@
 //! The built `partitionset` on a real API server, with the rights that its chart gives it.
 
 mod chart;
+mod contention;
 mod deletion;
 mod faults;
 mod fleet;
+mod health;
 mod kcp;
 mod lifecycle;
 mod nodes;
+mod restore;
 mod selectors;
+mod workspaces;

@@ -34,9 +34,11 @@ pub(super) async fn delete_child(run: &mut Run<'_>, position: usize) -> Result {
 pub(super) async fn take_name(run: &mut Run<'_>, position: usize) -> Result {
     let (key, child) = first_of(run, run.rig.scenario.children[position]).await?;
     let mut spec = child["spec"].clone();
-    // What makes it look like a child of the controller that this one replaces.
-    if let Some(channel) = spec.pointer_mut("/channel/name") {
-        *channel = BYSTANDER.into();
+    // What makes it look like a child of the controller that this one replaces, or one from a backup.
+    for pointer in ["/channel/name", "/selector/matchLabels/region"] {
+        if let Some(field) = spec.pointer_mut(pointer) {
+            *field = BYSTANDER.into();
+        }
     }
     run.rigor = Rigor::Outcome;
     run.rig.solo.controller.kill();

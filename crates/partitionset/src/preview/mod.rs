@@ -1,0 +1,48 @@
+//! The `plan` subcommand: one reconcile of every set, shown and not written.
+
+mod diff;
+mod snapshot;
+
+use jiff::Timestamp;
+use reconcile_core::{condition, preview::Preview, service::Fatal};
+
+pub(crate) use self::snapshot::Snapshot;
+use crate::{
+    class::Class,
+    spec::ValidatedSpec,
+    status::{self, CONTESTED, CONTESTED_MESSAGE, SyncResult, WriteErrors},
+};
+
+pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> Result<Preview, Fatal> {
+    let mut preview = Preview { warnings: snapshot.warnings.clone(), ..Preview::default() };
+    let planner = snapshot.planner();
+    for (key, set) in snapshot.sets.iter().filter(|(_, set)| !set.meta.is_terminating()) {
+        let mut warn = |warning: &str| preview.warnings.push(format!("PartitionSet {key}: {warning}"));
+        if !class.serves(&set.meta) {
+            warn(&format!("left out, as it has {} and this release has {class}", Class::of(&set.meta)));
+            continue;
+        }
+        let is_contested = condition::is_true(&set.status.conditions, CONTESTED);
+        if is_contested {
+            warn(CONTESTED_MESSAGE);
+        }
+        let result = match ValidatedSpec::of(set) {
+            Err(invalid) => {
+                warn(&invalid.to_string());
+                SyncResult::Invalid(invalid)
+            }
+            Ok(spec) => {
+                let (grouping, plan) = planner.plan(&set.meta, spec).await?;
+                if let Some(why) = grouping.why_empty().or_else(|| grouping.why_skipped()) {
+                    warn(&why);
+                }
+                preview.changes.extend(diff::partition_changes(&set.meta, &plan));
+                SyncResult::applied(&plan, WriteErrors::default())
+            }
+        };
+        if let Some(status) = status::changed(set, &result, is_contested, Timestamp::now()) {
+            preview.changes.push(diff::status_change(set, &status));
+        }
+    }
+    Ok(preview)
+}

@@ -1,0 +1,109 @@
+//! The objects that a subcommand works on, read once.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kube::Client;
+use reconcile_core::{
+    ApiError, Cache, Key, Meta, Object, ServiceArgs, Source,
+    service::{Fatal, Metrics},
+};
+
+use crate::{
+    api::{Partition, PartitionCache, PartitionKind, PartitionSet, PartitionSetKind, SetCache},
+    cli::{Flags, NAME},
+    grouping::Grouping,
+    ownership,
+    plan::{Observed, Plan},
+    shards,
+    slices::{SliceCache, plan_with_references},
+    spec::ValidatedSpec,
+    workspaces::{self, Kcp},
+};
+
+pub(crate) struct Snapshot {
+    pub(super) sets: BTreeMap<Key, Arc<PartitionSet>>,
+    pub(super) partitions: BTreeMap<Key, Arc<Partition>>,
+    pub(super) shards: BTreeMap<Key, Arc<Object>>,
+    /// The client for the slices of a set's workspace.
+    workspace_client: Client,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Snapshot {
+    pub(crate) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> Result<Self, Fatal> {
+        let client = args.connect(NAME, None).await?;
+        let shards_client = args.connect(NAME, flags.shards_kubeconfig.as_deref()).await?;
+        let shards = Cache::snapshot(flags.shard_resource.source(&shards_client)).await;
+        let shards = shards.map_err(|error| with_hint(error, shards::MISSING_KIND_HINT))?;
+        let mut snapshot = Self {
+            sets: BTreeMap::new(),
+            partitions: BTreeMap::new(),
+            shards: by_key(shards.all()).collect(),
+            workspace_client: client.clone(),
+            warnings: Vec::new(),
+        };
+        if !flags.all_workspaces {
+            snapshot.list(Source::of::<PartitionSetKind>(&client), Source::of::<PartitionKind>(&client)).await?;
+            return Ok(snapshot);
+        }
+
+        let kcp = Kcp::new(args, Metrics::default()).await?;
+        snapshot.workspace_client = kcp.front_proxy()?;
+        let slices = SliceCache::snapshot(workspaces::slice_source(&client, &flags.endpoint_slice)).await;
+        let slice = slices.map_err(|error| with_hint(error, workspaces::MISSING_KIND_HINT))?.all().pop();
+        let urls = slice.ok_or_else(|| Fatal::new(workspaces::missing_slice(&flags.endpoint_slice)))?.status.urls();
+        if urls.is_empty() {
+            snapshot.warnings.push(format!("the slice {} lists no shard yet", flags.endpoint_slice));
+        }
+        for url in urls {
+            let sources = kcp.shard(&url)?;
+            snapshot.list(sources.sets, sources.partitions).await.map_err(|error| Fatal::because(&url, &error))?;
+        }
+        Ok(snapshot)
+    }
+
+    pub(super) fn planner(&self) -> Planner<'_> {
+        let mut partitions_by_set = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (key, partition) in &self.partitions {
+            for set in ownership::index_keys(partition) {
+                partitions_by_set.entry(set).or_default().insert(key, partition);
+            }
+        }
+        Planner { snapshot: self, partitions_by_set }
+    }
+
+    async fn list(&mut self, sets: Source, partitions: Source) -> Result<(), ApiError> {
+        self.sets.extend(by_key(SetCache::snapshot(sets).await?.all()));
+        self.partitions.extend(by_key(PartitionCache::snapshot(partitions).await?.all()));
+        Ok(())
+    }
+}
+
+/// Plans the sets of a snapshot as the controller would.
+pub(super) struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    partitions_by_set: BTreeMap<Key, BTreeMap<&'a Key, &'a Arc<Partition>>>,
+}
+
+impl Planner<'_> {
+    pub(super) async fn plan(&self, set: &Meta, spec: ValidatedSpec) -> Result<(Grouping, Plan), ApiError> {
+        let (key, snapshot) = (set.key(), self.snapshot);
+        let grouping = Grouping::new(spec, snapshot.shards.values().map(|shard| &shard.meta.labels));
+        let indexed = self.partitions_by_set.get(&ownership::index_key(&key)).into_iter().flatten();
+        let partitions: Vec<_> = indexed.map(|(_, &partition)| Arc::clone(partition)).collect();
+        let exists = |name: &str| snapshot.partitions.contains_key(&key.sibling(name));
+        let observed = Observed { set, grouping: &grouping, partitions: &partitions, exists: &exists };
+        let plan = plan_with_references(&snapshot.workspace_client, observed).await?;
+        Ok((grouping, plan))
+    }
+}
+
+fn by_key<Spec, Status>(
+    objects: Vec<Arc<Object<Spec, Status>>>,
+) -> impl Iterator<Item = (Key, Arc<Object<Spec, Status>>)> {
+    objects.into_iter().map(|object| (object.meta.key(), object))
+}
+
+fn with_hint(error: ApiError, hint: &str) -> Fatal {
+    if error.is_not_found() { Fatal::new(format!("{error} ({hint})")) } else { error.into() }
+}
