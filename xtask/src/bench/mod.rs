@@ -14,6 +14,7 @@ mod report;
 mod requests;
 mod subject;
 mod subscriptions;
+mod workspaces;
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Instant};
 
@@ -49,6 +50,8 @@ enum Workload {
     Nodes,
     /// partitionset, from nothing and after one change.
     Partitions,
+    /// partitionset on all the workspaces of a stand-in for kcp.
+    Workspaces,
     /// Channels and their Subscriptions, until they are Ready.
     Channels,
     /// Kyma Subscriptions on top of channel, until they are ready.
@@ -80,6 +83,7 @@ impl Bench {
             Workload::Idle => idle::run(self).await,
             Workload::Nodes => self.at_sizes(&[500, 1000, 5000], nodes::run).await,
             Workload::Partitions => self.at_sizes(&[100, 1000], partitions::run).await,
+            Workload::Workspaces => self.at_sizes(&[1000], workspaces::run).await,
             Workload::Channels => self.at_sizes(&[100, 1000], subscriptions::channels).await,
             Workload::Bus => self.at_sizes(&[100, 1000], subscriptions::bus).await,
             Workload::Events => events::throughput(self).await,
