@@ -12,13 +12,18 @@ pub(crate) const ANNOTATION: &str = "quintet.internal/class";
 pub(crate) struct Class(String);
 
 impl Class {
-    pub(crate) fn of(set: &Meta) -> Self {
+    fn of(set: &Meta) -> Self {
         Self::normalized(set.annotation(ANNOTATION).unwrap_or_default())
     }
 
     /// Whether a release of this class reconciles `set`.
     pub(crate) fn serves(&self, set: &Meta) -> bool {
         *self == Self::of(set)
+    }
+
+    /// The message for a set that this release does not serve.
+    pub(crate) fn why_not_served(&self, set: &Meta) -> String {
+        format!("left out, as it has {} and this release has {self}", Self::of(set))
     }
 
     fn normalized(text: &str) -> Self {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use reconcile_core::{
     ServiceArgs,
+    manifests::ManifestArgs,
     preview::PreviewArgs,
     service::{Fatal, Switch, parse_name},
 };
@@ -65,5 +66,17 @@ pub(crate) enum Command {
     /// Prints its CRDs as a YAML stream.
     Crds,
     /// Prints what it would change, and writes nothing. Exits 0 for no change, 1 for changes, 2 on error.
-    Plan(PreviewArgs),
+    Plan {
+        #[command(flatten)]
+        files: ManifestArgs,
+        #[command(flatten)]
+        output: PreviewArgs,
+    },
+    /// Says which Partition of each set a Shard falls in, or why it falls in none.
+    Explain {
+        /// The Shard's name, or `<namespace>/<name>`.
+        shard: String,
+        #[command(flatten)]
+        files: ManifestArgs,
+    },
 }

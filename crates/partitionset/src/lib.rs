@@ -39,14 +39,16 @@ mod write;
 use std::{process::ExitCode, sync::Arc};
 
 use kube::Client;
-use reconcile_core::{Events, Queue, Service, ServiceArgs, Source, crd, service::Fatal};
+use reconcile_core::{
+    Events, Queue, Service, ServiceArgs, Source, crd,
+    service::{Fatal, print},
+};
 
 pub use self::cli::Cli;
 use self::{
     cli::{Command, Flags, NAME},
     contention::Histories,
     endpoint::Endpoints,
-    preview::Snapshot,
     reconcile::Context,
     workspaces::{Kcp, ShardWatcher},
 };
@@ -59,10 +61,13 @@ impl Cli {
         match command {
             None => serve(flags, service).await?,
             Some(Command::Crds) => crd::print_all(&api::crds())?,
-            Some(Command::Plan(output)) => {
-                return preview::plan(&Snapshot::of_cluster(&flags, &service).await?, &flags.class)
-                    .await?
-                    .print(output);
+            Some(Command::Plan { files, output }) => {
+                let snapshot = preview::load(&flags, &service, &files).await?;
+                return preview::plan(&snapshot, &flags.class).await?.print(output);
+            }
+            Some(Command::Explain { shard, files }) => {
+                let snapshot = preview::load(&flags, &service, &files).await?;
+                print(&preview::explain(&snapshot, &flags.class, &shard).await?)?;
             }
         }
         Ok(ExitCode::SUCCESS)

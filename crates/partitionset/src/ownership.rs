@@ -70,7 +70,7 @@ pub(crate) fn index_key(set: &Key) -> Key {
 }
 
 /// The sets that own a Partition, in any API version and whether or not as its controller.
-fn owning_sets(partition: &Partition) -> impl Iterator<Item = &OwnerReference> {
+pub(crate) fn owning_sets(partition: &Partition) -> impl Iterator<Item = &OwnerReference> {
     partition.meta.owner_references.iter().filter(|owner| {
         owner.kind == PartitionSetKind::kind(&())
             && owner.api_version.split_once('/').is_some_and(|(group, _)| group == PartitionSetKind::group(&()))

@@ -1,8 +1,11 @@
 //! Where the Shards are, which kind stands for them, and how little of it is kept.
 
-use std::{mem, str::FromStr};
+use std::{fmt, mem, str::FromStr};
 
-use kube::Client;
+use kube::{
+    Client,
+    core::{ApiResource, GroupVersionKind},
+};
 use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
 
 /// Advice for `/readyz` and `plan` while the server does not serve the Shard kind.
@@ -17,6 +20,15 @@ pub(crate) struct ShardResource {
 }
 
 impl ShardResource {
+    pub(crate) fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// Whether this is what `kind` is usually called in the plural. Only an API server knows for sure.
+    pub(crate) fn is_plural_of(&self, kind: &str) -> bool {
+        ApiResource::from_gvk(&GroupVersionKind::gvk(&self.group, "v1", kind)).plural == self.plural
+    }
+
     /// The source of the Shard cache. It keeps only names and labels, so that no other change to a
     /// Shard is even noticed.
     pub(crate) fn source(&self, client: &Client) -> Source {
@@ -24,6 +36,12 @@ impl ShardResource {
             let Meta { name, namespace, resource_version, labels, .. } = mem::take(meta);
             *meta = Meta { name, namespace, resource_version, labels, ..Meta::default() };
         })
+    }
+}
+
+impl fmt::Display for ShardResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.group.is_empty() { f.write_str(&self.plural) } else { write!(f, "{}.{}", self.plural, self.group) }
     }
 }
 

@@ -72,8 +72,13 @@ impl ValidatedSpec {
         self.selector.is_empty()
     }
 
+    /// The first requirement of the selector that `shard` does not meet.
+    pub(crate) fn unmet_requirement(&self, shard: &PackedMap) -> Option<&Expression> {
+        self.selector.iter().find(|expression| !holds(expression, |key| shard.get(key)))
+    }
+
     pub(crate) fn match_shard(&self, shard: &PackedMap) -> ShardMatch<'_> {
-        if !self.selector.iter().all(|expression| holds(expression, |key| shard.get(key))) {
+        if self.unmet_requirement(shard).is_some() {
             return ShardMatch::Unselected;
         }
         let missing_labels =

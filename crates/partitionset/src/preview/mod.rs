@@ -1,17 +1,28 @@
-//! The `plan` subcommand: one reconcile of every set, shown and not written.
+//! The subcommands that only read: `plan` shows one reconcile of every set, and `explain` one Shard.
 
 mod diff;
+mod explain;
+mod files;
 mod snapshot;
 
 use jiff::Timestamp;
-use reconcile_core::{condition, preview::Preview, service::Fatal};
+use reconcile_core::{ServiceArgs, condition, manifests::ManifestArgs, preview::Preview, service::Fatal};
 
-pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::explain::explain;
+use self::snapshot::Snapshot;
 use crate::{
     class::Class,
+    cli::Flags,
     spec::ValidatedSpec,
     status::{self, CONTESTED, CONTESTED_MESSAGE, SyncResult, WriteErrors},
 };
+
+/// The cluster's objects with those of the files laid over them, or offline only the latter.
+pub(crate) async fn load(flags: &Flags, args: &ServiceArgs, files: &ManifestArgs) -> Result<Snapshot, Fatal> {
+    let mut snapshot = if files.offline { Snapshot::default() } else { Snapshot::of_cluster(flags, args).await? };
+    files::add(&mut snapshot, files, flags)?;
+    Ok(snapshot)
+}
 
 pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> Result<Preview, Fatal> {
     let mut preview = Preview { warnings: snapshot.warnings.clone(), ..Preview::default() };
@@ -19,7 +30,7 @@ pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> Result<Preview, 
     for (key, set) in snapshot.sets.iter().filter(|(_, set)| !set.meta.is_terminating()) {
         let mut warn = |warning: &str| preview.warnings.push(format!("PartitionSet {key}: {warning}"));
         if !class.serves(&set.meta) {
-            warn(&format!("left out, as it has {} and this release has {class}", Class::of(&set.meta)));
+            warn(&class.why_not_served(&set.meta));
             continue;
         }
         let is_contested = condition::is_true(&set.status.conditions, CONTESTED);

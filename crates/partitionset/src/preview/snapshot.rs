@@ -1,6 +1,9 @@
 //! The objects that a subcommand works on, read once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use kube::Client;
 use reconcile_core::{
@@ -13,34 +16,36 @@ use crate::{
     cli::{Flags, NAME},
     grouping::Grouping,
     ownership,
-    plan::{Observed, Plan},
+    plan::{Observed, Plan, plan},
     shards,
     slices::{SliceCache, plan_with_references},
     spec::ValidatedSpec,
     workspaces::{self, Kcp},
 };
 
+#[derive(Default)]
 pub(crate) struct Snapshot {
     pub(super) sets: BTreeMap<Key, Arc<PartitionSet>>,
     pub(super) partitions: BTreeMap<Key, Arc<Partition>>,
     pub(super) shards: BTreeMap<Key, Arc<Object>>,
-    /// The client for the slices of a set's workspace.
-    workspace_client: Client,
+    /// The kind of the Shards, once it is known.
+    pub(super) shard_kind: Option<String>,
+    /// The client for the slices of a set's workspace. There is none offline.
+    workspace_client: Option<Client>,
     pub(super) warnings: Vec<String>,
 }
 
 impl Snapshot {
-    pub(crate) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> Result<Self, Fatal> {
+    pub(super) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> Result<Self, Fatal> {
         let client = args.connect(NAME, None).await?;
         let shards_client = args.connect(NAME, flags.shards_kubeconfig.as_deref()).await?;
         let shards = Cache::snapshot(flags.shard_resource.source(&shards_client)).await;
         let shards = shards.map_err(|error| with_hint(error, shards::MISSING_KIND_HINT))?;
         let mut snapshot = Self {
-            sets: BTreeMap::new(),
-            partitions: BTreeMap::new(),
             shards: by_key(shards.all()).collect(),
-            workspace_client: client.clone(),
-            warnings: Vec::new(),
+            shard_kind: Some(shards.resource().kind),
+            workspace_client: Some(client.clone()),
+            ..Self::default()
         };
         if !flags.all_workspaces {
             snapshot.list(Source::of::<PartitionSetKind>(&client), Source::of::<PartitionKind>(&client)).await?;
@@ -48,7 +53,7 @@ impl Snapshot {
         }
 
         let kcp = Kcp::new(args, Metrics::default()).await?;
-        snapshot.workspace_client = kcp.front_proxy()?;
+        snapshot.workspace_client = Some(kcp.front_proxy()?);
         let slices = SliceCache::snapshot(workspaces::slice_source(&client, &flags.endpoint_slice)).await;
         let slice = slices.map_err(|error| with_hint(error, workspaces::MISSING_KIND_HINT))?.all().pop();
         let urls = slice.ok_or_else(|| Fatal::new(workspaces::missing_slice(&flags.endpoint_slice)))?.status.urls();
@@ -93,7 +98,10 @@ impl Planner<'_> {
         let partitions: Vec<_> = indexed.map(|(_, &partition)| Arc::clone(partition)).collect();
         let exists = |name: &str| snapshot.partitions.contains_key(&key.sibling(name));
         let observed = Observed { set, grouping: &grouping, partitions: &partitions, exists: &exists };
-        let plan = plan_with_references(&snapshot.workspace_client, observed).await?;
+        let plan = match &snapshot.workspace_client {
+            Some(client) => plan_with_references(client, observed).await?,
+            None => plan(observed, &BTreeSet::new()),
+        };
         Ok((grouping, plan))
     }
 }

@@ -9,6 +9,7 @@ mod health;
 mod kcp;
 mod lifecycle;
 mod nodes;
+mod preview;
 mod restore;
 mod selectors;
 mod workspaces;

@@ -21,7 +21,7 @@ pub struct ManifestArgs {
 
 /// The objects of all files, in order, each with the file that holds it.
 #[derive(Clone, Debug, Default)]
-pub struct Manifests(Vec<(PathBuf, Value)>);
+pub struct Manifests(pub Vec<(PathBuf, Value)>);
 
 impl ManifestArgs {
     /// Reads the files. They must hold one of `kinds`, or a wrong path would pass as "no changes".
