@@ -62,7 +62,7 @@ fn info_labels(binding: &Binding) -> Option<Labels> {
         ("channel", binding.spec.as_ref().ok()?.channel.name.clone()),
         ("subscriber", binding.meta.name.clone()),
         ("subscription_namespace", subscription.namespace?),
-        ("subscription", subscription.name),
+        ("subscription_name", subscription.name),
     ])
 }
 

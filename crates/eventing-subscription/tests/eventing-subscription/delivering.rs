@@ -52,7 +52,8 @@ async fn trouble_shows_on_the_subscription_and_leaves_it_ready() -> Result {
     assert_eq!(subscriptions.expect_condition("billing", "is-ready", "True").await?, ready);
 
     let labels = format!(r#"namespace="quintet",channel="{channel}",subscriber="{BINDING}""#);
-    let info = format!(r#"kyma_subscription_info{{{labels},subscription_namespace="team-a",subscription="billing"}}"#);
+    let info =
+        format!(r#"kyma_subscription_info{{{labels},subscription_namespace="team-a",subscription_name="billing"}}"#);
     controller.expect_metric(&info, 1).await?;
     let line = controller.expect_log("created the Knative Subscription").await?;
     assert!([r#""team-a""#, r#""billing""#, &channel, BINDING].iter().all(|name| line.contains(name)), "{line}");
