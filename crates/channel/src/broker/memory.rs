@@ -221,6 +221,14 @@ impl Broker for MemoryBroker {
         Ok(Box::new(self.queue(subscription).ok_or(BrokerError::SubscriptionMissing)?))
     }
 
+    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        self.queue(subscription).map(drop).ok_or(BrokerError::SubscriptionMissing)
+    }
+
+    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+        self.with_topic(topic, |topic| topic.queues.keys().cloned().collect()).ok_or(BrokerError::TopicMissing)
+    }
+
     async fn usage(&self, topic: &Topic) -> Option<Usage> {
         self.with_topic(topic, |topic| Usage { used: topic.meter.used.load(Relaxed), limit: self.limits.topic })
     }
@@ -259,10 +267,19 @@ struct Lease {
     stored: Option<Arc<Stored>>,
 }
 
+#[async_trait]
 impl Receipt for Lease {
     fn ack(mut self: Box<Self>) {
         self.stored = None;
         self.queue.unacknowledged.fetch_sub(1, Relaxed);
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
+        Ok(self.stored.as_ref().map(|stored| stored.event.clone()))
     }
 }
 

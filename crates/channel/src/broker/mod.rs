@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 
 use crate::model::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
     event::{Event, InvalidEvent},
 };
 
@@ -53,6 +53,19 @@ pub(crate) trait Broker: Send + Sync {
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError>;
 
+    /// Checks that a subscription exists and is attached to its topic. It changes nothing.
+    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError>;
+
+    /// The topics that this controller has made, on a broker where they can outlive their objects unseen.
+    async fn list_topics(&self) -> Result<Vec<TopicName>, BrokerError> {
+        Ok(Vec::new())
+    }
+
+    /// The ids of a topic's subscriptions, on a broker where a forgotten one would fill the topic.
+    async fn list_subscriptions(&self, _topic: &Topic) -> Result<Vec<String>, BrokerError> {
+        Ok(Vec::new())
+    }
+
     /// How full a topic is, if it has a limit and the broker tells.
     async fn usage(&self, topic: &Topic) -> Option<Usage>;
 
@@ -83,7 +96,18 @@ pub(crate) struct Message {
 }
 
 /// Settles a message. Dropping it gives the message back for redelivery.
+#[async_trait]
 pub(crate) trait Receipt: Send {
     /// Removes the message from the subscription. If that fails, it is delivered again.
     fn ack(self: Box<Self>);
+
+    /// Whether [`Self::reread`] works, so that an event need not stay in memory while it waits.
+    fn can_reread(&self) -> bool {
+        false
+    }
+
+    /// Reads the message's event again. `None` if the broker no longer has it.
+    async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
+        Ok(None)
+    }
 }

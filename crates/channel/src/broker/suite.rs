@@ -57,6 +57,8 @@ macro_rules! bounded_broker {
             deleting_a_dead_subscription_frees_the_topic,
             an_event_that_can_never_fit_is_too_large,
             namespaces_do_not_share_topics_whatever_their_ids,
+            a_leased_event_can_be_read_again,
+            a_topics_subscriptions_are_listed,
         );
     };
 }
@@ -191,6 +193,7 @@ pub(super) async fn what_does_not_exist_is_reported_as_missing(fixture: &Fixture
     assert_eq!(broker.ensure_topic(&topic, false).await, Err(BrokerError::TopicMissing));
     assert_eq!(broker.publish(&topic, &sample("1", b"")).await, Err(BrokerError::TopicMissing));
     assert_eq!(broker.ensure_subscription(&subscription, fixture.settings).await, Err(BrokerError::TopicMissing));
+    assert_eq!(broker.check_subscription(&subscription).await, Err(BrokerError::SubscriptionMissing));
     let read = async { broker.receive(&subscription, fixture.settings).await?.next().await };
     assert_eq!(timeout(DEADLINE, read).await.unwrap().err(), Some(BrokerError::SubscriptionMissing));
 }
@@ -301,8 +304,11 @@ pub(super) async fn a_topic_made_again_gets_its_subscriptions_made_again(fixture
     let subscription = fixture.subscribed("orders").await;
     fixture.broker.delete_topic(&subscription.topic).await.unwrap();
 
+    assert_eq!(fixture.broker.check_subscription(&subscription).await, Err(BrokerError::SubscriptionMissing));
+
     fixture.subscribe(&subscription.topic, &subscription.id).await;
 
+    assert_eq!(fixture.broker.check_subscription(&subscription).await, Ok(()));
     fixture.publish(&subscription.topic, &["1"]).await;
     assert_eq!(take(&mut fixture.receive(&subscription).await, 1).await, ["1"]);
 }
@@ -350,4 +356,30 @@ pub(super) async fn namespaces_do_not_share_topics_whatever_their_ids(fixture: &
     for (number, subscription) in subscriptions.iter().enumerate() {
         assert_eq!(take(&mut fixture.receive(subscription).await, 1).await, [number.to_string()]);
     }
+}
+
+pub(super) async fn a_leased_event_can_be_read_again(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    let headers = [
+        ("ce-specversion", "1.0"),
+        ("ce-id", "a:b"),
+        ("ce-source", "größe"),
+        ("ce-type", "t"),
+        ("ce-blank", ""),
+        ("content-type", "a/b"),
+    ];
+    let sent = Event::new(headers.map(|(name, value)| (name, value.as_bytes())), &vec![0xff; 1_000_000]).unwrap();
+    fixture.broker.publish(&subscription.topic, &sent).await.unwrap();
+    let mut receipt = next(&mut fixture.receive(&subscription).await).await.receipt;
+
+    assert!(receipt.can_reread());
+    let again = receipt.reread().await.unwrap().unwrap();
+
+    assert_eq!(again.headers().collect::<BTreeSet<_>>(), sent.headers().collect());
+    assert!(again.body() == sent.body());
+}
+
+pub(super) async fn a_topics_subscriptions_are_listed(fixture: &Fixture) {
+    let (subscription, _other) = (fixture.subscribed("orders").await, fixture.subscribed("other").await);
+    assert_eq!(fixture.broker.list_subscriptions(&subscription.topic).await, Ok(vec![subscription.id]));
 }

@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use reconcile_core::Meta;
+
 use crate::api::{GoogleAccess, Mode};
 
 /// Where events are kept.
@@ -51,6 +53,25 @@ pub(crate) struct Topic {
 impl fmt::Display for Topic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.id)
+    }
+}
+
+/// A broker's topic as the objects of one namespace name it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TopicName {
+    pub namespace: String,
+    pub id: String,
+}
+
+impl TopicName {
+    pub(crate) fn new(object: &Meta, id: &str) -> Self {
+        Self { namespace: object.namespace.clone().unwrap_or_default(), id: id.to_owned() }
+    }
+}
+
+impl From<&Topic> for TopicName {
+    fn from(topic: &Topic) -> Self {
+        Self { namespace: topic.namespace.clone(), id: topic.id.clone() }
     }
 }
 

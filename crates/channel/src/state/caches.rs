@@ -9,7 +9,10 @@ use crate::{
         Channel, ChannelObject, ChannelSpec, ChannelStatus, PullSubscription, PullSubscriptionSpec,
         PullSubscriptionStatus, Topic, TopicSpec, TopicStatus,
     },
-    model::{broker, placement::owning_channel},
+    model::{
+        broker::{self, TopicName},
+        placement::owning_channel,
+    },
 };
 
 #[derive(Clone)]
@@ -19,25 +22,6 @@ pub(crate) struct Caches {
     pub pull_subscriptions: Cache<PullSubscriptionSpec, PullSubscriptionStatus>,
     pub topics_by_id: Index<TopicName, TopicSpec, TopicStatus>,
     pub pull_subscriptions_by_topic: Index<TopicName, PullSubscriptionSpec, PullSubscriptionStatus>,
-}
-
-/// A broker's topic as the objects of one namespace name it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TopicName {
-    namespace: String,
-    id: String,
-}
-
-impl TopicName {
-    pub(crate) fn new(object: &Meta, id: &str) -> Self {
-        Self { namespace: object.namespace.clone().unwrap_or_default(), id: id.to_owned() }
-    }
-}
-
-impl From<&broker::Topic> for TopicName {
-    fn from(topic: &broker::Topic) -> Self {
-        Self { namespace: topic.namespace.clone(), id: topic.id.clone() }
-    }
 }
 
 impl Caches {

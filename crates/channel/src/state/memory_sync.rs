@@ -8,11 +8,14 @@ use std::sync::Arc;
 use reconcile_core::Object;
 use tracing::warn;
 
-use super::caches::{Caches, TopicName};
+use super::caches::Caches;
 use crate::{
     api::{PullSubscriptionObject, TopicObject, TopicSpec},
     broker::memory::MemoryBroker,
-    model::{broker::BrokerKind, placement::BrokerObject},
+    model::{
+        broker::{BrokerKind, TopicName},
+        placement::BrokerObject,
+    },
 };
 
 #[derive(Clone)]

@@ -7,10 +7,10 @@ use reconcile_core::{Key, Next, Outcome, Queue};
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::caches::{Caches, TopicName};
+use super::caches::Caches;
 use crate::{
     api::{NotReady, Requeue},
-    model::broker,
+    model::broker::{self, TopicName},
 };
 
 /// The annotation in which a replica reports that a publish found the topic missing. Only a change of its

@@ -1,6 +1,6 @@
 //! Events as NATS messages, after CloudEvents' binding for NATS.
 
-use async_nats::{HeaderMap, Message};
+use async_nats::HeaderMap;
 
 use crate::model::event::{Event, Format, InvalidEvent};
 
@@ -21,10 +21,10 @@ pub(super) fn headers(event: &Event) -> HeaderMap {
     headers
 }
 
-pub(super) fn event(message: &Message) -> Result<Event, InvalidEvent> {
-    let named: Vec<_> = (message.headers.iter().flat_map(HeaderMap::iter))
+pub(super) fn event(headers: Option<&HeaderMap>, payload: &[u8]) -> Result<Event, InvalidEvent> {
+    let named: Vec<_> = (headers.into_iter().flat_map(HeaderMap::iter))
         .map(|(name, values)| (AsRef::<str>::as_ref(name).to_ascii_lowercase(), values))
         .collect();
     let pairs = named.iter().flat_map(|(name, values)| values.iter().map(|value| (name.as_str(), value.as_ref())));
-    Event::new(pairs, &message.payload)
+    Event::new(pairs, payload)
 }

@@ -13,8 +13,6 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval},
 };
 
-use crate::broker::Receipt;
-
 const ACK: &[u8] = b"+ACK";
 const NAK: &[u8] = b"-NAK";
 const IN_PROGRESS: &[u8] = b"+WPI";
@@ -48,11 +46,11 @@ impl Leases {
         (Self(sender), keep(client, commands))
     }
 
-    pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> Box<dyn Receipt> {
+    pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> Lease {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (number, period) = (COUNT.fetch_add(1, Relaxed), ack_wait / 3);
         self.command(Command::Hold(number, Held { reply, due: Instant::now() + period, period }));
-        Box::new(Lease { leases: self.clone(), number, payload: NAK })
+        Lease { leases: self.clone(), number, payload: NAK }
     }
 
     /// Waits until every earlier acknowledgement has left the process.
@@ -68,14 +66,15 @@ impl Leases {
     }
 }
 
-struct Lease {
+/// Keeps one message leased. Dropping it gives the message back.
+pub(super) struct Lease {
     leases: Leases,
     number: u64,
     payload: &'static [u8],
 }
 
-impl Receipt for Lease {
-    fn ack(mut self: Box<Self>) {
+impl Lease {
+    pub(super) fn ack(mut self) {
         self.payload = ACK;
     }
 }

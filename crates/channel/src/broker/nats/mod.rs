@@ -4,10 +4,11 @@ mod connection;
 mod format;
 mod leases;
 mod puller;
+mod receipt;
 #[cfg(test)]
 mod tests;
 
-use std::{error::Error, fmt::Display, time::Duration};
+use std::{error::Error, fmt::Display, sync::Arc, time::Duration};
 
 use async_nats::{
     Client,
@@ -22,6 +23,7 @@ use async_nats::{
 };
 use async_trait::async_trait;
 use data_encoding::HEXLOWER;
+use futures::TryStreamExt;
 use reconcile_core::service::Fatal;
 use serde::{
     Serialize,
@@ -38,10 +40,11 @@ use self::{
     connection::StreamSettings,
     leases::{Leases, MIN_ACK_WAIT},
     puller::Puller,
+    receipt::StreamHandle,
 };
 use super::{Broker, Receiver};
 use crate::model::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
     event::Event,
 };
 
@@ -201,7 +204,27 @@ impl Broker for NatsBroker {
         // The leader may be about to change the consumer, so leases must suit the old and the new wait.
         info.config.ack_wait = info.config.ack_wait.min(settings.ack_deadline).max(MIN_ACK_WAIT);
         let consumer = Consumer::new(pull::Config::default(), info, self.jetstream.clone());
-        Ok(Puller { jetstream: self.jetstream.clone(), consumer, leases: self.leases.clone(), connection_lost }.start())
+        let stream =
+            Arc::new(StreamHandle { jetstream: self.jetstream.clone(), name: stream_name(&subscription.topic) });
+        Ok(Puller { stream, consumer, leases: self.leases.clone(), connection_lost }.start())
+    }
+
+    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        self.consumer_info(subscription).await.map(drop).map_err(unsubscribed)
+    }
+
+    async fn list_topics(&self) -> Result<Vec<TopicName>, BrokerError> {
+        let streams: Vec<_> = self.connected().await?.streams().try_collect().await.map_err(unavailable)?;
+        let topic_of = |stream: &stream::Info| {
+            let (namespace, id) = stream.config.description.as_ref()?.split_once('/')?;
+            Some(TopicName { namespace: namespace.to_owned(), id: id.to_owned() })
+        };
+        Ok(streams.iter().filter(|stream| stream.config.name.starts_with("quintet-")).filter_map(topic_of).collect())
+    }
+
+    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+        let stream = self.connected().await?.get_stream_no_info(stream_name(topic)).await.map_err(unavailable)?;
+        stream.consumer_names().try_collect().await.map_err(unavailable)
     }
 
     async fn usage(&self, topic: &Topic) -> Option<Usage> {

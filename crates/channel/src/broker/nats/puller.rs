@@ -24,7 +24,12 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{format, leases::Leases, unavailable};
+use super::{
+    format,
+    leases::Leases,
+    receipt::{StreamHandle, StreamReceipt},
+    unavailable,
+};
 use crate::{
     broker::{Message, Receiver},
     model::broker::BrokerError,
@@ -43,7 +48,7 @@ const BATCH_DEADLINE: Duration = Duration::from_secs(18);
 type Pulled = Result<(Message, Arc<OwnedSemaphorePermit>), BrokerError>;
 
 pub(super) struct Puller {
-    pub jetstream: jetstream::Context,
+    pub stream: Arc<StreamHandle>,
     pub consumer: PullConsumer,
     pub leases: Leases,
     pub connection_lost: watch::Receiver<()>,
@@ -77,7 +82,7 @@ impl Puller {
     }
 
     async fn pull(&self, sender: &mpsc::UnboundedSender<Pulled>) -> Result<Infallible, BrokerError> {
-        let client = self.jetstream.client();
+        let client = self.stream.jetstream.client();
         let inbox = Subject::from(client.new_inbox());
         let mut answers = client.subscribe(inbox.clone()).await.map_err(unavailable)?;
         let batches = Arc::new(Semaphore::new(BATCHES_AHEAD));
@@ -95,7 +100,9 @@ impl Puller {
             };
             // Not every version of the server says so when the consumer is gone.
             let info = self.consumer.cached_info();
-            super::consumer_info(&self.jetstream, &info.stream_name, &info.name).await.map_err(super::unsubscribed)?;
+            super::consumer_info(&self.stream.jetstream, &info.stream_name, &info.name)
+                .await
+                .map_err(super::unsubscribed)?;
             return Err(unavailable(trouble));
         }
     }
@@ -126,9 +133,11 @@ impl Puller {
 
     /// `None` for a stray message, which JetStream did not send.
     fn leased(&self, message: async_nats::Message) -> Option<Message> {
-        let message = jetstream::Message { message, context: self.jetstream.clone() };
-        let published = SystemTime::from(message.info().ok()?.published);
-        let receipt = self.leases.hold(message.reply.clone()?, self.consumer.cached_info().config.ack_wait);
-        Some(Message { event: format::event(&message), published, receipt })
+        let message = jetstream::Message { message, context: self.stream.jetstream.clone() };
+        let info = message.info().ok()?;
+        let (sequence, published) = (info.stream_sequence, SystemTime::from(info.published));
+        let lease = self.leases.hold(message.reply.clone()?, self.consumer.cached_info().config.ack_wait);
+        let receipt = Box::new(StreamReceipt { lease, stream: Arc::clone(&self.stream), sequence, published });
+        Some(Message { event: format::event(message.headers.as_ref(), &message.payload), published, receipt })
     }
 }

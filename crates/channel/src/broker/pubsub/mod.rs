@@ -171,6 +171,12 @@ impl Broker for PubSubBroker {
         Ok(Box::new(receiver::open(client.session, name, origin, settings, &self.streams).await?))
     }
 
+    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        let client = self.client(&subscription.topic)?;
+        client.session.check().await?;
+        client.check_subscription(subscription).await
+    }
+
     /// Pub/Sub sets no limit on a topic.
     async fn usage(&self, _: &Topic) -> Option<Usage> {
         None

@@ -25,9 +25,8 @@ impl TopicClient<'_> {
         let mut wanted = wanted(settings).set_name(&name).set_topic(&self.topic);
         // The emulator gets no retry policy, as it then takes quadratic time over a dead replica's messages and stalls.
         wanted.retry_policy.take_if(|_| emulated);
-        let found = admin.get_subscription().set_subscription(&name).send();
-        match self.session.unless_absent("read", &name, found).await? {
-            Some(found) if found.topic == DELETED_TOPIC || found.detached => {
+        match self.find_subscription(&name).await? {
+            Some(found) if is_detached(&found) => {
                 // Until there is a topic to move to, what it still holds can be delivered.
                 self.find_topic().await?.ok_or(BrokerError::TopicMissing)?;
                 self.delete_subscription(&name).await?;
@@ -56,10 +55,26 @@ impl TopicClient<'_> {
         }
     }
 
+    pub(super) async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        match self.find_subscription(&self.name_of(subscription)).await? {
+            Some(found) if !is_detached(&found) => Ok(()),
+            _ => Err(BrokerError::SubscriptionMissing),
+        }
+    }
+
+    async fn find_subscription(&self, name: &str) -> Result<Option<model::Subscription>, BrokerError> {
+        let request = self.session.subscriptions().await?.get_subscription().set_subscription(name);
+        self.session.unless_absent("read", name, request.send()).await
+    }
+
     pub(super) async fn delete_subscription(&self, name: &str) -> Result<(), BrokerError> {
         let request = self.session.subscriptions().await?.delete_subscription().set_subscription(name);
         self.session.unless_absent("delete", name, request.send()).await.map(drop)
     }
+}
+
+fn is_detached(subscription: &model::Subscription) -> bool {
+    subscription.topic == DELETED_TOPIC || subscription.detached
 }
 
 /// The settings, within Pub/Sub's bounds. The dispatcher enforces a shorter retention by itself.

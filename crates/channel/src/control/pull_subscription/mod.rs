@@ -11,7 +11,7 @@ use self::reconcile::Reconciler;
 use crate::{
     api::{Destination, PullSubscriptionObject},
     control::{context::Context, resolver::Referent},
-    state::caches::TopicName,
+    model::broker::TopicName,
 };
 
 pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {

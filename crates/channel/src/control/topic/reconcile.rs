@@ -10,11 +10,10 @@ use crate::{
     api::{Check, NotReady, TOPIC_FINALIZER, TopicObject, TopicSpec, is_ready},
     control::{context::Context, identity::Leftover},
     model::{
-        broker::{self, BrokerError, Provisioned},
+        broker::{self, BrokerError, Provisioned, TopicName},
         ingress_url::IngressTarget,
         placement::{self, BrokerObject},
     },
-    state::caches::TopicName,
 };
 
 const FAILED: &str = "TopicReconcileFailed";

@@ -1,0 +1,60 @@
+//! Settles a leased message, and reads it again from its stream.
+
+use std::{sync::Arc, time::SystemTime};
+
+use async_nats::jetstream::{
+    self,
+    stream::{RawMessageError, RawMessageErrorKind},
+};
+use async_trait::async_trait;
+
+use super::{format, leases::Lease, unavailable};
+use crate::{
+    broker::Receipt,
+    model::{broker::BrokerError, event::Event},
+};
+
+/// The stream that a consumer reads.
+pub(super) struct StreamHandle {
+    pub jetstream: jetstream::Context,
+    pub name: String,
+}
+
+pub(super) struct StreamReceipt {
+    pub lease: Lease,
+    pub stream: Arc<StreamHandle>,
+    pub sequence: u64,
+    /// When the message was stored. A stream that was made again has other messages under the same sequence numbers.
+    pub published: SystemTime,
+}
+
+#[async_trait]
+impl Receipt for StreamReceipt {
+    fn ack(self: Box<Self>) {
+        self.lease.ack();
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
+        let stream = self.stream.jetstream.get_stream_no_info(&self.stream.name).await.map_err(unavailable)?;
+        match stream.get_raw_message(self.sequence).await {
+            Ok(stored) if SystemTime::from(stored.time) == self.published => {
+                Ok(format::event(Some(&stored.headers), &stored.payload).ok())
+            }
+            Ok(_) => Ok(None),
+            Err(error) if is_gone(&error) => Ok(None),
+            Err(error) => Err(unavailable(error)),
+        }
+    }
+}
+
+fn is_gone(error: &RawMessageError) -> bool {
+    match error.kind() {
+        RawMessageErrorKind::NoMessageFound => true,
+        RawMessageErrorKind::JetStream(error) => error.error_code() == jetstream::ErrorCode::STREAM_NOT_FOUND,
+        _ => false,
+    }
+}
