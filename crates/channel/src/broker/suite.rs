@@ -105,7 +105,7 @@ impl Fixture {
         self.subscribe(&self.topic(topic), &format!("{topic}-reader")).await
     }
 
-    async fn subscribe(&self, topic: &Topic, id: &str) -> Subscription {
+    pub(super) async fn subscribe(&self, topic: &Topic, id: &str) -> Subscription {
         self.broker.ensure_topic(topic, true).await.unwrap();
         let subscription = Subscription { topic: topic.clone(), id: id.to_owned() };
         assert!(self.broker.ensure_subscription(&subscription, self.settings).await.unwrap().created);

@@ -6,17 +6,25 @@ use std::{
     time::Duration,
 };
 
-use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use async_nats::{Client, ConnectOptions, Event, ServerAddr, connection::State, jetstream};
 use clap::Args;
 use reconcile_core::{
     backoff::Backoff,
     service::{Fatal, parse_duration},
 };
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 use tracing::{info, warn};
 
-use crate::model::{rate_limit::RateLimit, size::parse_size};
+use super::unavailable;
+use crate::model::{broker::BrokerError, rate_limit::RateLimit, size::parse_size};
 
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a call waits for a connection, which covers the start of the process and a quick reconnection.
+const CONNECTION_WAIT: Duration = Duration::from_secs(1);
+const CONNECTION_POLL: Duration = Duration::from_millis(20);
 const RECONNECT: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
 /// How often the server is pinged. After three unanswered pings the client reconnects.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -84,14 +92,45 @@ pub(super) struct StreamSettings {
     pub max_size: u64,
 }
 
+/// A client that connects, and reconnects, in the background.
+pub(super) struct Connection {
+    jetstream: jetstream::Context,
+    lost: watch::Sender<()>,
+}
+
+impl Connection {
+    pub(super) fn client(&self) -> Client {
+        self.jetstream.client()
+    }
+
+    /// Returns JetStream once connected. The client would otherwise queue calls, and send them long after
+    /// their callers have gone.
+    pub(super) async fn connected(&self) -> Result<&jetstream::Context, BrokerError> {
+        let client = self.client();
+        let wait = async {
+            while client.connection_state() != State::Connected {
+                sleep(CONNECTION_POLL).await;
+            }
+        };
+        timeout(CONNECTION_WAIT, wait).await.map_err(|_| unavailable("not connected"))?;
+        Ok(&self.jetstream)
+    }
+
+    /// A receiver that changes when the connection is next lost.
+    pub(super) fn lost(&self) -> watch::Receiver<()> {
+        self.lost.subscribe()
+    }
+}
+
 impl NatsArgs {
-    /// A client that connects, and reconnects, in the background. `lost` hears of each lost connection.
-    pub(super) async fn connect(&self, lost: watch::Sender<()>) -> Result<Client, Fatal> {
-        let servers = self.servers()?;
+    /// Starts to connect. The server lists the connection under `name`.
+    pub(super) async fn connect(&self, name: &str) -> Result<Connection, Fatal> {
+        let (servers, lost) = (self.servers()?, watch::Sender::default());
+        let report_lost = lost.clone();
         let (urls, log_limit) = (self.urls.join(","), RateLimit::default());
         let options = self
             .secured()?
-            .name("quintet-channel")
+            .name(name)
             .retry_on_initial_connect()
             .ping_interval(PING_INTERVAL)
             .reconnect_delay_callback(|attempts| match u32::try_from(attempts).unwrap_or(u32::MAX).checked_sub(2) {
@@ -99,10 +138,12 @@ impl NatsArgs {
                 None => Duration::ZERO,
             })
             .event_callback(move |event| {
-                note(&event, &urls, &lost, &log_limit);
+                note(&event, &urls, &report_lost, &log_limit);
                 async {}
             });
-        options.connect(servers).await.map_err(|error| Fatal::because("cannot set up the NATS client", &error))
+        let client =
+            options.connect(servers).await.map_err(|error| Fatal::because("cannot set up the NATS client", &error))?;
+        Ok(Connection { jetstream: jetstream::ContextBuilder::new().timeout(CALL_TIMEOUT).build(client), lost })
     }
 
     fn servers(&self) -> Result<Vec<ServerAddr>, Fatal> {

@@ -4,22 +4,19 @@ mod connection;
 mod format;
 mod leases;
 mod puller;
+mod read_ahead;
 mod receipt;
 #[cfg(test)]
 mod tests;
 
 use std::{error::Error, fmt::Display, sync::Arc, time::Duration};
 
-use async_nats::{
-    Client,
-    connection::State,
-    jetstream::{
-        self, ErrorCode,
-        consumer::{self, AckPolicy, Consumer, DeliverPolicy, pull},
-        context::{PublishError, PublishErrorKind},
-        response::Response,
-        stream::{self, DiscardPolicy, RetentionPolicy, StorageType},
-    },
+use async_nats::jetstream::{
+    self, ErrorCode,
+    consumer::{self, AckPolicy, Consumer, DeliverPolicy, pull},
+    context::{PublishError, PublishErrorKind},
+    response::Response,
+    stream::{self, DiscardPolicy, RetentionPolicy, StorageType},
 };
 use async_trait::async_trait;
 use data_encoding::HEXLOWER;
@@ -31,15 +28,13 @@ use serde::{
 };
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::Semaphore, time::timeout};
 
 use self::{
-    connection::StreamSettings,
+    connection::{Connection, StreamSettings},
     leases::{Leases, MIN_ACK_WAIT},
     puller::Puller,
+    read_ahead::ReadAhead,
     receipt::StreamHandle,
 };
 use super::{Broker, Receiver};
@@ -50,42 +45,35 @@ use crate::model::{
 
 pub(crate) use self::connection::NatsArgs;
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a call waits for a connection, which covers the start of the process and a quick reconnection.
-const CONNECTION_WAIT: Duration = Duration::from_secs(1);
-const CONNECTION_POLL: Duration = Duration::from_millis(20);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many messages are read again at once. More could overrun the server's buffer for our connection.
+const MAX_REREADS: usize = 8;
 /// The limit on unacknowledged messages. It is well above what one replica holds, so waiting retries do not
 /// stop the consumer.
 const MAX_ACK_PENDING: i64 = 100_000;
 
 pub(crate) struct NatsBroker {
-    client: Client,
-    jetstream: jetstream::Context,
+    /// The connection for publishing and for the API.
+    writer: Connection,
+    /// The connection for deliveries. It is separate, so that a producer's answer never queues behind them.
+    reader: Connection,
     stream: StreamSettings,
     leases: Leases,
-    connection_lost: watch::Sender<()>,
+    read_ahead: ReadAhead,
+    rereads: Arc<Semaphore>,
 }
 
 impl NatsBroker {
     /// Makes the broker without waiting for a server. The returned task must run until the process exits.
     pub(crate) async fn new(args: &NatsArgs) -> Result<(Self, impl Future<Output = ()> + use<>), Fatal> {
-        let connection_lost = watch::Sender::default();
-        let client = args.connect(connection_lost.clone()).await?;
-        let jetstream = jetstream::ContextBuilder::new().timeout(CALL_TIMEOUT).build(client.clone());
-        let (leases, task) = Leases::new(client.clone());
-        Ok((Self { client, jetstream, stream: args.stream, leases, connection_lost }, task))
+        let (writer, reader) = (args.connect("quintet-channel").await?, args.connect("quintet-channel-reader").await?);
+        let (leases, task) = Leases::new(reader.client());
+        let (read_ahead, rereads) = (ReadAhead::default(), Arc::new(Semaphore::new(MAX_REREADS)));
+        Ok((Self { writer, reader, stream: args.stream, leases, read_ahead, rereads }, task))
     }
 
-    /// Returns JetStream once connected. The client would otherwise queue calls, and send them long after
-    /// their callers have gone.
     async fn connected(&self) -> Result<&jetstream::Context, BrokerError> {
-        let wait = async {
-            while self.client.connection_state() != State::Connected {
-                sleep(CONNECTION_POLL).await;
-            }
-        };
-        timeout(CONNECTION_WAIT, wait).await.map_err(|_| unavailable("not connected"))?;
-        Ok(&self.jetstream)
+        self.writer.connected().await
     }
 
     async fn stream_info(&self, topic: &Topic) -> Result<stream::Info, BrokerError> {
@@ -139,7 +127,7 @@ impl Broker for NatsBroker {
         }));
         if create && current.as_ref() != Some(&wanted) {
             let verb = if current.is_some() { "UPDATE" } else { "CREATE" };
-            call::<stream::Info>(&self.jetstream, format!("STREAM.{verb}.{name}"), &wanted).await?;
+            call::<stream::Info>(self.connected().await?, format!("STREAM.{verb}.{name}"), &wanted).await?;
         }
         Ok(Provisioned { created: current.is_none(), project: None })
     }
@@ -169,7 +157,7 @@ impl Broker for NatsBroker {
             let stream = stream_name(&subscription.topic);
             let request = json!({ "stream_name": stream, "config": consumer::Config { ack_wait, ..config } });
             let subject = format!("CONSUMER.CREATE.{stream}.{}", subscription.id);
-            call::<consumer::Info>(&self.jetstream, subject, &request).await?;
+            call::<consumer::Info>(self.connected().await?, subject, &request).await?;
         }
         Ok(Provisioned { created, project: None })
     }
@@ -183,7 +171,7 @@ impl Broker for NatsBroker {
         if event.size() as u64 >= self.stream.max_size {
             return Err(BrokerError::TooLarge);
         }
-        let (jetstream, mut connection_lost) = (self.connected().await?, self.connection_lost.subscribe());
+        let (jetstream, mut connection_lost) = (self.connected().await?, self.writer.lost());
         let sent = jetstream.publish_with_headers(subject(topic), format::headers(event), event.body().clone()).await;
         let stored = sent.map_err(|error| not_published(&error))?.into_future();
         tokio::select! {
@@ -199,14 +187,22 @@ impl Broker for NatsBroker {
         subscription: &Subscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
-        let connection_lost = self.connection_lost.subscribe();
-        let mut info = self.consumer_info(subscription).await.map_err(unsubscribed)?;
-        // The leader may be about to change the consumer, so leases must suit the old and the new wait.
-        info.config.ack_wait = info.config.ack_wait.min(settings.ack_deadline).max(MIN_ACK_WAIT);
-        let consumer = Consumer::new(pull::Config::default(), info, self.jetstream.clone());
-        let stream =
-            Arc::new(StreamHandle { jetstream: self.jetstream.clone(), name: stream_name(&subscription.topic) });
-        Ok(Puller { stream, consumer, leases: self.leases.clone(), connection_lost }.start())
+        let (jetstream, connection_lost) = (self.reader.connected().await?, self.reader.lost());
+        let info = self.consumer_info(subscription).await.map_err(unsubscribed)?;
+        let stream = StreamHandle {
+            jetstream: jetstream.clone(),
+            name: stream_name(&subscription.topic),
+            rereads: Arc::clone(&self.rereads),
+        };
+        let puller = Puller {
+            stream: Arc::new(stream),
+            // The leader may be about to change the consumer, so leases must suit the old and the new wait.
+            ack_wait: info.config.ack_wait.min(settings.ack_deadline).max(MIN_ACK_WAIT),
+            consumer: Consumer::new(pull::Config::default(), info, jetstream.clone()),
+            leases: self.leases.clone(),
+            read_ahead: self.read_ahead.clone(),
+        };
+        Ok(puller.start(connection_lost))
     }
 
     async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
@@ -237,7 +233,7 @@ impl Broker for NatsBroker {
     }
 
     async fn close(&self) {
-        let _ = timeout(CONNECTION_WAIT, self.leases.flush()).await;
+        let _ = timeout(FLUSH_TIMEOUT, self.leases.flush()).await;
     }
 }
 
@@ -288,6 +284,9 @@ fn refused(error: &jetstream::Error) -> BrokerError {
         ErrorCode::STREAM_NOT_FOUND => BrokerError::TopicMissing,
         ErrorCode::CONSUMER_NOT_FOUND => BrokerError::SubscriptionMissing,
         ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM | ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM => BrokerError::TooLarge,
+        ErrorCode::CLUSTER_NOT_AVAILABLE | ErrorCode::STREAM_OFFLINE | ErrorCode::CONSUMER_OFFLINE => {
+            unavailable(error)
+        }
         // A failing disk has the same code.
         ErrorCode::STREAM_STORE_FAILED if error.to_string().contains("maximum") => BrokerError::Full,
         _ => BrokerError::Refused(format!("NATS refused: {error}")),

@@ -13,20 +13,24 @@ use async_nats::{
     StatusCode, Subject, Subscriber,
     jetstream::{
         self,
-        consumer::{PullConsumer, pull::BatchConfig},
+        consumer::{
+            self, Consumer, PullConsumer,
+            pull::{self, BatchConfig},
+        },
     },
 };
 use async_trait::async_trait;
 use futures::StreamExt;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
-    time::timeout,
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     format,
     leases::Leases,
+    read_ahead::{Expected, OWN_BYTES, PullPermit, PullSize, ReadAhead},
     receipt::{StreamHandle, StreamReceipt},
     unavailable,
 };
@@ -35,99 +39,200 @@ use crate::{
     model::broker::BrokerError,
 };
 
-const BATCH_MESSAGES: usize = 256;
-/// A batch's bytes are those of the largest message, which is the server's limit and its subjects.
-const SUBJECT_BYTES: usize = 4096;
-/// One is asked for while the other is worked off.
-const BATCHES_AHEAD: usize = 2;
-const BATCH_EXPIRY: Duration = Duration::from_secs(15);
-/// A server that has not even reported the expiry by then has lost the request.
-const BATCH_DEADLINE: Duration = Duration::from_secs(18);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// After this long without a message or a heartbeat, a pull may have been lost with the consumer's leader.
+const SILENCE: Duration = Duration::from_millis(2500);
+/// How often a consumer without a leader is asked for. Such a request may get no answer at all.
+const LEADER_POLL: Duration = Duration::from_millis(500);
+const LEADER_POLLS: usize = 30;
+/// How many pulls in a row may be lost, while the consumer has a leader, before that counts as a refusal.
+const MAX_LOST_PULLS: usize = 3;
 
-/// The batch's permit is freed with its last message.
+/// A message, and its share of the reader's one turn to pull.
 type Pulled = Result<(Message, Arc<OwnedSemaphorePermit>), BrokerError>;
 
 pub(super) struct Puller {
     pub stream: Arc<StreamHandle>,
     pub consumer: PullConsumer,
+    pub ack_wait: Duration,
     pub leases: Leases,
-    pub connection_lost: watch::Receiver<()>,
+    pub read_ahead: ReadAhead,
 }
 
 struct Pulling {
     pulled: mpsc::UnboundedReceiver<Pulled>,
+    /// The turn of the message that was handed out last. It counts as read ahead until the next is asked for.
+    last: Option<Arc<OwnedSemaphorePermit>>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[async_trait]
 impl Receiver for Pulling {
     async fn next(&mut self) -> Result<Message, BrokerError> {
-        let pulled = self.pulled.recv().await.unwrap_or_else(|| Err(unavailable("the reader has stopped")));
-        pulled.map(|(message, _)| message)
+        self.last = None;
+        let (message, turn) = self.pulled.recv().await.unwrap_or_else(|| Err(unavailable("the reader has stopped")))?;
+        self.last = Some(turn);
+        Ok(message)
     }
 }
 
+/// What one pull brought, and how it ended.
+struct Outcome {
+    count: usize,
+    bytes: usize,
+    end: End,
+}
+
+enum End {
+    /// The pull was filled, or expired.
+    Done,
+    /// The next message did not fit.
+    NextTooLarge,
+    /// The server no longer has the pull.
+    Lost,
+    /// The server said no, in these words.
+    Refused(String),
+}
+
 impl Puller {
-    pub(super) fn start(self) -> Box<dyn Receiver> {
+    pub(super) fn start(mut self, mut connection_lost: watch::Receiver<()>) -> Box<dyn Receiver> {
         let (sender, pulled) = mpsc::unbounded_channel();
         let task = tokio::spawn(async move {
-            let mut connection_lost = self.connection_lost.clone();
+            let mut permit = PullPermit::default();
             let Err(error) = tokio::select! {
-                failed = self.pull(&sender) => failed,
+                failed = self.keep_pulling(&sender, &mut permit) => failed,
                 _ = connection_lost.changed() => Err(unavailable("the connection was lost")),
             };
             let _ = sender.send(Err(error));
+            // The permit covers the messages that are still queued before the error.
+            sender.closed().await;
         });
-        Box::new(Pulling { pulled, _task: AbortOnDropHandle::new(task) })
+        Box::new(Pulling { pulled, last: None, _task: AbortOnDropHandle::new(task) })
     }
 
-    async fn pull(&self, sender: &mpsc::UnboundedSender<Pulled>) -> Result<Infallible, BrokerError> {
+    async fn keep_pulling(
+        &mut self,
+        sender: &mpsc::UnboundedSender<Pulled>,
+        permit: &mut PullPermit,
+    ) -> Result<Infallible, BrokerError> {
         let client = self.stream.jetstream.client();
-        let inbox = Subject::from(client.new_inbox());
-        let mut answers = client.subscribe(inbox.clone()).await.map_err(unavailable)?;
-        let batches = Arc::new(Semaphore::new(BATCHES_AHEAD));
+        let inbox = client.new_inbox();
+        let mut answers = client.subscribe(format!("{inbox}.*")).await.map_err(unavailable)?;
+        let turns = Arc::new(Semaphore::new(1));
+        let (mut expected, mut number, mut lost) = (Expected::Little, 0_u64, 0);
+        let mut large_due_until = Instant::now();
         loop {
-            let permit = Arc::new(Arc::clone(&batches).acquire_owned().await.map_err(unavailable)?);
-            let max_bytes = client.max_payload() + SUBJECT_BYTES;
-            let batch =
-                BatchConfig { batch: BATCH_MESSAGES, max_bytes, expires: Some(BATCH_EXPIRY), ..Default::default() };
-            self.consumer.request_batch(batch, inbox.clone()).await.map_err(unavailable)?;
-            let forward = |message| drop(sender.send(Ok((message, Arc::clone(&permit)))));
-            let trouble = match timeout(BATCH_DEADLINE, self.read_batch(&mut answers, max_bytes, forward)).await {
-                Ok(Ok(())) => continue,
-                Ok(Err(trouble)) => trouble,
-                Err(_) => "a request for messages went unanswered".to_owned(),
-            };
-            // Not every version of the server says so when the consumer is gone.
-            let info = self.consumer.cached_info();
-            super::consumer_info(&self.stream.jetstream, &info.stream_name, &info.name)
-                .await
-                .map_err(super::unsubscribed)?;
-            return Err(unavailable(trouble));
+            let turn = Arc::new(Arc::clone(&turns).acquire_owned().await.map_err(unavailable)?);
+            *permit = PullPermit::default();
+            let size;
+            (size, *permit) = self.read_ahead.acquire(expected, client.max_payload()).await;
+            let request = request(size, &self.consumer.cached_info().config);
+            // Each pull has its own subject, so that a late status is not taken for the next pull's.
+            number += 1;
+            let reply = Subject::from(format!("{inbox}.{number}"));
+            let forward = |message| drop(sender.send(Ok((message, Arc::clone(&turn)))));
+            let Outcome { count, bytes, end } = self.pull(&request, &reply, &mut answers, forward).await?;
+            permit.shrink_to(bytes);
+
+            lost = if matches!(end, End::Lost) && count == 0 { lost + 1 } else { 0 };
+            expected = Expected::after(count, bytes);
+            match end {
+                End::NextTooLarge if count == 0 => {
+                    expected = Expected::Large { over: size.bytes.unwrap_or_default() };
+                    // Before 2.10.16 a redelivery that does not fit is put off for an ack wait, each time again.
+                    if !client.is_server_compatible(2, 10, 16) {
+                        large_due_until = Instant::now() + self.consumer.cached_info().config.ack_wait * 2;
+                    }
+                }
+                End::Lost if lost == MAX_LOST_PULLS => {
+                    return Err(BrokerError::Refused("NATS does not answer requests for messages".to_owned()));
+                }
+                End::Refused(words) => self.adopt_limits(size, &request, &words).await?,
+                _ if bytes > OWN_BYTES => large_due_until = Instant::now(),
+                _ if Instant::now() < large_due_until => expected = Expected::Large { over: 0 },
+                End::Done | End::NextTooLarge | End::Lost => {}
+            }
         }
     }
 
-    /// A batch that reaches its count or its bytes exactly ends without a word from the server.
-    async fn read_batch(
+    /// Sends one pull, and forwards its messages.
+    async fn pull(
         &self,
+        request: &BatchConfig,
+        reply: &Subject,
         answers: &mut Subscriber,
-        max_bytes: usize,
         forward: impl Fn(Message),
-    ) -> Result<(), String> {
-        let (mut count, mut bytes) = (0, 0);
-        while count < BATCH_MESSAGES && bytes < max_bytes {
-            let answer = answers.next().await.ok_or("the client has closed")?;
-            match (answer.status, answer.description.as_deref().unwrap_or_default()) {
-                (None | Some(StatusCode::OK), _) => {}
-                (Some(StatusCode::TIMEOUT), _) => break,
-                (Some(_), "Message Size Exceeds MaxBytes" | "Batch Completed") if count > 0 => break,
-                (Some(status), description) => {
-                    return Err(format!("a request for messages got {status} {description}"));
+    ) -> Result<Outcome, BrokerError> {
+        self.consumer.request_batch(request.clone(), reply.clone()).await.map_err(unavailable)?;
+        let (mut outcome, mut due) = (Outcome { count: 0, bytes: 0, end: End::Done }, request.batch);
+        // A pull that reaches its count or its bytes exactly may end without a word from the server.
+        while outcome.count < due && (request.max_bytes == 0 || outcome.bytes < request.max_bytes) {
+            let Some(answer) = self.next_answer(answers).await? else {
+                return Ok(Outcome { end: End::Lost, ..outcome });
+            };
+            let Some(status) = answer.status.filter(|&status| status != StatusCode::OK) else {
+                outcome.count += 1;
+                outcome.bytes += answer.length;
+                if let Some(message) = self.leased(answer) {
+                    forward(message);
                 }
+                continue;
+            };
+            if answer.subject != *reply {
+                continue;
             }
-            (count, bytes) = (count + 1, bytes + answer.length);
-            self.leased(answer).map(&forward);
+            outcome.end = match (status, answer.description.as_deref().unwrap_or_default()) {
+                (StatusCode::IDLE_HEARTBEAT, _) | (_, "Batch Completed") => continue,
+                (StatusCode::TIMEOUT, _) => End::Done,
+                (_, "Message Size Exceeds MaxBytes") => End::NextTooLarge,
+                (StatusCode::NO_RESPONDERS, _) | (_, "Leadership Change" | "Server Shutdown" | "Consumer Deleted") => {
+                    sleep(LEADER_POLL).await;
+                    self.consumer_info().await?;
+                    End::Lost
+                }
+                (_, description) => End::Refused(format!("{status} {description}")),
+            };
+            // In a cluster the status can overtake messages, which wait for a quorum. It tells how many were sent.
+            due = unsent(&answer).map_or(0, |unsent| request.batch.saturating_sub(unsent));
         }
+        Ok(outcome)
+    }
+
+    /// The next message or status. `None` if the pull is lost.
+    async fn next_answer(&self, answers: &mut Subscriber) -> Result<Option<async_nats::Message>, BrokerError> {
+        // The consumer's info comes over the same connection, so it cannot overtake answers that are merely slow.
+        let lost = async {
+            sleep(SILENCE).await;
+            Box::pin(self.consumer_info()).await
+        };
+        tokio::select! {
+            biased;
+            answer = answers.next() => answer.map(Some).ok_or_else(|| unavailable("the client has closed")),
+            info = lost => info.map(|_| None),
+        }
+    }
+
+    /// The consumer's info, as soon as it has a leader. Not every server tells a pull that its consumer is gone.
+    async fn consumer_info(&self) -> Result<consumer::Info, BrokerError> {
+        let name = &self.consumer.cached_info().name;
+        for _ in 0..LEADER_POLLS {
+            let pause = sleep(LEADER_POLL);
+            match timeout(LEADER_POLL, super::consumer_info(&self.stream.jetstream, &self.stream.name, name)).await {
+                Ok(Ok(info)) if info.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none()) => pause.await,
+                Ok(Err(BrokerError::Unavailable(_))) | Err(_) => pause.await,
+                Ok(answer) => return answer.map_err(super::unsubscribed),
+            }
+        }
+        Err(unavailable("the consumer has no leader"))
+    }
+
+    /// Reads the consumer's limits again after a refusal. It is an error if they do not explain it.
+    async fn adopt_limits(&mut self, size: PullSize, refused: &BatchConfig, words: &str) -> Result<(), BrokerError> {
+        let info = self.consumer_info().await?;
+        if request(size, &info.config) == *refused {
+            return Err(BrokerError::Refused(format!("NATS refused a request for messages: {words}")));
+        }
+        self.consumer = Consumer::new(pull::Config::default(), info, self.stream.jetstream.clone());
         Ok(())
     }
 
@@ -136,8 +241,30 @@ impl Puller {
         let message = jetstream::Message { message, context: self.stream.jetstream.clone() };
         let info = message.info().ok()?;
         let (sequence, published) = (info.stream_sequence, SystemTime::from(info.published));
-        let lease = self.leases.hold(message.reply.clone()?, self.consumer.cached_info().config.ack_wait);
+        let lease = self.leases.hold(message.reply.clone()?, self.ack_wait);
         let receipt = Box::new(StreamReceipt { lease, stream: Arc::clone(&self.stream), sequence, published });
         Some(Message { event: format::event(message.headers.as_ref(), &message.payload), published, receipt })
     }
+}
+
+/// A request for `size`, cut down to the consumer's limits. A limit of zero is none.
+fn request(size: PullSize, limits: &consumer::Config) -> BatchConfig {
+    let within = |wanted: usize, limit: i64| match usize::try_from(limit) {
+        Ok(0) | Err(_) => wanted,
+        Ok(limit) => wanted.min(limit),
+    };
+    let expiry = if limits.max_expires.is_zero() { size.expiry } else { size.expiry.min(limits.max_expires) };
+    BatchConfig {
+        batch: within(size.messages, limits.max_batch),
+        max_bytes: size.bytes.map_or(0, |bytes| within(bytes, limits.max_bytes)),
+        expires: Some(expiry),
+        // The server wants room for two heartbeats. A shorter pull reports its expiry soon enough.
+        idle_heartbeat: if expiry >= HEARTBEAT * 2 { HEARTBEAT } else { Duration::ZERO },
+        ..BatchConfig::default()
+    }
+}
+
+/// How many of a pull's messages the server has not sent, as the status that ends the pull tells.
+fn unsent(status: &async_nats::Message) -> Option<usize> {
+    status.headers.as_ref()?.get("Nats-Pending-Messages")?.as_str().parse().ok()
 }

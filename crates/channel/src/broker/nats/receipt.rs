@@ -7,6 +7,7 @@ use async_nats::jetstream::{
     stream::{RawMessageError, RawMessageErrorKind},
 };
 use async_trait::async_trait;
+use tokio::sync::Semaphore;
 
 use super::{format, leases::Lease, unavailable};
 use crate::{
@@ -18,6 +19,8 @@ use crate::{
 pub(super) struct StreamHandle {
     pub jetstream: jetstream::Context,
     pub name: String,
+    /// The turns to read a message again, which all streams share.
+    pub rereads: Arc<Semaphore>,
 }
 
 pub(super) struct StreamReceipt {
@@ -39,6 +42,7 @@ impl Receipt for StreamReceipt {
     }
 
     async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
+        let _turn = self.stream.rereads.acquire().await.map_err(unavailable)?;
         let stream = self.stream.jetstream.get_stream_no_info(&self.stream.name).await.map_err(unavailable)?;
         match stream.get_raw_message(self.sequence).await {
             Ok(stored) if SystemTime::from(stored.time) == self.published => {

@@ -3,7 +3,9 @@
 use std::{fs, time::Duration};
 
 use clap::Parser;
+use futures::future::join_all;
 use testkit::{Authority, Nats, Result, ensure, eventually};
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{NatsArgs, NatsBroker, stream_name, subject};
@@ -99,6 +101,46 @@ async fn messages_read_ahead_keep_their_leases_and_large_ones_come_in_several_ba
     tokio::time::sleep(fixture.settings.ack_deadline * 3 / 2).await;
 
     assert_eq!(take(&mut receiver, ids.len()).await, ids);
+    Ok(())
+}
+
+#[tokio::test]
+async fn stuck_subscribers_hold_a_bounded_amount_and_stop_no_small_events() -> Result {
+    let nats = Nats::start().await?;
+    let fixture = connected(&nats, &[]).await;
+    let (first, healthy) = (fixture.subscribed("large").await, fixture.subscribed("small").await);
+    let mut stuck = Vec::new();
+    for number in 0..100 {
+        let subscription = fixture.subscribe(&first.topic, &format!("stuck-{number}")).await;
+        stuck.push(fixture.receive(&subscription).await);
+    }
+    for id in ["1", "2"] {
+        fixture.broker.publish(&first.topic, &sample(id, &vec![0; 1_000_000])).await?;
+    }
+    let first_message = async |receiver| timeout(Duration::from_secs(2), next(receiver)).await.ok();
+    let held: Vec<_> = join_all(stuck.iter_mut().map(first_message)).await.into_iter().flatten().collect();
+    assert!((1..=32).contains(&held.len()), "{} messages of 1 MB were read", held.len());
+
+    let ids: Vec<_> = (0..1000).map(|number| format!("{number:03}")).collect();
+    fixture.publish(&healthy.topic, &ids.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    assert_eq!(take(&mut fixture.receive(&healthy).await, ids.len()).await, ids);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_large_message_that_was_given_back_returns_to_an_idle_reader() -> Result {
+    let fixture = fixture().await;
+    let subscription = fixture.subscribed("orders").await;
+    let mut receiver = fixture.receive(&subscription).await;
+    fixture.broker.publish(&subscription.topic, &sample("large", &vec![0; 900_000])).await?;
+    let large = next(&mut receiver).await;
+    fixture.publish(&subscription.topic, &["small"]).await;
+    assert_eq!(take(&mut receiver, 1).await, ["small"]);
+    assert!(timeout(Duration::from_millis(500), receiver.next()).await.is_err());
+
+    drop(large);
+
+    assert_eq!(take(&mut receiver, 1).await, ["large"]);
     Ok(())
 }
 
