@@ -95,11 +95,16 @@ pubsub:
 brokerCheckInterval: 5m
 # How often to ask the broker for the figures behind the backlog and storage metrics.
 backlogInterval: 30s
+# How long the backlog of a removed subscriber is kept for a successor of the same name.
+backlogGrace: 2m
+# How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
+shedAfter: 1m
 
 # Deliver to loopback addresses too. It lets tenants reach the pod's own ports.
 allowLoopbackDestinations: false
 
 # Enough for 1,000 Channels, or for one full channel on the memory broker, and about 1,000 deliveries a second.
+# With another broker, request 224Mi of memory, which covers all that the dispatcher can hold.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:

@@ -14,3 +14,7 @@ pubsub:
 
 podDisruptionBudget:
   enabled: true
+# The memory covers all that the dispatcher can hold during an outage.
+resources:
+  requests:
+    memory: 224Mi

@@ -54,6 +54,8 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 - --cluster-domain={{ .Values.clusterDomain }}
 - --broker-check-interval={{ .Values.brokerCheckInterval }}
 - --backlog-interval={{ .Values.backlogInterval }}
+- --backlog-grace={{ .Values.backlogGrace }}
+- --shed-after={{ .Values.shedAfter }}
 - --allow-loopback-destinations={{ .Values.allowLoopbackDestinations }}
 {{- if eq .Values.broker "pubsub" }}
 {{- include "channel.pubsubArgs" .Values.pubsub }}
@@ -122,11 +124,29 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
   labels: {severity: warning}
   annotations:
     summary: {{ "Topic {{ $labels.topic }} is over half full, and refuses events once full. channel_backlog_events shows who is behind." | quote }}
+{{- $dropped := printf "channel_events_dropped_total{%s}" $series }}
+{{- $backlog := printf "channel_backlog_events{%s}" $series }}
+{{- $by := "by (job, namespace, channel, subscription, subscriber)" }}
 - alert: QuintetChannelDroppingEvents
-  expr: sum by (job, channel, subscription, reason) (increase(channel_events_dropped_total{ {{- $series -}} }[10m])) > 0
+  # A series can begin with its first drop, which `increase` does not see.
+  expr: sum by (job, namespace, channel, subscription, subscriber, reason) (increase({{ $dropped }}[10m]) > 0 or ({{ $dropped }} > 0 unless {{ $dropped }} offset 10m))
   labels: {severity: warning}
   annotations:
-    summary: {{ "Events for {{ $labels.subscription }} are being dropped as {{ $labels.reason }}. The log names each one." | quote }}
+    summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are being dropped as {{ $labels.reason }}. The log names each one." | quote }}
+- alert: QuintetChannelDeadLettering
+  expr: sum {{ $by }} (increase(channel_events_dead_lettered_total{ {{- $series -}} }[10m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are going to its dead-letter sink." | quote }}
+- alert: QuintetChannelBacklogOld
+  # The second half is for events that wait in the broker, as their subscriber is not ready or does not answer.
+  expr: >-
+    max {{ $by }} (channel_backlog_age_seconds{ {{- $series -}} }) > 900
+    or (min {{ $by }} ({{ $backlog }} offset 15m) > 0 and min {{ $by }} (min_over_time({{ $backlog }}[15m])) > 0
+    unless sum {{ $by }} (increase(channel_events_delivered_total{ {{- $series -}} }[15m])) > 0)
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} have waited for over 15 minutes. Its Ready and Delivering conditions say why." | quote }}
 - alert: QuintetChannelRefusingEvents
   expr: sum by (job, code) (rate(channel_requests_refused_total{ {{- $series }},code=~"429|503"}[5m])) > 0
   for: 10m

@@ -27,12 +27,13 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
-  {{- if .Values.bindSubscriptions }}
+  # A Subscription can carry options, and an entry whose Subscription is gone is warned of.
   - apiGroups: [messaging.knative.dev]
     resources: [subscriptions]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch]
+  {{- if .Values.bindSubscriptions }}
   - apiGroups: [messaging.knative.dev]
-    resources: [subscriptions/status]
+    resources: [subscriptions, subscriptions/status]
     verbs: [patch]
   {{- end }}
 ---

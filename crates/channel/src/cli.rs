@@ -75,6 +75,14 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = parse_duration)]
     pub backlog_interval: Duration,
 
+    /// How long the backlog of a removed subscriber is kept for a successor of the same name.
+    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = parse_duration)]
+    pub backlog_grace: Duration,
+
+    /// How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
+    #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = parse_duration)]
+    pub shed_after: Duration,
+
     /// How much one channel may hold.
     #[arg(long, default_value = "32Mi", value_name = "SIZE", value_parser = parse_size)]
     #[arg(help_heading = "Memory broker")]

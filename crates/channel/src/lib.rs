@@ -36,7 +36,7 @@ use self::{
     control::identity::Identities,
     google::CredentialCache,
     model::{broker::BrokerKind, egress::EgressPolicy},
-    state::{State, caches::Caches, memory_sync::MemorySync, repair::Repairs},
+    state::{State, caches::Caches, drops::Drops, memory_sync::MemorySync, repair::Repairs, topics::TopicStates},
 };
 
 impl Cli {
@@ -54,12 +54,13 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let ingress_url = settings.ingress_url()?;
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let caches = Caches::watch(&mut service);
+    let drops = Arc::new(Drops::register(service.metrics()));
     let mut identities = Identities::default();
     let (broker, memory_sync): (Arc<dyn Broker>, _) = match settings.broker {
         BrokerKind::Memory => {
             let limits = Limits { topic: settings.memory_channel_size, total: settings.memory_total_size };
             let broker = Arc::new(MemoryBroker::new(limits));
-            (Arc::clone(&broker) as _, Some(MemorySync::start(broker, &caches)))
+            (Arc::clone(&broker) as _, Some(MemorySync::start(broker, &caches, &drops)))
         }
         BrokerKind::Nats => {
             let (broker, leases) = NatsBroker::new(&settings.nats).await?;
@@ -73,11 +74,18 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
             (Arc::new(PubSubBroker::new(args, credential_cache)), None)
         }
     };
-    let state = Arc::new(State { repairs: Repairs::new(&caches, settings.broker_check_interval), caches, broker });
+    let state = Arc::new(State {
+        repairs: Repairs::new(&caches, settings.broker_check_interval),
+        topics: TopicStates::default(),
+        caches,
+        broker,
+        drops,
+    });
     let egress = EgressPolicy { allow_loopback: settings.allow_loopback_destinations };
     let control = control::Config {
         bind_subscriptions: settings.bind_subscriptions,
         cluster_domain: settings.cluster_domain,
+        backlog_grace: settings.backlog_grace,
         egress,
         ingress_url: ingress_url.clone(),
     };
@@ -87,6 +95,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
         ingress_url,
         max_event_size: settings.max_event_size,
         backlog_interval: settings.backlog_interval,
+        shed_after: settings.shed_after,
         egress,
     };
     data::start(&service, &state, data).await?;

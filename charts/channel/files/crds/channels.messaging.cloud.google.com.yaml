@@ -250,6 +250,29 @@ spec:
                         rule: has(self.subscriberURI) || has(self.replyURI)
                     type: array
                 type: object
+              subscriberOptions:
+                description: Options for all subscribers, or for single ones.
+                items:
+                  description: >-
+                    Options for the subscribers that match. An item with neither name nor uid is
+                    the default for all.
+                  properties:
+                    name:
+                      description: The name of the subscriber, which is that of its Subscription.
+                      type: string
+                    uid:
+                      description: The UID of the subscriber.
+                      type: string
+                    whenFull:
+                      description: |-
+                        What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                        refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                      enum:
+                      - Block
+                      - Shed
+                      type: string
+                  type: object
+                type: array
               subscribers:
                 description: The subscribers. Subscriptions add theirs; others may be written by hand.
                 items:
@@ -375,6 +398,8 @@ spec:
             - message: set either secret or googleServiceAccount, not both
               rule: "!(has(self.secret) && has(self.secret.name) && self.secret.name != '' && has(self.googleServiceAccount) && self.googleServiceAccount != '')"
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw of a channel.
             properties:
               address:
@@ -456,6 +481,27 @@ spec:
                     items:
                       description: The state of one subscriber.
                       properties:
+                        delivering:
+                          description: Why events do not reach it now. Absent while they do.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
                         message:
                           description: Why it is not ready.
                           type: string
@@ -473,6 +519,27 @@ spec:
                         uid:
                           description: The subscriber's UID.
                           type: string
+                        wellConfigured:
+                          description: What looks like a mistake in its settings. Absent if nothing does.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
                       required:
                       - ready
                       - uid
@@ -484,6 +551,27 @@ spec:
                 items:
                   description: The state of one subscriber.
                   properties:
+                    delivering:
+                      description: Why events do not reach it now. Absent while they do.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
                     message:
                       description: Why it is not ready.
                       type: string
@@ -501,6 +589,27 @@ spec:
                     uid:
                       description: The subscriber's UID.
                       type: string
+                    wellConfigured:
+                      description: What looks like a mistake in its settings. Absent if nothing does.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
                   required:
                   - ready
                   - uid
@@ -747,6 +856,29 @@ spec:
                         rule: has(self.subscriberURI) || has(self.replyURI)
                     type: array
                 type: object
+              subscriberOptions:
+                description: Options for all subscribers, or for single ones.
+                items:
+                  description: >-
+                    Options for the subscribers that match. An item with neither name nor uid is
+                    the default for all.
+                  properties:
+                    name:
+                      description: The name of the subscriber, which is that of its Subscription.
+                      type: string
+                    uid:
+                      description: The UID of the subscriber.
+                      type: string
+                    whenFull:
+                      description: |-
+                        What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                        refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                      enum:
+                      - Block
+                      - Shed
+                      type: string
+                  type: object
+                type: array
               subscribers:
                 description: The subscribers. Subscriptions add theirs; others may be written by hand.
                 items:
@@ -872,6 +1004,8 @@ spec:
             - message: set either secret or googleServiceAccount, not both
               rule: "!(has(self.secret) && has(self.secret.name) && self.secret.name != '' && has(self.googleServiceAccount) && self.googleServiceAccount != '')"
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw of a channel.
             properties:
               address:
@@ -953,6 +1087,27 @@ spec:
                     items:
                       description: The state of one subscriber.
                       properties:
+                        delivering:
+                          description: Why events do not reach it now. Absent while they do.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
                         message:
                           description: Why it is not ready.
                           type: string
@@ -970,6 +1125,27 @@ spec:
                         uid:
                           description: The subscriber's UID.
                           type: string
+                        wellConfigured:
+                          description: What looks like a mistake in its settings. Absent if nothing does.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
                       required:
                       - ready
                       - uid
@@ -981,6 +1157,27 @@ spec:
                 items:
                   description: The state of one subscriber.
                   properties:
+                    delivering:
+                      description: Why events do not reach it now. Absent while they do.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
                     message:
                       description: Why it is not ready.
                       type: string
@@ -998,6 +1195,27 @@ spec:
                     uid:
                       description: The subscriber's UID.
                       type: string
+                    wellConfigured:
+                      description: What looks like a mistake in its settings. Absent if nothing does.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
                   required:
                   - ready
                   - uid

@@ -135,6 +135,18 @@ spec:
                 - CloudEventsStructured
                 - PushCompatible
                 type: string
+              options:
+                description: How the sink is served.
+                properties:
+                  whenFull:
+                    description: |-
+                      What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                      refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                    enum:
+                    - Block
+                    - Shed
+                    type: string
+                type: object
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -253,6 +265,8 @@ spec:
             - topic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw of a subscription.
             properties:
               broker:
@@ -457,6 +471,18 @@ spec:
                 - CloudEventsStructured
                 - PushCompatible
                 type: string
+              options:
+                description: How the sink is served.
+                properties:
+                  whenFull:
+                    description: |-
+                      What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                      refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                    enum:
+                    - Block
+                    - Shed
+                    type: string
+                type: object
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -575,6 +601,8 @@ spec:
             - topic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw of a subscription.
             properties:
               broker:

@@ -221,6 +221,8 @@ spec:
             - subscriber
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the binder last saw of a subscription.
             properties:
               conditions:

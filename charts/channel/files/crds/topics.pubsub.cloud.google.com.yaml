@@ -84,6 +84,8 @@ spec:
             - topic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw of a topic.
             properties:
               address:
@@ -230,6 +232,8 @@ spec:
             - topic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw of a topic.
             properties:
               address:

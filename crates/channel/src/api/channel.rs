@@ -3,11 +3,19 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use kube::CustomResource;
+use reconcile_core::condition::ConditionStatus;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Condition, Delivery, Destination, GoogleAccess, Unknown};
-use reconcile_core::condition::ConditionStatus;
+use super::{
+    Address, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, SubscriberOptionsItem, Unknown,
+    delivery::unknown_field,
+};
+
+pub(crate) const CHANNEL_FINALIZER: &str = "channels.messaging.cloud.google.com";
+
+/// The value of `managedBy` that tells the binder's entries from hand-written ones, which have no Subscription either.
+pub(crate) const BINDER: &str = "quintet.internal/binder";
 
 /// The subscribers of a channel, and how events are delivered to them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -30,6 +38,9 @@ pub(crate) struct ChannelSpec {
     /// The delivery settings of subscribers that have none of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
+    /// Options for all subscribers, or for single ones.
+    #[serde(rename = "subscriberOptions", default, skip_serializing_if = "Vec::is_empty")]
+    pub subscriber_options: Vec<SubscriberOptionsItem>,
     #[serde(flatten)]
     pub google: GoogleAccess,
 }
@@ -91,6 +102,26 @@ pub(crate) struct Subscriber {
 }
 
 impl Subscriber {
+    /// What its user calls it: the name of its Subscription, or else its UID.
+    pub(crate) fn display_name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.uid)
+    }
+
+    /// Whether an item of `spec.subscriberOptions` names this subscriber.
+    pub(crate) fn is_named_by(&self, item: &SubscriberOptionsItem) -> bool {
+        !item.is_default()
+            && (item.name.is_none() || item.name == self.name)
+            && item.uid.as_ref().is_none_or(|uid| *uid == self.uid)
+    }
+
+    /// As [`Delivery::check_fields`], for the whole entry. `auth` is Knative's own.
+    pub(crate) fn check_fields(&self) -> Check {
+        match self.unknown.keys().find(|&field| field != "auth") {
+            Some(field) => Err(unknown_field(field)),
+            None => Delivery::check_fields(self.delivery.as_ref()),
+        }
+    }
+
     pub(crate) fn address(&self) -> Option<Address> {
         let (ca_certs, audience) = (self.subscriber_ca_certs.as_deref(), self.subscriber_audience.as_deref());
         Address::from_fields(self.subscriber_uri.as_deref(), ca_certs, audience)
@@ -151,6 +182,7 @@ impl OlderSubscriber {
             subscriber_uri: self.subscriber_uri.clone(),
             reply_uri: self.reply_uri.clone(),
             delivery,
+            unknown: self.unknown.clone(),
             ..Subscriber::default()
         }
     }
@@ -227,4 +259,38 @@ pub(crate) struct SubscriberStatus {
     /// Why it is not ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Why events do not reach it now. Absent while they do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivering: Option<Fault>,
+    /// What looks like a mistake in its settings. Absent if nothing does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub well_configured: Option<Fault>,
+}
+
+/// A condition of one subscriber that does not hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Fault {
+    /// The condition's status.
+    pub status: ConditionStatus,
+    /// Why it does not hold, in one word.
+    pub reason: String,
+    /// Why it does not hold, for people.
+    pub message: String,
+}
+
+impl Fault {
+    pub(crate) fn of(check: &Check) -> Option<Self> {
+        let NotReady { status, reason, message, .. } = check.clone().err()?;
+        Some(Self { status, reason, message })
+    }
+}
+
+impl SubscriberStatus {
+    pub(crate) fn health(&self) -> Health {
+        let check = |fault: &Option<Fault>| match fault {
+            Some(fault) => Err(NotReady::blocked(&fault.reason, &fault.message)),
+            None => Ok(()),
+        };
+        Health { delivering: check(&self.delivering), well_configured: check(&self.well_configured) }
+    }
 }

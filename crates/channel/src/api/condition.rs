@@ -10,6 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const READY: &str = "Ready";
+/// The condition by which kstatus tells a failed object from one that is in progress.
+const STALLED: &str = "Stalled";
+const DELIVERING: &str = "Delivering";
+const WELL_CONFIGURED: &str = "WellConfigured";
 
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -141,8 +145,57 @@ impl NotReady {
     }
 }
 
+/// The two conditions that tell of trouble without making an object not ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Health {
+    /// Whether events flow. A failing subscriber and a full channel stop them.
+    pub delivering: Check,
+    /// Whether the settings look as intended.
+    pub well_configured: Check,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { delivering: Ok(()), well_configured: Ok(()) }
+    }
+}
+
+impl Health {
+    /// The reasons that these conditions can have. Each is also the reason of a Warning Event.
+    const REASONS: [&str; 8] = [
+        "ChannelFull",
+        "SubscriberFailing",
+        "DeadLetterSinkHasNoSubscribers",
+        "OrphanedSubscription",
+        "SubscriberOptionsUnmatched",
+        "SubscriptionMissing",
+        "TooManySubscribers",
+        "UnknownField",
+    ];
+
+    /// Reads the two conditions from a status.
+    pub(crate) fn of(conditions: &[Condition]) -> Self {
+        let check = |type_| condition::find(conditions, type_).map_or(Ok(()), Condition::check);
+        Self { delivering: check(DELIVERING), well_configured: check(WELL_CONFIGURED) }
+    }
+
+    /// The informative conditions for [`conditions`]. WellConfigured appears only when it does not hold.
+    pub(crate) fn conditions(&self) -> Vec<(&'static str, Check)> {
+        let mut conditions = vec![(DELIVERING, self.delivering.clone())];
+        if self.well_configured.is_err() {
+            conditions.push((WELL_CONFIGURED, self.well_configured.clone()));
+        }
+        conditions
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<Notice> {
+        let faults = [&self.delivering, &self.well_configured].into_iter().filter_map(|check| check.as_ref().err());
+        faults.filter_map(|fault| fault.warning(&Self::REASONS)).collect()
+    }
+}
+
 /// The conditions to store, with Ready: it copies the first of `needed` that is False, else the
-/// first that is Unknown.
+/// first that is Unknown. Stalled is added if only an edit can make the object ready.
 pub(crate) fn conditions(
     needed: Vec<(&str, Check)>,
     informative: Vec<(&str, Check)>,
@@ -151,9 +204,15 @@ pub(crate) fn conditions(
 ) -> Vec<Condition> {
     let not_ready = needed.iter().filter_map(|(_, check)| check.as_ref().err());
     let ready = not_ready.min_by_key(|not_ready| not_ready.is_pending()).cloned().map_or(Ok(()), Err);
+    let stalled = match &ready {
+        Err(cause) if cause.requeue == Requeue::OnEdit => {
+            Some(Condition { status: ConditionStatus::True, ..Condition::new(STALLED, ready.clone(), "Info") })
+        }
+        _ => None,
+    };
     let needed = needed.into_iter().chain([(READY, ready)]).map(|(type_, check)| Condition::new(type_, check, ""));
     let informative = informative.into_iter().map(|(type_, check)| Condition::new(type_, check, "Info"));
-    let mut all: Vec<_> = needed.chain(informative).collect();
+    let mut all: Vec<_> = needed.chain(informative).chain(stalled).collect();
     all.sort_by(|a, b| a.type_.cmp(&b.type_));
     condition::stamped(all, current, now)
 }
@@ -186,6 +245,17 @@ mod tests {
         assert_eq!(ready([Ok(()), Ok(())]), (ConditionStatus::True, String::new()));
         assert_eq!(ready([Ok(()), pending.clone()]), (ConditionStatus::Unknown, "Pending".to_owned()));
         assert_eq!(ready([pending, failed]), (ConditionStatus::False, "Failed".to_owned()));
+    }
+
+    #[test]
+    fn only_a_fault_that_needs_an_edit_is_stalled() {
+        let stalled = |fault| {
+            let all = conditions(vec![("A", Err(fault))], Vec::new(), &[], Timestamp::UNIX_EPOCH);
+            condition::is_true(&all, STALLED)
+        };
+        let faults =
+            [NotReady::invalid("", ""), NotReady::blocked("", ""), NotReady::failed("", ""), NotReady::pending("", "")];
+        assert_eq!(faults.map(stalled), [true, false, false, false]);
     }
 
     #[test]

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
+    ValidationRule,
 };
 use kube::CustomResourceExt;
 use reconcile_core::crd::also_serving;
+use serde_json::json;
 
 use super::{Channel, PullSubscription, Subscription, Topic};
 
@@ -50,10 +52,18 @@ fn shaped(
         version.additional_printer_columns = Some(columns.iter().map(column).collect());
         for root in version.schema.iter_mut().filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
             prune_nulls(root);
+            default_status(root);
             adjust(root);
         }
     }
     crd
+}
+
+/// Gives a new object a status for no generation. kstatus would take one without a status for applied.
+fn default_status(root: &mut JSONSchemaProps) {
+    if let Some(status) = root.properties.as_mut().and_then(|properties| properties.get_mut("status")) {
+        status.default = Some(JSON(json!({ "observedGeneration": -1 })));
+    }
 }
 
 /// Makes no field nullable. A field that is left blank in YAML is null; the API server then drops it, which
@@ -85,8 +95,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_schema_has_a_default_that_knative_would_patch_away() {
-        assert!(!serde_json::to_string(&crds(true)).unwrap().contains(r#""default":"#));
+    fn no_spec_has_a_default_that_knative_would_patch_away() {
+        for crd in crds(true) {
+            let spec = &json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+            assert!(spec["properties"].is_object() && !spec["properties"].to_string().contains(r#""default":"#));
+        }
     }
 
     #[test]

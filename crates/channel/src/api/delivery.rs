@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Unknown;
+use super::{Check, NotReady, Unknown};
 
 /// Where to send events: a URI, an object that has an address, or a URI relative to that address.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,6 +138,14 @@ impl Delivery {
         delivery?.dead_letter_sink.as_ref().filter(|sink| !sink.is_empty())
     }
 
+    /// Checks for fields that have no effect. The schema must keep those, so `kubectl` cannot refuse a misspelt one.
+    pub(crate) fn check_fields(delivery: Option<&Self>) -> Check {
+        match delivery.and_then(|delivery| delivery.unknown.keys().next()) {
+            Some(field) => Err(unknown_field(&format!("delivery.{field}"))),
+            None => Ok(()),
+        }
+    }
+
     /// A subscriber's own settings, else its channel's, with `dead_letter_sink` as the one to use.
     pub(crate) fn effective(
         own: Option<&Self>,
@@ -146,4 +154,8 @@ impl Delivery {
     ) -> Option<Self> {
         own.or(channels).map(|delivery| Self { dead_letter_sink, ..delivery.clone() })
     }
+}
+
+pub(super) fn unknown_field(path: &str) -> NotReady {
+    NotReady::blocked("UnknownField", format!("{path:.100} is not a known field, and has no effect"))
 }

@@ -1,12 +1,13 @@
 //! The kinds that this controller serves. The doc comments on their fields become the CRDs' descriptions.
 //!
-//! No schema has defaults: Knative patches an entry again and again until it reads back as written.
+//! No field of a spec has a default: Knative patches an entry again and again until it reads back as written.
 
 mod channel;
 mod condition;
 mod crd;
 mod delivery;
 mod google;
+mod options;
 mod pull_subscription;
 mod subscription;
 mod topic;
@@ -14,11 +15,15 @@ mod topic;
 use reconcile_core::Object;
 
 pub(crate) use self::{
-    channel::{Channel, ChannelSpec, ChannelStatus, SubscribableStatus, Subscriber, SubscriberStatus},
-    condition::{Check, Condition, NotReady, Requeue, conditions, current_readiness, is_ready},
+    channel::{
+        BINDER, CHANNEL_FINALIZER, Channel, ChannelSpec, ChannelStatus, Fault, SubscribableStatus, Subscriber,
+        SubscriberStatus,
+    },
+    condition::{Check, Condition, Health, NotReady, Requeue, conditions, current_readiness, is_ready},
     crd::crds,
     delivery::{Address, Delivery, Destination, Reference},
     google::GoogleAccess,
+    options::{OPTIONS_ANNOTATION, SubscriberOptions, SubscriberOptionsItem, WhenFull},
     pull_subscription::{
         Mode, PULL_SUBSCRIPTION_FINALIZER, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus,
     },

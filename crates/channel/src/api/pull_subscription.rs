@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Delivery, Destination, GoogleAccess};
+use super::{Condition, Delivery, Destination, GoogleAccess, SubscriberOptions};
 
 pub(crate) const PULL_SUBSCRIPTION_FINALIZER: &str = "pullsubscriptions.pubsub.cloud.google.com";
 
@@ -32,6 +32,9 @@ pub(crate) struct PullSubscriptionSpec {
     /// What to do when a delivery fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
+    /// How the sink is served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub options: Option<SubscriberOptions>,
     /// How events are sent. The default is CloudEventsBinary; `delivery.format` overrides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,

@@ -78,10 +78,12 @@ impl Drop for Stored {
 }
 
 impl Queue {
-    fn delete(&self) {
+    /// Returns how many events it still held.
+    fn delete(&self) -> u64 {
         self.deleted.store(true, Relaxed);
         self.waiting.lock().clear();
         self.changed.notify_waiters();
+        self.unacknowledged.load(Relaxed)
     }
 
     fn pop(&self) -> Option<Arc<Stored>> {
@@ -112,13 +114,15 @@ impl MemoryBroker {
         absent
     }
 
-    pub(crate) fn remove_topic(&self, topic: &Topic) {
+    /// Removes a topic, and returns how many events each of its subscriptions still held.
+    pub(crate) fn remove_topic(&self, topic: &Topic) -> Vec<(String, u64)> {
         let mut namespaces = self.topics.write();
-        let Some(topics) = namespaces.get_mut(&topic.namespace) else { return };
-        topics.remove(&topic.id).iter().flat_map(|stored| stored.queues.values()).for_each(|queue| queue.delete());
+        let Some(topics) = namespaces.get_mut(&topic.namespace) else { return Vec::new() };
+        let removed = topics.remove(&topic.id);
         if topics.is_empty() {
             namespaces.remove(&topic.namespace);
         }
+        removed.into_iter().flat_map(|stored| stored.queues).map(|(id, queue)| (id, queue.delete())).collect()
     }
 
     /// Adds a subscription, and returns whether it is new.
@@ -131,11 +135,10 @@ impl MemoryBroker {
         .ok_or(BrokerError::TopicMissing)
     }
 
-    pub(crate) fn remove_subscription(&self, subscription: &Subscription) {
-        if let Some(Some(queue)) = self.change_topic(&subscription.topic, |topic| topic.queues.remove(&subscription.id))
-        {
-            queue.delete();
-        }
+    /// Removes a subscription, and returns how many events it still held.
+    pub(crate) fn remove_subscription(&self, subscription: &Subscription) -> u64 {
+        let removed = self.change_topic(&subscription.topic, |topic| topic.queues.remove(&subscription.id));
+        removed.flatten().map_or(0, |queue| queue.delete())
     }
 
     /// How many deliveries are still to be made, for each subscription that has any.

@@ -96,6 +96,7 @@ impl Fixture {
             namespace: "tests".to_owned(),
             id: id.to_owned(),
             owner: "1234".to_owned(),
+            restored: false,
             access: self.access.clone(),
         }
     }

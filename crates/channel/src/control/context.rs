@@ -2,17 +2,22 @@
 
 use std::sync::Arc;
 
-use super::{channel_locks::ChannelLocks, identity::Identities, resolver::Resolver};
+use reconcile_core::{Key, KeyedLock};
+
+use super::{identity::Identities, resolver::Resolver, watches::Watches};
 use crate::{
     model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,
 };
 
-pub(crate) struct Context {
+pub(super) struct Context {
     pub state: Arc<State>,
     pub identities: Identities,
     pub resolver: Resolver,
-    pub channel_locks: ChannelLocks,
+    pub watches: Watches,
+    /// Keeps the two reconcilers that write a Channel from outdating each other's patches. This only saves refused
+    /// writes: the resource versions are what keeps them correct.
+    pub channel_locks: KeyedLock<Key>,
     pub egress: EgressPolicy,
     pub ingress_url: BaseUrl,
 }

@@ -2,18 +2,20 @@
 
 mod binder;
 mod channel;
-mod channel_locks;
+mod cleanup;
 mod context;
+mod finalizer;
 pub(crate) mod identity;
 mod pull_subscription;
 mod resolver;
 mod topic;
+mod watches;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use reconcile_core::Service;
+use reconcile_core::{KeyedLock, Service};
 
-use self::{channel_locks::ChannelLocks, context::Context, identity::Identities, resolver::Resolver};
+use self::{context::Context, identity::Identities, resolver::Resolver, watches::Watches};
 use crate::{
     model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,
@@ -22,20 +24,23 @@ use crate::{
 pub(crate) struct Config {
     pub bind_subscriptions: bool,
     pub cluster_domain: String,
+    pub backlog_grace: Duration,
     pub egress: EgressPolicy,
     pub ingress_url: BaseUrl,
 }
 
 pub(crate) fn start(service: &mut Service, state: &Arc<State>, identities: Identities, config: Config) {
+    let watches = Watches::new(service);
     let context = Arc::new(Context {
         state: Arc::clone(state),
         identities,
-        resolver: Resolver::new(service, &config.cluster_domain),
-        channel_locks: ChannelLocks::default(),
+        resolver: Resolver::new(&watches, &config.cluster_domain),
+        watches,
+        channel_locks: KeyedLock::default(),
         egress: config.egress,
         ingress_url: config.ingress_url,
     });
-    channel::start(service, &context);
+    channel::start(service, &context, config.backlog_grace, config.bind_subscriptions);
     topic::start(service, &context);
     pull_subscription::start(service, &context);
     if config.bind_subscriptions {

@@ -1,36 +1,94 @@
-//! Samples how much the broker holds.
+//! Samples how much the broker holds. A scrape reads the samples, and never waits for the broker.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
+use reconcile_core::labels::is_dns_subdomain;
 use tokio::time::sleep;
+use tracing::warn;
 
-use super::{context::Context, metrics::child_labels};
-use crate::{model::placement::BrokerObject, state::State};
+use super::context::Context;
+use crate::{
+    api::{Health, TopicObject},
+    model::{
+        broker::{TopicName, Usage},
+        child::{SubscriberNames, topic_labels},
+        placement::BrokerObject,
+    },
+    state::State,
+};
 
 /// How many questions the broker is asked at once.
-const SAMPLING_CONCURRENCY: usize = 8;
+const CONCURRENCY: usize = 8;
 
-/// Keeps the backlog and storage gauges up to date. A scrape never waits for the broker.
-pub(crate) async fn sample_backlog(context: Arc<Context>, filled: impl Future<Output = ()>, interval: Duration) {
-    let (State { caches, broker, .. }, metrics) = (&*context.state, &context.metrics);
-    let count = |value: u64| usize::try_from(value).unwrap_or(usize::MAX);
+/// Keeps the gauges, and what is known of full topics, up to date.
+pub(crate) async fn sample(context: Arc<Context>, filled: impl Future<Output = ()>, interval: Duration) {
+    let state = &context.state;
+    let mut orphans = HashSet::new();
     filled.await;
     loop {
-        let usages = stream::iter(caches.topics.all()).map(|topic| async move {
-            let usage = broker.usage(&topic.provisioned(broker.kind())?).await?;
-            let labels = child_labels("topic", &topic.meta);
-            Some(((labels.clone(), count(usage.used)), (labels, count(usage.limit))))
-        });
-        let usages: Vec<_> = usages.buffered(SAMPLING_CONCURRENCY).collect().await;
-        (*metrics.storage_used.lock(), *metrics.storage_limit.lock()) = usages.into_iter().flatten().unzip();
-
-        let backlogs = stream::iter(caches.pull_subscriptions.all()).map(|pull| async move {
-            let backlog = broker.backlog(&pull.provisioned(broker.kind())?).await?;
-            Some((child_labels("subscription", &pull.meta), count(backlog)))
-        });
-        let backlogs: Vec<_> = backlogs.buffered(SAMPLING_CONCURRENCY).collect().await;
-        *metrics.backlog.lock() = backlogs.into_iter().flatten().collect();
+        state.topics.sweep();
+        state.drops.sweep(&state.caches);
+        sample_topics(&context).await;
+        sample_subscriptions(&context).await;
+        report_orphans(&context, &mut orphans).await;
         sleep(interval).await;
     }
+}
+
+async fn sample_topics(Context { state, metrics, .. }: &Context) {
+    let samples = stream::iter(state.caches.topics.all()).map(|topic| async move {
+        let (usage, labels) = (usage_of(state, &topic).await?, topic_labels(&topic.meta));
+        Some(((labels.clone(), gauge(usage.used)), (labels, gauge(usage.limit))))
+    });
+    let samples: Vec<_> = samples.buffered(CONCURRENCY).collect().await;
+    (*metrics.storage_used.lock(), *metrics.storage_limit.lock()) = samples.into_iter().flatten().unzip();
+}
+
+/// Asks how full a topic is, and queues its Topic if the status says otherwise.
+async fn usage_of(state: &State, object: &TopicObject) -> Option<Usage> {
+    let topic = object.provisioned(state.broker.kind())?;
+    let usage = state.broker.usage(&topic).await?;
+    let is_reported_full = Health::of(&object.status.conditions).delivering.is_err();
+    if state.topics.get(&TopicName::from(&topic)).note_usage(usage) != is_reported_full {
+        state.repairs.topic_changed(&topic);
+    }
+    Some(usage)
+}
+
+async fn sample_subscriptions(Context { state, metrics, .. }: &Context) {
+    let samples = stream::iter(state.caches.pull_subscriptions.all()).map(|pull| async move {
+        let backlog = state.broker.backlog(&pull.provisioned(state.broker.kind())?).await?;
+        Some((SubscriberNames::of(&pull.meta).labels(), gauge(backlog)))
+    });
+    let samples: Vec<_> = samples.buffered(CONCURRENCY).collect().await;
+    *metrics.backlog.lock() = samples.into_iter().flatten().collect();
+}
+
+/// Reports the topics that no object names. They are never deleted, as their objects may yet be restored.
+async fn report_orphans(Context { state, metrics, .. }: &Context, known: &mut HashSet<TopicName>) {
+    let Ok(topics) = state.broker.list_topics().await else { return };
+    let is_named = |topic: &TopicName| {
+        state.caches.topics_by_id.any(topic, |_| true) || state.caches.channels_by_topic.any(topic, |_| true)
+    };
+    let orphans: HashSet<_> =
+        topics.into_iter().filter(|topic| is_dns_subdomain(&topic.namespace) && !is_named(topic)).collect();
+    for TopicName { namespace, id } in orphans.difference(known) {
+        warn!(namespace, topic = id, "the broker holds a topic that no object names");
+    }
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for orphan in &orphans {
+        *counts.entry(&orphan.namespace).or_default() += 1;
+    }
+    let samples = counts.into_iter().map(|(namespace, count)| (vec![("namespace", namespace.to_owned())], count));
+    *metrics.orphaned_topics.lock() = samples.collect();
+    *known = orphans;
+}
+
+fn gauge(value: u64) -> usize {
+    usize::try_from(value).unwrap_or(usize::MAX)
 }

@@ -8,38 +8,7 @@ use prometheus_client::metrics::{
     counter::Counter,
     histogram::{Histogram, exponential_buckets},
 };
-use reconcile_core::{
-    Meta,
-    service::{self, Counters, Labels},
-};
-
-use crate::model::placement::owning_channel;
-
-/// Why an accepted event was given up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DropReason {
-    /// The answer was one that a retry would not change.
-    Rejected,
-    /// The last retry failed.
-    Exhausted,
-    /// Its retention ended.
-    Expired,
-    /// The broker's message was no event.
-    Undecodable,
-}
-
-impl DropReason {
-    const ALL: [Self; 4] = [Self::Rejected, Self::Exhausted, Self::Expired, Self::Undecodable];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Rejected => "rejected",
-            Self::Exhausted => "exhausted",
-            Self::Expired => "expired",
-            Self::Undecodable => "undecodable",
-        }
-    }
-}
+use reconcile_core::service::{self, Counters, Labels};
 
 type Samples = Arc<Mutex<Vec<(Labels, usize)>>>;
 
@@ -49,11 +18,12 @@ pub(crate) struct Metrics {
     delivered: Counters,
     retried: Counters,
     dead_lettered: Counters,
-    dropped: Counters,
+    discarded: Counters,
     pub latency: Histogram,
     pub backlog: Samples,
     pub storage_used: Samples,
     pub storage_limit: Samples,
+    pub orphaned_topics: Samples,
 }
 
 /// The counters of one PullSubscription.
@@ -61,13 +31,6 @@ pub(crate) struct DeliveryCounters {
     pub delivered: Counter,
     pub retried: Counter,
     pub dead_lettered: Counter,
-    dropped: [Counter; DropReason::ALL.len()],
-}
-
-impl DeliveryCounters {
-    pub(crate) fn dropped(&self, reason: DropReason) -> &Counter {
-        &self.dropped[reason as usize]
-    }
 }
 
 impl Metrics {
@@ -85,7 +48,7 @@ impl Metrics {
             delivered: counters("channel_events_delivered", "Events that a subscriber has taken"),
             retried: counters("channel_events_retried", "Failed requests that are made again"),
             dead_lettered: counters("channel_events_dead_lettered", "Events that a dead-letter sink has taken"),
-            dropped: counters("channel_events_dropped", "Accepted events that were given up"),
+            discarded: counters("channel_events_discarded", "Accepted events that had no subscriber"),
             latency: registry.register(
                 "channel_delivery_latency_seconds",
                 "Time from storing an event to its delivery, retries included",
@@ -94,6 +57,7 @@ impl Metrics {
             backlog: sampled("channel_backlog_events", "Events that a subscriber has yet to take"),
             storage_used: sampled("channel_storage_used_bytes", "What a topic holds"),
             storage_limit: sampled("channel_storage_limit_bytes", "What a topic may hold"),
+            orphaned_topics: sampled("channel_orphaned_topics", "Topics on the broker that no object names"),
         }
     }
 
@@ -101,8 +65,13 @@ impl Metrics {
         self.received.get_or_create(labels).clone()
     }
 
-    pub(crate) fn forget_received(&self, labels: &Labels) {
+    pub(crate) fn discarded(&self, labels: &Labels) -> Counter {
+        self.discarded.get_or_create(labels).clone()
+    }
+
+    pub(crate) fn forget_route(&self, labels: &Labels) {
         self.received.remove(labels);
+        self.discarded.remove(labels);
     }
 
     pub(crate) fn refused(&self, status: StatusCode) -> Counter {
@@ -114,7 +83,6 @@ impl Metrics {
             delivered: self.delivered.get_or_create(labels).clone(),
             retried: self.retried.get_or_create(labels).clone(),
             dead_lettered: self.dead_lettered.get_or_create(labels).clone(),
-            dropped: DropReason::ALL.map(|reason| self.dropped.get_or_create(&with_reason(labels, reason)).clone()),
         }
     }
 
@@ -122,24 +90,5 @@ impl Metrics {
         for counters in [&self.delivered, &self.retried, &self.dead_lettered] {
             counters.remove(labels);
         }
-        for reason in DropReason::ALL {
-            self.dropped.remove(&with_reason(labels, reason));
-        }
     }
-}
-
-fn with_reason(labels: &Labels, reason: DropReason) -> Labels {
-    labels.iter().cloned().chain([("reason", reason.name().to_owned())]).collect()
-}
-
-/// The labels of a Topic or PullSubscription, which has its name under `kind`.
-pub(crate) fn child_labels(kind: &'static str, child: &Meta) -> Labels {
-    // Unlike an object's name, an owner's is not checked by the API server.
-    let owner =
-        owning_channel(child).map(|(name, _)| name).filter(|name| reconcile_core::labels::is_dns_subdomain(name));
-    vec![
-        ("namespace", child.namespace.clone().unwrap_or_default()),
-        ("channel", owner.unwrap_or_default().to_owned()),
-        (kind, child.name.clone()),
-    ]
 }

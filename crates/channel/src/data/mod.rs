@@ -25,6 +25,7 @@ pub(crate) struct Config {
     pub ingress_url: BaseUrl,
     pub max_event_size: usize,
     pub backlog_interval: Duration,
+    pub shed_after: Duration,
     pub egress: EgressPolicy,
 }
 
@@ -50,7 +51,10 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
             broker.drained().await;
         }
     });
-    tasks.spawn_graceful("dispatcher", Dispatcher::new(&context, config.max_event_size).run(drained));
-    tasks.spawn("backlog", backlog::sample_backlog(context, service.filled(), config.backlog_interval));
+    tasks.spawn_graceful(
+        "dispatcher",
+        Dispatcher::new(&context, service.metrics(), config.max_event_size, config.shed_after).run(drained),
+    );
+    tasks.spawn("backlog", backlog::sample(context, service.filled(), config.backlog_interval));
     Ok(())
 }

@@ -28,6 +28,11 @@ impl BrokerKind {
         }
     }
 
+    /// Whether topics have a size limit, and the broker tells how much they and their subscriptions hold.
+    pub(crate) fn is_bounded(self) -> bool {
+        self != Self::PubSub
+    }
+
     /// Whether objects may name a Google project and credentials.
     pub(crate) fn is_google(self) -> bool {
         match self {
@@ -38,15 +43,17 @@ impl BrokerKind {
 }
 
 /// A topic, and as whom to reach it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Topic {
     /// The namespace of the object that names it. Without credentials of its own, a namespace must
     /// not reach the topics of another.
     pub namespace: String,
     /// The topic's id. It is a tenant's text, and may hold any character.
     pub id: String,
-    /// The UID of the object that it is made for. Where others make topics too, only its own are deleted.
+    /// The broker id of the object that it is made for. Where others make topics too, only its own are deleted.
     pub owner: String,
+    /// Whether `owner` comes from an annotation, which a tenant can write, and not from a UID.
+    pub restored: bool,
     pub access: GoogleAccess,
 }
 
@@ -79,7 +86,7 @@ impl From<&Topic> for TopicName {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Subscription {
     pub topic: Topic,
-    /// The subscription's id, which is made from an object's UID.
+    /// The subscription's id, which is made from an object's broker id.
     pub id: String,
 }
 
@@ -110,6 +117,12 @@ pub(crate) struct Provisioned {
 pub(crate) struct Usage {
     pub used: u64,
     pub limit: u64,
+}
+
+impl Usage {
+    pub(crate) fn reaches(self, percent: u8) -> bool {
+        u128::from(self.used) * 100 >= u128::from(self.limit) * u128::from(percent)
+    }
 }
 
 /// Why a call failed, classed by what the caller does next.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use url::Url;
 
-use crate::api::{Address, Destination, Reference};
+use crate::api::{Address, Destination, NotReady, Reference, Requeue};
 
 /// The status of any object that takes events.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -28,6 +28,18 @@ pub(crate) enum Unresolved {
     /// The kind is not served, or may not be read. Either can change unannounced.
     #[error("{0}")]
     Unreadable(String),
+}
+
+impl Unresolved {
+    /// The error as a condition about the destination in `field`.
+    pub(crate) fn not_ready(&self, reason: &str, field: &str) -> NotReady {
+        let requeue = match self {
+            Self::Empty | Self::NotAbsolute | Self::NotRelative => Requeue::OnEdit,
+            Self::Absent(_) | Self::NoAddress(_) => Requeue::OnChange,
+            Self::Unreadable(_) => Requeue::WithBackoff,
+        };
+        NotReady::new(requeue, reason, format!("cannot resolve {field}: {self}"))
+    }
 }
 
 /// The address of a destination that has no ref.

@@ -70,6 +70,19 @@ impl BaseUrl {
         format!("{}{}{}", self.origin, self.prefix, target.path())
     }
 
+    /// The object whose address has this path, on whichever host.
+    pub(crate) fn target_at(&self, path: &str) -> Option<IngressTarget> {
+        IngressTarget::from_path(self.below(path)?)
+    }
+
+    /// The Channel whose address is `url`.
+    pub(crate) fn channel_at(&self, url: &str) -> Option<Key> {
+        match self.target_at(url.strip_prefix(&self.origin)?)? {
+            IngressTarget::Channel(key) => Some(key),
+            IngressTarget::Topic(_) => None,
+        }
+    }
+
     /// The part of a request's path that names an object.
     pub(crate) fn below<'a>(&self, path: &'a str) -> Option<&'a str> {
         path.strip_prefix(&self.prefix).map(|rest| rest.strip_suffix('/').unwrap_or(rest))

@@ -1,11 +1,17 @@
 //! Values and rules. Nothing here does I/O or reads a cache.
 
+pub(crate) mod backlogs;
 pub(crate) mod broker;
+pub(crate) mod broker_id;
+pub(crate) mod child;
 pub(crate) mod destination;
 pub(crate) mod egress;
 pub(crate) mod endpoint;
 pub(crate) mod event;
 pub(crate) mod expiring_map;
+pub(crate) mod failing;
+pub(crate) mod flow;
+pub(crate) mod hops;
 pub(crate) mod ingress_url;
 pub(crate) mod placement;
 pub(crate) mod rate_limit;

@@ -1,15 +1,16 @@
 //! Which broker an object lives on, and under which names. All of it is pure.
 
-use kube::Resource;
 use reconcile_core::{Meta, Notice};
 
-use super::broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic};
-use crate::api::{
-    Channel, ChannelObject, Check, GoogleAccess, NotReady, PullSubscriptionObject, PullSubscriptionSpec, Requeue,
-    TopicObject, TopicSpec,
+use super::{
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic},
+    broker_id::{self, SUBSCRIPTION_PREFIX, TOPIC_PREFIX},
+    child,
 };
-
-const CHANNEL_TOPIC: &str = "cre-chan-";
+use crate::api::{
+    CHANNEL_FINALIZER, ChannelObject, Check, GoogleAccess, NotReady, PullSubscriptionObject, PullSubscriptionSpec,
+    Requeue, TopicObject, TopicSpec,
+};
 
 /// Whether the `running` broker may serve an object whose status has `recorded` a broker.
 pub(crate) fn check(running: BrokerKind, recorded: Option<&str>, access: &GoogleAccess) -> Check {
@@ -61,17 +62,26 @@ pub(crate) fn broker_failure(reason: &str, error: &BrokerError) -> NotReady {
     NotReady::new(requeue, reason, error)
 }
 
-/// The name and UID of the Channel that owns a Topic or PullSubscription.
-pub(crate) fn owning_channel(child: &Meta) -> Option<(&str, &str)> {
-    let owner = child.owner_references.iter().find(|owner| {
-        owner.kind == Channel::kind(&()) && owner.api_version.split('/').next() == Some(&Channel::group(&()))
-    });
-    owner.map(|owner| (owner.name.as_str(), owner.uid.as_str()))
+/// The id of a Channel's topic, as knative-gcp v0.14 made it.
+pub(crate) fn channel_topic_id(channel: &ChannelObject) -> String {
+    format!("{TOPIC_PREFIX}{}", broker_id::of_channel(channel))
 }
 
-/// The id of a Channel's topic, as knative-gcp v0.14 made it.
-pub(crate) fn channel_topic_id(channel: &Meta) -> String {
-    format!("{CHANNEL_TOPIC}{}", channel.uid)
+/// Whether a Channel may have anything on a broker, and has yet to delete it.
+pub(crate) fn holds_topic(channel: &ChannelObject) -> bool {
+    let is_finalized = channel.meta.is_terminating() && !channel.meta.has_finalizer(CHANNEL_FINALIZER);
+    !is_finalized && (channel.status.broker.is_some() || broker_id::is_restored(channel))
+}
+
+/// Checks that a restored child has its Channel again. Only that knows which backlog the child stands for.
+pub(crate) fn check_adopted(object: &Meta, recorded_broker: Option<&str>, has_channel: bool) -> Check {
+    if child::is_labelled(object) && !has_channel && recorded_broker.is_none() {
+        return Err(NotReady::pending(
+            "ChannelMissing",
+            "it has the labels of a Channel's child, and waits for that Channel",
+        ));
+    }
+    Ok(())
 }
 
 /// An object that stands for something on a broker.
@@ -91,33 +101,56 @@ pub(crate) trait BrokerObject {
     }
 }
 
-fn topic(object: &Meta, id: String, access: &GoogleAccess, recorded_project: Option<&str>) -> Topic {
-    let channel = owning_channel(object).map(|(_, uid)| uid).filter(|&uid| id.strip_prefix(CHANNEL_TOPIC) == Some(uid));
-    let owner = channel.unwrap_or(&object.uid).to_owned();
+/// A topic as `object` names it. `owner` is the broker id of the object that the topic is made for.
+fn topic(object: &Meta, id: String, owner: &str, access: &GoogleAccess, recorded_project: Option<&str>) -> Topic {
     Topic {
         namespace: object.namespace.clone().unwrap_or_default(),
         id,
-        owner,
+        owner: owner.to_owned(),
+        restored: owner != object.uid,
         access: access.pinned(recorded_project),
     }
 }
 
-pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> Topic {
-    topic(&object.meta, spec.topic.clone(), &spec.google, object.status.project_id.as_deref())
+/// A Channel's topic, which it has even while its spec cannot be read.
+pub(crate) fn topic_of_channel(channel: &ChannelObject) -> Topic {
+    let access = channel.spec.as_ref().map(|spec| spec.google.clone()).unwrap_or_default();
+    let project = channel.status.project_id.as_deref();
+    topic(&channel.meta, channel_topic_id(channel), broker_id::of_channel(channel), &access, project)
 }
 
-/// The id is knative-gcp v0.14's. It needs no status, so a subscription that was never recorded is found too.
+pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> Topic {
+    let owner = broker_id::annotated(&object.meta).unwrap_or(&object.meta.uid);
+    topic(&object.meta, spec.topic.clone(), owner, &spec.google, object.status.project_id.as_deref())
+}
+
+/// A PullSubscription's subscription. It needs no status, so one that was never recorded is found too.
 pub(crate) fn subscription_of(object: &PullSubscriptionObject, spec: &PullSubscriptionSpec) -> Subscription {
-    let topic = topic(&object.meta, spec.topic.clone(), &spec.google, object.status.project_id.as_deref());
-    Subscription { topic, id: format!("cre-pull-{}", object.meta.uid) }
+    let id = broker_id::of_pull(object);
+    subscription(topic(&object.meta, spec.topic.clone(), id, &spec.google, object.status.project_id.as_deref()), id)
+}
+
+/// The subscription to `topic` that has this broker id.
+pub(crate) fn subscription(topic: Topic, broker_id: &str) -> Subscription {
+    Subscription { topic, id: format!("{SUBSCRIPTION_PREFIX}{broker_id}") }
+}
+
+/// Puts a child's topic into its Channel's project, which may no longer be the default one, and under its ownership.
+pub(crate) fn as_child(topic: Topic, channel: Option<&ChannelObject>) -> Topic {
+    let Some(channel) = channel else { return topic };
+    let access = topic.access.pinned(channel.status.project_id.as_deref());
+    if topic.id == channel_topic_id(channel) {
+        Topic { access, ..topic_of_channel(channel) }
+    } else {
+        Topic { access, ..topic }
+    }
 }
 
 impl BrokerObject for ChannelObject {
     type OnBroker = Topic;
 
     fn on_broker(&self) -> Option<Topic> {
-        let spec = self.spec.as_ref().ok()?;
-        Some(topic(&self.meta, channel_topic_id(&self.meta), &spec.google, self.status.project_id.as_deref()))
+        self.spec.is_ok().then(|| topic_of_channel(self))
     }
 
     fn recorded_broker(&self) -> Option<&str> {

@@ -54,20 +54,68 @@ impl RetryPolicy {
         Self { retries: None, ..self }
     }
 
-    /// The wait before the next retry, when `made` have been made. `None` if there is none.
-    pub(crate) fn wait(&self, made: u32, retry_after: Option<Duration>) -> Option<Duration> {
+    /// Whether another retry is allowed, when `made` have been made.
+    fn allows(&self, made: u32) -> bool {
+        self.retries.is_none_or(|retries| made < retries)
+    }
+
+    /// The wait that follows `earlier` earlier waits.
+    fn backoff(&self, earlier: u32) -> Duration {
         let (first, cap) = match self.retries {
-            Some(retries) if made >= retries => return None,
             Some(_) => (self.delay, COUNTED_MAX_DELAY),
             None => (self.delay.max(ENDLESS.min), ENDLESS.max),
         };
         let max = cap.max(first);
-        let backoff = if self.linear {
-            first.saturating_mul(made.saturating_add(1)).min(max)
+        if self.linear {
+            first.saturating_mul(earlier.saturating_add(1)).min(max)
         } else {
-            Backoff { min: first, max }.delay(made)
-        };
-        Some(backoff.max(retry_after.unwrap_or_default().min(self.retry_after_max)))
+            Backoff { min: first, max }.delay(earlier)
+        }
+    }
+
+    /// The part of a `Retry-After` that is obeyed.
+    pub(crate) fn obeyed(&self, retry_after: Option<Duration>) -> Duration {
+        retry_after.unwrap_or_default().min(self.retry_after_max)
+    }
+}
+
+/// A request that failed and may be made again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FailedAttempt {
+    /// How long was left of the event's wait, if an edit or a probe caused the request early.
+    pub early_by: Option<Duration>,
+    /// Whether the answer was 429 from a destination that is taking other events.
+    pub was_throttled: bool,
+    pub retry_after: Option<Duration>,
+}
+
+/// One event's retries at one destination. Only an attempt that was due, and was not throttled, uses one up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Retries {
+    used: u32,
+    waits: u32,
+}
+
+impl Retries {
+    /// The wait until the next attempt is due, or `None` if the retries are used up. `jitter`, from 0 to 1, lengthens
+    /// a wait by up to a fifth, so that events which failed together spread out.
+    pub(crate) fn next_wait(&mut self, policy: &RetryPolicy, attempt: FailedAttempt, jitter: f64) -> Option<Duration> {
+        let jittered = |wait: Duration| wait.saturating_add((wait / 5).mul_f64(jitter));
+        let obeyed = policy.obeyed(attempt.retry_after);
+        if let Some(left) = attempt.early_by {
+            // The edit may have shortened the backoff.
+            return Some(left.min(jittered(policy.backoff(self.waits.saturating_sub(1)))).max(obeyed));
+        }
+        let mut backoff = policy.backoff(self.waits);
+        if attempt.was_throttled {
+            backoff = backoff.max(ENDLESS.min);
+        } else if policy.allows(self.used) {
+            self.used = self.used.saturating_add(1);
+        } else {
+            return None;
+        }
+        self.waits = self.waits.saturating_add(1);
+        Some(jittered(backoff).max(obeyed))
     }
 }
 
@@ -104,6 +152,30 @@ mod tests {
 
     fn policy(delivery: &Value) -> Result<RetryPolicy, String> {
         RetryPolicy::of(fixture::<Option<Delivery>>(delivery).as_ref())
+    }
+
+    impl RetryPolicy {
+        /// The wait, without jitter, after a due attempt that follows `made` retries.
+        fn wait(&self, made: u32, retry_after: Option<Duration>) -> Option<Duration> {
+            Retries { used: made, waits: made }.next_wait(
+                self,
+                FailedAttempt { retry_after, ..FailedAttempt::default() },
+                0.0,
+            )
+        }
+    }
+
+    #[test]
+    fn early_and_throttled_attempts_use_up_no_retry() {
+        let (policy, mut retries) =
+            (policy(&json!({ "retry": 1, "backoffDelay": "PT10S" })).unwrap(), Retries::default());
+        let early =
+            |seconds| FailedAttempt { early_by: Some(Duration::from_secs(seconds)), ..FailedAttempt::default() };
+        let (due, throttled) =
+            (FailedAttempt::default(), FailedAttempt { was_throttled: true, ..FailedAttempt::default() });
+        let waits =
+            [due, early(7), early(3600), throttled, due].map(|attempt| retries.next_wait(&policy, attempt, 1.0));
+        assert_eq!(waits.map(|wait| wait.map(|wait| wait.as_secs())), [Some(12), Some(7), Some(12), Some(24), None]);
     }
 
     fn waits(delivery: &Value) -> Vec<u128> {

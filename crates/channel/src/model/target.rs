@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{
     broker::{BrokerKind, Subscription, SubscriptionSettings},
+    child::ABANDONED_ANNOTATION,
     destination::direct,
     egress::EgressPolicy,
     endpoint::Endpoint,
@@ -14,7 +15,7 @@ use super::{
     placement::BrokerObject,
     retry::RetryPolicy,
 };
-use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec};
+use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec, WhenFull};
 
 const DEFAULT_ACK_DEADLINE: Duration = Duration::from_secs(30);
 const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
@@ -30,6 +31,7 @@ pub(crate) struct Settings {
     pub(crate) policy: RetryPolicy,
     pub(crate) format: Format,
     pub(crate) overrides: BTreeMap<String, String>,
+    pub(crate) when_full: WhenFull,
 }
 
 impl Settings {
@@ -66,6 +68,7 @@ impl Settings {
                 Some(_) => return Err("delivery.format must be binary or json".to_owned()),
             },
             overrides,
+            when_full: spec.options.as_ref().and_then(|options| options.when_full).unwrap_or_default(),
         })
     }
 }
@@ -93,9 +96,22 @@ pub(crate) struct Target {
     pub sink: Endpoint,
     pub transformer: Option<Endpoint>,
     pub dead_letter_sink: Option<Endpoint>,
+    /// Whether its entry names a Subscription that does not exist.
+    pub is_abandoned: bool,
+    /// Whether the subscriber's URL is the address of one of our Channels or Topics. Only the caller can tell.
+    pub is_subscriber_a_channel: bool,
 }
 
 impl Target {
+    pub(crate) fn endpoints(&self) -> [Option<&Endpoint>; 3] {
+        [Some(&self.sink), self.transformer.as_ref(), self.dead_letter_sink.as_ref()]
+    }
+
+    /// Where events go first.
+    pub(crate) fn subscriber(&self) -> &Endpoint {
+        self.transformer.as_ref().unwrap_or(&self.sink)
+    }
+
     /// The target of a PullSubscription. `None` while its events must wait, because a destination or setting
     /// is unknown or wrong.
     pub(crate) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, egress: EgressPolicy) -> Option<Self> {
@@ -117,6 +133,8 @@ impl Target {
         Some(Self {
             subscription: pull.provisioned(broker)?,
             settings: Settings::of(spec).ok()?,
+            is_abandoned: pull.meta.annotation(ABANDONED_ANNOTATION).is_some(),
+            is_subscriber_a_channel: false,
             sink: endpoint(&spec.sink, &status.sink_uri, &status.sink_ca_certs)?,
             transformer: optional(spec.transformer(), &status.transformer_uri, &status.transformer_ca_certs)?,
             dead_letter_sink: optional(

@@ -3,18 +3,20 @@
 //! Its contents go with the process, and only the leader reconciles. So each process builds from
 //! its own caches whatever the statuses say is on the memory broker, before it takes any event.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use reconcile_core::Object;
+use reconcile_core::{Meta, Object};
 use tracing::warn;
 
-use super::caches::Caches;
+use super::{caches::Caches, drops::Drops};
 use crate::{
-    api::{PullSubscriptionObject, TopicObject, TopicSpec},
+    api::{ChannelObject, PullSubscriptionObject, TopicObject, TopicSpec},
     broker::memory::MemoryBroker,
     model::{
-        broker::{BrokerKind, TopicName},
-        placement::BrokerObject,
+        backlogs,
+        broker::{BrokerKind, Subscription, Topic, TopicName},
+        child::SubscriberNames,
+        placement::{self, BrokerObject},
     },
 };
 
@@ -22,11 +24,16 @@ use crate::{
 pub(crate) struct MemorySync {
     broker: Arc<MemoryBroker>,
     caches: Caches,
+    drops: Arc<Drops>,
 }
 
 impl MemorySync {
-    pub(crate) fn start(broker: Arc<MemoryBroker>, caches: &Caches) -> Self {
-        let memory_sync = Self { broker, caches: caches.clone() };
+    pub(crate) fn start(broker: Arc<MemoryBroker>, caches: &Caches, drops: &Arc<Drops>) -> Self {
+        let memory_sync = Self { broker, caches: caches.clone(), drops: Arc::clone(drops) };
+        caches.channels.on_change({
+            let memory_sync = memory_sync.clone();
+            move |old, new| memory_sync.channel_changed(old, new)
+        });
         caches.topics.on_change({
             let memory_sync = memory_sync.clone();
             move |old, new| memory_sync.topic_changed(old, new)
@@ -45,13 +52,40 @@ impl MemorySync {
         }
     }
 
+    fn channel_changed(&self, old: Option<&ChannelObject>, new: Option<&ChannelObject>) {
+        let Some(old) = old else { return };
+        let topic = placement::topic_of_channel(old);
+        let kept: HashSet<_> = new.map(backlogs::of).into_iter().flatten().map(|(_, backlog)| backlog.id).collect();
+        for backlog in backlogs::of(old).into_values().filter(|backlog| !kept.contains(&backlog.id)) {
+            let names = SubscriberNames::new(&old.meta, Some(&old.meta.name), "", backlog.name.as_deref());
+            self.remove_subscription(&placement::subscription(topic.clone(), &backlog.id), &names);
+        }
+        if deleted(Some(old), new).is_some() {
+            self.remove_topic(&old.meta, &topic);
+        }
+    }
+
+    /// Removes a topic that `object` has left. The leader has usually done so, unless a finalizer was removed by hand.
+    fn remove_topic(&self, object: &Meta, topic: &Topic) {
+        if !self.caches.is_topic_needed(topic) {
+            for (id, events) in self.broker.remove_topic(topic) {
+                self.drops.discard(&SubscriberNames::new(object, None, &id, None), events);
+            }
+        }
+    }
+
+    fn remove_subscription(&self, subscription: &Subscription, names: &SubscriberNames) {
+        if !self.caches.is_subscription_needed(subscription) {
+            self.drops.discard(names, self.broker.remove_subscription(subscription));
+        }
+    }
+
     fn topic_changed(&self, old: Option<&TopicObject>, new: Option<&TopicObject>) {
         if let Some(old) = deleted(old, new)
             && old.spec.as_ref().is_ok_and(TopicSpec::deletes)
             && let Some(topic) = old.on_broker()
-            && self.caches.topics_by_id.get(&TopicName::from(&topic)).is_empty()
         {
-            self.broker.remove_topic(&topic);
+            self.remove_topic(&old.meta, &topic);
         }
         let live = new.filter(|new| !new.meta.is_terminating());
         if let Some(topic) = live.and_then(|new| new.provisioned(BrokerKind::Memory))
@@ -64,8 +98,10 @@ impl MemorySync {
     }
 
     fn pull_subscription_changed(&self, old: Option<&PullSubscriptionObject>, new: Option<&PullSubscriptionObject>) {
-        if let Some(subscription) = deleted(old, new).and_then(BrokerObject::on_broker) {
-            self.broker.remove_subscription(&subscription);
+        if let Some(old) = deleted(old, new)
+            && let Some(subscription) = old.on_broker()
+        {
+            self.remove_subscription(&subscription, &SubscriberNames::of(&old.meta));
         }
         // One that vanishes later is left to its reconciler, which warns of the loss as it makes it again.
         let provisioned = |pull: Option<&PullSubscriptionObject>| pull?.provisioned(BrokerKind::Memory);

@@ -2,7 +2,9 @@
 
 pub(crate) mod caches;
 mod context;
+pub(crate) mod drops;
 pub(crate) mod memory_sync;
 pub(crate) mod repair;
+pub(crate) mod topics;
 
 pub(crate) use self::context::State;

@@ -15,9 +15,11 @@ use crate::{
 
 /// The annotation in which a replica reports that a publish found the topic missing. Only a change of its
 /// value matters.
-const MISSING_AT: &str = "quintet.internal/missing-at";
+pub(crate) const MISSING_AT: &str = "quintet.internal/missing-at";
 /// The delay that gathers the reports of many failing requests into one reconcile.
 const BATCH: Duration = Duration::from_millis(500);
+/// The same for a Topic. It is short, so that a full channel can make space while the ingress holds a producer.
+const TOPIC_BATCH: Duration = Duration::from_millis(100);
 /// The longest wait after a failed broker call. Backoff alone grows to minutes, and nothing announces that a
 /// broker is back.
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
@@ -34,13 +36,14 @@ impl Repairs {
         Self { topics: Queue::default(), pull_subscriptions: Queue::default(), caches: caches.clone(), check_interval }
     }
 
-    pub(crate) fn topic_missing(&self, topic: &broker::Topic) {
+    /// Queues the Topics of a topic that is missing, or has become or stopped being full.
+    pub(crate) fn topic_changed(&self, topic: &broker::Topic) {
         for key in self.caches.topics_by_id.keys(&TopicName::from(topic)) {
-            self.topics.add_after(key, BATCH);
+            self.topics.add_after(key, TOPIC_BATCH);
         }
     }
 
-    /// Reports a missing topic to the leader, through its watch, since nothing reads the queue on a standby.
+    /// Reports a missing topic to every replica through its watch, as nothing reads the queue on a standby.
     pub(crate) async fn announce_topic_missing(&self, topic: &broker::Topic) {
         let patch = json!({ "metadata": { "annotations": { MISSING_AT: Timestamp::now() } } });
         for object in self.caches.topics_by_id.get(&TopicName::from(topic)) {
@@ -60,10 +63,10 @@ impl Repairs {
         self.pull_subscriptions.add_after(pull_subscription, BATCH);
     }
 
-    /// Ends a pass that found these faults, and sees to it that the broker is asked again.
-    pub(crate) fn check_again(&self, queue: &Queue, key: Key, faults: &[&NotReady]) -> Outcome {
-        let failed = faults.iter().any(|fault| fault.requeue == Requeue::WithBackoff);
-        queue.add_after(key, if failed { LONGEST_RETRY.min(self.check_interval) } else { self.check_interval });
+    /// Ends a pass that found these faults, and schedules the next check of the broker. `soon` asks for an early one.
+    pub(crate) fn check_again(&self, queue: &Queue, key: Key, faults: &[&NotReady], soon: bool) -> Outcome {
+        let soon = soon || faults.iter().any(|fault| fault.requeue == Requeue::WithBackoff);
+        queue.add_after(key, if soon { LONGEST_RETRY.min(self.check_interval) } else { self.check_interval });
         NotReady::outcome(faults.iter().copied(), Next::OnChange)
     }
 }

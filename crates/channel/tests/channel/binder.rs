@@ -108,7 +108,10 @@ async fn references_are_resolved_and_followed_and_replies_reach_another_channel(
     arrival(&sink, "/answers", "reply").await?;
 
     let foreign = subscriptions.get("foreign").await?;
-    assert_eq!((&foreign["status"], &foreign["metadata"]["finalizers"]), (&Value::Null, &Value::Null));
+    assert_eq!(
+        (&foreign["status"], &foreign["metadata"]["finalizers"]),
+        (&json!({ "observedGeneration": -1 }), &Value::Null)
+    );
     Ok(())
 }
 

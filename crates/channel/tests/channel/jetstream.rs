@@ -82,7 +82,7 @@ async fn what_vanishes_from_the_broker_is_made_again_and_what_is_deleted_leaves_
     expect_status(world.event(&url, "2"), StatusCode::SERVICE_UNAVAILABLE).await?;
     assert_eq!((controller.probe("/healthz").await?.0, controller.probe("/readyz").await?.0), (200, 200));
     world.channels.delete("orders").await?;
-    world.cluster.expect_event("cre-sub-a", "SubscriptionDeleteFailed").await?;
+    world.cluster.expect_event("orders", "SubscriptionDeleteFailed").await?;
     nats.restart().await?;
     world.channels.expect_gone("orders").await?;
     assert_eq!(streams(&nats).await?.1, [""; 0]);

@@ -51,8 +51,14 @@ async fn knatives_entries_read_back_as_written_and_become_ready() -> Result {
         let written = api.patch("orders", json!({ "spec": { "subscribers": subscribers } })).await?;
         assert_eq!(written["spec"], json!({ "subscribers": subscribers }), "Knative would patch for ever");
 
-        let ready =
-            |entry: &Value| json!({ "uid": entry["uid"], "observedGeneration": entry["generation"], "ready": "True" });
+        let ready = |entry: &Value| {
+            let mut status = json!({ "uid": entry["uid"], "observedGeneration": entry["generation"], "ready": "True" });
+            if entry["name"] == "full" {
+                let message = "subscriber full: delivery.fromALaterKnative is not a known field, and has no effect";
+                status["wellConfigured"] = json!({ "status": "False", "reason": "UnknownField", "message": message });
+            }
+            status
+        };
         let settled = world.all_ready("orders").await?;
         assert_eq!(settled["status"]["subscribers"], list(&subscribers).iter().map(ready).collect::<Value>());
         assert_eq!((&settled["spec"], &settled["metadata"]["uid"]), (&written["spec"], &channel["metadata"]["uid"]));

@@ -229,7 +229,13 @@ impl Broker for NatsBroker {
     }
 
     async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
-        self.consumer_info(subscription).await.ok().map(|info| info.num_pending + info.num_ack_pending as u64)
+        let info = self.consumer_info(subscription).await.ok()?;
+        let events = info.num_pending + info.num_ack_pending as u64;
+        if info.num_pending == 0 || info.num_ack_pending == 0 {
+            return Some(events);
+        }
+        // NATS 2.9.10 counts a message in both figures after one is given back while nobody reads.
+        Some(events.min(self.stream_info(&subscription.topic).await.ok()?.state.messages))
     }
 
     async fn close(&self) {

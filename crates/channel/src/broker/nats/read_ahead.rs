@@ -134,7 +134,9 @@ mod tests {
             assert_eq!(size(expected), Some(OWN));
         }
 
-        large.iter_mut().for_each(|(_, permit)| permit.shrink_to(100 << 10));
+        for (_, permit) in &mut large {
+            permit.shrink_to(100 << 10);
+        }
         assert_eq!(size(Expected::Large { over: OWN_BYTES }), Some(LARGE));
     }
 }

@@ -36,8 +36,7 @@ async fn client(nats: &Nats, flags: &[String]) -> Fixture {
 }
 
 async fn reachable(broker: &dyn Broker) -> Result {
-    let topic =
-        Topic { namespace: "probe".to_owned(), id: "probe".to_owned(), owner: String::new(), access: <_>::default() };
+    let topic = Topic { namespace: "probe".to_owned(), id: "probe".to_owned(), ..Topic::default() };
     eventually(async || {
         let answer = broker.ensure_topic(&topic, false).await;
         ensure!(answer == Err(BrokerError::TopicMissing), "{answer:?}");

@@ -145,7 +145,7 @@ impl Broker for PubSubBroker {
     async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
         let client = self.client(&subscription.topic)?;
         client.session.check_for_cleanup().await?;
-        client.delete_subscription(&client.name_of(subscription)).await
+        client.delete_subscription(subscription).await
     }
 
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {

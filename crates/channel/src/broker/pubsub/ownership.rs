@@ -15,17 +15,24 @@ pub(super) fn labels(topic: &Topic) -> [(&'static str, &str); 2] {
 /// Whether a topic with these labels was created for its owner. knative-gcp set none, but put the UID into the id.
 pub(super) fn is_ours(topic: &Topic, labels: &HashMap<String, String>) -> bool {
     let named = !topic.owner.is_empty() && topic.id.contains(&topic.owner);
-    labels.get(NAMESPACE).is_none_or(|namespace| *namespace == topic.namespace)
-        && (named || labels.get(OWNER) == Some(&topic.owner))
+    let in_its_namespace = match labels.get(NAMESPACE) {
+        Some(namespace) => *namespace == topic.namespace,
+        None => !topic.restored,
+    };
+    in_its_namespace && (named || labels.get(OWNER) == Some(&topic.owner))
+}
+
+/// Whether a subscription with these labels was created for another namespace than that of `topic`.
+pub(super) fn is_foreign(topic: &Topic, labels: &HashMap<String, String>) -> bool {
+    labels.get(NAMESPACE).is_some_and(|namespace| *namespace != topic.namespace)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::GoogleAccess;
 
     fn topic(namespace: &str, id: &str, owner: &str) -> Topic {
-        Topic { namespace: namespace.into(), id: id.into(), owner: owner.into(), access: GoogleAccess::default() }
+        Topic { namespace: namespace.into(), id: id.into(), owner: owner.into(), ..Topic::default() }
     }
 
     #[test]
@@ -38,6 +45,8 @@ mod tests {
             (&orders, made_for(&topic("shop", "orders", "u2")), false),
             (&channel, HashMap::new(), true),
             (&channel, made_for(&topic("blog", "cre-chan-u1", "u1")), false),
+            (&Topic { restored: true, ..channel.clone() }, made_for(&channel), true),
+            (&Topic { restored: true, ..channel.clone() }, HashMap::new(), false),
             (&topic("shop", "orders", ""), HashMap::new(), false),
         ];
         for (topic, labels, expected) in cases {

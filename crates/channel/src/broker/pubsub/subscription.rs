@@ -26,10 +26,13 @@ impl TopicClient<'_> {
         // The emulator gets no retry policy, as it then takes quadratic time over a dead replica's messages and stalls.
         wanted.retry_policy.take_if(|_| emulated);
         match self.find_subscription(&name).await? {
+            Some(found) if self.is_foreign(subscription, &found) => {
+                return Err(BrokerError::Refused(format!("{name} belongs to another topic or namespace")));
+            }
             Some(found) if is_detached(&found) => {
                 // Until there is a topic to move to, what it still holds can be delivered.
                 self.find_topic().await?.ok_or(BrokerError::TopicMissing)?;
-                self.delete_subscription(&name).await?;
+                self.delete_by_name(&name).await?;
             }
             Some(found) => {
                 let mut paths = differences(&found, &wanted);
@@ -67,7 +70,20 @@ impl TopicClient<'_> {
         self.session.unless_absent("read", name, request.send()).await
     }
 
-    pub(super) async fn delete_subscription(&self, name: &str) -> Result<(), BrokerError> {
+    /// Whether `found` is someone else's. A subscription's id can come from an annotation, which a tenant can write.
+    fn is_foreign(&self, subscription: &Subscription, found: &model::Subscription) -> bool {
+        ownership::is_foreign(&subscription.topic, &found.labels) || (found.topic != self.topic && !is_detached(found))
+    }
+
+    pub(super) async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        let name = self.name_of(subscription);
+        match self.find_subscription(&name).await? {
+            Some(found) if !self.is_foreign(subscription, &found) => self.delete_by_name(&name).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn delete_by_name(&self, name: &str) -> Result<(), BrokerError> {
         let request = self.session.subscriptions().await?.delete_subscription().set_subscription(name);
         self.session.unless_absent("delete", name, request.send()).await.map(drop)
     }

@@ -14,7 +14,7 @@ async fn a_broker_that_does_not_answer_is_unavailable_and_nothing_is_taken_for_m
     let closed = testkit::Port::reserve().unwrap();
     let args = GoogleArgs::from_flags(&["--pubsub-emulator-host", &closed.to_string(), "--project=p"]).unwrap();
     let (broker, event) = (PubSubBroker::new(&args, None), crate::model::event::sample("1", b""));
-    let topic = Topic { namespace: "a".into(), id: "orders".into(), owner: "1".into(), access: <_>::default() };
+    let topic = Topic { namespace: "a".into(), id: "orders".into(), owner: "1".into(), ..Topic::default() };
 
     let (published, ensured, deleted) =
         tokio::join!(broker.publish(&topic, &event), broker.ensure_topic(&topic, false), broker.delete_topic(&topic));

@@ -16,13 +16,13 @@ use reconcile_core::{Cache, Queue, Service, Source};
 use self::{plan::channel_of, reconcile::Reconciler};
 use crate::{
     api::{Delivery, Subscription, SubscriptionObject, SubscriptionStatus, SubscriptionView},
-    control::{context::Context, resolver::Referent},
+    control::{context::Context, watches::Referent},
 };
 
 /// The delay that gathers the Subscriptions of one manifest into one patch.
 const BATCH: Duration = Duration::from_millis(25);
 
-pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
+pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     let source = Source::of::<Subscription>(service.client()).trimmed(|meta| {
         meta.labels.clear();
         meta.annotations.clear();
@@ -33,7 +33,7 @@ pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
     let queue = Queue::default();
     queue.follow_after(&context.state.caches.channels, BATCH);
     queue.follow_mapped_after(&subscriptions, BATCH, channel_of);
-    context.resolver.wake(&queue, subscriptions.index(referents), channel_of);
+    context.watches.follow(&queue, &subscriptions, referents, channel_of);
 
     let events = Arc::new(service.events("subscription-controller"));
     subscriptions.on_change({

@@ -1,13 +1,20 @@
 //! From Subscriptions to their Channel's list of subscribers.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
+use jiff::Timestamp;
 use reconcile_core::{Key, Meta};
 
-use crate::api::{Address, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, SubscriptionSpec};
+use crate::{
+    api::{Address, BINDER, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, SubscriptionSpec},
+    model::broker_id,
+};
 
-/// The value of `managedBy` that tells our entries from hand-written ones, which have no Subscription either.
-const MANAGER: &str = "quintet.internal/binder";
+/// How long after a Channel's restore its entries wait for their Subscriptions, which a large restore brings much later.
+const RESTORE_WAIT: Duration = Duration::from_hours(1);
 
 /// The addresses behind a Subscription's own destinations.
 #[derive(Clone, Debug)]
@@ -70,7 +77,7 @@ pub(super) fn entry(
         reply_ca_certs,
         reply_audience,
         delivery: Delivery::effective(spec.delivery.as_ref(), channels, dead_letter_sink.map(Into::into)),
-        managed_by: Some(MANAGER.to_owned()),
+        managed_by: Some(BINDER.to_owned()),
         unknown: BTreeMap::new(),
     })
 }
@@ -80,8 +87,38 @@ pub(super) fn abandoned<'a>(
     current: &'a [Subscriber],
     desired: &BTreeMap<String, DesiredEntry>,
 ) -> Vec<&'a Subscriber> {
-    let ours = current.iter().filter(|entry| entry.managed_by.as_deref() == Some(MANAGER));
+    let ours = current.iter().filter(|entry| entry.managed_by.as_deref() == Some(BINDER));
     ours.filter(|entry| !desired.contains_key(&entry.uid)).collect()
+}
+
+/// How much longer a restored Channel keeps the entries that have no Subscription.
+pub(super) fn restore_wait_left(channel: &ChannelObject, now: Timestamp) -> Option<Duration> {
+    if !broker_id::is_restored(channel) {
+        return None;
+    }
+    let age = now.duration_since(channel.meta.creation_timestamp.as_ref()?.0).try_into().unwrap_or_default();
+    RESTORE_WAIT.checked_sub(age)
+}
+
+/// What becomes of an abandoned entry. `namesake` is the Subscription of its name, as the API server has it.
+pub(super) fn of_abandoned(
+    entry: &Subscriber,
+    namesake: Option<&SubscriptionObject>,
+    channel: &Key,
+    desired: &BTreeMap<String, DesiredEntry>,
+    is_being_restored: bool,
+) -> DesiredEntry {
+    match namesake.filter(|found| channel_of(found).as_ref() == Some(channel)) {
+        // The cache is behind.
+        Some(found) if found.meta.uid == entry.uid => DesiredEntry::Unchanged,
+        // A successor continues the entry's backlog, so the entry stays until the successor's can be written.
+        Some(found) => match desired.get(&found.meta.uid) {
+            Some(DesiredEntry::Present(_) | DesiredEntry::Absent) => DesiredEntry::Absent,
+            Some(DesiredEntry::Unchanged) | None => DesiredEntry::Unchanged,
+        },
+        None if is_being_restored => DesiredEntry::Unchanged,
+        None => DesiredEntry::Absent,
+    }
 }
 
 /// The list with the `desired` entries, by UID, applied. Other entries keep their content and position.

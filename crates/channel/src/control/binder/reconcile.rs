@@ -7,7 +7,7 @@ use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, N
 use serde_json::json;
 
 use super::{
-    plan::{self, Addresses, DesiredEntry, channel_of},
+    plan::{self, Addresses, DesiredEntry},
     status::{Progress, status},
 };
 use crate::{
@@ -29,7 +29,7 @@ pub(super) struct Reconciler {
 }
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
-    let _lock = reconciler.context.channel_locks.lock(&key).await;
+    let _lock = reconciler.context.channel_locks.lock(key.clone()).await;
     let channel = reconciler.context.state.caches.channels.get(&key).filter(|channel| !channel.meta.is_terminating());
     let (deleted, live): (Vec<_>, Vec<_>) =
         reconciler.of_channel.get(&key).into_iter().partition(|subscription| subscription.meta.is_terminating());
@@ -76,19 +76,20 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     match synced {
         Ok(_) => {
             for subscription in &deleted {
-                failures.extend(
-                    reconciler
-                        .subscriptions
-                        .set_finalizer(&subscription.meta, FINALIZER, false)
-                        .await
-                        .err()
-                        .map(Into::into),
-                );
+                if let Err(error) = reconciler.subscriptions.set_finalizer(&subscription.meta, FINALIZER, false).await {
+                    failures.push(error.into());
+                }
             }
         }
         Err(not_ready) => failures.push(Failure::Transient(not_ready.message)),
     }
-    failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Transient(_))).map_or(Ok(Next::OnChange), Err)
+    // A lost race is retried sooner than a failed call, so it decides the outcome.
+    if let Some(failure) = failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Transient(_))) {
+        return Err(failure);
+    }
+    Ok(channel
+        .and_then(|channel| plan::restore_wait_left(&channel, Timestamp::now()))
+        .map_or(Next::OnChange, Next::After))
 }
 
 fn listed(channel: &ChannelObject) -> &[Subscriber] {
@@ -142,15 +143,15 @@ async fn sync(
     mut desired: BTreeMap<String, DesiredEntry>,
 ) -> Result<bool, ApiError> {
     let (key, current) = (channel.meta.key(), listed(channel));
+    let is_being_restored = plan::restore_wait_left(channel, Timestamp::now()).is_some();
     for entry in plan::abandoned(current, &desired) {
-        // A backlog goes with its entry, and a new leader may see an entry before its Subscription.
+        // The API server is asked, as a new leader may see an entry before its Subscription.
         let subscription = match entry.name.as_deref().filter(|name| reconcile_core::labels::is_dns_subdomain(name)) {
             Some(name) => reconciler.subscriptions.fetch(&key.sibling(name)).await?,
             None => None,
         };
-        if subscription.is_none_or(|found| found.meta.uid != entry.uid || channel_of(&found).as_ref() != Some(&key)) {
-            desired.insert(entry.uid.clone(), DesiredEntry::Absent);
-        }
+        let desired_entry = plan::of_abandoned(entry, subscription.as_ref(), &key, &desired, is_being_restored);
+        desired.insert(entry.uid.clone(), desired_entry);
     }
     let wanted = plan::subscribers(current, &desired);
     if wanted == current {

@@ -39,9 +39,14 @@ pub(super) fn status(
         ("ChannelReady", channel_ready),
         ("OIDCIdentityCreated", Ok(())),
     ];
+    let reported = match *progress {
+        Progress::Added(entry, channel) => channel.status.subscribers.iter().find(|report| report.uid == entry.uid),
+        Progress::Unresolved(_) | Progress::NotAdded(..) => None,
+    };
+    let informative = reported.map(|report| report.health().conditions()).unwrap_or_default();
     Some(SubscriptionStatus {
         observed_generation: Some(subscription.meta.generation),
-        conditions: conditions(needed, Vec::new(), &subscription.status.conditions, now),
+        conditions: conditions(needed, informative, &subscription.status.conditions, now),
         physical_subscription: entry.map(physical).or_else(|| subscription.status.physical_subscription.clone()),
     })
 }

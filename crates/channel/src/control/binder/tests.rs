@@ -104,6 +104,23 @@ fn only_our_entries_change_and_a_second_plan_changes_nothing() {
 }
 
 #[test]
+fn an_abandoned_entry_stays_for_a_successor_that_is_not_resolved_and_during_a_restore() {
+    let successor = subscription(&json!({}));
+    let ours = entry(&successor, &channel(&json!({}), &json!({}))).unwrap();
+    let (old, key) = (Subscriber { uid: "old".to_owned(), ..ours.clone() }, channel_of(&successor).unwrap());
+    let cases = [
+        (None, DesiredEntry::Unchanged, false, DesiredEntry::Absent),
+        (None, DesiredEntry::Unchanged, true, DesiredEntry::Unchanged),
+        (Some(&successor), DesiredEntry::Unchanged, false, DesiredEntry::Unchanged),
+        (Some(&successor), DesiredEntry::Present(Box::new(ours)), true, DesiredEntry::Absent),
+    ];
+    for (namesake, of_successor, is_being_restored, expected) in cases {
+        let desired = BTreeMap::from([("u".to_owned(), of_successor)]);
+        assert_eq!(plan::of_abandoned(&old, namesake, &key, &desired, is_being_restored), expected);
+    }
+}
+
+#[test]
 fn ready_needs_a_ready_channel_whose_current_status_has_this_generation_ready() {
     let ready = |status: &str| json!([{ "type": "Ready", "status": status, "message": "down" }]);
     let report = |generation: i64, ready: &str| json!([{ "uid": "u", "observedGeneration": generation, "ready": ready, "message": "the cause" }]);

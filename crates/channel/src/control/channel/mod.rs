@@ -1,56 +1,79 @@
 //! The Channel reconciler: one Topic, a PullSubscription for each subscriber, and a status from them.
 
+mod apply;
+mod backlogs;
+mod children;
+mod health;
 mod names;
 mod plan;
 mod reconcile;
 mod status;
+mod subscriptions;
 #[cfg(test)]
 mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use reconcile_core::{Key, Meta, Queue, Service};
+use parking_lot::Mutex;
+use reconcile_core::{Meta, Queue, Service};
 
-use self::reconcile::Reconciler;
+use self::{reconcile::Reconciler, subscriptions::Subscriptions};
 use crate::{
-    api::Delivery,
-    control::{context::Context, resolver::Referent},
-    model::placement::owning_channel,
+    api::{ChannelObject, Delivery},
+    control::{context::Context, watches::Referent},
+    model::{broker::TopicName, child::owning_channel},
 };
 
 /// The delay before a reconcile. It is about how long a new child takes to become ready, so the status is written once.
 const BATCH: Duration = Duration::from_millis(50);
 
-pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
+pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace: Duration, has_binder: bool) {
     let caches = &context.state.caches;
     let owner_uid = |child: &Meta| owning_channel(child).map(|(_, uid)| uid.to_owned());
     let by_child_name = caches.channels.index(|channel| {
-        let names = channel.spec.iter().flat_map(|spec| names::preferred(&channel.meta, spec));
+        let names = channel.spec.iter().flat_map(|spec| names::preferred(channel, spec));
         names.map(|name| channel.meta.key().sibling(name)).collect::<Vec<_>>()
     });
-    // A Channel is also reconciled when another object takes or frees the name of one of its children.
-    let affected_channels = move |child: &Meta| -> Vec<Key> {
-        let owner = owning_channel(child).map(|(name, _)| child.key().sibling(name));
-        owner.into_iter().chain(by_child_name.keys(&child.key())).collect()
+    let by_topic = caches.channels_by_topic.clone();
+    // A Channel is also reconciled for an object that takes a child's name, and for one that it may have to adopt.
+    let affected_channels = move |child: &Meta, topic_id: Option<&String>| {
+        let mut keys = by_child_name.keys(&child.key());
+        match (owning_channel(child), topic_id) {
+            (Some((name, _)), _) => keys.push(child.key().sibling(name)),
+            (None, Some(id)) => keys.extend(by_topic.keys(&TopicName::new(child, id))),
+            (None, None) => {}
+        }
+        keys
     };
 
     let queue = Queue::default();
     queue.follow_after(&caches.channels, BATCH);
     queue.follow_mapped_after(&caches.topics, BATCH, {
         let affected_channels = affected_channels.clone();
-        move |topic| affected_channels(&topic.meta)
+        move |topic| affected_channels(&topic.meta, topic.spec.as_ref().ok().map(|spec| &spec.topic))
     });
-    queue.follow_mapped_after(&caches.pull_subscriptions, BATCH, move |pull| affected_channels(&pull.meta));
-    let referring = caches.channels.index(|channel| {
-        Referent::of(Delivery::sink_of(channel.spec.as_ref().ok()?.delivery.as_ref())?, &channel.meta)
+    queue.follow_mapped_after(&caches.pull_subscriptions, BATCH, move |pull| {
+        affected_channels(&pull.meta, pull.spec.as_ref().ok().map(|spec| &spec.topic))
     });
-    context.resolver.wake(&queue, referring, |channel| Some(channel.meta.key()));
+    context.watches.follow(&queue, &caches.channels, referents, |channel| Some(channel.meta.key()));
 
     let reconciler = Arc::new(Reconciler {
         context: Arc::clone(context),
         topics_of: caches.topics.index(move |topic| owner_uid(&topic.meta)),
         pull_subscriptions_of: caches.pull_subscriptions.index(move |pull| owner_uid(&pull.meta)),
         events: service.events("channel-controller"),
+        subscriptions: Subscriptions::new(&context.watches, has_binder),
+        backlog_grace,
+        deferred_statuses: Mutex::default(),
+        queue: queue.clone(),
     });
     service.reconcile("channel", &queue, &reconciler, reconcile::reconcile);
+}
+
+/// A Channel's dead-letter sink, and the Subscriptions that its entries name.
+fn referents(channel: &ChannelObject) -> Vec<Referent> {
+    let Ok(spec) = &channel.spec else { return Vec::new() };
+    let dead_letter_sink = Delivery::sink_of(spec.delivery.as_ref()).and_then(|sink| Referent::of(sink, &channel.meta));
+    let subscriptions = spec.subscribers.iter().filter_map(|entry| subscriptions::referent(&channel.meta, entry));
+    subscriptions.chain(dead_letter_sink).collect()
 }

@@ -1,251 +1,259 @@
 //! From a Channel and its children to the writes that they need.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{Resource, api::ObjectMeta};
-use reconcile_core::{Meta, Object, PackedMap};
-use serde::Serialize;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use reconcile_core::Meta;
 
-use super::names::{ManagedMetadata, Names};
+use super::{
+    backlogs::{Holder, grace_left, update},
+    children::{DesiredSubscriber, FindByName, INVALID_SUBSCRIBER, Parent, Step},
+    health::{self, ChannelHealth},
+    names::{Names, PULL_SUBSCRIPTION_PREFIX},
+};
 use crate::{
     api::{
-        Address, ChannelSpec, Check, Delivery, Destination, GoogleAccess, Mode, NotReady, PULL_SUBSCRIPTION_FINALIZER,
-        PropagationPolicy, PullSubscription, PullSubscriptionObject, PullSubscriptionSpec, Subscriber, TOPIC_FINALIZER,
-        Topic, TopicObject, TopicSpec, current_readiness,
+        ChannelObject, NotReady, OPTIONS_ANNOTATION, PullSubscription, PullSubscriptionObject, Subscriber,
+        SubscriberOptions, Topic, TopicObject,
     },
     model::{
-        broker::BrokerKind,
-        placement::{self, BrokerObject, owning_channel},
+        backlogs::{self, Backlogs},
+        broker_id::{self, TOPIC_PREFIX},
+        child::{self, ABANDONED_ANNOTATION, CHANNEL_NAME_LABEL, SUBSCRIBER_ANNOTATION, owning_channel},
+        placement::{self, BrokerObject},
     },
 };
 
-pub(super) const NOT_OWNED: &str = "NotOwned";
-
-/// Finds an object by name in the Channel's namespace, whoever owns it.
-type LookUp<'a, Child> = &'a dyn Fn(&str) -> Option<Arc<Child>>;
+/// What is known of the Subscription that an entry names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Lookup {
+    /// The Subscription exists, and may have options in an annotation.
+    Found { options: Option<String> },
+    /// It does not exist. `successor` is the UID of another of its name.
+    Missing { successor: Option<String> },
+    /// Nothing can be concluded now.
+    Unknown,
+}
 
 pub(super) struct Observed<'a> {
-    pub channel: &'a Meta,
-    pub spec: &'a ChannelSpec,
-    pub owner: OwnerReference,
-    pub broker: BrokerKind,
-    /// The channel's dead-letter sink, if it names one.
-    pub dead_letter_sink: Option<&'a Result<Address, NotReady>>,
-    /// The children that it owns.
+    pub parent: Parent<'a>,
+    /// The children that it owns or may adopt.
     pub topics: &'a [Arc<TopicObject>],
     pub pull_subscriptions: &'a [Arc<PullSubscriptionObject>],
-    pub topic_named: LookUp<'a, TopicObject>,
-    pub pull_subscription_named: LookUp<'a, PullSubscriptionObject>,
+    pub topic_named: FindByName<'a, TopicObject>,
+    pub pull_subscription_named: FindByName<'a, PullSubscriptionObject>,
+    /// The Subscriptions of its entries, by the entry's UID. It is empty where that kind is not served.
+    pub subscriptions: &'a BTreeMap<String, Lookup>,
+    pub backlog_grace: Duration,
+    pub is_short_of_space: bool,
+    pub now: Timestamp,
 }
 
 #[derive(Debug)]
 pub(super) struct Plan {
+    /// The record of backlogs, which must be written before any child is deleted.
+    pub backlogs: Backlogs,
     pub topic: Step<Topic>,
-    /// One for each of [`ChannelSpec::all_subscribers`].
+    /// A step for each of the spec's subscribers.
     pub subscribers: Vec<Step<PullSubscription>>,
     /// Children that nothing in the spec asks for.
     pub obsolete_topics: Vec<Meta>,
     pub obsolete_pull_subscriptions: Vec<Meta>,
+    /// The UIDs of the removed subscribers whose backlogs end now.
+    pub expired: Vec<String>,
+    /// How long until the next backlog ends.
+    pub next_expiry: Option<Duration>,
+    pub health: ChannelHealth,
 }
 
-/// What one child needs.
-#[derive(Debug)]
-pub(super) enum Step<Kind> {
-    /// No write. The check says whether the child works.
-    Keep(Check),
-    Create(Box<Kind>),
-    Patch(Box<Meta>, Value),
+/// An entry of the spec, with what belongs to it.
+struct Matched<'a> {
+    entry: &'a Subscriber,
+    child: Option<&'a PullSubscriptionObject>,
+    subscription: Option<&'a Lookup>,
+}
+
+/// The broker id that a Channel is to record. A new one continues the Topic that a Channel of its name has left without
+/// an owner, as `kubectl delete --cascade=orphan` does.
+pub(super) fn broker_id(channel: &ChannelObject, topic_named: FindByName<TopicObject>) -> String {
+    let left_behind = || {
+        let topic = topic_named(&Names::of_topic(channel).preferred)?;
+        let is_ours = is_left_by(&topic.meta, &channel.meta);
+        let id = topic.spec.as_ref().ok()?.topic.strip_prefix(TOPIC_PREFIX)?;
+        (is_ours && broker_id::is_valid(id)).then(|| id.to_owned())
+    };
+    match broker_id::recorded_by_channel(channel) {
+        Some(id) => id.to_owned(),
+        None => left_behind().unwrap_or_else(|| channel.meta.uid.clone()),
+    }
+}
+
+fn is_left_by(child: &Meta, channel: &Meta) -> bool {
+    is_adoptable(child, channel)
+        && child.owner_references.is_empty()
+        && child.label(CHANNEL_NAME_LABEL) == Some(&child::label_value(&channel.name))
+}
+
+/// Whether a Channel may adopt an object that names its topic. A restore leaves no owner, or one with the old UID.
+pub(super) fn is_adoptable(child: &Meta, channel: &Meta) -> bool {
+    let is_free = match owning_channel(child) {
+        Some((name, uid)) => name == channel.name && uid != channel.uid,
+        None => child.owner_references.iter().all(|owner| owner.controller != Some(true)),
+    };
+    is_free && child::is_labelled(child)
 }
 
 pub(super) fn plan(observed: &Observed) -> Plan {
-    let id = placement::channel_topic_id(observed.channel);
+    let Observed { parent, now, .. } = observed;
+    let id = placement::channel_topic_id(parent.channel);
     let is_the_topic = |topic: &&Arc<TopicObject>| topic.spec.as_ref().is_ok_and(|spec| spec.topic == id);
     let topic = observed.topics.iter().filter(is_the_topic).min_by_key(|topic| topic.meta.is_terminating());
-    let topic_exists = topic.is_some_and(|topic| topic.provisioned(observed.broker).is_some());
+    let topic_exists = topic.is_some_and(|topic| topic.provisioned(parent.broker).is_some());
+    let other_topics = observed.topics.iter().filter(|other| topic.is_none_or(|topic| !Arc::ptr_eq(topic, other)));
 
+    let entries = parent.spec.all_subscribers();
     let mut unclaimed: BTreeMap<_, _> =
-        observed.pull_subscriptions.iter().map(|pull| (&pull.meta.name, pull)).collect();
-    let mut subscribers = Vec::new();
-    for subscriber in observed.spec.all_subscribers() {
-        let names = Names::of_pull_subscription(observed.channel, &subscriber.uid);
+        observed.pull_subscriptions.iter().map(|pull| (&pull.meta.name, &**pull)).collect();
+    let mut matched = Vec::new();
+    for entry in &entries {
+        let names = Names::of_pull_subscription(parent.channel, &entry.uid);
         let child = unclaimed.remove(&names.preferred).or_else(|| unclaimed.remove(&names.unique));
-        subscribers.push(match (pull_subscription_spec(observed, &subscriber), child) {
-            (Err(not_ready), _) => Step::Keep(Err(not_ready)),
-            (Ok(wanted), Some(child)) => update_pull_subscription(observed, child, wanted),
-            (Ok(wanted), None) if topic_exists => create_pull_subscription(observed, names, wanted),
-            (Ok(_), None) => Step::Keep(Err(NotReady::pending("TopicNotReady", "the channel's Topic is not ready"))),
-        });
+        matched.push(Matched { entry, child, subscription: observed.subscriptions.get(&entry.uid) });
+    }
+    let mut obsolete: Vec<_> = unclaimed.into_values().collect();
+
+    let mut backlogs = backlogs::of(parent.channel);
+    let holders: Vec<_> = matched.iter().map(|one| one.holder(&matched)).collect();
+    let obsolete_holders: Vec<_> = obsolete.iter().filter_map(|pull| obsolete_holder(pull, &id)).collect();
+    let replaced = update(&mut backlogs, &holders, &obsolete_holders, *now);
+    let all_recorded = backlogs::truncate(&mut backlogs);
+
+    let mut subscribers = Vec::new();
+    for one in &matched {
+        let step = if replaced.contains(&one.entry.uid) {
+            obsolete.extend(one.child);
+            Err(NotReady::blocked(
+                "SubscriberReplaced",
+                "its Subscription was made again, and the new entry has its backlog",
+            ))
+        } else {
+            one.step(observed, &backlogs, topic_exists)
+        };
+        subscribers.push(step.unwrap_or_else(|not_ready| Step::Keep(Err(not_ready))));
     }
 
-    let other_topics = observed.topics.iter().filter(|other| topic.is_none_or(|topic| !Arc::ptr_eq(topic, other)));
+    // A backlog ends only after its child has gone, which could otherwise make the subscription again.
+    let in_use: HashSet<_> = observed.pull_subscriptions.iter().map(|pull| broker_id::of_pull(pull)).collect();
+    let ending =
+        backlogs.iter().filter(|(_, backlog)| !in_use.contains(backlog.id.as_str())).filter_map(|(uid, backlog)| {
+            Some((uid, grace_left(backlog, observed.backlog_grace, observed.is_short_of_space, *now)?))
+        });
+    let (expired, kept): (Vec<_>, Vec<_>) = ending.partition(|(_, left)| left.is_zero());
+
+    let of_subscribers = matched.iter().map(|one| {
+        health::of_subscriber(one.entry, one.child, one.is_abandoned() && !replaced.contains(&one.entry.uid))
+    });
     Plan {
-        topic: plan_topic(observed, topic.map(Arc::as_ref), id),
+        topic: parent.topic(topic.map(Arc::as_ref), observed.topic_named),
         subscribers,
         obsolete_topics: live(other_topics.map(|topic| &topic.meta)),
-        obsolete_pull_subscriptions: live(unclaimed.values().map(|pull| &pull.meta)),
+        obsolete_pull_subscriptions: live(obsolete.iter().map(|pull| &pull.meta)),
+        expired: expired.into_iter().map(|(uid, _)| uid.clone()).collect(),
+        next_expiry: kept.into_iter().map(|(_, left)| left).min(),
+        health: health::of_channel(parent.spec, topic.map(Arc::as_ref), of_subscribers.collect(), all_recorded),
+        backlogs,
     }
 }
 
-/// Those that are not being deleted yet.
+/// The children that are not being deleted yet.
 pub(super) fn live<'a>(children: impl Iterator<Item = &'a Meta>) -> Vec<Meta> {
     children.filter(|child| !child.is_terminating()).cloned().collect()
 }
 
-fn plan_topic(observed: &Observed, child: Option<&TopicObject>, id: String) -> Step<Topic> {
-    let managed = ManagedMetadata::of_topic(observed.channel);
-    let current = child.and_then(|child| child.spec.as_ref().ok());
-    let wanted = TopicSpec {
-        topic: id,
-        propagation_policy: Some(PropagationPolicy::CreateDelete),
-        google: google(&observed.spec.google, current.map(|spec| &spec.google)),
-    };
-    let Some(child) = child else {
-        return match free_name::<Topic, _, _>(Names::of_topic(observed.channel), observed.topic_named) {
-            Ok(name) => {
-                let metadata = metadata(observed, name, managed, TOPIC_FINALIZER);
-                Step::Create(Box::new(Topic { metadata, spec: wanted, status: None }))
+/// A child whose entry has gone. Its backlog may be missing from the record, which `kubectl replace` erases.
+fn obsolete_holder<'a>(pull: &'a PullSubscriptionObject, topic_id: &str) -> Option<Holder<'a>> {
+    let is_ours = !pull.meta.is_terminating() && pull.spec.as_ref().is_ok_and(|spec| spec.topic == topic_id);
+    is_ours.then(|| Holder {
+        uid: pull.meta.name.strip_prefix(PULL_SUBSCRIPTION_PREFIX).unwrap_or(&pull.meta.name),
+        name: pull.meta.annotation(SUBSCRIBER_ANNOTATION),
+        recorded_id: broker_id::recorded_by_pull(pull),
+        ..Holder::default()
+    })
+}
+
+impl<'a> Matched<'a> {
+    fn holder(&self, all: &[Self]) -> Holder<'a> {
+        // An entry with another URL may be hand-written, whatever its name.
+        let has_same_url = |uid: &str| {
+            all.iter().any(|other| other.entry.uid == uid && other.entry.subscriber_uri == self.entry.subscriber_uri)
+        };
+        Holder {
+            uid: &self.entry.uid,
+            name: self.entry.name.as_deref(),
+            recorded_id: self.child.and_then(broker_id::recorded_by_pull),
+            child_uid: self.child.map(|child| child.meta.uid.as_str()),
+            successor: match self.subscription {
+                Some(Lookup::Missing { successor: Some(uid) }) if has_same_url(uid) => Some(uid),
+                _ => None,
+            },
+        }
+    }
+
+    fn is_abandoned(&self) -> bool {
+        match self.subscription {
+            Some(Lookup::Missing { .. }) => true,
+            Some(Lookup::Unknown) => {
+                self.child.is_some_and(|child| child.meta.annotation(ABANDONED_ANNOTATION).is_some())
             }
-            Err(not_ready) => Step::Keep(Err(not_ready)),
+            Some(Lookup::Found { .. }) | None => false,
+        }
+    }
+
+    /// The subscriber's options. The Channel's item for it wins field by field, then its Subscription's annotation,
+    /// and then the Channel's default.
+    fn options(&self, observed: &Observed) -> Result<SubscriberOptions, NotReady> {
+        let own = match self.subscription {
+            Some(Lookup::Found { options: Some(text) }) => SubscriberOptions::parse(text).map_err(|error| {
+                let name = self.entry.display_name();
+                NotReady::invalid(
+                    INVALID_SUBSCRIBER,
+                    format!("the annotation {OPTIONS_ANNOTATION} of {name} is not valid: {error}"),
+                )
+            })?,
+            Some(Lookup::Missing { .. } | Lookup::Unknown) => {
+                self.child.and_then(|child| child.spec.as_ref().ok()?.options.clone()).unwrap_or_default()
+            }
+            Some(Lookup::Found { options: None }) | None => SubscriberOptions::default(),
         };
-    };
-    update(child, &wanted, &managed).unwrap_or_else(|| {
-        let readiness = current_readiness(&child.meta, child.status.observed_generation, &child.status.conditions);
-        let readiness = readiness.filter(|check| check.is_err() || child.provisioned(observed.broker).is_some());
-        Step::Keep(readiness.unwrap_or_else(|| Err(not_reported("TopicNotConfigured", "Topic", &child.meta))))
-    })
-}
-
-/// With both a subscriber and a reply, the subscriber is the transformer and the reply is the sink.
-fn pull_subscription_spec(observed: &Observed, subscriber: &Subscriber) -> Result<PullSubscriptionSpec, NotReady> {
-    let (transformer, sink) = match (subscriber.address(), subscriber.reply_address()) {
-        (transformer, Some(sink)) => (transformer, sink),
-        (Some(sink), None) => (None, sink),
-        (None, None) => {
-            let message = format!("the subscriber {} needs a subscriber URI or a reply URI", subscriber.uid);
-            return Err(NotReady::invalid("SubscribersReconcileFailed", message));
-        }
-    };
-    let own = subscriber.delivery.as_ref();
-    let dead_letter_sink = match (Delivery::sink_of(own), observed.dead_letter_sink) {
-        (Some(own), _) => Some(own.clone()),
-        (None, Some(inherited)) => Some(Destination::from(inherited.clone()?)),
-        (None, None) => None,
-    };
-    let delivery = Delivery::effective(own, observed.spec.delivery.as_ref(), dead_letter_sink);
-    Ok(PullSubscriptionSpec {
-        topic: placement::channel_topic_id(observed.channel),
-        sink: sink.into(),
-        transformer: transformer.map(Destination::from),
-        delivery: delivery.map(|delivery| Delivery { unknown: BTreeMap::new(), ..delivery }),
-        google: observed.spec.google.normalized(),
-        ..PullSubscriptionSpec::default()
-    })
-}
-
-fn create_pull_subscription(observed: &Observed, names: Names, spec: PullSubscriptionSpec) -> Step<PullSubscription> {
-    match free_name::<PullSubscription, _, _>(names, observed.pull_subscription_named) {
-        Ok(name) => {
-            let managed = ManagedMetadata::of_pull_subscription(observed.channel, &name);
-            let metadata = metadata(observed, name, managed, PULL_SUBSCRIPTION_FINALIZER);
-            Step::Create(Box::new(PullSubscription { metadata, spec, status: None }))
-        }
-        Err(not_ready) => Step::Keep(Err(not_ready)),
+        let items = &observed.parent.spec.subscriber_options;
+        let named = items.iter().filter(|item| self.entry.is_named_by(item)).map(|item| &item.options);
+        let defaults = items.iter().filter(|item| item.is_default()).map(|item| &item.options);
+        Ok(named
+            .chain([&own])
+            .chain(defaults)
+            .fold(SubscriberOptions::default(), |options, fallback| options.or(fallback)))
     }
-}
 
-fn update_pull_subscription(
-    observed: &Observed,
-    child: &PullSubscriptionObject,
-    mut wanted: PullSubscriptionSpec,
-) -> Step<PullSubscription> {
-    if let Ok(current) = &child.spec {
-        // A Channel has no fields for the first three, so they may be tuned on the child.
-        wanted = PullSubscriptionSpec {
-            ack_deadline: current.ack_deadline.clone(),
-            retention_duration: current.retention_duration.clone(),
-            retain_acked_messages: current.retain_acked_messages,
-            mode: current.mode.filter(|&mode| mode == Mode::default()),
-            google: google(&wanted.google, Some(&current.google)),
-            ..wanted
+    fn step(
+        &self,
+        observed: &Observed,
+        backlogs: &Backlogs,
+        topic_exists: bool,
+    ) -> Result<Step<PullSubscription>, NotReady> {
+        let desired = DesiredSubscriber {
+            entry: self.entry,
+            options: self.options(observed)?,
+            backlog_id: backlogs.get(&self.entry.uid).map(|backlog| backlog.id.as_str()),
+            is_abandoned: self.is_abandoned(),
         };
-    }
-    let Object { meta, status, .. } = child;
-    update(child, &wanted, &ManagedMetadata::of_pull_subscription(observed.channel, &meta.name)).unwrap_or_else(|| {
-        Step::Keep(match current_readiness(meta, status.observed_generation, &status.conditions) {
-            Some(Ok(())) if child.provisioned(observed.broker).is_some() => Ok(()),
-            Some(Err(not_ready)) => Err(NotReady {
-                message: format!("PullSubscription {} is not ready: {}", meta.name, not_ready.message),
-                ..not_ready
-            }),
-            _ => Err(not_reported("PullSubscriptionNotConfigured", "PullSubscription", meta)),
-        })
-    })
-}
-
-/// What a child has, if that means the same as what is wanted.
-fn google(wanted: &GoogleAccess, current: Option<&GoogleAccess>) -> GoogleAccess {
-    current.filter(|current| current.is_equivalent(wanted)).cloned().unwrap_or_else(|| wanted.normalized())
-}
-
-fn not_reported(reason: &str, kind: &str, child: &Meta) -> NotReady {
-    NotReady::pending(reason, format!("{kind} {} is not ready", child.name))
-}
-
-/// Two Channels may well want one name. Anything else under it is reported, and never touched.
-fn free_name<Kind: Resource<DynamicType = ()>, Spec, Status>(
-    names: Names,
-    find: LookUp<Object<Spec, Status>>,
-) -> Result<String, NotReady> {
-    let taken = match find(&names.preferred) {
-        None => return Ok(names.preferred),
-        Some(holder) if owning_channel(&holder.meta).is_none() => names.preferred,
-        Some(_) if find(&names.unique).is_none() => return Ok(names.unique),
-        Some(_) => names.unique,
-    };
-    Err(NotReady::blocked(NOT_OWNED, format!("{} {taken} exists, and this Channel does not own it", Kind::kind(&()))))
-}
-
-/// The finalizer is there from the start, which saves the child's reconciler a write.
-fn metadata(observed: &Observed, name: String, managed: ManagedMetadata, finalizer: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name),
-        namespace: observed.channel.namespace.clone(),
-        labels: Some(managed.labels),
-        annotations: Some(managed.annotations).filter(|annotations| !annotations.is_empty()),
-        owner_references: Some(vec![observed.owner.clone()]),
-        finalizers: Some(vec![finalizer.to_owned()]),
-        ..ObjectMeta::default()
-    }
-}
-
-fn update<Kind, Spec: Serialize + PartialEq, Status>(
-    child: &Object<Spec, Status>,
-    wanted: &Spec,
-    managed: &ManagedMetadata,
-) -> Option<Step<Kind>> {
-    let has = |present: &PackedMap, wanted: &BTreeMap<String, String>| {
-        wanted.iter().all(|(key, value)| present.get(key) == Some(value))
-    };
-    let marked = has(&child.meta.labels, &managed.labels) && has(&child.meta.annotations, &managed.annotations);
-    if child.meta.is_terminating() || (marked && child.spec.as_ref() == Ok(wanted)) {
-        return None;
-    }
-    let patch = json!({
-        "metadata": { "labels": managed.labels, "annotations": managed.annotations },
-        "spec": replacing(&json!(child.spec.as_ref().ok()), json!(wanted)),
-    });
-    Some(Step::Patch(Box::new(child.meta.clone()), patch))
-}
-
-/// `new` as a merge patch that also removes what only `old` has.
-fn replacing(old: &Value, mut new: Value) -> Value {
-    if let (Some(old), Some(new)) = (old.as_object(), new.as_object_mut()) {
-        for (key, old) in old {
-            let slot = new.entry(key).or_insert(Value::Null);
-            *slot = replacing(old, slot.take());
+        match self.child {
+            Some(child) => observed.parent.pull_subscription(&desired, child),
+            None if topic_exists => observed.parent.new_pull_subscription(&desired, observed.pull_subscription_named),
+            None => Err(NotReady::pending("TopicNotReady", "the channel's Topic is not ready")),
         }
     }
-    new
 }

@@ -1,91 +1,176 @@
 //! One pass over a Channel: observe, plan, apply, report.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use kube::{Resource, ResourceExt};
-use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, Notice, Outcome, cache::Part};
-use serde::Serialize;
-use serde_json::json;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::Resource;
+use parking_lot::Mutex;
+use reconcile_core::{ApiError, Events, Index, Key, Next, Notice, Object, Outcome, Queue};
 
 use super::{
-    plan::{Observed, Plan, Step, live, plan},
+    apply::Applier,
+    children::Parent,
+    plan::{self, Lookup, Observed, is_adoptable, live},
     status::{Checks, status},
+    subscriptions::{Lookups, Subscriptions},
 };
 use crate::{
     api::{
-        ChannelObject, ChannelSpec, Check, Delivery, NotReady, PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec,
-        TopicStatus, is_ready,
+        CHANNEL_FINALIZER, ChannelObject, ChannelSpec, ChannelStatus, Check, Delivery, Health, NotReady,
+        PullSubscriptionSpec, PullSubscriptionStatus, Subscription, TopicSpec, TopicStatus, is_ready,
     },
-    control::{context::Context, identity::Identity},
+    control::{
+        cleanup::{SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED},
+        context::Context,
+        finalizer,
+        identity::Identity,
+    },
     model::{
+        backlogs,
+        broker::TopicName,
+        broker_id,
         ingress_url::IngressTarget,
         placement::{self, BrokerObject},
     },
-    state::State,
 };
 
-const FINALIZER: &str = "channels.messaging.cloud.google.com";
-/// Tells Knative which version of its contract a channel meets.
+/// The annotation that tells Knative which version of its contract a channel meets.
 const DUCK_VERSION: (&str, &str) = ("messaging.knative.dev/subscribable", "v1");
+/// How many passes in a row may leave the status to the next one.
+const MAX_DEFERRALS: u8 = 3;
+/// How often a full channel with a removed subscriber is looked at.
+const RECHECK_WHEN_FULL: Duration = Duration::from_secs(1);
 
 pub(super) struct Reconciler {
     pub context: Arc<Context>,
-    /// By the UID of the Channel that owns them.
+    pub queue: Queue,
+    /// The children, by the UID of the Channel that owns them.
     pub topics_of: Index<String, TopicSpec, TopicStatus>,
     pub pull_subscriptions_of: Index<String, PullSubscriptionSpec, PullSubscriptionStatus>,
+    pub subscriptions: Subscriptions,
+    pub backlog_grace: Duration,
+    /// How many passes in a row have not written each Channel's status.
+    pub deferred_statuses: Mutex<HashMap<Key, u8>>,
     pub events: Events,
 }
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
     let Reconciler { context, events, .. } = &*reconciler;
-    let _lock = context.channel_locks.lock(&key).await;
-    let Some(channel) = context.state.caches.channels.get(&key) else {
+    let caches = &context.state.caches;
+    let _lock = context.channel_locks.lock(key.clone()).await;
+    let Some(channel) = caches.channels.get(&key) else {
         events.forget(&key);
+        reconciler.deferred_statuses.lock().remove(&key);
         return Ok(Next::OnChange);
     };
     if channel.meta.is_terminating() {
         return finalize(&reconciler, &channel).await;
     }
-    add_finalizer_and_version(context, &channel.meta).await?;
+    let id = plan::broker_id(&channel, &|name| caches.topics.get(&key.sibling(name)));
+    let annotations = [(DUCK_VERSION.0, DUCK_VERSION.1.to_owned()), broker_id::annotation(&key, &id)];
+    let channel = finalizer::add(&caches.channels, channel, CHANNEL_FINALIZER, &annotations).await?;
 
     let served = channel.spec.as_ref().map_err(|error| NotReady::invalid("InvalidSpec", error)).and_then(|spec| {
         placement::check(context.state.broker.kind(), channel.recorded_broker(), &spec.google).map(|()| spec)
     });
-    let identity = match served {
-        Ok(_) => context.identities.configure(&context.state.caches.channels, (&*channel).into()).await,
-        Err(_) => Identity::Unused,
+    let (identity, lookups) = match served {
+        Ok(spec) => (
+            context.identities.configure(&caches.channels, (&*channel).into()).await,
+            reconciler.subscriptions.look_up(&channel, spec).await,
+        ),
+        Err(_) => (Identity::Unused, Lookups::default()),
     };
-    let mut applier = Applier { reconciler: &reconciler, channel: &channel.meta, wrote: false, stale: None };
+    let mut applier = Applier::new(context, events, &channel);
     let checks = match (served, identity.check()) {
-        (Ok(spec), Ok(())) => applier.converge(spec).await,
+        (Ok(spec), Ok(())) => converge(&reconciler, &mut applier, &channel, spec, &lookups).await,
         // Children that exist must follow the spec, whatever has become of its identity.
         (Ok(spec), topic @ Err(_)) if !reconciler.topics_of.keys(&channel.meta.uid).is_empty() => {
-            Checks { topic, ..applier.converge(spec).await }
+            Checks { topic, ..converge(&reconciler, &mut applier, &channel, spec, &lookups).await }
         }
         (Err(not_ready), _) | (_, Err(not_ready)) => Checks::refused(&channel, &not_ready),
     };
     if let Some(stale) = applier.stale {
         return Err(stale);
     }
-    events.report(&context.state.caches.channels.reference(&channel.meta), identity.warnings(checks.warnings()));
+    events.report(&caches.channels.reference(&channel.meta), identity.warnings(checks.warnings()));
     let outcome = NotReady::outcome(checks.faults(), context.identities.next_check(&identity));
-    // A written child brings another pass, by when it is usually ready.
-    if !applier.wrote || outcome.is_err() {
-        report(&reconciler, &channel, &checks, &identity).await?;
+    if !reconciler.defers_status(&key, applier.wrote && outcome.is_ok()) {
+        report(&reconciler, &channel, &checks, &identity, &lookups).await?;
     }
     outcome
 }
 
-async fn add_finalizer_and_version(context: &Context, channel: &Meta) -> Result<(), ApiError> {
-    let (annotation, version) = DUCK_VERSION;
-    if !channel.has_finalizer(FINALIZER) || channel.annotation(annotation) != Some(version) {
-        let others = channel.finalizers.iter().map(String::as_str).filter(|&finalizer| finalizer != FINALIZER);
-        let finalizers: Vec<_> = others.chain([FINALIZER]).collect();
-        let patch = json!({ "metadata": { "finalizers": finalizers, "annotations": { annotation: version } } });
-        context.state.caches.channels.patch(channel, patch).await?;
+impl Reconciler {
+    /// Whether to leave the status to the pass that a written child brings, by when that child is usually ready. This
+    /// happens only a few times in a row, as another writer may undo every write.
+    fn defers_status(&self, key: &Key, wrote_child: bool) -> bool {
+        let mut deferred = self.deferred_statuses.lock();
+        let count = deferred.remove(key).unwrap_or_default();
+        let defers = wrote_child && count < MAX_DEFERRALS;
+        if defers {
+            deferred.insert(key.clone(), count + 1);
+        }
+        defers
     }
-    Ok(())
+}
+
+async fn converge(
+    reconciler: &Reconciler,
+    applier: &mut Applier<'_>,
+    channel: &ChannelObject,
+    spec: &ChannelSpec,
+    lookups: &Lookups,
+) -> Checks {
+    let Context { state, resolver, .. } = &*reconciler.context;
+    let (caches, key, topic) = (&state.caches, channel.meta.key(), placement::topic_of_channel(channel));
+    let mut dead_letter_sink = None;
+    if let Some(sink) = Delivery::sink_of(spec.delivery.as_ref()) {
+        let resolved = resolver.resolve(sink, &channel.meta).await;
+        dead_letter_sink = Some(
+            resolved.map_err(|error| error.not_ready("DeadLetterSinkResolveFailed", "the channel's dead-letter sink")),
+        );
+    }
+    let name = TopicName::from(&topic);
+    let is_reported_full =
+        caches.topics_by_id.any(&name, |topic| Health::of(&topic.status.conditions).delivering.is_err());
+    let is_short_of_space = is_reported_full && state.is_short_of_space(&topic).await;
+
+    let plan = plan::plan(&Observed {
+        parent: Parent {
+            channel,
+            spec,
+            owner: caches.channels.controller_reference(&channel.meta),
+            broker: state.broker.kind(),
+            dead_letter_sink: dead_letter_sink.as_ref(),
+        },
+        topics: &children(channel, reconciler.topics_of.get(&channel.meta.uid), caches.topics_by_id.get(&name)),
+        pull_subscriptions: &children(
+            channel,
+            reconciler.pull_subscriptions_of.get(&channel.meta.uid),
+            caches.pull_subscriptions_by_topic.get(&name),
+        ),
+        topic_named: &|name| caches.topics.get(&key.sibling(name)),
+        pull_subscription_named: &|name| caches.pull_subscriptions.get(&key.sibling(name)),
+        subscriptions: &lookups.by_uid,
+        backlog_grace: reconciler.backlog_grace,
+        is_short_of_space,
+        now: Timestamp::now(),
+    });
+    let next_expiry = plan.next_expiry.map(|left| if is_reported_full { left.min(RECHECK_WHEN_FULL) } else { left });
+    if let Some(delay) = next_expiry.into_iter().chain(lookups.retry_after).min() {
+        reconciler.queue.add_after(key.clone(), delay);
+    }
+    applier.apply(plan, dead_letter_sink).await
+}
+
+/// The children that a Channel owns, and those that it may adopt among the objects that name its topic.
+fn children<Spec, Status>(
+    channel: &ChannelObject,
+    owned: Vec<Arc<Object<Spec, Status>>>,
+    naming: Vec<Arc<Object<Spec, Status>>>,
+) -> Vec<Arc<Object<Spec, Status>>> {
+    owned.into_iter().chain(naming.into_iter().filter(|other| is_adoptable(&other.meta, &channel.meta))).collect()
 }
 
 async fn report(
@@ -93,6 +178,7 @@ async fn report(
     channel: &ChannelObject,
     checks: &Checks,
     identity: &Identity,
+    lookups: &Lookups,
 ) -> Result<(), ApiError> {
     let Reconciler { context, events, topics_of, .. } = reconciler;
     let topics = topics_of.get(&channel.meta.uid);
@@ -114,178 +200,74 @@ async fn report(
     if is_ready(&status.conditions) && !is_ready(&channel.status.conditions) {
         events.publish(regarding, Notice::normal("ChannelReconciled", "the channel is ready"));
     }
+    warn_subscriptions(events, channel, &status, lookups);
     Ok(())
 }
 
-/// Removes the children itself and waits for them, so that a Channel that is gone has left nothing
-/// on the broker. Subscriptions go first, while their topic is still there. The grant that they
-/// need goes last.
-async fn finalize(reconciler: &Reconciler, object: &ChannelObject) -> Outcome {
-    let (caches, channel) = (&reconciler.context.state.caches, &object.meta);
-    if !channel.has_finalizer(FINALIZER) {
+/// Records each subscriber's new trouble on its Subscription too. Under Knative, Events are all that we can put there.
+fn warn_subscriptions(events: &Events, channel: &ChannelObject, status: &ChannelStatus, lookups: &Lookups) {
+    let entries = channel.spec.iter().flat_map(|spec| &spec.subscribers);
+    for entry in entries.filter(|entry| matches!(lookups.by_uid.get(&entry.uid), Some(Lookup::Found { .. }))) {
+        let warnings = |status: &ChannelStatus| {
+            status
+                .subscribers
+                .iter()
+                .find(|one| one.uid == entry.uid)
+                .map(|one| one.health().warnings())
+                .unwrap_or_default()
+        };
+        let known = warnings(&channel.status);
+        for warning in warnings(status).into_iter().filter(|warning| !known.contains(warning)) {
+            let regarding = ObjectReference {
+                api_version: Some(Subscription::api_version(&()).into_owned()),
+                kind: Some(Subscription::kind(&()).into_owned()),
+                namespace: channel.meta.namespace.clone(),
+                name: entry.name.clone(),
+                uid: Some(entry.uid.clone()),
+                ..ObjectReference::default()
+            };
+            events.publish(regarding, warning);
+        }
+    }
+}
+
+/// Removes the children and waits for them, so that none makes anything again. Then it deletes what the Channel has on
+/// the broker, and last the grant that this needs. Children that are orphaned keep what they stand for.
+async fn finalize(reconciler: &Reconciler, channel: &ChannelObject) -> Outcome {
+    let (Reconciler { context, events, .. }, meta) = (reconciler, &channel.meta);
+    let caches = &context.state.caches;
+    if !meta.has_finalizer(CHANNEL_FINALIZER) {
         return Ok(Next::OnChange);
     }
-    let (pulls, topics) = (reconciler.pull_subscriptions_of.get(&channel.uid), reconciler.topics_of.get(&channel.uid));
-    if channel.has_finalizer("orphan") || (pulls.is_empty() && topics.is_empty()) {
-        let released =
-            reconciler.context.identities.release(&caches.channels, object.into(), &reconciler.events).await?;
-        caches.channels.set_finalizer(&released, FINALIZER, false).await?;
-    } else if pulls.is_empty() {
-        for topic in live(topics.iter().map(|topic| &topic.meta)) {
-            caches.topics.delete(&topic).await?;
-        }
-    } else {
+    let (pulls, topics) = (reconciler.pull_subscriptions_of.get(&meta.uid), reconciler.topics_of.get(&meta.uid));
+    if !(meta.has_finalizer("orphan") || (pulls.is_empty() && topics.is_empty())) {
         for pull in live(pulls.iter().map(|pull| &pull.meta)) {
             caches.pull_subscriptions.delete(&pull).await?;
         }
+        if pulls.is_empty() {
+            for topic in live(topics.iter().map(|topic| &topic.meta)) {
+                caches.topics.delete(&topic).await?;
+            }
+        }
+        return Ok(Next::OnChange);
     }
+    if let Err(fault) = delete_from_broker(reconciler, channel).await {
+        let warning = fault.warning(&[SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED]);
+        events.report(&caches.channels.reference(meta), Vec::from_iter(warning));
+        return context.state.repairs.check_again(&reconciler.queue, meta.key(), &[&fault], false);
+    }
+    let released = context.identities.release(&caches.channels, channel.into(), events).await?;
+    caches.channels.set_finalizer(&released, CHANNEL_FINALIZER, false).await?;
     Ok(Next::OnChange)
 }
 
-/// The reasons of the Events about writes to one kind of child.
-struct Reasons {
-    created: &'static str,
-    create_failed: &'static str,
-    updated: &'static str,
-    update_failed: &'static str,
-    deleted: &'static str,
-    delete_failed: &'static str,
-}
-
-const TOPIC: Reasons = Reasons {
-    created: "TopicCreated",
-    create_failed: "TopicCreateFailed",
-    updated: "TopicUpdated",
-    update_failed: "TopicReconcileFailed",
-    deleted: "TopicDeleted",
-    delete_failed: "TopicReconcileFailed",
-};
-
-const SUBSCRIBER: Reasons = Reasons {
-    created: "SubscriberCreated",
-    create_failed: "SubscriberCreateFailed",
-    updated: "SubscriberUpdated",
-    update_failed: "SubscriberUpdateFailed",
-    deleted: "SubscriberDeleted",
-    delete_failed: "SubscriberDeleteFailed",
-};
-
-/// Applies a plan. One failed write stops no other.
-struct Applier<'a> {
-    reconciler: &'a Reconciler,
-    channel: &'a Meta,
-    wrote: bool,
-    /// Set when the caches turn out to be behind, and so is all that the pass has found.
-    stale: Option<Failure>,
-}
-
-impl Applier<'_> {
-    async fn converge(&mut self, spec: &ChannelSpec) -> Checks {
-        let Context { state, resolver, .. } = &*self.reconciler.context;
-        let State { caches, broker, .. } = &**state;
-        let dead_letter_sink = match Delivery::sink_of(spec.delivery.as_ref()) {
-            Some(sink) => Some(
-                resolver
-                    .resolve(sink, self.channel)
-                    .await
-                    .map_err(|error| error.not_ready("DeadLetterSinkResolveFailed", "the channel's dead-letter sink")),
-            ),
-            None => None,
-        };
-        let key = self.channel.key();
-        let Plan { topic, subscribers: steps, obsolete_topics, obsolete_pull_subscriptions } = plan(&Observed {
-            channel: self.channel,
-            spec,
-            owner: caches.channels.controller_reference(self.channel),
-            broker: broker.kind(),
-            dead_letter_sink: dead_letter_sink.as_ref(),
-            topics: &self.reconciler.topics_of.get(&self.channel.uid),
-            pull_subscriptions: &self.reconciler.pull_subscriptions_of.get(&self.channel.uid),
-            topic_named: &|name| caches.topics.get(&key.sibling(name)),
-            pull_subscription_named: &|name| caches.pull_subscriptions.get(&key.sibling(name)),
-        });
-
-        let topic = self.apply(&caches.topics, topic, &TOPIC).await;
-        let mut subscribers = Vec::new();
-        for step in steps {
-            subscribers.push(self.apply(&caches.pull_subscriptions, step, &SUBSCRIBER).await);
-        }
-        let mut undeleted = self.delete(&caches.pull_subscriptions, &obsolete_pull_subscriptions, &SUBSCRIBER).await;
-        undeleted.extend(self.delete(&caches.topics, &obsolete_topics, &TOPIC).await);
-        Checks { topic, subscribers, dead_letter_sink, undeleted }
+async fn delete_from_broker(Reconciler { context, events, .. }: &Reconciler, channel: &ChannelObject) -> Check {
+    if !placement::holds_topic(channel) {
+        return Ok(());
     }
-
-    async fn apply<Kind: Resource<DynamicType = ()> + Serialize + Sync, Spec: Part, Status: Part + Default>(
-        &mut self,
-        cache: &Cache<Spec, Status>,
-        step: Step<Kind>,
-        reasons: &Reasons,
-    ) -> Check {
-        let kind = Kind::kind(&());
-        let name = match step {
-            Step::Keep(check) => return check,
-            Step::Create(child) => {
-                let name = child.name_any();
-                let result = cache.create(&self.channel.key().sibling(&name), &child).await;
-                self.record(result, reasons.created, reasons.create_failed, format!("created {kind} {name}"))?;
-                name
-            }
-            Step::Patch(seen, patch) => {
-                let result = cache.patch(&seen, patch).await;
-                self.record(result, reasons.updated, reasons.update_failed, format!("updated {kind} {}", seen.name))?;
-                seen.name
-            }
-        };
-        Err(NotReady::pending(&format!("{kind}NotConfigured"), format!("{kind} {name} is not ready")))
+    let (applier, topic) = (Applier::new(context, events, channel), placement::topic_of_channel(channel));
+    for (uid, backlog) in backlogs::of(channel) {
+        applier.delete_backlog(&uid, &backlog).await?;
     }
-
-    async fn delete<Spec: Part, Status: Part + Default>(
-        &mut self,
-        cache: &Cache<Spec, Status>,
-        children: &[Meta],
-        reasons: &Reasons,
-    ) -> Vec<NotReady> {
-        if children.is_empty() {
-            return Vec::new();
-        }
-        // Halfway through a list, a deleted child can make its successor look like a duplicate.
-        if cache.is_listing() {
-            self.stale = Some(Failure::Stale("the children are being listed".to_owned()));
-            return Vec::new();
-        }
-        // A backlog goes with its child, and a new leader may see a child before the spec that asks for it.
-        let channel = self.channel;
-        match self.reconciler.context.state.caches.channels.fetch(&channel.key()).await {
-            Ok(Some(live)) if (&live.meta.uid, live.meta.generation) == (&channel.uid, channel.generation) => {}
-            Ok(_) => {
-                self.stale = Some(Failure::Stale("the Channel has changed".to_owned()));
-                return Vec::new();
-            }
-            Err(error) => return vec![NotReady::failed(reasons.delete_failed, error)],
-        }
-        let mut failures = Vec::new();
-        for child in children {
-            let (result, note) =
-                (cache.delete(child).await, format!("deleted {} {}", cache.resource().kind, child.name));
-            failures.extend(self.record(result, reasons.deleted, reasons.delete_failed, note).err());
-        }
-        failures
-    }
-
-    fn record<T>(&mut self, result: Result<T, ApiError>, done: &'static str, failed: &str, note: String) -> Check {
-        match result {
-            Ok(_) => {
-                self.wrote = true;
-                let regarding = self.reconciler.context.state.caches.channels.reference(self.channel);
-                self.reconciler.events.publish(regarding, Notice::normal(done, note));
-                Ok(())
-            }
-            Err(error) => {
-                if error.is_stale() {
-                    self.stale = Some(error.clone().into());
-                }
-                Err(NotReady::failed(failed, error))
-            }
-        }
-    }
+    if context.state.caches.has_live_topic(&topic) { Ok(()) } else { applier.cleanup().delete_topic(&topic).await }
 }

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use reconcile_core::Notice;
 
-use super::plan::NOT_OWNED;
+use super::{children::NOT_OWNED, health::ChannelHealth};
 use crate::{
     api::{
-        Address, ChannelObject, ChannelSpec, ChannelStatus, Check, NotReady, SubscribableStatus, SubscriberStatus,
-        TopicStatus, conditions,
+        Address, ChannelObject, ChannelSpec, ChannelStatus, Check, Fault, Health, NotReady, SubscribableStatus,
+        SubscriberStatus, TopicStatus, conditions,
     },
     model::placement,
 };
@@ -17,8 +17,9 @@ pub(super) struct Checks {
     /// One for each of the spec's subscribers.
     pub subscribers: Vec<Check>,
     pub dead_letter_sink: Option<Result<Address, NotReady>>,
-    /// Why obsolete children are still there.
+    /// Why obsolete children and backlogs are still there.
     pub undeleted: Vec<NotReady>,
+    pub health: ChannelHealth,
 }
 
 impl Checks {
@@ -26,7 +27,13 @@ impl Checks {
     pub(super) fn refused(channel: &ChannelObject, not_ready: &NotReady) -> Self {
         let count = channel.spec.as_ref().map_or(0, |spec| spec.all_subscribers().len());
         let subscribers = vec![Err(not_ready.clone()); count];
-        Self { topic: Err(not_ready.clone()), subscribers, dead_letter_sink: None, undeleted: Vec::new() }
+        Self {
+            topic: Err(not_ready.clone()),
+            subscribers,
+            dead_letter_sink: None,
+            undeleted: Vec::new(),
+            health: ChannelHealth::default(),
+        }
     }
 
     pub(super) fn faults(&self) -> impl Iterator<Item = &NotReady> {
@@ -51,8 +58,16 @@ impl Checks {
             }
         });
         let others = self.dead_letter_sink.iter().filter_map(|sink| sink.as_ref().err()).chain(&self.undeleted);
-        let reasons = ["DeadLetterSinkResolveFailed", "SubscriberDeleteFailed", "TopicReconcileFailed"];
-        topic.into_iter().chain(subscribers).chain(others.filter_map(|not_ready| not_ready.warning(&reasons))).collect()
+        let reasons = [
+            "DeadLetterSinkResolveFailed",
+            "SubscriberDeleteFailed",
+            "SubscriberUpdateFailed",
+            "SubscriptionDeleteFailed",
+            "TopicReconcileFailed",
+        ];
+        let others = others.filter_map(|not_ready| not_ready.warning(&reasons));
+        let health = [&self.health.own].into_iter().chain(&self.health.subscribers).flat_map(Health::warnings);
+        topic.into_iter().chain(subscribers).chain(others).chain(health).collect()
     }
 }
 
@@ -69,19 +84,24 @@ pub(super) fn status(
     needed.extend(dead_letter_sink.map(|sink| ("DeadLetterSinkResolved", sink.clone().map(drop))));
 
     let wanted = channel.spec.as_ref().map(ChannelSpec::all_subscribers).unwrap_or_default();
-    let subscribers = wanted.iter().zip(&checks.subscribers).map(|(subscriber, check)| SubscriberStatus {
-        uid: subscriber.uid.clone(),
-        observed_generation: subscriber.generation,
-        ready: check.is_ok().into(),
-        message: check.as_ref().err().map(|not_ready| not_ready.message.clone()).unwrap_or_default(),
-    });
-    let subscribers: Vec<_> = subscribers.collect();
+    let mut subscribers = Vec::new();
+    for (index, (subscriber, check)) in wanted.iter().zip(&checks.subscribers).enumerate() {
+        let health = checks.health.of_subscriber(index);
+        subscribers.push(SubscriberStatus {
+            uid: subscriber.uid.clone(),
+            observed_generation: subscriber.generation,
+            ready: check.is_ok().into(),
+            message: check.as_ref().err().map(|not_ready| not_ready.message.clone()).unwrap_or_default(),
+            delivering: Fault::of(&health.delivering),
+            well_configured: Fault::of(&health.well_configured),
+        });
+    }
 
     let (dead_letter_sink_uri, dead_letter_sink_ca_certs, dead_letter_sink_audience) =
         Address::into_fields(dead_letter_sink.and_then(|sink| sink.clone().ok()));
     let mut status = ChannelStatus {
         observed_generation: Some(channel.meta.generation),
-        conditions: conditions(needed, Vec::new(), &channel.status.conditions, now),
+        conditions: conditions(needed, checks.health.summary().conditions(), &channel.status.conditions, now),
         address: Some(Address { url, ..Address::default() }),
         dead_letter_sink_uri,
         dead_letter_sink_ca_certs,
@@ -92,7 +112,7 @@ pub(super) fn status(
     };
     if let Some(topic) = topic {
         status.broker.clone_from(&topic.broker);
-        status.topic_id = Some(placement::channel_topic_id(&channel.meta));
+        status.topic_id = Some(placement::channel_topic_id(channel));
         status.project_id.clone_from(&topic.project_id);
     }
     status

@@ -1,6 +1,6 @@
 //! Plans and statuses, on a namespace that is only data.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -13,8 +13,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
+    children::{Parent, Step},
     names::{ManagedMetadata, Names},
-    plan::{Observed, Plan, Step, plan},
+    plan::{Lookup, Observed, Plan, broker_id, is_adoptable, plan},
     status::{Checks, status},
 };
 use crate::{
@@ -28,6 +29,7 @@ type Children = BTreeMap<String, Value>;
 struct Namespace {
     topics: Children,
     pulls: Children,
+    subscriptions: BTreeMap<String, Lookup>,
     dead_letter_sink: Option<Result<Address, NotReady>>,
 }
 
@@ -45,7 +47,8 @@ fn owned<Spec: DeserializeOwned, Status: DeserializeOwned + Default>(
     children: &Children,
     owner: &Meta,
 ) -> Vec<Arc<Object<Spec, Status>>> {
-    children.values().map(fixture::<Arc<Object<Spec, Status>>>).filter(|child| child.meta.is_owned_by(owner)).collect()
+    let all = children.values().map(fixture::<Arc<Object<Spec, Status>>>);
+    all.filter(|child| child.meta.is_owned_by(owner) || is_adoptable(&child.meta, owner)).collect()
 }
 
 /// Applies a step, and plays the child's reconciler.
@@ -61,7 +64,7 @@ fn apply<Kind: Serialize>(children: &mut Children, step: Step<Kind>) {
             json_patch::merge(&mut child, &ready);
             assert_eq!(children.insert(child["metadata"]["name"].as_str().unwrap().to_owned(), child), None);
         }
-        Step::Patch(seen, patch) => json_patch::merge(children.get_mut(&seen.name).unwrap(), &patch),
+        Step::Patch(patch) => json_patch::merge(children.get_mut(&patch.seen.name).unwrap(), &patch.merge),
     }
 }
 
@@ -81,11 +84,17 @@ impl Namespace {
             ..OwnerReference::default()
         };
         plan(&Observed {
-            channel: &channel.meta,
-            spec: channel.spec.as_ref().unwrap(),
-            owner,
-            broker: BrokerKind::Memory,
-            dead_letter_sink: self.dead_letter_sink.as_ref(),
+            parent: Parent {
+                channel,
+                spec: channel.spec.as_ref().unwrap(),
+                owner,
+                broker: BrokerKind::Memory,
+                dead_letter_sink: self.dead_letter_sink.as_ref(),
+            },
+            subscriptions: &self.subscriptions,
+            backlog_grace: Duration::from_mins(2),
+            is_short_of_space: false,
+            now: Timestamp::UNIX_EPOCH,
             topics: &owned(&self.topics, &channel.meta),
             pull_subscriptions: &owned(&self.pulls, &channel.meta),
             topic_named: &|name| self.topics.get(name).map(fixture),
@@ -116,6 +125,7 @@ impl Namespace {
             subscribers: plan.subscribers.into_iter().map(kept).collect(),
             dead_letter_sink: self.dead_letter_sink.clone(),
             undeleted: Vec::new(),
+            health: plan.health,
         }
     }
 
@@ -162,7 +172,7 @@ fn children_have_knative_gcps_names_labels_and_specs() {
 
 #[test]
 fn a_long_topic_name_is_cut_and_hashed_as_knative_gcp_did() {
-    let name = |name: &str| Names::of_topic(&channel(name, &json!({})).meta).preferred;
+    let name = |name: &str| Names::of_topic(&channel(name, &json!({}))).preferred;
     assert_eq!(name(&"a".repeat(54)), format!("cre-{}-chan", "a".repeat(54)));
     assert_eq!(name(&"a".repeat(55)), format!("cre-{}a6156ac857e398293f471fe801077254-chan", "a".repeat(22)));
 }
@@ -254,7 +264,7 @@ fn a_stranger_under_the_topics_name_is_reported_as_such_and_left_alone() {
     let checks = namespace.converge(&channel);
 
     assert_eq!((namespace.topics.len(), namespace.pulls.len()), (1, 0));
-    let ready = &status_of(&channel, &checks)["conditions"][1];
+    let ready = &status_of(&channel, &checks)["conditions"][2];
     assert_eq!(
         (&ready["type"], &ready["status"], &ready["reason"]),
         (&json!("Ready"), &json!("False"), &json!("NotOwned"))
@@ -290,7 +300,7 @@ fn subscribers_inherit_the_channels_delivery_and_wait_for_its_dead_letter_sink()
         Namespace { dead_letter_sink: Some(Err(NotReady::blocked("Gone", ""))), ..Namespace::default() };
     let unresolved = namespace.converge(&channel);
     assert_eq!(unresolved.subscribers.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, false, true]);
-    assert_eq!(status_of(&channel, &unresolved)["conditions"][2]["reason"], "Gone");
+    assert_eq!(status_of(&channel, &unresolved)["conditions"][3]["reason"], "Gone");
 
     namespace.dead_letter_sink = Address::from_fields(Some("http://d"), None, None).map(Ok);
     let resolved = namespace.converge(&channel);
@@ -302,6 +312,79 @@ fn subscribers_inherit_the_channels_delivery_and_wait_for_its_dead_letter_sink()
         json!({ "deadLetterSink": { "uri": "http://own" } }),
     ];
     assert_eq!(namespace.pulls.values().map(|pull| pull["spec"]["delivery"].clone()).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_channels_item_wins_over_the_annotation_which_wins_over_the_default() {
+    let (shed, block) = (json!({ "whenFull": "Shed" }), json!({ "whenFull": "Block" }));
+    let cases = [
+        (json!([]), None, Value::Null),
+        (json!([shed]), None, shed.clone()),
+        (json!([shed]), Some("whenFull: Block"), block.clone()),
+        (json!([{ "name": "billing", "whenFull": "Block" }]), Some("whenFull: Shed"), block),
+        (json!([{ "uid": "a" }, { "name": "other", "whenFull": "Block" }]), Some("whenFull: Shed"), shed),
+    ];
+    for (items, annotation, expected) in cases {
+        let entry = json!({ "uid": "a", "name": "billing", "subscriberUri": "http://s" });
+        let lookup = Lookup::Found { options: annotation.map(str::to_owned) };
+        let mut namespace = Namespace { subscriptions: [("a".to_owned(), lookup)].into(), ..Namespace::default() };
+        let channel = channel("foo", &json!({ "subscribers": [entry], "subscriberOptions": items }));
+        namespace.converge(&channel);
+        assert_eq!(namespace.pulls["cre-sub-a"]["spec"]["options"], expected, "{items} {annotation:?}");
+
+        namespace.subscriptions.insert("a".to_owned(), Lookup::Unknown);
+        assert_eq!(namespace.checks(&channel).subscribers, [Ok(())], "a failed read changes nothing");
+        namespace.subscriptions.insert("a".to_owned(), Lookup::Found { options: Some("whenful: Shed".to_owned()) });
+        assert!(namespace.checks(&channel).subscribers[0].as_ref().unwrap_err().message.contains("whenful"));
+    }
+}
+
+#[test]
+fn what_looks_like_a_mistake_is_named_and_leaves_the_channel_ready() {
+    let entry = |more: Value| {
+        let mut entry = json!({ "uid": "a", "subscriberUri": "http://s", "auth": {} });
+        json_patch::merge(&mut entry, &more);
+        json!({ "subscribers": [entry] })
+    };
+    let cases = [
+        (entry(json!({})), None),
+        (entry(json!({ "delivery": { "retries": 3 } })), Some("subscriber a: delivery.retries is not a known field")),
+        (entry(json!({ "replyURI": "http://r" })), Some("subscriber a: replyURI is not")),
+        (json!({ "delivery": { "backoffdelay": "PT1S" } }), Some("delivery.backoffdelay is not")),
+        (json!({ "subscriberOptions": [{ "name": "biling" }] }), Some("biling of subscriberOptions matches no")),
+    ];
+    for (spec, expected) in cases {
+        let channel = channel("foo", &spec);
+        let checks = Namespace::default().converge(&channel);
+        let message = checks.health.summary().well_configured.err().map(|fault| fault.message);
+        assert_eq!(
+            message.as_ref().map(|message| message.contains(expected.unwrap())),
+            expected.map(|_| true),
+            "{message:?}"
+        );
+        assert_eq!((checks.warnings().len(), checks.faults().count()), (expected.iter().len(), 0));
+    }
+}
+
+#[test]
+fn a_new_channel_adopts_the_children_that_one_of_its_name_has_left() {
+    let old = with_subscribers(&["a"]);
+    let mut namespace = Namespace::with(&old);
+    for child in namespace.topics.values_mut().chain(namespace.pulls.values_mut()) {
+        child["metadata"]["ownerReferences"] = json!([]);
+    }
+    let mut new = Object { meta: Meta { uid: "new".to_owned(), ..old.meta.clone() }, ..old.clone() };
+    let find = |name: &str| namespace.topics.get(name).map(fixture);
+    assert_eq!(
+        [&new, &channel("cre-foo", &json!({}))].map(|channel| broker_id(channel, &find)),
+        ["uid-foo", "uid-cre-foo"]
+    );
+
+    new.status.topic_id = Some("cre-chan-uid-foo".to_owned());
+    assert_eq!(namespace.converge(&new).faults().count(), 0);
+
+    assert_eq!((namespace.topics.len(), namespace.pulls.len()), (1, 1));
+    assert_eq!(namespace.pulls["cre-sub-a"]["metadata"]["ownerReferences"][0]["uid"], "new");
 }
 
 fn any_spec() -> impl Strategy<Value = Value> {
@@ -333,7 +416,8 @@ proptest! {
     #[test]
     fn names_and_labels_are_legal_for_any_channel_and_uid(name in "[a-z]([-.]?[a-z]){0,126}", uid in ".{1,300}") {
         let meta = Meta { name, uid: "0b9c6f0e-6d8a-4c0e-9f43-5d2f1c7a8e11".to_owned(), ..Meta::default() };
-        for Names { preferred, unique } in [Names::of_topic(&meta), Names::of_pull_subscription(&meta, &uid)] {
+        let channel = Object { meta: meta.clone(), ..channel("", &json!({})) };
+        for Names { preferred, unique } in [Names::of_topic(&channel), Names::of_pull_subscription(&channel, &uid)] {
             for name in [preferred, unique] {
                 prop_assert!(is_dns_subdomain(&name), "{name}");
                 prop_assert!(ManagedMetadata::of_pull_subscription(&meta, &name).labels.values().all(|value| check_value(value).is_ok()));

@@ -5,7 +5,7 @@ use reconcile_core::{Meta, Notice};
 
 use crate::{
     api::{ChannelObject, Check, Condition, GoogleAccess, NotReady, PullSubscriptionObject, TopicObject},
-    model::placement::owning_channel,
+    model::child::owning_channel,
 };
 
 pub(super) const FAILED: &str = "WorkloadIdentityReconcileFailed";

@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use kube::Client;
 use parking_lot::Mutex;
-use reconcile_core::{Cache, Meta, cache::Part};
-use tokio::{sync, time::Instant};
+use reconcile_core::{Cache, KeyedLock, Meta, cache::Part};
+use tokio::time::Instant;
 
 use super::{
     Identity, User,
@@ -31,8 +31,8 @@ pub(super) struct WorkloadIdentity {
     credential_cache: Arc<CredentialCache>,
     leftovers: Leftovers,
     iam: Iam,
-    /// A lock for each allowed account, so that its IAM policy has one writer in this process.
-    locks: HashMap<Account, sync::Mutex<()>>,
+    /// A lock for each account, so that its IAM policy has one writer in this process.
+    locks: KeyedLock<Account>,
     channels: Holders<ChannelSpec, ChannelStatus>,
     topics: Holders<TopicSpec, TopicStatus>,
     pull_subscriptions: Holders<PullSubscriptionSpec, PullSubscriptionStatus>,
@@ -50,14 +50,13 @@ impl WorkloadIdentity {
         caches: &Caches,
         check_interval: Duration,
     ) -> Self {
-        let accounts = args.allow_google_service_account.iter().map(|(_, account)| account.clone());
         Self {
             args: args.clone(),
             client: client.clone(),
             iam: Iam::new(&args.iam_endpoint, credential_cache.credential(&Principal::Controller)),
             credential_cache,
             leftovers,
-            locks: accounts.map(|account| (account, sync::Mutex::new(()))).collect(),
+            locks: KeyedLock::default(),
             channels: Holders::new(&caches.channels),
             topics: Holders::new(&caches.topics),
             pull_subscriptions: Holders::new(&caches.pull_subscriptions),
@@ -121,7 +120,7 @@ impl WorkloadIdentity {
         }
         let Some(account) = wanted else { return Ok(None) };
 
-        let lock = self.lock(account).await;
+        let lock = self.locks.lock(account.clone()).await;
         accounts.join(account).await?;
         let granted = self.grant(user, &mut record, account).await;
         drop(lock);
@@ -161,12 +160,6 @@ impl WorkloadIdentity {
         Ok(record)
     }
 
-    pub(super) async fn lock(&self, account: &Account) -> Option<sync::MutexGuard<'_, ()>> {
-        Some(self.locks.get(account)?.lock().await)
-    }
-}
-
-impl WorkloadIdentity {
     /// Grants the user's ServiceAccount the right to act as `account`. The caller holds that account's lock.
     async fn grant<Spec: Part, Status: Part + Default>(
         &self,
@@ -205,7 +198,7 @@ impl WorkloadIdentity {
             Ok(account) => account,
             Err(error) => return self.abandon(user, record, &error).await,
         };
-        let _lock = self.lock(account).await;
+        let _lock = self.locks.lock(account.clone()).await;
         if !self.has_other_holder(user, account).await? {
             self.iam.set(account, &self.member(user, account), false).await?;
         }

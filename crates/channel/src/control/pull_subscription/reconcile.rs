@@ -6,24 +6,25 @@ use jiff::Timestamp;
 use reconcile_core::{Events, Key, Next, Notice, Outcome};
 
 use super::{
-    confined,
-    status::{Checks, Resolved, status},
+    plan::{self, Plan, confined},
+    status::{Checks, FAILED, Resolved, health, status},
 };
 use crate::{
-    api::{
-        Check, Destination, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, PullSubscriptionSpec,
-        is_ready,
+    api::{ChannelObject, Check, Destination, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, is_ready},
+    control::{
+        cleanup::{Cleanup, SUBSCRIPTION_DELETE_FAILED},
+        context::Context,
+        finalizer,
     },
-    control::{context::Context, identity::Leftover},
     model::{
-        broker::{BrokerError, Provisioned, SubscriptionSettings},
+        broker::{BrokerError, Provisioned},
+        broker_id,
+        child::{self, SubscriberNames},
         placement::{self, BrokerObject},
         target::Settings,
     },
+    state::State,
 };
-
-const FAILED: &str = "SubscriptionReconcileFailed";
-const DELETE_FAILED: &str = "SubscriptionDeleteFailed";
 
 pub(super) struct Reconciler {
     pub context: Arc<Context>,
@@ -32,7 +33,8 @@ pub(super) struct Reconciler {
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
     let Reconciler { context, events } = &*reconciler;
-    let cache = &context.state.caches.pull_subscriptions;
+    let State { caches, broker, repairs, .. } = &*context.state;
+    let cache = &caches.pull_subscriptions;
     let Some(pull) = cache.get(&key) else {
         events.forget(&key);
         return Ok(Next::OnChange);
@@ -40,74 +42,74 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if pull.meta.is_terminating() {
         return finalize(&reconciler, &pull).await;
     }
-    cache.set_finalizer(&pull.meta, PULL_SUBSCRIPTION_FINALIZER, true).await?;
+    let stands_alone = child::stands_alone(&pull.meta, pull.recorded_broker());
+    let annotation = stands_alone.then(|| broker_id::annotation(&key, broker_id::of_pull(&pull)));
+    let pull = finalizer::add(cache, pull, PULL_SUBSCRIPTION_FINALIZER, annotation.as_slice()).await?;
 
-    let (running, regarding) = (context.state.broker.kind(), cache.reference(&pull.meta));
+    let (channel, regarding) = (caches.channel_of(&pull.meta), cache.reference(&pull.meta));
     let identity = context.identities.configure(cache, (&*pull).into()).await;
-    let checks = examine(context, &pull, identity.check()).await;
-    let lost = |made| placement::loss_warning(running, pull.recorded_broker(), made, "SubscriptionRecreated");
-    if let Some(warning) = checks.subscribed.as_ref().ok().and_then(lost) {
+    let checks = converge(context, &pull, channel.as_deref(), identity.check()).await;
+    if let Ok(provisioned) = &checks.subscribed
+        && let Some(warning) =
+            placement::loss_warning(broker.kind(), pull.recorded_broker(), provisioned, "SubscriptionRecreated")
+    {
         events.publish(regarding.clone(), warning);
     }
-    let faults = checks.faults();
-    let warnings = faults.iter().map(|(reason, fault)| Notice::warning(reason, &fault.message));
-    events.report(&regarding, identity.warnings(warnings.collect()));
+    let dead_letter_channel = match &checks.dead_letter_sink {
+        Some(Ok(address)) => context.ingress_url.channel_at(&address.url).and_then(|key| caches.channels.get(&key)),
+        _ => None,
+    };
+    let (faults, health) = (checks.faults(), health(&pull, dead_letter_channel.as_deref()));
+    let mut warnings: Vec<_> = faults.iter().map(|(reason, fault)| Notice::warning(reason, &fault.message)).collect();
+    // A Channel's own Events tell of its health, and of its children becoming ready.
+    if channel.is_none() {
+        warnings.extend(health.warnings());
+    }
+    events.report(&regarding, identity.warnings(warnings));
 
-    let mut status = status(&pull, running, &checks, Timestamp::now());
+    let mut status = status(&pull, broker.kind(), &checks, &health, Timestamp::now());
     identity.record(&mut status, &pull.status.conditions);
     if status != pull.status {
         cache.replace_status(&pull.meta, &status).await?;
-        // A Channel's Events tell of its children.
-        let became_ready = is_ready(&status.conditions) && !is_ready(&pull.status.conditions);
-        if became_ready && context.state.caches.channel_of(&pull.meta).is_none() {
+        if channel.is_none() && is_ready(&status.conditions) && !is_ready(&pull.status.conditions) {
             events.publish(regarding, Notice::normal("PullSubscriptionReconciled", "events are being delivered"));
         }
     }
     let faults: Vec<_> = faults.into_iter().map(|(_, fault)| fault).collect();
-    context.state.repairs.check_again(&context.state.repairs.pull_subscriptions, key, &faults)
+    // The cache of Channels may only be behind, and no change to this object would follow.
+    let lacks_owner = !stands_alone && channel.is_none();
+    repairs.check_again(&repairs.pull_subscriptions, key, &faults, lacks_owner)
 }
 
-async fn examine(context: &Context, pull: &PullSubscriptionObject, identity: Check) -> Checks {
-    let not_yet = || NotReady::pending("NotSubscribed", "the rest of the spec must be valid first");
-    let spec = match &pull.spec {
-        Ok(spec) => spec,
-        Err(error) => {
-            let sink = Err(NotReady::invalid("InvalidSink", error));
-            return Checks {
-                sink,
-                transformer: None,
-                dead_letter_sink: None,
-                settings: Ok(()),
-                subscribed: Err(not_yet()),
-            };
+async fn converge(
+    context: &Context,
+    pull: &PullSubscriptionObject,
+    channel: Option<&ChannelObject>,
+    identity: Check,
+) -> Checks {
+    let mut checks = Checks::of(pull);
+    if let Ok(spec) = &pull.spec {
+        let resolve =
+            async |destination: &Destination, reason, field| resolve(context, pull, destination, reason, field).await;
+        checks.sink = resolve(&confined(&spec.sink), "InvalidSink", "the sink").await;
+        if let Some(transformer) = spec.transformer() {
+            checks.transformer = Some(resolve(&confined(transformer), "InvalidTransformer", "the transformer").await);
         }
-    };
-    let resolve = async |destination: Option<Destination>, reason: &str, field: &str| match destination {
-        Some(destination) => Some(deliverable(context, pull, &destination, reason, field).await),
-        None => None,
-    };
-    let settings = Settings::of(spec);
-    let mut checks = Checks {
-        sink: deliverable(context, pull, &confined(&spec.sink), "InvalidSink", "the sink").await,
-        transformer: resolve(spec.transformer().map(confined), "InvalidTransformer", "the transformer").await,
-        dead_letter_sink: resolve(spec.dead_letter_sink().cloned(), "InvalidDeadLetterSink", "the dead-letter sink")
-            .await,
-        settings: settings.as_ref().map(drop).map_err(|error| NotReady::invalid("DataPlaneReconcileFailed", error)),
-        subscribed: Err(not_yet()),
-    };
-    // A subscription that has never worked must not fill the channel. One that has keeps its backlog.
-    if let Ok(settings) = settings
-        && (checks.faults().is_empty() || pull.recorded_broker().is_some())
-    {
-        checks.subscribed = match identity {
-            Ok(()) => subscribe(context, pull, spec, settings.subscription).await,
-            Err(not_ready) => Err(not_ready),
-        };
+        if let Some(sink) = spec.dead_letter_sink() {
+            checks.dead_letter_sink = Some(resolve(sink, "InvalidDeadLetterSink", "the dead-letter sink").await);
+        }
+        checks.settings =
+            Settings::of(spec).map(drop).map_err(|error| NotReady::invalid("DataPlaneReconcileFailed", error));
     }
+    let plan = plan::plan(pull, channel, context.state.broker.kind(), checks.is_deliverable());
+    checks.subscribed = match (plan, identity) {
+        (Ok(plan), Ok(())) => subscribe(&context.state, &plan).await,
+        (Err(not_ready), _) | (_, Err(not_ready)) => Err(not_ready),
+    };
     checks
 }
 
-async fn deliverable(
+async fn resolve(
     context: &Context,
     pull: &PullSubscriptionObject,
     destination: &Destination,
@@ -122,48 +124,32 @@ async fn deliverable(
     }
 }
 
-async fn subscribe(
-    context: &Context,
-    pull: &PullSubscriptionObject,
-    spec: &PullSubscriptionSpec,
-    settings: SubscriptionSettings,
-) -> Result<Provisioned, NotReady> {
-    placement::check(context.state.broker.kind(), pull.recorded_broker(), &spec.google)?;
-    let mut subscription = placement::subscription_of(pull, spec);
-    context.state.caches.pin_project(&pull.meta, &mut subscription.topic);
-    context.state.broker.ensure_subscription(&subscription, settings).await.map_err(|error| {
+async fn subscribe(state: &State, Plan { subscription, settings }: &Plan) -> Result<Provisioned, NotReady> {
+    state.broker.ensure_subscription(subscription, *settings).await.map_err(|error| {
         if error == BrokerError::TopicMissing {
-            context.state.repairs.topic_missing(&subscription.topic);
+            state.repairs.topic_changed(&subscription.topic);
         }
         placement::broker_failure(FAILED, &error)
     })
 }
 
-async fn finalize(reconciler: &Reconciler, pull: &PullSubscriptionObject) -> Outcome {
-    let Reconciler { context, events } = reconciler;
+async fn finalize(Reconciler { context, events }: &Reconciler, pull: &PullSubscriptionObject) -> Outcome {
+    let State { caches, repairs, .. } = &*context.state;
     if !pull.meta.has_finalizer(PULL_SUBSCRIPTION_FINALIZER) {
         return Ok(Next::OnChange);
     }
-    let regarding = context.state.caches.pull_subscriptions.reference(&pull.meta);
-    if let Some(mut subscription) = pull.on_broker() {
-        context.state.caches.pin_project(&pull.meta, &mut subscription.topic);
-        let leftover = Leftover::in_project("subscription", pull.status.project_id.as_deref(), &subscription.id);
-        if let Some(other) = placement::other_durable_broker(context.state.broker.kind(), pull.recorded_broker()) {
-            let note = format!("the subscription {} was left on the {other} broker", subscription.id);
-            events.publish(regarding, Notice::warning(DELETE_FAILED, note));
-        } else if let Err(error) = context.state.broker.delete_subscription(&subscription).await
-            && !context.identities.gives_up(&pull.meta, leftover.as_ref(), &error)
-        {
-            let fault = NotReady::failed(DELETE_FAILED, error);
-            events.report(&regarding, vec![Notice::warning(DELETE_FAILED, &fault.message)]);
-            return context.state.repairs.check_again(
-                &context.state.repairs.pull_subscriptions,
-                pull.meta.key(),
-                &[&fault],
-            );
+    let regarding = caches.pull_subscriptions.reference(&pull.meta);
+    if let Some(subscription) = plan::to_delete(pull, caches.channel_of(&pull.meta).as_deref())
+        && !caches.is_subscription_needed(&subscription)
+    {
+        let (broker, project) = (pull.recorded_broker(), pull.status.project_id.as_deref());
+        let cleanup = Cleanup { context, events, object: &pull.meta, regarding: regarding.clone(), broker, project };
+        if let Err(fault) = cleanup.delete_subscription(&subscription, &SubscriberNames::of(&pull.meta)).await {
+            events.report(&regarding, vec![Notice::warning(SUBSCRIPTION_DELETE_FAILED, &fault.message)]);
+            return repairs.check_again(&repairs.pull_subscriptions, pull.meta.key(), &[&fault], false);
         }
     }
-    let released = context.identities.release(&context.state.caches.pull_subscriptions, pull.into(), events).await?;
-    context.state.caches.pull_subscriptions.set_finalizer(&released, PULL_SUBSCRIPTION_FINALIZER, false).await?;
+    let released = context.identities.release(&caches.pull_subscriptions, pull.into(), events).await?;
+    caches.pull_subscriptions.set_finalizer(&released, PULL_SUBSCRIPTION_FINALIZER, false).await?;
     Ok(Next::OnChange)
 }

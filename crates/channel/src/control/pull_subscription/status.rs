@@ -1,14 +1,21 @@
 //! A PullSubscription's status, from what one pass found.
 
 use jiff::Timestamp;
+use reconcile_core::Object;
 
 use crate::{
-    api::{Address, Check, NotReady, PullSubscriptionObject, PullSubscriptionStatus, Requeue, conditions},
+    api::{
+        Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionStatus,
+        Requeue, conditions,
+    },
     model::{
         broker::{BrokerKind, Provisioned},
+        failing::Failing,
         placement::BrokerObject,
     },
 };
+
+pub(super) const FAILED: &str = "SubscriptionReconcileFailed";
 
 pub(super) type Resolved = Result<Address, NotReady>;
 
@@ -19,37 +26,86 @@ pub(super) struct Checks {
     /// Whether the dispatcher can work with the rest of the spec.
     pub settings: Check,
     pub subscribed: Result<Provisioned, NotReady>,
+    /// Whether the broker lets the dispatcher read.
+    pub pulling: Check,
 }
 
 impl Checks {
+    /// What is known before anything is resolved or asked of the broker.
+    pub(super) fn of(pull: &PullSubscriptionObject) -> Self {
+        let pending = || NotReady::pending("NotSubscribed", "");
+        Self {
+            sink: Err(pull.spec.as_ref().map_or_else(|error| NotReady::invalid("InvalidSink", error), |_| pending())),
+            transformer: None,
+            dead_letter_sink: None,
+            settings: Ok(()),
+            subscribed: Err(pending()),
+            pulling: match Failing::of(&pull.meta) {
+                Some(Failing::Pulls(cause)) => Err(NotReady::blocked(FAILED, format!("cannot read events: {cause}"))),
+                _ => Ok(()),
+            },
+        }
+    }
+
+    /// Whether all destinations are resolved, and may be sent to.
+    pub(super) fn is_deliverable(&self) -> bool {
+        self.destinations().all(Result::is_ok)
+    }
+
+    fn destinations(&self) -> impl Iterator<Item = &Resolved> {
+        [&self.sink].into_iter().chain(&self.transformer).chain(&self.dead_letter_sink)
+    }
+
+    /// The first reason why the subscription gives no events.
+    fn subscription_fault(&self) -> Option<&NotReady> {
+        self.subscribed.as_ref().err().or(self.pulling.as_ref().err())
+    }
+
     /// What is wrong, each with the reason of its Event.
     pub(super) fn faults(&self) -> Vec<(&'static str, &NotReady)> {
-        let destinations = [Some(&self.sink), self.transformer.as_ref(), self.dead_letter_sink.as_ref()];
-        let destinations = destinations.into_iter().flatten().map(|resolved| ("InvalidSink", resolved.as_ref().err()));
+        let destinations = self.destinations().map(|resolved| ("InvalidSink", resolved.as_ref().err()));
         let others = [
             ("DataPlaneReconcileFailed", self.settings.as_ref().err()),
-            ("SubscriptionReconcileFailed", self.subscribed.as_ref().err().filter(|not_ready| !not_ready.is_pending())),
+            (FAILED, self.subscription_fault().filter(|not_ready| !not_ready.is_pending())),
         ];
         destinations.chain(others).filter_map(|(reason, not_ready)| Some((reason, not_ready?))).collect()
     }
+}
+
+/// `dead_letter_channel` is the Channel that its dead letters go to, if they go to one of ours.
+pub(super) fn health(pull: &PullSubscriptionObject, dead_letter_channel: Option<&ChannelObject>) -> Health {
+    let delivering = match Failing::of(&pull.meta) {
+        Some(Failing::Requests(cause)) => Err(NotReady::blocked("SubscriberFailing", cause)),
+        _ => Ok(()),
+    };
+    let is_read = match dead_letter_channel {
+        Some(Object { meta, spec: Ok(spec), .. }) if spec.all_subscribers().is_empty() => Err(NotReady::blocked(
+            "DeadLetterSinkHasNoSubscribers",
+            format!("dead letters go to Channel {}, which has no subscriber and discards them", meta.key()),
+        )),
+        _ => Ok(()),
+    };
+    let delivery = pull.spec.as_ref().ok().and_then(|spec| spec.delivery.as_ref());
+    Health { delivering, well_configured: Delivery::check_fields(delivery).and(is_read) }
 }
 
 pub(super) fn status(
     pull: &PullSubscriptionObject,
     broker: BrokerKind,
     checks: &Checks,
+    health: &Health,
     now: Timestamp,
 ) -> PullSubscriptionStatus {
     let check = |resolved: &Resolved| resolved.as_ref().map(drop).map_err(Clone::clone);
     let mut needed = vec![("SinkProvided", check(&checks.sink))];
-    let mut informative = Vec::new();
+    let mut informative = health.conditions();
     match &checks.transformer {
         Some(transformer) => needed.push(("TransformerProvided", check(transformer))),
         None => informative.push(("TransformerProvided", Err(NotReady::blocked("TransformerNil", "there is none")))),
     }
     needed.extend(checks.dead_letter_sink.iter().map(|sink| ("DeadLetterSinkResolved", check(sink))));
     needed.push(("Deployed", checks.settings.clone()));
-    needed.push(("Subscribed", checks.subscribed.as_ref().map(drop).map_err(Clone::clone)));
+    needed.push(("Subscribed", checks.subscription_fault().cloned().map_or(Ok(()), Err)));
 
     let old = &pull.status;
     let mut status = PullSubscriptionStatus {
@@ -95,9 +151,10 @@ mod tests {
             dead_letter_sink: None,
             settings: Ok(()),
             subscribed: Ok(Provisioned::default()),
+            pulling: Ok(()),
         };
         checks(&mut found);
-        status(&pull, BrokerKind::Memory, &found, Timestamp::UNIX_EPOCH)
+        status(&pull, BrokerKind::Memory, &found, &Health::default(), Timestamp::UNIX_EPOCH)
     }
 
     #[test]
@@ -113,6 +170,12 @@ mod tests {
     fn an_unresolved_transformer_is_not_ready_and_loses_its_address() {
         let status = after(|found| found.transformer = Some(Err(NotReady::blocked("InvalidTransformer", "gone"))));
         assert_eq!((is_ready(&status.conditions), status.transformer_uri), (false, None));
+    }
+
+    #[test]
+    fn a_subscription_whose_pulls_are_refused_is_not_ready_but_is_still_read() {
+        let status = after(|found| found.pulling = Err(NotReady::blocked(FAILED, "refused")));
+        assert_eq!((is_ready(&status.conditions), status.broker.as_deref()), (false, Some("memory")));
     }
 
     #[test]

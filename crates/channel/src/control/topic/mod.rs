@@ -1,5 +1,6 @@
 //! The Topic reconciler: a topic on the broker for each Topic.
 
+mod plan;
 mod reconcile;
 mod status;
 
@@ -10,7 +11,7 @@ use reconcile_core::Service;
 use self::reconcile::Reconciler;
 use crate::control::context::Context;
 
-pub(crate) fn start(service: &mut Service, context: &Arc<Context>) {
+pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     let queue = &context.state.repairs.topics;
     queue.follow(&context.state.caches.topics);
     let reconciler = Arc::new(Reconciler { context: Arc::clone(context), events: service.events("topic-controller") });

@@ -1,23 +1,34 @@
 //! One pass over a Topic.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use reconcile_core::{Events, Failure, Key, Next, Notice, Outcome};
+use tokio::time::sleep;
 
-use super::status::status;
+use super::{
+    plan::{self, Backlog, FAILED, IfMissing, Plan},
+    status::{health, status},
+};
 use crate::{
-    api::{Check, NotReady, TOPIC_FINALIZER, TopicObject, TopicSpec, is_ready},
-    control::{context::Context, identity::Leftover},
+    api::{Check, NotReady, TOPIC_FINALIZER, TopicObject, is_ready},
+    control::{
+        cleanup::{Cleanup, TOPIC_DELETE_FAILED},
+        context::Context,
+        finalizer,
+    },
     model::{
-        broker::{self, BrokerError, Provisioned, TopicName},
+        broker::{BrokerError, Provisioned, Subscription, Topic, TopicName},
+        broker_id::{self, SUBSCRIPTION_PREFIX},
+        child::{self, SubscriberNames},
         ingress_url::IngressTarget,
         placement::{self, BrokerObject},
     },
+    state::State,
 };
 
-const FAILED: &str = "TopicReconcileFailed";
-const DELETE_FAILED: &str = "TopicDeleteFailed";
+/// How long the other replicas get to hear that a topic is missing, before it is made again.
+const ANNOUNCEMENT_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Reconciler {
     pub context: Arc<Context>,
@@ -26,51 +37,76 @@ pub(super) struct Reconciler {
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
     let Reconciler { context, events } = &*reconciler;
-    let topics = &context.state.caches.topics;
-    let Some(topic) = topics.get(&key) else {
+    let State { caches, broker, repairs, .. } = &*context.state;
+    let Some(topic) = caches.topics.get(&key) else {
         events.forget(&key);
         return Ok(Next::OnChange);
     };
     if topic.meta.is_terminating() {
         return finalize(&reconciler, &topic).await;
     }
-    topics.set_finalizer(&topic.meta, TOPIC_FINALIZER, true).await?;
+    let id = broker_id::annotated(&topic.meta).unwrap_or(&topic.meta.uid);
+    let annotation = child::stands_alone(&topic.meta, topic.recorded_broker()).then(|| broker_id::annotation(&key, id));
+    let topic = finalizer::add(&caches.topics, topic, TOPIC_FINALIZER, annotation.as_slice()).await?;
 
-    let (running, regarding) = (context.state.broker.kind(), topics.reference(&topic.meta));
-    let identity = context.identities.configure(topics, (&*topic).into()).await;
-    let provisioned = provision(context, &topic, identity.check()).await;
-    let lost = |provisioned| placement::loss_warning(running, topic.recorded_broker(), provisioned, "TopicRecreated");
-    if let Some(warning) = provisioned.as_ref().ok().and_then(lost) {
-        events.publish(regarding.clone(), warning);
+    let (channel, regarding) = (caches.channel_of(&topic.meta), caches.topics.reference(&topic.meta));
+    let identity = context.identities.configure(&caches.topics, (&*topic).into()).await;
+    let plan = plan::plan(&topic, channel.as_deref(), broker.kind()).and_then(|plan| identity.check().map(|()| plan));
+    let provisioned = match &plan {
+        Ok(plan) => provision(&context.state, plan).await,
+        Err(not_ready) => Err(not_ready.clone()),
+    };
+    let (mut orphans, mut is_full) = (Vec::new(), None);
+    if let (Ok(plan), Ok(provisioned)) = (&plan, &provisioned) {
+        if let Some(warning) =
+            placement::loss_warning(broker.kind(), topic.recorded_broker(), provisioned, "TopicRecreated")
+        {
+            events.publish(regarding.clone(), warning);
+        }
+        is_full = context.state.topics.get(&TopicName::from(&plan.topic)).is_full();
+        orphans = find_orphans(&reconciler, &topic, &plan.topic).await;
     }
-    let faults = Vec::from_iter(provisioned.as_ref().err());
-    let warnings = faults.iter().map(|fault| Notice::warning(FAILED, &fault.message));
-    events.report(&regarding, identity.warnings(warnings.collect()));
+    let (faults, health) = (Vec::from_iter(provisioned.as_ref().err()), health(&topic, is_full, &orphans));
+    let mut warnings: Vec<_> = faults
+        .iter()
+        .filter(|fault| !fault.is_pending())
+        .map(|fault| Notice::warning(FAILED, &fault.message))
+        .collect();
+    // A Channel's own Events tell of its health, and of its children becoming ready.
+    if channel.is_none() {
+        warnings.extend(health.warnings());
+    }
+    events.report(&regarding, identity.warnings(warnings));
 
     let url = context.ingress_url.of(&IngressTarget::Topic(key.clone()));
-    let mut status = status(&topic, running, &provisioned, url, Timestamp::now());
+    let mut status = status(&topic, broker.kind(), &provisioned, &health, url, Timestamp::now());
     identity.record(&mut status, &topic.status.conditions);
     if status != topic.status {
-        topics.replace_status(&topic.meta, &status).await?;
-        // A Channel's Events tell of its children.
-        let became_ready = is_ready(&status.conditions) && !is_ready(&topic.status.conditions);
-        if became_ready && context.state.caches.channel_of(&topic.meta).is_none() {
+        caches.topics.replace_status(&topic.meta, &status).await?;
+        if channel.is_none() && is_ready(&status.conditions) && !is_ready(&topic.status.conditions) {
             events.publish(regarding, Notice::normal("TopicReconciled", "the topic is ready"));
         }
     }
-    context.state.repairs.check_again(&context.state.repairs.topics, key, &faults)
+    repairs.check_again(&repairs.topics, key, &faults, !orphans.is_empty())
 }
 
-async fn provision(context: &Context, topic: &TopicObject, identity: Check) -> Result<Provisioned, NotReady> {
-    let spec = topic.spec.as_ref().map_err(|error| NotReady::invalid(FAILED, error))?;
-    placement::check(context.state.broker.kind(), topic.recorded_broker(), &spec.google)?;
-    identity?;
-    let mut on_broker = placement::topic_of(topic, spec);
-    context.state.caches.pin_project(&topic.meta, &mut on_broker);
-    match context.state.broker.ensure_topic(&on_broker, spec.creates()).await {
+async fn provision(State { broker, repairs, topics, .. }: &State, plan: &Plan) -> Result<Provisioned, NotReady> {
+    let Plan { topic, if_missing } = plan;
+    if *if_missing == IfMissing::Recreate {
+        match broker.ensure_topic(topic, false).await {
+            Ok(_) => {}
+            Err(BrokerError::TopicMissing) => {
+                topics.get(&TopicName::from(topic)).completeness.note_loss();
+                repairs.announce_topic_missing(topic).await;
+                sleep(ANNOUNCEMENT_DELAY).await;
+            }
+            Err(error) => return Err(placement::broker_failure(FAILED, &error)),
+        }
+    }
+    match broker.ensure_topic(topic, *if_missing != IfMissing::Report).await {
         Ok(provisioned) => {
             if provisioned.created {
-                context.state.repairs.topic_created(&on_broker);
+                repairs.topic_created(topic);
             }
             Ok(provisioned)
         }
@@ -81,42 +117,74 @@ async fn provision(context: &Context, topic: &TopicObject, identity: Check) -> R
     }
 }
 
+/// The subscriptions of ours that no object names. Their objects may yet be restored, so one is deleted only when it
+/// fills the topic.
+async fn find_orphans(reconciler: &Reconciler, object: &TopicObject, topic: &Topic) -> Vec<Backlog> {
+    let state = &reconciler.context.state;
+    let subscription = |id: &str| Subscription { topic: topic.clone(), id: id.to_owned() };
+    let mut ids = state.broker.list_subscriptions(topic).await.unwrap_or_default();
+    ids.sort();
+    let known = state.caches.subscriptions_named_on(topic);
+    let (named, unnamed): (Vec<_>, Vec<_>) =
+        ids.into_iter().partition(|id| id.strip_prefix(SUBSCRIPTION_PREFIX).is_none_or(|id| known.contains(id)));
+    let with_backlogs = async |ids: Vec<String>| {
+        let mut backlogs = Vec::new();
+        for id in ids {
+            backlogs.extend(state.broker.backlog(&subscription(&id)).await.map(|events| Backlog { id, events }));
+        }
+        backlogs
+    };
+    let orphans = with_backlogs(unnamed).await;
+    let is_current = !state.caches.channels.is_listing() && !state.caches.pull_subscriptions.is_listing();
+    if !orphans.is_empty() && is_current && state.is_short_of_space(topic).await {
+        let channel = state.caches.channel_of(&object.meta);
+        let mut cleanup = cleanup(reconciler, object);
+        if let Some(channel) = &channel {
+            cleanup.regarding = state.caches.channels.reference(&channel.meta);
+        }
+        for orphan in plan::blocking_orphans(&orphans, &with_backlogs(named).await) {
+            let labels =
+                SubscriberNames::new(&object.meta, channel.as_ref().map(|it| &*it.meta.name), &orphan.id, None);
+            // A failure is retried, as a Topic with orphans is checked again soon.
+            let _ = cleanup.delete_subscription(&subscription(&orphan.id), &labels).await;
+        }
+    }
+    orphans
+}
+
 async fn finalize(reconciler: &Reconciler, topic: &TopicObject) -> Outcome {
     let Reconciler { context, events } = reconciler;
+    let State { caches, repairs, .. } = &*context.state;
     if !topic.meta.has_finalizer(TOPIC_FINALIZER) {
         return Ok(Next::OnChange);
     }
     // Another Topic that stands for the same topic may be on a later page.
-    if context.state.caches.topics.is_listing() {
+    if caches.topics.is_listing() {
         return Err(Failure::Stale("the Topics are being listed".to_owned()));
     }
-    let regarding = context.state.caches.topics.reference(&topic.meta);
-    if let Some(mut on_broker) = to_delete(context, topic) {
-        context.state.caches.pin_project(&topic.meta, &mut on_broker);
-        // A Channel outlives its children, so without one the claim to a Channel's topic is forged or restored.
-        if context.state.caches.channel_of(&topic.meta).is_none() {
-            on_broker.owner.clone_from(&topic.meta.uid);
+    let deleted: Check = match plan::to_delete(topic, caches.channel_of(&topic.meta).as_deref()) {
+        Some(on_broker) if !caches.is_topic_needed(&on_broker) => {
+            cleanup(reconciler, topic).delete_topic(&on_broker).await
         }
-        let leftover = Leftover::in_project("topic", topic.status.project_id.as_deref(), &on_broker.id);
-        if let Some(other) = placement::other_durable_broker(context.state.broker.kind(), topic.recorded_broker()) {
-            let note = format!("the topic {} was left on the {other} broker", on_broker.id);
-            events.publish(regarding, Notice::warning(DELETE_FAILED, note));
-        } else if let Err(error) = context.state.broker.delete_topic(&on_broker).await
-            && !context.identities.gives_up(&topic.meta, leftover.as_ref(), &error)
-        {
-            let fault = NotReady::failed(DELETE_FAILED, error);
-            events.report(&regarding, vec![Notice::warning(DELETE_FAILED, &fault.message)]);
-            return context.state.repairs.check_again(&context.state.repairs.topics, topic.meta.key(), &[&fault]);
-        }
+        _ => Ok(()),
+    };
+    if let Err(fault) = deleted {
+        events
+            .report(&caches.topics.reference(&topic.meta), vec![Notice::warning(TOPIC_DELETE_FAILED, &fault.message)]);
+        return repairs.check_again(&repairs.topics, topic.meta.key(), &[&fault], false);
     }
-    let released = context.identities.release(&context.state.caches.topics, topic.into(), events).await?;
-    context.state.caches.topics.set_finalizer(&released, TOPIC_FINALIZER, false).await?;
+    let released = context.identities.release(&caches.topics, topic.into(), events).await?;
+    caches.topics.set_finalizer(&released, TOPIC_FINALIZER, false).await?;
     Ok(Next::OnChange)
 }
 
-/// The topic that goes with this object, unless another Topic still stands for it.
-fn to_delete(context: &Context, topic: &TopicObject) -> Option<broker::Topic> {
-    let on_broker = topic.on_broker().filter(|_| topic.spec.as_ref().is_ok_and(TopicSpec::deletes))?;
-    let same_id = context.state.caches.topics_by_id.get(&TopicName::from(&on_broker));
-    same_id.iter().all(|other| other.meta.is_terminating()).then_some(on_broker)
+fn cleanup<'a>(Reconciler { context, events }: &'a Reconciler, topic: &'a TopicObject) -> Cleanup<'a> {
+    Cleanup {
+        context,
+        events,
+        object: &topic.meta,
+        regarding: context.state.caches.topics.reference(&topic.meta),
+        broker: topic.recorded_broker(),
+        project: topic.status.project_id.as_deref(),
+    }
 }

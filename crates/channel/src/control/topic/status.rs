@@ -2,15 +2,36 @@
 
 use jiff::Timestamp;
 
+use super::plan::Backlog;
 use crate::{
-    api::{Address, NotReady, TopicObject, TopicStatus, conditions},
+    api::{Address, Health, NotReady, TopicObject, TopicStatus, conditions},
     model::broker::{BrokerKind, Provisioned},
 };
+
+/// `is_full` is `None` until this process has asked the broker.
+pub(super) fn health(topic: &TopicObject, is_full: Option<bool>, orphans: &[Backlog]) -> Health {
+    let delivering = match is_full {
+        Some(true) => {
+            Err(NotReady::blocked("ChannelFull", "the channel is full, and refuses events until some are delivered"))
+        }
+        Some(false) => Ok(()),
+        None => Health::of(&topic.status.conditions).delivering,
+    };
+    let well_configured = match orphans.first() {
+        Some(Backlog { id, .. }) => Err(NotReady::blocked(
+            "OrphanedSubscription",
+            format!("no object names the subscription {id} on the broker; it is deleted if it fills the channel"),
+        )),
+        None => Ok(()),
+    };
+    Health { delivering, well_configured }
+}
 
 pub(super) fn status(
     topic: &TopicObject,
     broker: BrokerKind,
     provisioned: &Result<Provisioned, NotReady>,
+    health: &Health,
     url: String,
     now: Timestamp,
 ) -> TopicStatus {
@@ -19,7 +40,7 @@ pub(super) fn status(
     let needed = vec![("TopicExists", exists), ("PublisherReady", Ok(())), ("Addressable", Ok(()))];
     let mut status = TopicStatus {
         observed_generation: Some(topic.meta.generation),
-        conditions: conditions(needed, Vec::new(), &topic.status.conditions, now),
+        conditions: conditions(needed, health.conditions(), &topic.status.conditions, now),
         address: Some(Address { url, ..Address::default() }),
         ..topic.status.clone()
     };
@@ -44,7 +65,14 @@ mod tests {
         let down = Err(NotReady::failed("TopicReconcileFailed", "no answer"));
         let mut seen = Vec::new();
         for answer in [&down, &Ok(Provisioned::default()), &down] {
-            topic.status = status(&topic, BrokerKind::Memory, answer, "http://a".to_owned(), Timestamp::UNIX_EPOCH);
+            topic.status = status(
+                &topic,
+                BrokerKind::Memory,
+                answer,
+                &Health::default(),
+                "http://a".to_owned(),
+                Timestamp::UNIX_EPOCH,
+            );
             seen.push((is_ready(&topic.status.conditions), topic.status.broker.is_some()));
         }
         assert_eq!(seen, [(false, false), (true, true), (false, true)]);

@@ -2,162 +2,305 @@
 //!
 //! The message is acknowledged only at the end, so a crash anywhere on the way loses nothing.
 
-use std::{
-    borrow::Cow,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::FutureExt;
-use tokio::time::sleep;
-use tracing::warn;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
-    limits::{EventPermit, RequestPermit},
+    concurrency::RequestPermit,
+    held::{Admission, HeldEvent},
+    limits::LARGE_EVENT_BYTES,
     request::{Attempt, Failure, Reply},
     subscriber::{Subscriber, Targets},
+    waiting::{Stage, Wake},
 };
 use crate::{
-    broker::Message,
-    data::metrics::DropReason,
-    model::{event::Event, target::Target},
+    model::{
+        endpoint::Endpoint,
+        event::Event,
+        flow::Signal,
+        hops,
+        retry::{FailedAttempt, Retries},
+        target::Target,
+    },
+    state::drops::DropReason,
 };
 
-/// Who a request goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
-    /// The transformer if there is one, else the sink.
-    Subscriber,
-    /// The sink behind a transformer.
-    Reply,
-    DeadLetter,
+/// An event that waits longer than this gives back its memory, and is woken early if its destination returns.
+const LONG_WAIT: Duration = Duration::from_secs(3);
+const REREAD_PAUSE: Duration = Duration::from_secs(1);
+
+/// What a stage sends.
+#[derive(Clone, Copy)]
+enum Payload<'a> {
+    Original,
+    Reply(&'a Event),
+    /// The original, with the attributes that give the cause.
+    DeadLetter(&'a BTreeMap<String, String>),
+}
+
+impl Payload<'_> {
+    fn stage(self) -> Stage {
+        match self {
+            Self::Original => Stage::Subscriber,
+            Self::Reply(_) => Stage::Reply,
+            Self::DeadLetter(_) => Stage::DeadLetter,
+        }
+    }
+
+    /// Where it goes. `None` if the reply URL has been removed, or there is no dead-letter sink.
+    fn endpoint(self, target: &Target) -> Option<&Endpoint> {
+        match self {
+            Self::Original => Some(target.subscriber()),
+            Self::Reply(_) => target.transformer.as_ref().and(Some(&target.sink)),
+            Self::DeadLetter(_) => target.dead_letter_sink.as_ref(),
+        }
+    }
 }
 
 /// How a stage ended.
 enum StageResult {
-    Delivered {
-        reply: Option<Reply>,
-    },
+    Delivered(Option<Reply>),
     GivenUp(DropReason, Box<Failure>),
-    /// There is no dead-letter sink.
-    NoDeadLetterSink,
+    NoDestination,
 }
 
-/// The subscriber is gone, or the process is stopping. The message goes back to the broker.
+/// The delivery ends without an acknowledgement: the subscriber is gone, the process is stopping, or the broker has
+/// lost the message.
 pub(super) struct Interrupted;
 
 pub(super) struct Delivery {
-    pub subscriber: Arc<Subscriber>,
-    pub targets: Targets,
-    /// The permit for a request. It is released between retries, so that other events can pass.
-    pub request_permit: Option<RequestPermit>,
-    pub _memory: EventPermit,
+    subscriber: Arc<Subscriber>,
+    targets: Targets,
+    event: HeldEvent,
+    /// The permit for the last request. It is kept until the next stage has its own, so that a slow reply URL or
+    /// dead-letter sink slows the subscriber. It is released between retries, so that other events can pass.
+    permit: Option<RequestPermit>,
+    /// Set once the event has been chosen to make space in a full channel.
+    shed: Option<TaskTrackerToken>,
 }
 
 impl Delivery {
-    pub(super) async fn run(mut self, message: Message) -> Result<(), Interrupted> {
-        let Message { event, published, receipt } = message;
-        match &event {
-            Ok(event) => self.deliver(event, published).await?,
-            Err(error) => self.drop_event(None, DropReason::Undecodable, &error.to_string()),
+    /// Waits until the event may be sent, which keeps the reader from taking more than the subscriber does.
+    pub(super) async fn admitted(subscriber: &Arc<Subscriber>, targets: &Targets, event: HeldEvent) -> Self {
+        let mut delivery =
+            Self { subscriber: Arc::clone(subscriber), targets: targets.clone(), event, permit: None, shed: None };
+        delivery.admit(Stage::Subscriber).await;
+        delivery
+    }
+
+    pub(super) async fn run(mut self) -> Result<(), Interrupted> {
+        let mut result = self.send(Payload::Original).await?;
+        if let StageResult::Delivered(Some(Reply { event, memory: _memory })) = result {
+            // The later stages are boxed, to keep every event's task small.
+            result = Box::pin(self.send(Payload::Reply(&event))).await?;
         }
-        receipt.ack();
+        match result {
+            StageResult::Delivered(_) | StageResult::NoDestination => {
+                self.subscriber.counters.delivered.inc();
+                self.subscriber.dispatch.context.metrics.latency.observe(self.event.age().as_secs_f64());
+            }
+            StageResult::GivenUp(reason, failure) => Box::pin(self.give_up(reason, failure)).await?,
+        }
+        self.event.ack();
         Ok(())
     }
 
-    async fn deliver(&mut self, event: &Event, published: SystemTime) -> Result<(), Interrupted> {
-        let mut result = self.send(Stage::Subscriber, event, published).await?;
-        if let StageResult::Delivered { reply: Some(Reply { event: reply, memory: _memory }) } = result {
-            // Boxed, like the dead letter below, to keep every event's task small.
-            result = Box::pin(self.send(Stage::Reply, &reply.continuing(event), published)).await?;
-        }
-        let StageResult::GivenUp(reason, failure) = result else {
-            self.subscriber.counters.delivered.inc();
-            self.subscriber.dispatch.context.metrics.latency.observe(age(published).as_secs_f64());
-            return Ok(());
+    async fn give_up(&mut self, reason: DropReason, failure: Box<Failure>) -> Result<(), Interrupted> {
+        let (reason, failure) = match self.send(Payload::DeadLetter(&failure.extensions())).await? {
+            StageResult::Delivered(_) => {
+                self.subscriber.counters.dead_lettered.inc();
+                return Ok(());
+            }
+            StageResult::GivenUp(reason, failure) => (reason, failure),
+            StageResult::NoDestination => (reason, failure),
         };
-        match Box::pin(self.send(Stage::DeadLetter, &event.with_extensions(&failure.extensions()), published)).await? {
-            StageResult::Delivered { .. } => drop(self.subscriber.counters.dead_lettered.inc()),
-            StageResult::GivenUp(reason, failure) => self.drop_event(Some(event), reason, &failure.summary()),
-            StageResult::NoDeadLetterSink => self.drop_event(Some(event), reason, &failure.summary()),
-        }
+        self.subscriber.drop_event(&self.event.name(), reason, &failure.summary());
         Ok(())
     }
 
-    /// Sends until the event is taken or the policy gives up. Each attempt goes by the latest spec.
-    async fn send(&mut self, stage: Stage, event: &Event, published: SystemTime) -> Result<StageResult, Interrupted> {
-        let mut memory_for_copy = None;
-        let mut last_failure = None;
-        let mut retries = 0_u32;
+    /// Sends until the payload is taken or the policy gives up. Each attempt goes by the latest spec.
+    async fn send(&mut self, payload: Payload<'_>) -> Result<StageResult, Interrupted> {
+        let stage = payload.stage();
+        let mut needs_permit = stage != Stage::Subscriber;
+        let mut retries = Retries::default();
+        let mut last: Option<LastAttempt> = None;
         loop {
-            let target = self.wait_until_sendable().await?;
-            let (endpoint, policy) = match (stage, &target.dead_letter_sink) {
-                (Stage::Subscriber, _) => (target.transformer.as_ref().unwrap_or(&target.sink), target.settings.policy),
-                // The reply URL has been removed, and the sink is now the subscriber itself.
-                (Stage::Reply, _) if target.transformer.is_none() => return Ok(StageResult::Delivered { reply: None }),
-                (Stage::Reply, _) => (&target.sink, target.settings.policy),
-                // There is no further place for the event, so it stays in the broker for as long as it may.
-                (Stage::DeadLetter, Some(sink)) => (sink, target.settings.policy.endless()),
-                (Stage::DeadLetter, None) => return Ok(StageResult::NoDeadLetterSink),
-            };
-            let left = || target.settings.subscription.retention.saturating_sub(age(published));
-            if left().is_zero() && (stage == Stage::Subscriber || last_failure.is_some()) {
-                let failure = last_failure.unwrap_or_else(|| Failure::local(endpoint, "its retention ended", false));
-                return Ok(StageResult::GivenUp(DropReason::Expired, failure));
+            let target = self.target().await?;
+            let Some(endpoint) = payload.endpoint(&target) else { return Ok(StageResult::NoDestination) };
+            if let Some((reason, cause)) = self.reason_to_give_up(stage, &target, last.is_some()) {
+                let failure = last.map_or_else(|| Failure::local(endpoint, cause, None), |last| last.failure);
+                return Ok(StageResult::GivenUp(reason, failure));
+            }
+            if needs_permit {
+                // The spec may change, and the event may be shed, while it waits for the permit.
+                Box::pin(self.admit(stage)).await;
+                self.targets.has_changed().map_err(|_| Interrupted)?;
+                needs_permit = false;
+                continue;
             }
 
-            let to_transformer = stage == Stage::Subscriber && target.transformer.is_some();
-            let result = {
-                let to_sink = stage != Stage::DeadLetter && !to_transformer;
-                let event =
-                    if to_sink { event.with_extensions(&target.settings.overrides) } else { Cow::Borrowed(event) };
-                let attempt = Attempt {
-                    endpoint,
-                    event: &event.in_format(target.settings.format),
-                    namespace: &self.subscriber.namespace,
-                    timeout: policy.timeout,
-                    to_subscriber: stage == Stage::Subscriber,
-                    reply_limit: to_transformer.then_some(self.subscriber.dispatch.max_reply_size),
-                    reply_memory: &self.subscriber.reply_memory,
-                };
-                attempt.make(&self.subscriber.dispatch.clients).await
+            let event = self.outgoing(payload).await?;
+            let (limiter, started) = (self.subscriber.limiter(stage), Instant::now());
+            let failure = match self.attempt(stage, &event, &target, endpoint).await {
+                Ok(reply) => {
+                    if limiter.record_success(started) {
+                        self.subscriber.waiting.wake_all(stage);
+                    }
+                    return Ok(StageResult::Delivered(reply));
+                }
+                Err(failure) => failure,
             };
-            let failure = match result {
-                Ok(reply) => return Ok(StageResult::Delivered { reply }),
-                Err(failure) if failure.retryable || stage == Stage::DeadLetter => failure,
-                Err(failure) => return Ok(StageResult::GivenUp(DropReason::Rejected, failure)),
-            };
-            let Some(wait) = policy.wait(retries, failure.retry_after) else {
-                return Ok(StageResult::GivenUp(DropReason::Exhausted, failure));
-            };
-            self.subscriber.note_retry(&failure);
-            (retries, last_failure) = (retries.saturating_add(1), Some(failure));
-
-            // A dead letter is held beside the original. Without room it keeps its slot, which bounds it too.
-            if stage == Stage::DeadLetter && memory_for_copy.is_none() {
-                memory_for_copy = self.subscriber.limits.memory(event.size()).now_or_never();
+            drop(event);
+            match Box::pin(self.await_retry(stage, &target, started, failure, &mut retries, last.take())).await? {
+                Ok(attempt) => (last, needs_permit) = (Some(attempt), true),
+                Err(result) => return Ok(result),
             }
-            if stage != Stage::DeadLetter || memory_for_copy.is_some() {
-                self.request_permit = None;
-            }
-            self.pause(wait.min(left())).await?;
         }
+    }
+
+    fn reason_to_give_up(&self, stage: Stage, target: &Target, has_failed: bool) -> Option<(DropReason, &'static str)> {
+        if passes_on(stage, target) && self.event.hops() >= hops::MAX {
+            return Some((DropReason::Loop, "it has been passed from channel to channel too often"));
+        }
+        // A dead letter gets one attempt even when its event was shed or has expired, and so does a late reply.
+        if self.shed.is_some() && (stage != Stage::DeadLetter || has_failed) {
+            return Some((DropReason::Overflow, "it was shed from a full channel"));
+        }
+        if self.retention_left(target).is_zero() && (stage == Stage::Subscriber || has_failed) {
+            return Some((DropReason::Expired, "its retention ended"));
+        }
+        None
+    }
+
+    /// The event that a payload stands for.
+    async fn outgoing(&mut self, payload: Payload<'_>) -> Result<Event, Interrupted> {
+        match payload {
+            Payload::Original => self.load().await,
+            Payload::Reply(reply) => Ok(reply.clone()),
+            Payload::DeadLetter(cause) => Ok(self.load().await?.with_extensions(cause).into_owned()),
+        }
+    }
+
+    async fn load(&mut self) -> Result<Event, Interrupted> {
+        loop {
+            match self.event.load().await {
+                Ok(Some(event)) => return Ok(event),
+                Ok(None) => {
+                    self.subscriber
+                        .log_failure("a waiting event has left the broker", "it was purged or taken elsewhere");
+                    return Err(Interrupted);
+                }
+                Err(error) => self.subscriber.log_failure("cannot read from the broker; retrying", &error.to_string()),
+            }
+            Box::pin(sleep(REREAD_PAUSE)).await;
+            self.targets.has_changed().map_err(|_| Interrupted)?;
+        }
+    }
+
+    fn attempt<'a>(
+        &self,
+        stage: Stage,
+        event: &'a Event,
+        target: &'a Target,
+        endpoint: &'a Endpoint,
+    ) -> impl Future<Output = Result<Option<Reply>, Box<Failure>>> + Send {
+        let (subscriber, hops) =
+            (&*self.subscriber, passes_on(stage, target).then(|| self.event.hops().saturating_add(1)));
+        async move {
+            let to_transformer = stage == Stage::Subscriber && target.transformer.is_some();
+            let to_sink = stage != Stage::DeadLetter && !to_transformer;
+            let sent = if to_sink { event.with_extensions(&target.settings.overrides) } else { Cow::Borrowed(event) };
+            let attempt = Attempt {
+                endpoint,
+                event: &sent.in_format(target.settings.format),
+                namespace: &subscriber.namespace,
+                timeout: target.settings.policy.timeout,
+                hops,
+                to_subscriber: stage == Stage::Subscriber,
+                reply_limit: to_transformer.then_some(subscriber.dispatch.max_reply_size),
+                reply_memory: &subscriber.reply_memory,
+            };
+            let reply = attempt.make(&subscriber.dispatch.clients).await?;
+            Ok(reply.map(|reply| Reply { event: reply.event.continuing(event), ..reply }))
+        }
+    }
+
+    /// Records a failure, and waits until the next attempt. The inner error says why there is none.
+    async fn await_retry(
+        &mut self,
+        stage: Stage,
+        target: &Target,
+        started: Instant,
+        failure: Box<Failure>,
+        retries: &mut Retries,
+        last: Option<LastAttempt>,
+    ) -> Result<Result<LastAttempt, StageResult>, Interrupted> {
+        let (limiter, signal) = (self.subscriber.limiter(stage), failure.retry.unwrap_or(Signal::Failed));
+        let is_taking_events = limiter.record_failure(signal, failure.summary(), started);
+        self.subscriber.trouble.notify_one();
+        let policy = match stage {
+            // There is no further place for the event, so it stays in the broker for as long as it may.
+            Stage::DeadLetter => target.settings.policy.endless(),
+            _ if failure.retry.is_none() => return Ok(Err(StageResult::GivenUp(DropReason::Rejected, failure))),
+            _ => target.settings.policy,
+        };
+        let attempt = FailedAttempt {
+            early_by: last
+                .as_ref()
+                .filter(|last| started < last.due)
+                .map(|last| last.due.saturating_duration_since(Instant::now())),
+            was_throttled: signal == Signal::Throttled && is_taking_events,
+            retry_after: failure.retry_after,
+        };
+        let Some(wait) = retries.next_wait(&policy, attempt, fastrand::f64()) else {
+            return Ok(Err(StageResult::GivenUp(DropReason::Exhausted, failure)));
+        };
+        let wait = wait.min(self.retention_left(target));
+        let due = Instant::now() + wait;
+        // An event that fails while others succeed is itself at fault, and trying it early would not help.
+        let is_at_fault = last.is_some_and(|last| limiter.flow().last_success() >= Some(last.started));
+        let may_wake = wait > LONG_WAIT && !is_at_fault && policy.obeyed(failure.retry_after).is_zero();
+        if self.shed.is_none() {
+            self.subscriber.counters.retried.inc();
+            self.subscriber.log_failure("delivery failed; retrying", &failure.summary());
+            self.pause(wait, may_wake.then_some(stage)).await?;
+        }
+        Ok(Ok(LastAttempt { started, due, failure }))
     }
 
     /// Sleeps until the next retry. A spec change ends the sleep early, because it may have fixed the URL.
-    async fn pause(&mut self, wait: Duration) -> Result<(), Interrupted> {
+    async fn pause(&mut self, wait: Duration, woken_with: Option<Stage>) -> Result<(), Interrupted> {
+        self.permit = None;
+        if wait > LONG_WAIT || self.event.size > LARGE_EVENT_BYTES {
+            self.event.release(&self.subscriber);
+        }
         tokio::select! {
-            () = sleep(wait) => Ok(()),
-            changed = self.targets.changed() => changed.map_err(|_| Interrupted),
+            () = sleep(wait) => {}
+            changed = self.targets.changed() => changed.map_err(|_| Interrupted)?,
+            wake = self.subscriber.waiting.wait(self.event.published, self.event.size, woken_with) => {
+                if let Wake::Shed(token) = wake {
+                    self.shed = Some(token);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn admit(&mut self, stage: Stage) {
+        if !self.event.has_memory() {
+            // The events that hold the memory may be waiting for this very permit.
+            self.permit = None;
+        }
+        match self.event.admit(&self.subscriber, stage).await {
+            Admission::Send(permit) => self.permit = Some(permit),
+            Admission::Shed(token) => self.shed = Some(token),
         }
     }
 
-    /// Waits until there is a slot and a target.
-    async fn wait_until_sendable(&mut self) -> Result<Arc<Target>, Interrupted> {
-        if self.request_permit.is_none() {
-            self.request_permit = Some(Box::pin(self.subscriber.limits.request_permit()).await);
-            self.targets.has_changed().map_err(|_| Interrupted)?;
-        }
+    /// The latest target, once there is one.
+    async fn target(&mut self) -> Result<Arc<Target>, Interrupted> {
         loop {
             if let Some(target) = &*self.targets.borrow_and_update() {
                 return Ok(Arc::clone(target));
@@ -166,20 +309,20 @@ impl Delivery {
         }
     }
 
-    fn drop_event(&self, event: Option<&Event>, reason: DropReason, cause: &str) {
-        self.subscriber.counters.dropped(reason).inc();
-        let attribute = |name| event?.attribute(name).map(|value| format!("{value:.256}"));
-        warn!(
-            subscription = %self.subscriber.key,
-            id = attribute("id"),
-            source = attribute("source"),
-            reason = reason.name(),
-            cause,
-            "dropped an event"
-        );
+    fn retention_left(&self, target: &Target) -> Duration {
+        target.settings.subscription.retention.saturating_sub(self.event.age())
     }
 }
 
-fn age(published: SystemTime) -> Duration {
-    published.elapsed().unwrap_or_default()
+/// The attempt of a stage that failed last.
+struct LastAttempt {
+    started: Instant,
+    /// When the next attempt is due.
+    due: Instant,
+    failure: Box<Failure>,
+}
+
+/// Whether a request can put the event, or a reply to it, into a channel again.
+fn passes_on(stage: Stage, target: &Target) -> bool {
+    stage != Stage::Subscriber || target.is_subscriber_a_channel
 }

@@ -1,4 +1,7 @@
-//! Bounds what the dispatcher has under way, so that no subscriber can take another's share.
+//! Bounds the memory that the dispatcher holds, so that no subscriber can take another's share.
+//!
+//! An event takes its memory from the first of three places that has some: the shared pool, its subscriber's part of
+//! the reserve, or its subscriber's one place for a small event. Only the last grows with the number of subscribers.
 
 use std::{
     collections::HashMap,
@@ -8,19 +11,37 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// How many requests one subscriber gets at once.
-const MAX_REQUESTS: usize = 64;
-/// How much is held for one subscriber, in requests and while waiting for a retry.
-const SUBSCRIBER_BYTES: u32 = 32 << 20;
-/// The part of that which is the subscriber's own. The rest comes from the shared room.
-const RESERVED_BYTES: u32 = 256 << 10;
-const POOL_BYTES: usize = 128 << 20;
-/// The part of the shared room that one namespace may fill, so that it cannot crowd out all others.
-const NAMESPACE_BYTES: usize = 96 << 20;
+const POOL_BYTES: u32 = 48 << 20;
+/// The part of a pool that one namespace may fill. The largest event fits into it.
+const NAMESPACE_BYTES: u32 = 32 << 20;
+/// How much is held for one subscriber.
+const SUBSCRIBER_BYTES: u32 = 16 << 20;
+/// The memory for subscribers that find the pool full, and one subscriber's part of it.
+const RESERVE_BYTES: u32 = 32 << 20;
+const SUBSCRIBER_RESERVE_BYTES: u32 = 256 << 10;
+/// An event of up to this size can be delivered even when pool and reserve are full.
+const SMALL_EVENT_BYTES: usize = 16 << 10;
+/// An event that is larger than this gives back its memory for any wait, and is used sparingly as a probe.
+pub(super) const LARGE_EVENT_BYTES: usize = 64 << 10;
 /// What an event costs beyond its own bytes: its task, timer and receipt.
 const OVERHEAD: usize = 2 << 10;
+/// How many events may wait for a retry without their bytes, in all and for one subscriber.
+const RELEASED_EVENTS: u32 = 16 << 10;
+const SUBSCRIBER_RELEASED_EVENTS: u32 = 12 << 10;
 
-/// Room that all subscribers draw on.
+/// Memory that has been taken, until it is dropped.
+pub(super) struct MemoryPermit([Option<OwnedSemaphorePermit>; 3]);
+
+impl MemoryPermit {
+    /// Gives back what something of this size does not need.
+    pub(super) fn shrink_to(&mut self, size: usize) {
+        for permit in self.0.iter_mut().flatten() {
+            drop(permit.split(permit.num_permits().saturating_sub(cost(size) as usize)));
+        }
+    }
+}
+
+/// Memory that all subscribers share.
 pub(super) struct MemoryPool {
     total: Arc<Semaphore>,
     namespaces: Mutex<HashMap<String, Weak<Semaphore>>>,
@@ -28,7 +49,7 @@ pub(super) struct MemoryPool {
 
 impl Default for MemoryPool {
     fn default() -> Self {
-        Self { total: Arc::new(Semaphore::new(POOL_BYTES)), namespaces: Mutex::default() }
+        Self { total: semaphore(POOL_BYTES), namespaces: Mutex::default() }
     }
 }
 
@@ -36,7 +57,7 @@ impl MemoryPool {
     pub(super) fn quota_of(&self, namespace: &str) -> NamespaceQuota {
         let mut namespaces = self.namespaces.lock();
         let limit = namespaces.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let limit = Arc::new(Semaphore::new(NAMESPACE_BYTES));
+            let limit = semaphore(NAMESPACE_BYTES);
             namespaces.retain(|_, other| other.strong_count() > 0);
             namespaces.insert(namespace.to_owned(), Arc::downgrade(&limit));
             limit
@@ -54,70 +75,78 @@ pub(super) struct NamespaceQuota {
 impl NamespaceQuota {
     pub(super) async fn acquire(&self, size: usize) -> MemoryPermit {
         let cost = cost(size);
-        MemoryPermit([take(&self.namespace, cost).await, take(&self.total, cost).await])
+        MemoryPermit([take(&self.namespace, cost).await, take(&self.total, cost).await, None])
     }
 }
 
-/// Room that has been taken, until it is dropped.
-pub(super) struct MemoryPermit([Option<OwnedSemaphorePermit>; 2]);
+/// The limits on all subscribers' events together.
+pub(super) struct EventLimits {
+    pool: MemoryPool,
+    reserve: Arc<Semaphore>,
+    released: Arc<Semaphore>,
+}
 
-impl MemoryPermit {
-    /// Gives back what something of this size does not need.
-    pub(super) fn shrink_to(&mut self, size: usize) {
-        for permit in self.0.iter_mut().flatten() {
-            drop(permit.split(permit.num_permits().saturating_sub(cost(size) as usize)));
+impl Default for EventLimits {
+    fn default() -> Self {
+        Self { pool: MemoryPool::default(), reserve: semaphore(RESERVE_BYTES), released: semaphore(RELEASED_EVENTS) }
+    }
+}
+
+impl EventLimits {
+    pub(super) fn for_subscriber(&self, namespace: &str) -> SubscriberLimits {
+        SubscriberLimits {
+            own: semaphore(SUBSCRIBER_BYTES),
+            pool: self.pool.quota_of(namespace),
+            reserve: [semaphore(SUBSCRIBER_RESERVE_BYTES), Arc::clone(&self.reserve)],
+            small_event: semaphore(1),
+            released: [semaphore(SUBSCRIBER_RELEASED_EVENTS), Arc::clone(&self.released)],
         }
     }
 }
 
-/// One subscriber's limits.
+/// One subscriber's limits. Each pair is its own limit and the one that it shares.
 pub(super) struct SubscriberLimits {
-    requests: Arc<Semaphore>,
     own: Arc<Semaphore>,
-    reserved: Arc<Semaphore>,
-    shared: NamespaceQuota,
-}
-
-/// The right to make a request.
-pub(super) struct RequestPermit {
-    _permit: Option<OwnedSemaphorePermit>,
-}
-
-/// The right to hold an event.
-pub(super) struct EventPermit {
-    _own: Option<OwnedSemaphorePermit>,
-    _memory: MemoryPermit,
+    pool: NamespaceQuota,
+    reserve: [Arc<Semaphore>; 2],
+    small_event: Arc<Semaphore>,
+    released: [Arc<Semaphore>; 2],
 }
 
 impl SubscriberLimits {
-    pub(super) fn new(shared: NamespaceQuota) -> Self {
-        let semaphore = |permits| Arc::new(Semaphore::new(permits));
-        let (own, reserved) = (semaphore(SUBSCRIBER_BYTES as usize), semaphore(RESERVED_BYTES as usize));
-        Self { requests: semaphore(MAX_REQUESTS), own, reserved, shared }
-    }
-
-    pub(super) async fn request_permit(&self) -> RequestPermit {
-        RequestPermit { _permit: take(&self.requests, 1).await }
-    }
-
-    /// Room for an event. One of any size fits once the subscriber holds no other.
-    pub(super) async fn memory(&self, size: usize) -> EventPermit {
-        let cost = cost(size);
-        let own = take(&self.own, cost).await;
-        let memory = tokio::select! {
+    /// Waits for the memory for an event. One of any size fits the subscriber's own limits once it holds no other.
+    pub(super) async fn acquire(&self, size: usize) -> MemoryPermit {
+        let own = take(&self.own, cost(size).min(SUBSCRIBER_BYTES)).await;
+        let MemoryPermit([first, second, _]) = tokio::select! {
             biased;
-            permit = take(&self.reserved, cost.min(RESERVED_BYTES)) => MemoryPermit([permit, None]),
-            memory = self.shared.acquire(size) => memory,
+            permit = self.pool.acquire(size) => permit,
+            permit = self.acquire_reserve(size) => permit,
+            permit = take(&self.small_event, 1), if size <= SMALL_EVENT_BYTES => MemoryPermit([permit, None, None]),
         };
-        EventPermit { _own: own, _memory: memory }
+        MemoryPermit([first, second, own])
+    }
+
+    async fn acquire_reserve(&self, size: usize) -> MemoryPermit {
+        let ([own, shared], cost) = (&self.reserve, cost(size));
+        MemoryPermit([take(own, cost.min(SUBSCRIBER_RESERVE_BYTES)).await, take(shared, cost).await, None])
+    }
+
+    /// The permit for an event to wait without its bytes, if not too many do so already.
+    pub(super) fn try_acquire_released(&self) -> Option<MemoryPermit> {
+        let [own, shared] = self.released.each_ref().map(|limit| Arc::clone(limit).try_acquire_owned().ok());
+        Some(MemoryPermit([Some(own?), Some(shared?), None]))
     }
 }
 
 fn cost(size: usize) -> u32 {
-    u32::try_from(size.saturating_add(OVERHEAD)).unwrap_or(u32::MAX).min(SUBSCRIBER_BYTES)
+    u32::try_from(size.saturating_add(OVERHEAD)).unwrap_or(u32::MAX).min(NAMESPACE_BYTES)
 }
 
-/// `None` would mean a closed semaphore, and these are never closed.
+fn semaphore(permits: u32) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(permits as usize))
+}
+
+/// Takes permits. `None` would mean a closed semaphore, and these are never closed.
 async fn take(semaphore: &Arc<Semaphore>, permits: u32) -> Option<OwnedSemaphorePermit> {
     Arc::clone(semaphore).acquire_many_owned(permits).await.ok()
 }
@@ -130,42 +159,61 @@ mod tests {
     use tokio::task::unconstrained;
 
     use super::*;
+    use crate::model::flow::MAX_REQUESTS;
 
-    fn fill(limits: &SubscriberLimits, size: usize) -> Vec<EventPermit> {
-        from_fn(|| unconstrained(limits.memory(size)).now_or_never()).collect()
+    fn fill(limits: &SubscriberLimits, size: usize) -> Vec<MemoryPermit> {
+        from_fn(|| unconstrained(limits.acquire(size)).now_or_never()).collect()
+    }
+
+    /// What `count` subscribers, each in a namespace of its own, can hold of events of 1 MiB.
+    fn fill_all(all: &EventLimits, count: usize) -> Vec<MemoryPermit> {
+        (0..count).flat_map(|number| fill(&all.for_subscriber(&number.to_string()), 1 << 20)).collect()
     }
 
     #[test]
-    fn a_subscriber_can_hold_ten_thousand_small_events() {
-        assert_eq!(fill(&SubscriberLimits::new(MemoryPool::default().quota_of("a")), 1024).len(), 10_922);
+    fn a_subscriber_can_hold_over_ten_thousand_small_events_or_one_of_the_largest() {
+        let limits = EventLimits::default().for_subscriber("a");
+        assert_eq!(
+            (fill(&limits, 1024).len(), from_fn(|| limits.try_acquire_released()).collect::<Vec<_>>().len()),
+            (5461, 12_288)
+        );
+        assert_eq!(fill(&limits, 32 << 20).len(), 1);
     }
 
     #[test]
-    fn one_namespaces_dead_subscribers_leave_room_for_the_others() {
-        let shared = MemoryPool::default();
-        let _dead: Vec<_> =
-            (0..10).flat_map(|_| fill(&SubscriberLimits::new(shared.quota_of("dead")), 1 << 20)).collect();
-        assert!(fill(&SubscriberLimits::new(shared.quota_of("healthy")), 200 << 10).len() >= MAX_REQUESTS);
+    fn one_namespaces_hanging_subscribers_leave_memory_for_the_others() {
+        let all = EventLimits::default();
+        let _hanging: Vec<_> = (0..10).flat_map(|_| fill(&all.for_subscriber("hanging"), 1 << 20)).collect();
+        assert!(fill(&all.for_subscriber("healthy"), 200 << 10).len() >= MAX_REQUESTS);
     }
 
     #[test]
-    fn room_that_turns_out_not_to_be_needed_is_given_back() {
+    fn memory_that_turns_out_not_to_be_needed_is_given_back() {
         let quota = MemoryPool::default().quota_of("a");
         let mut memory = quota.acquire(1 << 20).now_or_never().unwrap();
         memory.shrink_to(10);
-        assert_eq!(quota.total.available_permits(), POOL_BYTES - 10 - OVERHEAD);
-        assert_eq!(quota.namespace.available_permits(), NAMESPACE_BYTES - 10 - OVERHEAD);
+        assert_eq!(quota.total.available_permits(), POOL_BYTES as usize - 10 - OVERHEAD);
+        assert_eq!(quota.namespace.available_permits(), NAMESPACE_BYTES as usize - 10 - OVERHEAD);
     }
 
     #[test]
-    fn dead_subscribers_use_up_the_shared_room_but_not_anothers_reserve() {
-        let shared = MemoryPool::default();
-        let dead: Vec<_> =
-            (0..10).flat_map(|n| fill(&SubscriberLimits::new(shared.quota_of(&n.to_string())), 1 << 20)).collect();
-        assert_eq!(dead.len(), 127 + 10, "the shared room, and one in each reserve");
+    fn hanging_subscribers_use_up_the_pool_but_not_anothers_reserve() {
+        let all = EventLimits::default();
+        let hanging = fill_all(&all, 10);
+        assert_eq!(hanging.len(), 47 + 7, "the pool, and the reserve of each that is not at its own limit");
 
-        let healthy = SubscriberLimits::new(shared.quota_of("healthy"));
+        let healthy = all.for_subscriber("healthy");
         assert!(fill(&healthy, 1024).len() >= MAX_REQUESTS);
-        assert_eq!(fill(&healthy, 32 << 20).len(), 1);
+        assert_eq!(fill(&healthy, 16 << 20).len(), 1);
+    }
+
+    #[test]
+    fn any_number_of_subscribers_stays_within_pool_and_reserve_and_a_small_event_still_passes() {
+        let all = EventLimits::default();
+        let large = fill_all(&all, 1000);
+        assert_eq!(large.len(), 47 + 31);
+        let _rest: Vec<_> = (0..10).flat_map(|number| fill(&all.for_subscriber(&number.to_string()), 1024)).collect();
+
+        assert_eq!(fill(&all.for_subscriber("healthy"), 1024).len(), 1);
     }
 }

@@ -2,65 +2,86 @@
 //!
 //! ```text
 //! Dispatcher --one for each PullSubscription--> Subscriber --one for each event--> Delivery --> Attempt
+//!                                                  `--while it fails--> Monitor, Reporter
 //! ```
 
 mod clients;
+mod concurrency;
 mod delivery;
+mod held;
 mod limits;
+mod monitor;
 mod reader;
+mod report;
 mod request;
 mod subscriber;
+mod waiting;
 
-use std::{collections::HashMap, panic::resume_unwind, sync::Arc};
+use std::{collections::HashMap, panic::resume_unwind, sync::Arc, time::Duration};
 
-use reconcile_core::{Key, service::Labels};
+use parking_lot::Mutex;
+use reconcile_core::{
+    Key,
+    service::{Labels, Metrics},
+};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
+    time::Instant,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
     clients::Clients,
-    limits::MemoryPool,
-    subscriber::{DispatchContext, Subscriber},
+    limits::{EventLimits, MemoryPool},
+    monitor::Monitor,
+    subscriber::{DispatchContext, Subscriber, Targets},
+    waiting::Stage,
 };
 use crate::{
-    data::{context::Context, metrics::child_labels},
-    model::target::Target,
-    state::State,
+    api::PullSubscriptionObject,
+    data::context::Context,
+    model::{child::SubscriberNames, failing::Failing, ingress_url::IngressTarget, target::Target},
 };
 
 pub(crate) struct Dispatcher {
     dispatch: Arc<DispatchContext>,
     changes: mpsc::UnboundedReceiver<Key>,
-    handles: HashMap<Key, SubscriberHandle>,
+    /// The handles are shared with the gauge of the backlogs' ages.
+    handles: Arc<Mutex<HashMap<Key, SubscriberHandle>>>,
     subscribers: JoinSet<()>,
 }
 
 /// Dropping it ends its subscriber, and every delivery that is not in a request.
 struct SubscriberHandle {
     uid: String,
-    labels: Labels,
+    subscriber: Arc<Subscriber>,
     target: watch::Sender<Option<Arc<Target>>>,
 }
 
 impl Dispatcher {
-    pub(crate) fn new(context: &Arc<Context>, max_reply_size: usize) -> Self {
+    pub(crate) fn new(context: &Arc<Context>, registry: &Metrics, max_reply_size: usize, shed_after: Duration) -> Self {
         let (sender, changes) = mpsc::unbounded_channel();
         context.state.caches.pull_subscriptions.on_change(move |old, new| {
             // There is no receiver once the dispatcher has stopped.
             let _ = new.or(old).map(|pull| sender.send(pull.meta.key()));
         });
+        let handles = Arc::<Mutex<HashMap<_, _>>>::default();
+        registry.gauge("channel_backlog_age_seconds", "The age of the oldest event that waits on this replica", {
+            let handles = Arc::clone(&handles);
+            move || handles.lock().values().map(SubscriberHandle::backlog_age).collect()
+        });
         let dispatch = DispatchContext {
             context: Arc::clone(context),
             clients: Clients::new(context.egress),
-            memory: MemoryPool::default(),
+            limits: EventLimits::default(),
             reply_memory: MemoryPool::default(),
             max_reply_size,
+            shed_after,
+            large_probes_until: Mutex::new(Instant::now()),
             deliveries: TaskTracker::new(),
         };
-        Self { dispatch: Arc::new(dispatch), changes, handles: HashMap::new(), subscribers: JoinSet::new() }
+        Self { dispatch: Arc::new(dispatch), changes, handles, subscribers: JoinSet::new() }
     }
 
     /// Follows the cache until `stop`. Then requests under way finish, and other events go back to the broker.
@@ -76,33 +97,78 @@ impl Dispatcher {
                 }
             }
         }
-        self.handles.clear();
+        self.handles.lock().clear();
         self.subscribers.join_all().await;
         self.dispatch.deliveries.close();
         self.dispatch.deliveries.wait().await;
         self.dispatch.context.state.broker.close().await;
     }
 
+    /// Starts, updates or ends the subscriber of one PullSubscription.
     fn sync(&mut self, key: Key) {
-        let Context { state, egress, metrics, .. } = &*self.dispatch.context;
-        let State { caches, broker, .. } = &**state;
-        let pull = caches.pull_subscriptions.get(&key).filter(|pull| !pull.meta.is_terminating());
-        let gone = |handle: &&SubscriberHandle| pull.as_ref().is_none_or(|pull| pull.meta.uid != handle.uid);
-        if let Some(handle) = self.handles.get(&key).filter(gone) {
-            metrics.forget_deliveries(&handle.labels);
-            self.handles.remove(&key);
+        let Context { state, metrics, .. } = &*self.dispatch.context;
+        let pull = state.caches.pull_subscriptions.get(&key).filter(|pull| !pull.meta.is_terminating());
+        let mut handles = self.handles.lock();
+        if let Some(handle) = handles.get(&key)
+            && pull.as_ref().is_none_or(|pull| !handle.is_for(pull))
+        {
+            metrics.forget_deliveries(&handle.subscriber.names.labels());
+            state.drops.retire(&handle.subscriber.names);
+            handles.remove(&key);
         }
         let Some(pull) = pull else { return };
 
-        let handle = self.handles.entry(key).or_insert_with_key(|key| {
-            let (labels, (target, targets)) = (child_labels("subscription", &pull.meta), watch::channel(None));
-            self.subscribers
-                .spawn(Subscriber::new(&self.dispatch, key.clone(), metrics.deliveries(&labels)).run(targets));
-            SubscriberHandle { uid: pull.meta.uid.clone(), labels, target }
+        let handle = handles.entry(key).or_insert_with_key(|key| {
+            let subscriber = Subscriber::new(&self.dispatch, key.clone(), SubscriberNames::of(&pull.meta));
+            let (target, targets) = watch::channel(None);
+            self.subscribers.spawn(serve(Arc::clone(&subscriber), targets));
+            SubscriberHandle { uid: pull.meta.uid.clone(), subscriber, target }
         });
-        let target = Target::of(&pull, broker.kind(), *egress);
-        if handle.target.borrow().as_deref() != target.as_ref() {
-            handle.target.send_replace(target.map(Arc::new));
+        handle.set_target(target_of(&self.dispatch.context, &pull));
+        if Failing::of(&pull.meta).is_some() {
+            handle.subscriber.trouble.notify_one();
         }
     }
+}
+
+impl SubscriberHandle {
+    fn is_for(&self, pull: &PullSubscriptionObject) -> bool {
+        self.uid == pull.meta.uid && self.subscriber.names == SubscriberNames::of(&pull.meta)
+    }
+
+    fn set_target(&self, new: Option<Target>) {
+        let old = self.target.borrow().clone();
+        if old.as_deref() == new.as_ref() {
+            return;
+        }
+        if old.as_deref().map(Target::endpoints) != new.as_ref().map(Target::endpoints) {
+            for stage in Stage::ALL {
+                self.subscriber.limiter(stage).reset();
+            }
+        }
+        self.target.send_replace(new.map(Arc::new));
+    }
+
+    fn backlog_age(&self) -> (Labels, usize) {
+        let age = self.subscriber.waiting.oldest().and_then(|published| published.elapsed().ok()).unwrap_or_default();
+        (self.subscriber.names.labels(), age.as_secs().try_into().unwrap_or(usize::MAX))
+    }
+}
+
+async fn serve(subscriber: Arc<Subscriber>, targets: Targets) {
+    tokio::select! {
+        () = subscriber.read_all(targets.clone()) => {}
+        never = Monitor::new(&subscriber, targets).run() => match never {},
+    }
+}
+
+fn target_of(Context { state, egress, ingress_url, .. }: &Context, pull: &PullSubscriptionObject) -> Option<Target> {
+    let target = Target::of(pull, state.broker.kind(), *egress)?;
+    // The host is not compared, as a Service has many names.
+    let is_subscriber_a_channel = match ingress_url.target_at(target.subscriber().uri.path()) {
+        Some(IngressTarget::Channel(key)) => state.caches.channels.get(&key).is_some(),
+        Some(IngressTarget::Topic(key)) => state.caches.topics.get(&key).is_some(),
+        None => false,
+    };
+    Some(Target { is_subscriber_a_channel, ..target })
 }

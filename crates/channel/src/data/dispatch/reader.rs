@@ -3,20 +3,27 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use reconcile_core::backoff::Backoff;
-use tokio::time::sleep;
-use tracing::warn;
+use tokio::time::{Instant, sleep};
 
 use super::{
     delivery::Delivery,
-    subscriber::{Subscriber, Targets},
+    held::HeldEvent,
+    subscriber::{EventName, Subscriber, Targets},
 };
-use crate::model::{broker::BrokerError, event::Event, target::Target};
+use crate::{
+    broker::Message,
+    model::{
+        broker::{BrokerError, TopicName},
+        target::Target,
+    },
+    state::drops::DropReason,
+};
 
 const REOPEN: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(3) };
 
 impl Subscriber {
-    /// Runs until `targets` closes.
-    pub(super) async fn run(self: Arc<Self>, mut targets: Targets) {
+    /// Reads until `targets` closes.
+    pub(super) async fn read_all(self: &Arc<Self>, mut targets: Targets) {
         while targets.has_changed().is_ok() {
             let target = targets.borrow_and_update().clone();
             let Some(target) = target else {
@@ -39,13 +46,7 @@ impl Subscriber {
         let mut failures = 0_u32;
         loop {
             let Err(error) = self.read(target, targets, &mut failures).await;
-            // A replica can see the broker delete a subscription before it sees the object go.
-            if failures > 0 && self.log_limit.allows() {
-                warn!(subscription = %self.key, %error, "cannot read from the broker; retrying");
-            }
-            if matches!(error, BrokerError::SubscriptionMissing | BrokerError::TopicMissing) {
-                self.dispatch.context.state.repairs.subscription_missing(self.key.clone());
-            }
+            self.note_read_error(target, &error, failures);
             sleep(REOPEN.jittered(failures)).await;
             failures = failures.saturating_add(1);
         }
@@ -59,14 +60,41 @@ impl Subscriber {
     ) -> Result<Infallible, BrokerError> {
         let mut receiver =
             self.dispatch.context.state.broker.receive(&target.subscription, target.settings.subscription).await?;
+        self.reading.lock().opened = Some(Instant::now());
         loop {
-            let message = receiver.next().await?;
+            let Message { event, published, receipt } = receiver.next().await?;
             *failures = 0;
-            let memory = self.limits.memory(message.event.as_ref().map_or(0, Event::size)).await;
-            let request_permit = Some(self.limits.request_permit().await);
-            let delivery =
-                Delivery { subscriber: Arc::clone(self), targets: targets.clone(), request_permit, _memory: memory };
-            self.dispatch.deliveries.spawn(delivery.run(message));
+            match event {
+                Ok(event) => {
+                    let delivery = Delivery::admitted(self, targets, HeldEvent::new(event, published, receipt)).await;
+                    self.dispatch.deliveries.spawn(delivery.run());
+                }
+                Err(error) => {
+                    self.drop_event(&EventName::default(), DropReason::Undecodable, &error.to_string());
+                    receipt.ack();
+                }
+            }
+        }
+    }
+
+    fn note_read_error(&self, target: &Target, error: &BrokerError, earlier_failures: u32) {
+        // The first failure is not logged, as a replica can see a subscription deleted before it sees the object go.
+        if earlier_failures > 0 {
+            self.log_failure("cannot read from the broker; retrying", &error.to_string());
+        }
+        let mut reading = self.reading.lock();
+        reading.opened = None;
+        match error {
+            BrokerError::SubscriptionMissing | BrokerError::TopicMissing => {
+                self.state().repairs.subscription_missing(self.key.clone());
+                self.state().topics.get(&TopicName::from(&target.subscription.topic)).completeness.doubt();
+            }
+            BrokerError::Refused(cause) => {
+                let since = reading.refused.take().map_or_else(Instant::now, |(since, _)| since);
+                reading.refused = Some((since, cause.clone()));
+                self.trouble.notify_one();
+            }
+            _ => {}
         }
     }
 }

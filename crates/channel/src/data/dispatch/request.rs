@@ -18,6 +18,8 @@ use super::{
 use crate::model::{
     endpoint::Endpoint,
     event::Event,
+    flow::Signal,
+    hops,
     retry::{is_retryable, retry_after},
 };
 
@@ -29,6 +31,7 @@ const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
 /// How long a reply waits for memory. The wait is short, as its request holds a permit that another reply may need.
 const REPLY_MEMORY_WAIT: Duration = Duration::from_secs(2);
 
+const HOPS: HeaderName = HeaderName::from_static(hops::HEADER);
 const PREFER: HeaderName = HeaderName::from_static("prefer");
 const NAMESPACE: HeaderName = HeaderName::from_static("kn-namespace");
 
@@ -37,6 +40,8 @@ pub(super) struct Attempt<'a> {
     pub event: &'a Event,
     pub namespace: &'a HeaderValue,
     pub timeout: Duration,
+    /// The hop count to send, in place of the event's own.
+    pub hops: Option<u32>,
     /// Whether to send `Prefer: reply`.
     pub to_subscriber: bool,
     /// How large a reply may be, if one is of any use.
@@ -58,16 +63,17 @@ pub(super) struct Failure {
     status: Option<StatusCode>,
     /// The start of the answer's body, or else the error.
     detail: Vec<u8>,
-    pub retryable: bool,
+    /// What the failure says about the destination. `None` if a retry would not change it.
+    pub retry: Option<Signal>,
     pub retry_after: Option<Duration>,
 }
 
 impl Failure {
     /// A failure for which there is no status to show.
-    pub(super) fn local(endpoint: &Endpoint, cause: &str, retryable: bool) -> Box<Self> {
+    pub(super) fn local(endpoint: &Endpoint, cause: &str, retry: Option<Signal>) -> Box<Self> {
         let mut detail = format!("dispatch error: {cause}").into_bytes();
         detail.truncate(MAX_ERROR_BYTES);
-        Box::new(Self { destination: endpoint.uri.clone(), status: None, detail, retryable, retry_after: None })
+        Box::new(Self { destination: endpoint.uri.clone(), status: None, detail, retry, retry_after: None })
     }
 
     /// The attributes that tell a dead-letter sink the cause.
@@ -94,13 +100,16 @@ impl Attempt<'_> {
     /// Sends the event, and returns the reply if one was wanted and given.
     pub(super) async fn make(&self, clients: &Clients) -> Result<Option<Reply>, Box<Failure>> {
         let deadline = Instant::now() + self.timeout;
-        let failed = |cause: &str, retryable| Failure::local(self.endpoint, cause, retryable);
-        let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), true);
+        let failed = |cause: &str, retry| Failure::local(self.endpoint, cause, retry);
+        let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), Some(Signal::Overloaded));
 
         let mut request = self.request();
         let span = trace::hop("deliver", request.headers_mut());
         let response = timeout_at(deadline, clients.send(self.endpoint, request)).instrument(span).await;
-        let (head, body) = response.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?.into_parts();
+        let (head, body) = response
+            .map_err(timed_out)?
+            .map_err(|error| failed(&causes(&error), Some(Signal::Overloaded)))?
+            .into_parts();
         let reply_limit =
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
@@ -108,16 +117,16 @@ impl Attempt<'_> {
             let memory =
                 timeout(REPLY_MEMORY_WAIT, Box::pin(self.reply_memory.acquire(announced.unwrap_or(limit).min(limit))))
                     .await;
-            let mut memory = memory.map_err(|_| failed("too many replies are waiting", true))?;
+            let mut memory = memory.map_err(|_| failed("too many replies are waiting", Some(Signal::Overloaded)))?;
             let mut bytes = Vec::new();
             let read = timeout_at(deadline, read(body, limit, &mut bytes)).await;
-            read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), true))?;
+            read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), Some(Signal::Overloaded)))?;
             if bytes.len() > limit {
-                return Err(failed(&format!("the reply is over the limit of {limit} bytes"), false));
+                return Err(failed(&format!("the reply is over the limit of {limit} bytes"), None));
             }
             memory.shrink_to(bytes.len());
             let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, memory });
-            return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), false));
+            return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), None));
         }
 
         let mut detail = Vec::new();
@@ -134,7 +143,11 @@ impl Attempt<'_> {
             destination: self.endpoint.uri.clone(),
             status: Some(head.status),
             detail: detail.into_iter().take(MAX_ERROR_BYTES).collect::<Box<[_]>>().into(),
-            retryable: is_retryable(head.status),
+            retry: is_retryable(head.status).then_some(match head.status {
+                StatusCode::TOO_MANY_REQUESTS => Signal::Throttled,
+                StatusCode::SERVICE_UNAVAILABLE => Signal::Overloaded,
+                _ => Signal::Failed,
+            }),
             retry_after: asked.and_then(|asked| retry_after(head.status, asked, Timestamp::now())),
         }))
     }
@@ -144,6 +157,9 @@ impl Attempt<'_> {
         headers.extend(self.endpoint.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         self.event.write_headers(&mut headers);
         headers.insert(NAMESPACE, self.namespace.clone());
+        if let Some(count) = self.hops {
+            headers.insert(HOPS, count.into());
+        }
         if self.to_subscriber {
             headers.insert(PREFER, HeaderValue::from_static("reply"));
         }

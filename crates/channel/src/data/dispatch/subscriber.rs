@@ -1,31 +1,40 @@
 //! What deliveries share.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::HeaderValue;
+use parking_lot::Mutex;
 use reconcile_core::Key;
-use tokio::sync::watch;
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 use tokio_util::task::TaskTracker;
 use tracing::warn;
 
 use super::{
     clients::Clients,
-    limits::{MemoryPool, NamespaceQuota, SubscriberLimits},
-    request::Failure,
+    concurrency::ConcurrencyLimiter,
+    limits::{EventLimits, MemoryPool, NamespaceQuota, SubscriberLimits},
+    waiting::{Stage, Waiting},
 };
 use crate::{
     data::{context::Context, metrics::DeliveryCounters},
-    model::{rate_limit::RateLimit, target::Target},
+    model::{child::SubscriberNames, event::Event, rate_limit::RateLimit, target::Target},
+    state::{State, drops::DropReason},
 };
 
 /// What all deliveries share.
 pub(super) struct DispatchContext {
     pub context: Arc<Context>,
     pub clients: Clients,
-    pub memory: MemoryPool,
+    pub limits: EventLimits,
     /// Memory for replies. It is a separate pool, or events could fill it and then wait for replies that do not fit.
     pub reply_memory: MemoryPool,
     pub max_reply_size: usize,
+    pub shed_after: Duration,
+    /// The time up to which probes with large events have used their share of the broker's bandwidth.
+    pub large_probes_until: Mutex<Instant>,
     pub deliveries: TaskTracker,
 }
 
@@ -36,31 +45,84 @@ pub(super) type Targets = watch::Receiver<Option<Arc<Target>>>;
 pub(super) struct Subscriber {
     pub dispatch: Arc<DispatchContext>,
     pub key: Key,
+    pub names: SubscriberNames,
     pub namespace: HeaderValue,
     pub counters: DeliveryCounters,
     pub limits: SubscriberLimits,
     pub reply_memory: NamespaceQuota,
-    pub log_limit: RateLimit,
+    /// The lock that an event holds while it waits for memory and then for a request permit. Without it, every event
+    /// that is due would take memory, only to queue for a destination that is down.
+    pub admission: tokio::sync::Mutex<()>,
+    pub waiting: Waiting,
+    pub reading: Mutex<Reading>,
+    /// Wakes the monitor, which sleeps while all is well.
+    pub trouble: Notify,
+    limiters: [Arc<ConcurrencyLimiter>; Stage::ALL.len()],
+    log_limit: RateLimit,
+}
+
+/// How reading from the broker goes.
+#[derive(Default)]
+pub(super) struct Reading {
+    /// When the present receiver was opened.
+    pub opened: Option<Instant>,
+    /// Since when the broker has refused, and its last words.
+    pub refused: Option<(Instant, String)>,
+}
+
+/// The attributes by which the log names an event.
+#[derive(Clone, Default)]
+pub(super) struct EventName {
+    id: Option<String>,
+    source: Option<String>,
+}
+
+impl EventName {
+    pub(super) fn of(event: &Event) -> Self {
+        let attribute = |name| event.attribute(name).map(|value| format!("{value:.256}"));
+        Self { id: attribute("id"), source: attribute("source") }
+    }
 }
 
 impl Subscriber {
-    pub(super) fn new(dispatch: &Arc<DispatchContext>, key: Key, counters: DeliveryCounters) -> Arc<Self> {
-        let namespace = key.namespace.as_deref().unwrap_or_default();
+    pub(super) fn new(dispatch: &Arc<DispatchContext>, key: Key, names: SubscriberNames) -> Arc<Self> {
+        dispatch.context.state.drops.start(&names);
         Arc::new(Self {
             dispatch: Arc::clone(dispatch),
-            namespace: namespace.parse().unwrap_or(HeaderValue::from_static("")),
-            counters,
-            limits: SubscriberLimits::new(dispatch.memory.quota_of(namespace)),
-            reply_memory: dispatch.reply_memory.quota_of(namespace),
             key,
+            namespace: names.namespace.parse().unwrap_or(HeaderValue::from_static("")),
+            counters: dispatch.context.metrics.deliveries(&names.labels()),
+            limits: dispatch.limits.for_subscriber(&names.namespace),
+            reply_memory: dispatch.reply_memory.quota_of(&names.namespace),
+            names,
+            admission: tokio::sync::Mutex::default(),
+            waiting: Waiting::default(),
+            reading: Mutex::default(),
+            trouble: Notify::new(),
+            limiters: Default::default(),
             log_limit: RateLimit::default(),
         })
     }
 
-    pub(super) fn note_retry(&self, failure: &Failure) {
-        self.counters.retried.inc();
+    pub(super) fn state(&self) -> &State {
+        &self.dispatch.context.state
+    }
+
+    pub(super) fn limiter(&self, stage: Stage) -> &Arc<ConcurrencyLimiter> {
+        &self.limiters[stage as usize]
+    }
+
+    /// Logs a failure that will be retried, unless one was logged just now.
+    pub(super) fn log_failure(&self, message: &str, cause: &str) {
         if self.log_limit.allows() {
-            warn!(subscription = %self.key, cause = failure.summary(), "delivery failed; retrying");
+            let SubscriberNames { channel, subscriber, .. } = &self.names;
+            warn!(subscription = %self.key, channel, subscriber, cause, "{message}");
         }
+    }
+
+    pub(super) fn drop_event(&self, EventName { id, source }: &EventName, reason: DropReason, cause: &str) {
+        self.state().drops.count(&self.names, reason, 1);
+        let SubscriberNames { channel, subscriber, .. } = &self.names;
+        warn!(subscription = %self.key, channel, subscriber, id, source, reason = reason.name(), cause, "dropped an event");
     }
 }

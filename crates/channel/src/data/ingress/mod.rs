@@ -3,13 +3,11 @@
 mod body;
 mod rejection;
 mod routes;
+mod store;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use axum::{
@@ -20,27 +18,19 @@ use axum::{
 use http::{Method, StatusCode, header};
 use reconcile_core::{
     Service,
-    backoff::Backoff,
     service::{http::Server, trace},
 };
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, warn};
+use tracing::Instrument;
 
 use self::{
     body::BodyReader,
     rejection::{ALLOWED_METHODS, Rejection},
-    routes::{Route, Routes},
+    routes::Routes,
 };
-use crate::{
-    data::context::Context,
-    model::{broker::BrokerError, event::Event},
-};
+use crate::{data::context::Context, model::event::Event};
 
 const MAX_CONNECTIONS: usize = 2048;
-/// With [`TRIES_WHEN_FULL`], a full channel holds a producer for about a second.
-const PAUSE_WHEN_FULL: Backoff = Backoff { min: Duration::from_millis(5), max: Duration::from_millis(250) };
-const TRIES_WHEN_FULL: u32 = 9;
 
 pub(crate) struct Ingress {
     context: Arc<Context>,
@@ -93,36 +83,7 @@ impl Ingress {
             self.routes.find(self.context.ingress_url.below(head.uri.path()).ok_or(Rejection::NotFound)?).await?;
         let event = Event::from_http(&head.headers, &body)?;
         drop((head, body));
-        self.store(&route, &event).await?;
-        route.received.inc();
-        Ok(())
-    }
-
-    async fn store(&self, route: &Route, event: &Event) -> Result<(), Rejection> {
-        let mut tries = 0;
-        let error = loop {
-            match self.context.state.broker.publish(&route.topic, event).await {
-                Ok(()) => return Ok(()),
-                Err(BrokerError::Full) if tries < TRIES_WHEN_FULL => sleep(PAUSE_WHEN_FULL.jittered(tries)).await,
-                Err(error) => break error,
-            }
-            tries += 1;
-        };
-        if route.log_limit.allows() {
-            warn!(topic = %route.topic, %error, "cannot store an event");
-            if error == BrokerError::TopicMissing {
-                Box::pin(self.context.state.repairs.announce_topic_missing(&route.topic)).await;
-            }
-        }
-        Err(match error {
-            BrokerError::Full => Rejection::Full,
-            BrokerError::TooLarge => Rejection::TooLargeForBroker,
-            BrokerError::TopicMissing => {
-                self.context.state.repairs.topic_missing(&route.topic);
-                Rejection::NotReady
-            }
-            _ => Rejection::Broker,
-        })
+        store::store(&self.context.state, &route, &event).await
     }
 }
 

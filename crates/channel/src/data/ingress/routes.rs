@@ -21,7 +21,13 @@ use tracing::debug;
 use super::Rejection;
 use crate::{
     data::context::Context,
-    model::{broker::Topic, ingress_url::IngressTarget, placement::BrokerObject, rate_limit::RateLimit},
+    model::{
+        backlogs,
+        broker::{Topic, TopicName},
+        ingress_url::IngressTarget,
+        placement::BrokerObject,
+    },
+    state::{repair::MISSING_AT, topics::TopicState},
 };
 
 /// Anyone can ask for any path, so live reads are made one at a time, with this pause between.
@@ -31,9 +37,15 @@ const MAX_WAITING_READS: usize = 50;
 const MAX_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) struct Route {
+    /// The object's path below the base URL.
+    pub path: String,
     pub topic: Topic,
+    pub name: TopicName,
+    pub state: Arc<TopicState>,
+    /// Whether the topic can have subscriptions that no PullSubscription stands for.
+    pub has_unseen_readers: bool,
     pub received: Counter,
-    pub log_limit: RateLimit,
+    pub discarded: Counter,
 }
 
 type Answer = Result<Arc<Route>, Rejection>;
@@ -58,6 +70,15 @@ impl Routes {
         });
         routes.follow(&context.state.caches.channels, IngressTarget::Channel);
         routes.follow(&context.state.caches.topics, IngressTarget::Topic);
+        let state = Arc::clone(&context.state);
+        context.state.caches.topics.on_change(move |old, new| {
+            if let (Some(old), Some(new)) = (old, new)
+                && old.meta.annotation(MISSING_AT) != new.meta.annotation(MISSING_AT)
+                && let Some(topic) = new.on_broker()
+            {
+                state.topics.get(&TopicName::from(&topic)).completeness.note_loss();
+            }
+        });
         routes
     }
 
@@ -140,7 +161,7 @@ impl Routes {
                 routes.known.write().insert(target.path(), route);
             } else {
                 routes.known.write().remove(&target.path());
-                routes.context.metrics.forget_received(&target.labels());
+                routes.context.metrics.forget_route(&target.labels());
             }
         });
     }
@@ -150,8 +171,21 @@ impl Routes {
         Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
     {
         let object = object.filter(|object| !object.meta.is_terminating()).ok_or(Rejection::NotFound)?;
-        let topic = object.provisioned(self.context.state.broker.kind()).ok_or(Rejection::NotReady)?;
-        let received = self.context.metrics.received(&target.labels());
-        Ok(Arc::new(Route { topic, received, log_limit: RateLimit::default() }))
+        let Context { state, metrics, .. } = &*self.context;
+        let topic = object.provisioned(state.broker.kind()).ok_or(Rejection::NotReady)?;
+        let (name, labels) = (TopicName::from(&topic), target.labels());
+        let has_unseen_readers = match target {
+            IngressTarget::Channel(_) => object.meta.annotation(backlogs::ANNOTATION).is_some(),
+            IngressTarget::Topic(_) => state.broker.kind().is_google(),
+        };
+        Ok(Arc::new(Route {
+            path: target.path(),
+            state: state.topics.get(&name),
+            topic,
+            name,
+            has_unseen_readers,
+            received: metrics.received(&labels),
+            discarded: metrics.discarded(&labels),
+        }))
     }
 }

@@ -10,8 +10,8 @@ use crate::scenario::{BYSTANDER, Scenario, at, readiness};
 
 /// The key of the label and the taint that a fault adds as another writer.
 pub(crate) const FOREIGN_KEY: &str = "example.com/foreign";
-const VOLATILE: [&str; 5] =
-    ["uid", "resourceVersion", "creationTimestamp", "lastTransitionTime", "last_transition_time"];
+const VOLATILE: [&str; 6] =
+    ["uid", "resourceVersion", "creationTimestamp", "lastTransitionTime", "last_transition_time", "removedAt"];
 
 /// One watch event.
 pub(super) struct Change {
@@ -40,6 +40,10 @@ impl History {
             let generation = object["metadata"]["generation"].take();
             if let Some(observed) = object.pointer_mut("/status/observedGeneration") {
                 *observed = (*observed == generation).into();
+            }
+            // This annotation holds JSON, whose keys are UIDs and so come in any order.
+            if let Some(record) = object.pointer_mut("/metadata/annotations/quintet.internal~1backlogs") {
+                *record = serde_json::from_str(record.as_str().unwrap_or_default())?;
             }
             drop_volatile(&mut object);
             Ok((title(key, &aliases), serde_json::from_str(&aliased(object.to_string(), &aliases))?))

@@ -24,7 +24,7 @@ pub(crate) fn scenario() -> Scenario {
         json!({ "apiVersion": "messaging.knative.dev/v1", "kind": "InMemoryChannel", "name": "orders" });
     let siblings = Siblings { kind: SUBSCRIPTION, stuck: "billing", other: "shipping ready" };
     Scenario {
-        helm: &["--set=bindSubscriptions=true", "--set=allowLoopbackDestinations=true"],
+        helm: &["--set=bindSubscriptions=true", "--set=allowLoopbackDestinations=true", "--set=backlogGrace=1h"],
         // In a cluster all replicas announce one Service.
         flags: &["--ingress-url=http://channel"],
         children: &[TOPIC, PULL],

@@ -1,0 +1,80 @@
+//! Gathers the trouble that leaves a Channel and its subscribers ready. All of it is pure.
+
+use crate::api::{ChannelSpec, Check, Delivery, Health, NotReady, PullSubscriptionObject, Subscriber, TopicObject};
+
+/// How many failing subscribers the message about a full channel names.
+const NAMED_IN_MESSAGE: usize = 5;
+
+#[derive(Debug, Default)]
+pub(super) struct ChannelHealth {
+    /// The trouble that concerns the whole Channel.
+    pub own: Health,
+    /// The trouble of each of the spec's subscribers. Each message names the subscriber.
+    pub subscribers: Vec<Health>,
+}
+
+impl ChannelHealth {
+    /// The Channel's conditions, which show its own trouble before that of a subscriber.
+    pub(super) fn summary(&self) -> Health {
+        let all = || [&self.own].into_iter().chain(&self.subscribers);
+        Health {
+            delivering: all().try_for_each(|health| health.delivering.clone()),
+            well_configured: all().try_for_each(|health| health.well_configured.clone()),
+        }
+    }
+
+    /// The conditions of the subscriber at `index`. A full channel stops its events too.
+    pub(super) fn of_subscriber(&self, index: usize) -> Health {
+        let health = self.subscribers.get(index).cloned().unwrap_or_default();
+        Health { delivering: health.delivering.and(self.own.delivering.clone()), ..health }
+    }
+}
+
+pub(super) fn of_subscriber(entry: &Subscriber, child: Option<&PullSubscriptionObject>, is_abandoned: bool) -> Health {
+    let of_child = child.map(|child| Health::of(&child.status.conditions)).unwrap_or_default();
+    let mut well_configured = entry.check_fields().and(of_child.well_configured);
+    if is_abandoned {
+        let message =
+            "there is no such Subscription; if the subscriber fails and the channel fills up, its events are shed";
+        well_configured = Err(NotReady::blocked("SubscriptionMissing", message));
+    }
+    let named = |check: Check| {
+        check.map_err(|fault| NotReady {
+            message: format!("subscriber {}: {}", entry.display_name(), fault.message),
+            ..fault
+        })
+    };
+    Health { delivering: named(of_child.delivering), well_configured: named(well_configured) }
+}
+
+pub(super) fn of_channel(
+    spec: &ChannelSpec,
+    topic: Option<&TopicObject>,
+    subscribers: Vec<Health>,
+    all_recorded: bool,
+) -> ChannelHealth {
+    let mut own = topic.map(|topic| Health::of(&topic.status.conditions)).unwrap_or_default();
+    let entries = spec.all_subscribers();
+    let failing = entries.iter().zip(&subscribers).filter(|(_, health)| health.delivering.is_err());
+    let failing: Vec<_> = failing.map(|(entry, _)| entry.display_name()).take(NAMED_IN_MESSAGE).collect();
+    if let Err(full) = &mut own.delivering
+        && !failing.is_empty()
+    {
+        full.message = format!("{}; failing: {}", full.message, failing.join(", "));
+    }
+
+    let mut items = spec.subscriber_options.iter();
+    if let Some(item) = items.find(|item| !item.is_default() && !entries.iter().any(|entry| entry.is_named_by(item))) {
+        let wanted = item.name.as_deref().or(item.uid.as_deref()).unwrap_or_default();
+        own.well_configured = Err(NotReady::blocked(
+            "SubscriberOptionsUnmatched",
+            format!("the item {wanted:.253} of subscriberOptions matches no subscriber"),
+        ));
+    }
+    if !all_recorded {
+        let message = "the record of backlogs is full, so some subscribers' events would not survive a restore";
+        own.well_configured = Err(NotReady::blocked("TooManySubscribers", message));
+    }
+    own.well_configured = Delivery::check_fields(spec.delivery.as_ref()).and(own.well_configured);
+    ChannelHealth { own, subscribers }
+}

@@ -1,0 +1,89 @@
+//! Looks up the Knative Subscriptions that a Channel's entries name, where that kind is served.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use parking_lot::Mutex;
+use reconcile_core::{Meta, labels::is_dns_subdomain};
+use tokio::time::Instant;
+
+use super::plan::Lookup;
+use crate::{
+    api::{BINDER, ChannelObject, ChannelSpec, OPTIONS_ANNOTATION, Subscriber},
+    control::watches::{Kind, Referent, ReferentCache, WatchError, Watches},
+};
+
+/// How long the answer that there are no Subscriptions is believed.
+const UNAVAILABLE_FOR: Duration = Duration::from_mins(1);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// The Subscription that an entry's `name` stands for.
+pub(super) fn referent(channel: &Meta, entry: &Subscriber) -> Option<Referent> {
+    let name = entry.name.as_deref().filter(|name| is_dns_subdomain(name))?;
+    Some(Referent { kind: Kind::subscription(), key: channel.key().sibling(name) })
+}
+
+pub(super) struct Subscriptions {
+    watches: Watches,
+    has_binder: bool,
+    unavailable_at: Mutex<Option<Instant>>,
+}
+
+#[derive(Default)]
+pub(super) struct Lookups {
+    /// What was found for each entry that has a name, by the entry's UID.
+    pub by_uid: BTreeMap<String, Lookup>,
+    /// When to look again, if the answer is uncertain and no watch would tell of a change.
+    pub retry_after: Option<Duration>,
+}
+
+impl Subscriptions {
+    pub(super) fn new(watches: &Watches, has_binder: bool) -> Self {
+        Self { watches: watches.clone(), has_binder, unavailable_at: Mutex::default() }
+    }
+
+    pub(super) async fn look_up(&self, channel: &ChannelObject, spec: &ChannelSpec) -> Lookups {
+        let named: Vec<_> =
+            spec.subscribers.iter().filter_map(|entry| Some((entry, referent(&channel.meta, entry)?))).collect();
+        let mut lookups = Lookups::default();
+        if named.is_empty() {
+            return lookups;
+        }
+        let believed_for = self.unavailable_at.lock().and_then(|at| UNAVAILABLE_FOR.checked_sub(at.elapsed()));
+        if believed_for.is_some() {
+            return Lookups { retry_after: believed_for, ..lookups };
+        }
+        let cache = self.watches.cache(&Kind::subscription(), None).await;
+        if let Err(WatchError::Unavailable(_)) = cache {
+            *self.unavailable_at.lock() = Some(Instant::now());
+            return lookups;
+        }
+        for (entry, referent) in named {
+            let found = match &cache {
+                Ok(cache) => self.find(cache, entry, &referent).await,
+                Err(_) => None,
+            };
+            if found.is_none() {
+                lookups.retry_after = Some(RETRY_AFTER);
+            }
+            lookups.by_uid.insert(entry.uid.clone(), found.unwrap_or(Lookup::Unknown));
+        }
+        lookups
+    }
+
+    /// `None` if a read has failed.
+    async fn find(&self, cache: &ReferentCache, entry: &Subscriber, Referent { key, .. }: &Referent) -> Option<Lookup> {
+        let found = |meta: &Meta| Lookup::Found { options: meta.annotation(OPTIONS_ANNOTATION).map(str::to_owned) };
+        if let Some(cached) = cache.get(key).filter(|cached| cached.meta.uid == entry.uid) {
+            return Some(found(&cached.meta));
+        }
+        // The binder removes its own entries when their Subscriptions go.
+        if self.has_binder && entry.managed_by.as_deref() == Some(BINDER) {
+            return Some(Lookup::Unknown);
+        }
+        // The cache can be behind the Channel, and an abandoned entry may be shed.
+        Some(match cache.fetch(key).await.ok()? {
+            Some(live) if live.meta.uid == entry.uid => found(&live.meta),
+            live => Lookup::Missing { successor: live.map(|live| live.meta.uid) },
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Deletes topics and subscriptions from the broker. The events that go with them are counted and reported.
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use reconcile_core::{Events, Meta, Notice};
+
+use super::{context::Context, identity::Leftover};
+use crate::{
+    api::{Check, NotReady},
+    model::{
+        broker::{BrokerError, Subscription, Topic},
+        child::SubscriberNames,
+        placement,
+    },
+};
+
+pub(super) const TOPIC_DELETE_FAILED: &str = "TopicDeleteFailed";
+pub(super) const SUBSCRIPTION_DELETE_FAILED: &str = "SubscriptionDeleteFailed";
+const DISCARDED: &str = "EventsDiscarded";
+
+/// Deletes on behalf of one object, which gets the Events.
+pub(super) struct Cleanup<'a> {
+    pub context: &'a Context,
+    pub events: &'a Events,
+    pub object: &'a Meta,
+    pub regarding: ObjectReference,
+    /// The broker and the Google project that the object's status records.
+    pub broker: Option<&'a str>,
+    pub project: Option<&'a str>,
+}
+
+impl Cleanup<'_> {
+    pub(super) async fn delete_subscription(&self, subscription: &Subscription, names: &SubscriberNames) -> Check {
+        let delete = async {
+            let backlog = self.backlog(subscription).await?;
+            self.context.state.broker.delete_subscription(subscription).await?;
+            self.report(names, backlog);
+            Ok(())
+        };
+        self.run("subscription", &subscription.id, SUBSCRIPTION_DELETE_FAILED, delete).await
+    }
+
+    /// Deletes a topic. On a broker other than Pub/Sub, the subscriptions that it still has go with it.
+    pub(super) async fn delete_topic(&self, topic: &Topic) -> Check {
+        let state = &self.context.state;
+        let delete = async {
+            let mut backlogs = Vec::new();
+            // A topic that is gone already has no list, and an unreachable broker fails the deletion too.
+            for id in state.broker.list_subscriptions(topic).await.unwrap_or_default() {
+                let subscription = Subscription { topic: topic.clone(), id };
+                let names = match state.caches.readers_of(&subscription).first() {
+                    Some(pull) => SubscriberNames::of(&pull.meta),
+                    None => SubscriberNames::new(self.object, None, &subscription.id, None),
+                };
+                backlogs.push((names, self.backlog(&subscription).await?));
+            }
+            state.broker.delete_topic(topic).await?;
+            for (names, backlog) in backlogs {
+                self.report(&names, backlog);
+            }
+            Ok(())
+        };
+        self.run("topic", &topic.id, TOPIC_DELETE_FAILED, delete).await
+    }
+
+    /// Runs `delete`, unless the object lives on another broker. A deleted object gives up on Pub/Sub after a while.
+    async fn run(
+        &self,
+        kind: &'static str,
+        id: &str,
+        failed: &'static str,
+        delete: impl Future<Output = Result<(), BrokerError>>,
+    ) -> Check {
+        if let Some(other) = placement::other_durable_broker(self.context.state.broker.kind(), self.broker) {
+            let note = format!("the {kind} {id} was left on the {other} broker");
+            self.events.publish(self.regarding.clone(), Notice::warning(failed, note));
+            return Ok(());
+        }
+        let Err(error) = delete.await else { return Ok(()) };
+        if self.context.identities.gives_up(self.object, Leftover::in_project(kind, self.project, id).as_ref(), &error)
+        {
+            return Ok(());
+        }
+        Err(NotReady::failed(failed, error))
+    }
+
+    /// How many events a subscription holds. `None` if the broker does not tell.
+    async fn backlog(&self, subscription: &Subscription) -> Result<Option<u64>, BrokerError> {
+        let broker = &self.context.state.broker;
+        if !broker.kind().is_bounded() {
+            return Ok(None);
+        }
+        if let Some(events) = broker.backlog(subscription).await {
+            return Ok(Some(events));
+        }
+        match broker.check_subscription(subscription).await {
+            Err(BrokerError::SubscriptionMissing) => Ok(Some(0)),
+            Err(error) => Err(error),
+            Ok(()) => Err(BrokerError::Unavailable("the broker did not tell how many events would be lost".to_owned())),
+        }
+    }
+
+    fn report(&self, names: &SubscriberNames, backlog: Option<u64>) {
+        let subscriber = if names.subscriber.is_empty() { &names.subscription } else { &names.subscriber };
+        let note = match backlog {
+            Some(0) => return,
+            Some(events) => {
+                self.context.state.drops.discard(names, events);
+                format!("discarded {events} events that were waiting for {subscriber}")
+            }
+            None if self.broker.is_none() => return,
+            None => format!("discarded any events that were waiting for {subscriber}; Pub/Sub does not tell how many"),
+        };
+        self.events.publish(self.regarding.clone(), Notice::warning(DISCARDED, note));
+    }
+}

@@ -1,0 +1,123 @@
+//! Limits the requests to one destination to what its [`Flow`] allows.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::Semaphore, time::Instant};
+
+use crate::model::flow::{Flow, MAX_REQUESTS, Signal};
+
+/// A semaphore whose number of permits follows the destination's answers.
+pub(super) struct ConcurrencyLimiter {
+    semaphore: Semaphore,
+    state: Mutex<State>,
+}
+
+struct State {
+    flow: Flow,
+    /// How many permits exist, taken or not.
+    permits: usize,
+    /// The last failure, as one line.
+    cause: String,
+}
+
+/// The right to make one request.
+pub(super) struct RequestPermit(Arc<ConcurrencyLimiter>);
+
+impl Default for ConcurrencyLimiter {
+    fn default() -> Self {
+        let state = State { flow: Flow::default(), permits: MAX_REQUESTS, cause: String::new() };
+        Self { semaphore: Semaphore::new(MAX_REQUESTS), state: Mutex::new(state) }
+    }
+}
+
+impl ConcurrencyLimiter {
+    pub(super) fn try_acquire(self: &Arc<Self>) -> Option<RequestPermit> {
+        self.semaphore.try_acquire().ok()?.forget();
+        Some(RequestPermit(Arc::clone(self)))
+    }
+
+    pub(super) async fn acquire(self: &Arc<Self>) -> RequestPermit {
+        // The semaphore is never closed.
+        if let Ok(permit) = self.semaphore.acquire().await {
+            permit.forget();
+        }
+        RequestPermit(Arc::clone(self))
+    }
+
+    /// Records a success, and returns whether it ends an outage.
+    pub(super) fn record_success(&self, started: Instant) -> bool {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let was_down = state.flow.is_down(now);
+        state.flow.record(Signal::Success, started, now);
+        was_down
+    }
+
+    /// Records a failure, and returns whether the destination is taking other events.
+    pub(super) fn record_failure(&self, signal: Signal, cause: String, started: Instant) -> bool {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        state.flow.record(signal, started, now);
+        state.cause = cause;
+        let in_flight = state.permits.saturating_sub(self.semaphore.available_permits());
+        state.flow.is_taking_events(in_flight > 1, now)
+    }
+
+    pub(super) fn flow(&self) -> Flow {
+        self.state.lock().flow.clone()
+    }
+
+    /// The last failure, if every request has failed for at least `duration`.
+    pub(super) fn failure_lasting(&self, duration: Duration) -> Option<String> {
+        let state = self.state.lock();
+        (state.flow.failing_for(Instant::now())? >= duration).then(|| state.cause.clone())
+    }
+
+    /// Forgets what the destination has answered, for when it is replaced.
+    pub(super) fn reset(&self) {
+        self.state.lock().flow = Flow::default();
+        self.resize(0);
+    }
+
+    /// Takes back `returned` permits, and brings the number of permits as near to the limit as those in use allow.
+    pub(super) fn resize(&self, returned: usize) {
+        let mut state = self.state.lock();
+        let limit = state.flow.limit(Instant::now());
+        state.permits -= returned;
+        if state.permits > limit {
+            state.permits -= self.semaphore.forget_permits(state.permits - limit);
+        } else {
+            self.semaphore.add_permits(limit - state.permits);
+            state.permits = limit;
+        }
+    }
+}
+
+impl Drop for RequestPermit {
+    fn drop(&mut self) {
+        self.0.resize(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter::from_fn;
+
+    use super::*;
+
+    #[test]
+    fn a_lower_limit_takes_effect_as_requests_end() {
+        let limiter = Arc::<ConcurrencyLimiter>::default();
+        let take_all = || from_fn(|| limiter.try_acquire()).collect::<Vec<_>>();
+        let mut held = take_all();
+        assert_eq!(held.len(), 64);
+
+        assert!(limiter.record_failure(Signal::Throttled, String::new(), Instant::now()));
+        held.truncate(32);
+        assert!(take_all().is_empty());
+        held.clear();
+        assert_eq!(take_all().len(), 32);
+
+        limiter.reset();
+        assert_eq!(take_all().len(), 64);
+    }
+}

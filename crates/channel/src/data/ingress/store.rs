@@ -1,0 +1,108 @@
+//! Stores an event, but only in a topic from which every subscriber will get it.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use reconcile_core::backoff::Backoff;
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::{rejection::Rejection, routes::Route};
+use crate::{
+    api::PullSubscriptionObject,
+    model::{
+        broker::{BrokerError, BrokerKind, Subscription},
+        event::Event,
+        placement::{self, BrokerObject},
+        target::Settings,
+    },
+    state::State,
+};
+
+/// The pauses while a channel is full. With [`TRIES_WHEN_FULL`], they hold a producer for about a second.
+const PAUSE_WHEN_FULL: Backoff = Backoff { min: Duration::from_millis(5), max: Duration::from_millis(250) };
+const TRIES_WHEN_FULL: u32 = 9;
+/// How many subscriptions are checked at once.
+const CHECK_CONCURRENCY: usize = 8;
+
+pub(super) async fn store(state: &State, route: &Route, event: &Event) -> Result<(), Rejection> {
+    if let Err(error) = publish(state, route, event).await {
+        return Err(Box::pin(reject(state, route, error)).await);
+    }
+    route.received.inc();
+    let has_subscribers =
+        || state.caches.pull_subscriptions_by_topic.any(&route.name, |pull| pull.status.broker.is_some());
+    if !route.has_unseen_readers && !has_subscribers() {
+        route.discarded.inc();
+    }
+    Ok(())
+}
+
+async fn publish(state: &State, route: &Route, event: &Event) -> Result<(), BrokerError> {
+    let completeness = &route.state.completeness;
+    let losses = completeness.losses();
+    if !completeness.is_known() {
+        Box::pin(completeness.check(check_subscriptions(state, route))).await?;
+    }
+    let mut tries = 0;
+    loop {
+        match state.broker.publish(&route.topic, event).await {
+            // The topic was lost meanwhile, and the event may have gone into a new one that has no subscriptions yet.
+            Ok(()) if completeness.losses() != losses => return Err(BrokerError::SubscriptionMissing),
+            Err(BrokerError::Full) => {
+                if state.broker.kind().is_bounded() && route.state.note_refusal() {
+                    state.repairs.topic_changed(&route.topic);
+                }
+                if tries == TRIES_WHEN_FULL {
+                    return Err(BrokerError::Full);
+                }
+            }
+            result => return result,
+        }
+        sleep(PAUSE_WHEN_FULL.jittered(tries)).await;
+        tries += 1;
+    }
+}
+
+async fn check_subscriptions(state: &State, route: &Route) -> Result<(), BrokerError> {
+    let pulls = state.caches.pull_subscriptions_by_topic.get(&route.name);
+    let expected: Vec<_> = pulls.iter().filter_map(|pull| expected_subscription(pull, state.broker.kind())).collect();
+    let checks =
+        stream::iter(expected).map(|subscription| async move { state.broker.check_subscription(&subscription).await });
+    let mut checks = checks.buffer_unordered(CHECK_CONCURRENCY);
+    while let Some(result) = checks.next().await {
+        match result {
+            // One subscriber's credentials must not close the topic to all.
+            Ok(()) | Err(BrokerError::Refused(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// The subscription of a PullSubscription that has had one, and whose reconciler would make it again.
+fn expected_subscription(pull: &PullSubscriptionObject, running: BrokerKind) -> Option<Subscription> {
+    let (spec, recorded) = (pull.spec.as_ref().ok()?, pull.recorded_broker()?);
+    let is_served = placement::check(running, Some(recorded), &spec.google).is_ok() && Settings::of(spec).is_ok();
+    (is_served && !pull.meta.is_terminating()).then(|| placement::subscription_of(pull, spec))
+}
+
+async fn reject(state: &State, route: &Route, error: BrokerError) -> Rejection {
+    let is_missing = matches!(error, BrokerError::TopicMissing | BrokerError::SubscriptionMissing);
+    if is_missing {
+        route.state.completeness.doubt();
+        state.repairs.topic_changed(&route.topic);
+    }
+    if route.state.log_limit.allows() {
+        warn!(address = route.path, topic = %route.topic, %error, "cannot store an event");
+        if is_missing {
+            state.repairs.announce_topic_missing(&route.topic).await;
+        }
+    }
+    match error {
+        BrokerError::Full => Rejection::Full,
+        BrokerError::TooLarge => Rejection::TooLargeForBroker,
+        _ if is_missing => Rejection::NotReady,
+        _ => Rejection::Broker,
+    }
+}

@@ -1,0 +1,164 @@
+//! What this replica has found out about each topic on the broker.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::model::{
+    broker::{BrokerError, TopicName, Usage},
+    rate_limit::RateLimit,
+};
+
+/// A topic counts as full from the first of these percentages, until it is below the second.
+const FULL: (u8, u8) = (95, 90);
+/// How long after refusing an event a topic counts as full, whatever it holds. A broker's total limit can cause that.
+const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct TopicStates(Mutex<HashMap<TopicName, Arc<TopicState>>>);
+
+impl TopicStates {
+    pub(crate) fn get(&self, topic: &TopicName) -> Arc<TopicState> {
+        Arc::clone(self.0.lock().entry(topic.clone()).or_default())
+    }
+
+    /// Forgets the topics that no route and no subscriber holds.
+    pub(crate) fn sweep(&self) {
+        self.0.lock().retain(|_, state| Arc::strong_count(state) > 1);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct TopicState {
+    /// Whether the topic is known to have all its subscriptions.
+    pub completeness: Completeness,
+    /// Limits the log lines, and the reports to the leader, about events that cannot be stored.
+    pub log_limit: RateLimit,
+    fullness: Mutex<Fullness>,
+}
+
+#[derive(Default)]
+struct Fullness {
+    is_full: Option<bool>,
+    refused_at: Option<Instant>,
+}
+
+impl TopicState {
+    /// Whether the topic is full. `None` until this process has looked.
+    pub(crate) fn is_full(&self) -> Option<bool> {
+        self.fullness.lock().is_full
+    }
+
+    pub(crate) fn has_just_refused(&self) -> bool {
+        self.fullness.lock().refused_at.is_some_and(|at| at.elapsed() < FULL_AFTER_REFUSAL)
+    }
+
+    /// Notes that the topic had no space for an event, and returns whether that is news.
+    pub(crate) fn note_refusal(&self) -> bool {
+        let mut fullness = self.fullness.lock();
+        fullness.refused_at = Some(Instant::now());
+        fullness.is_full.replace(true) != Some(true)
+    }
+
+    /// Notes how much the topic holds, and returns whether it is full.
+    pub(crate) fn note_usage(&self, usage: Usage) -> bool {
+        let threshold = if self.is_full() == Some(true) { FULL.1 } else { FULL.0 };
+        let is_full = usage.reaches(threshold) || self.has_just_refused();
+        *self.fullness.lock().is_full.insert(is_full)
+    }
+}
+
+/// A topic that lacks a subscription would lose the events that it takes, so the ingress checks that it has them all:
+/// before the first event, and again after any sign that one is missing.
+#[derive(Default)]
+pub(crate) struct Completeness {
+    /// How often a subscription has seemed to be missing.
+    doubts: AtomicU64,
+    /// One more than the number of doubts that the last successful check has answered.
+    checked: AtomicU64,
+    /// How often the whole topic has been reported missing.
+    losses: AtomicU64,
+    /// When the last failed check began, and its error. The lock is held during a check.
+    failure: tokio::sync::Mutex<Option<(Instant, BrokerError)>>,
+}
+
+impl Completeness {
+    /// Has the next event wait for a check.
+    pub(crate) fn doubt(&self) {
+        self.doubts.fetch_add(1, Relaxed);
+    }
+
+    /// As [`Self::doubt`], for a topic that is about to be made again.
+    pub(crate) fn note_loss(&self) {
+        self.losses.fetch_add(1, Relaxed);
+        self.doubt();
+    }
+
+    /// A number that changes with each [`Self::note_loss`].
+    pub(crate) fn losses(&self) -> u64 {
+        self.losses.load(Relaxed)
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.checked.load(Relaxed) > self.doubts.load(Relaxed)
+    }
+
+    /// Runs `check` unless the answer is known. Callers that arrive together share one run.
+    pub(crate) async fn check(&self, check: impl Future<Output = Result<(), BrokerError>>) -> Result<(), BrokerError> {
+        let arrived = Instant::now();
+        let mut failure = self.failure.lock().await;
+        if self.is_known() {
+            return Ok(());
+        }
+        if let Some((started, error)) = &*failure
+            && *started > arrived
+        {
+            return Err(error.clone());
+        }
+        let (started, doubts) = (Instant::now(), self.doubts.load(Relaxed));
+        check.await.inspect_err(|error| *failure = Some((started, error.clone())))?;
+        self.checked.store(doubts + 1, Relaxed);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_check_holds_until_the_next_doubt_even_one_that_arises_during_it() {
+        let completeness = Completeness::default();
+        assert!(
+            completeness.check(ready(Err(BrokerError::SubscriptionMissing))).await.is_err() && !completeness.is_known()
+        );
+        assert!(completeness.check(ready(Ok(()))).await.is_ok() && completeness.is_known());
+
+        completeness.note_loss();
+        let doubted_meanwhile = async {
+            completeness.doubt();
+            Ok(())
+        };
+        completeness.check(doubted_meanwhile).await.unwrap();
+        assert!(!completeness.is_known());
+    }
+
+    #[test]
+    fn a_topic_near_its_limit_does_not_flap() {
+        let state = TopicState::default();
+        let seen = [94, 95, 91, 89, 94].map(|used| state.note_usage(Usage { used, limit: 100 }));
+        assert_eq!(seen, [false, true, true, false, false]);
+        assert_eq!([state.note_refusal(), state.note_refusal()], [true, false]);
+        assert!(state.note_usage(Usage { used: 1, limit: 100 }));
+    }
+}
