@@ -3,7 +3,7 @@
 use http::{Method, StatusCode};
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
-use testkit::{Controller, Proxy, Result, Sink, Verdict, ensure, eventually};
+use testkit::{Context, Controller, Proxy, Result, Sink, Verdict, ensure, eventually};
 
 use crate::world::{World, address, arrival, subscriber, text};
 
@@ -41,10 +41,10 @@ async fn children_follow_the_spec_through_drift_strangers_and_deletion() -> Resu
     let topic = topics.get("cre-foo-chan").await?;
     topics.delete("cre-foo-chan").await?;
     topics.wait("cre-foo-chan", |new| new["metadata"]["uid"] != topic["metadata"]["uid"]).await?;
-    world.cluster.expect_event("cre-sub-a", "SubscriptionRecreated").await?;
-    pulls.expect_condition("cre-sub-a", "Ready", "True").await?;
     world.send(&address(&world.all_ready("foo").await?)?, "repaired").await?;
     arrival(&sink, "/a", "repaired").await?;
+    let events = world.cluster.events("cre-sub-a").await?;
+    assert!(events.iter().all(|event| event.reason != "SubscriptionRecreated"), "the topic is the Channel's");
 
     // With the status lost, only the children say what there is to delete.
     controller.kill();
@@ -134,6 +134,60 @@ async fn failed_calls_are_named_and_retried_and_nothing_is_concluded_from_them()
     Ok(())
 }
 
+#[tokio::test]
+async fn a_write_that_does_not_stick_is_named_and_a_kind_that_nothing_names_is_let_go() -> Result {
+    let (world, sink) = (World::start().await?, Sink::start().await?);
+    let proxy = Proxy::start(&world.cluster).await?;
+    let controller = world.launcher().through(&proxy).start().await?;
+    let crds = world.cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    world.channel("orders", json!({ "subscribers": [subscriber("a", &sink)] })).await?;
+
+    let mut versions = crds.get("pullsubscriptions.pubsub.cloud.google.com").await?["spec"]["versions"].take();
+    for version in versions.as_array_mut().into_iter().flatten() {
+        json_patch::merge(
+            &mut version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"],
+            &json!({ "delivery": null }),
+        );
+    }
+    crds.patch("pullsubscriptions.pubsub.cloud.google.com", json!({ "spec": { "versions": versions } })).await?;
+    eventually(async || {
+        let written = world.pulls.patch("cre-sub-a", json!({ "spec": { "delivery": { "retry": 1 } } })).await?;
+        ensure!(written["spec"]["delivery"].is_null(), "the old schema is still in force");
+        Ok(())
+    })
+    .await?;
+    world.channels.patch("orders", json!({ "spec": { "delivery": { "retry": 3 } } })).await?;
+    world
+        .expect_subscriber("orders", "a", "False", "does not keep spec.delivery of PullSubscription cre-sub-a")
+        .await?;
+
+    let watches_of_services =
+        || proxy.exchanges().iter().filter(|request| request.target.contains("/services")).count();
+    let reference = json!({ "apiVersion": "v1", "kind": "Service", "name": "absent" });
+    world
+        .channels
+        .patch("orders", json!({ "spec": { "delivery": { "retry": null, "deadLetterSink": { "ref": reference } } } }))
+        .await?;
+    world.channels.expect_condition("orders", "DeadLetterSinkResolved", "False").await?;
+    world.channels.patch("orders", json!({ "spec": { "delivery": null } })).await?;
+    world.all_ready("orders").await?;
+    controller.settle().await?;
+    let (before, others) = (watches_of_services(), proxy.exchanges().len());
+    assert!(before > 0);
+
+    // Every watch that still runs lists again.
+    proxy.expire_watches();
+    for plural in ["/channels?", "/topics?", "/pullsubscriptions?"] {
+        eventually(async || {
+            proxy.exchanges()[others..].iter().any(|it| it.target.contains(plural)).then_some(()).context(plural)
+        })
+        .await?;
+    }
+    controller.settle().await?;
+    assert_eq!(watches_of_services(), before);
+    Ok(())
+}
+
 /// Waits for such a request, beyond the `earlier` ones.
 async fn eventually_requested(controller: &Controller, earlier: usize, verb: &str, code: u16) -> Result {
     eventually(async || {
@@ -169,6 +223,8 @@ async fn the_schema_refuses_what_cannot_work_and_google_settings_need_pubsub() -
     older.create(json!({ "metadata": { "name": "google" }, "spec": { "project": "p", "secret": secret } })).await?;
     assert_eq!(world.channels.expect_condition("google", "Ready", "False").await?["reason"], "BrokerNotPubSub");
     assert_eq!(world.topics.names().await?, ["cre-bare-chan"]);
+
+    world.channels.expect_condition("google", "Stalled", "True").await?;
 
     older.patch("google", json!({ "spec": { "secret": { "name": "rotated" } } })).await?;
     for (name, spec) in

@@ -1,14 +1,19 @@
 //! The built binary against a real API server and real brokers, with its chart's rights.
 
+mod backlogs;
 mod binder;
 mod channels;
 mod commands;
 mod delivery;
+mod flow;
 mod ingress;
 mod jetstream;
 mod knative;
 mod loss;
 mod on_emulator;
+mod operator;
 mod relists;
+mod restore;
 mod topics;
+mod trouble;
 mod world;

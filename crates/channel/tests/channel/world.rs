@@ -1,9 +1,22 @@
 //! A cluster with our kinds at hand, and a producer.
 
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    future::ready,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use futures::{TryStreamExt, future::try_join_all};
 use http::StatusCode;
+use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use testkit::{Cluster, Context, Controller, Launcher, Nats, Objects, Received, Result, Sink, ensure, eventually};
+use testkit::{
+    Cluster, Context, Controller, Launcher, Nats, Objects, Received, Result, Sink, bail, ensure, eventually,
+};
 
 pub(crate) const CHANNEL_API: &str = "messaging.cloud.google.com/v1beta1";
 const CHILD_API: &str = "pubsub.cloud.google.com/v1beta1";
@@ -69,6 +82,59 @@ impl World {
         attributes.into_iter().fold(self.http.post(url), |request, (name, value)| request.header(name, value))
     }
 
+    /// Posts events, which must be accepted at the first try.
+    pub(crate) async fn send_all(&self, url: &str, ids: &[String]) -> Result {
+        try_join_all(ids.iter().map(|id| self.send(url, id))).await.map(drop)
+    }
+
+    /// Posts events of `size` bytes until one is refused as the channel is full, and returns the ids of the others.
+    pub(crate) async fn fill(&self, url: &str, size: usize) -> Result<Vec<String>> {
+        for (count, id) in ids(1000).iter().enumerate() {
+            match self.event(url, id).body(vec![0; size]).send().await?.status() {
+                StatusCode::ACCEPTED => {}
+                StatusCode::TOO_MANY_REQUESTS => return Ok(ids(count)),
+                status => bail!("the answer was {status}"),
+            }
+        }
+        bail!("{url} never fills")
+    }
+
+    /// Posts an event until it is accepted, as a producer does.
+    pub(crate) async fn send_until_accepted(&self, url: &str, id: &str, size: usize) -> Result {
+        eventually(async || {
+            expect_status(self.event(url, id).body(vec![0; size]), StatusCode::ACCEPTED).await.map(drop)
+        })
+        .await
+    }
+
+    /// Our four kinds, owners first.
+    pub(crate) fn kinds(&self) -> [&Objects; 4] {
+        [&self.channels, &self.topics, &self.pulls, &self.subscriptions]
+    }
+
+    /// Takes all objects as Velero would restore them, without UID, owner or status. It has a list for each of [`Self::kinds`].
+    pub(crate) async fn back_up(&self) -> Result<Vec<Vec<Value>>> {
+        let restorable = |object: Value| {
+            let fields = ["name", "labels", "annotations", "finalizers"]
+                .map(|field| (field.to_owned(), object["metadata"][field].clone()));
+            json!({ "metadata": Value::Object(fields.into_iter().collect()), "spec": object["spec"] })
+        };
+        let lists = try_join_all(self.kinds().map(Objects::list)).await?;
+        Ok(lists.into_iter().map(|list| list.into_iter().map(restorable).collect()).collect())
+    }
+
+    /// Loses every object, as the loss of a cluster does. No controller may be running.
+    pub(crate) async fn lose_objects(&self) -> Result {
+        for objects in self.kinds().into_iter().rev() {
+            let lose = async |name: String| {
+                objects.patch(&name, json!({ "metadata": { "finalizers": null } })).await?;
+                if objects.find(&name).await?.is_some() { objects.delete(&name).await } else { Ok(()) }
+            };
+            try_join_all(objects.names().await?.into_iter().map(lose)).await?;
+        }
+        Ok(())
+    }
+
     /// Posts an event, which must be accepted at the first try.
     pub(crate) async fn send(&self, url: &str, id: &str) -> Result {
         expect_status(self.event(url, id).body(format!("data of {id}")), StatusCode::ACCEPTED).await.map(drop)
@@ -115,4 +181,72 @@ pub(crate) fn requests(sink: &Sink, path: &str, id: &str) -> Vec<Received> {
 /// Waits for an event at a path.
 pub(crate) async fn arrival(sink: &Sink, path: &str, id: &str) -> Result<Received> {
     eventually(async || requests(sink, path, id).pop().with_context(|| format!("{id} has not reached {path}"))).await
+}
+
+/// A Knative Subscription to `channel`, whose events arrive at `/<name>`.
+pub(crate) fn subscription(name: &str, channel: &str, sink: &Sink) -> Value {
+    let channel = json!({ "apiVersion": CHANNEL_API, "kind": "Channel", "name": channel });
+    json!({ "metadata": { "name": name }, "spec": { "channel": channel, "subscriber": { "uri": format!("{}/{name}", sink.url()) } } })
+}
+
+/// The ids from 0 to below `count`.
+pub(crate) fn ids(count: usize) -> Vec<String> {
+    (0..count).map(|number| number.to_string()).collect()
+}
+
+/// A subscriber that answers 503 until it is switched on, and remembers what it has taken.
+pub(crate) struct Switched {
+    pub sink: Sink,
+    is_up: Arc<AtomicBool>,
+    taken: Arc<Mutex<BTreeSet<(String, String)>>>,
+}
+
+impl Switched {
+    pub(crate) async fn start() -> Result<Self> {
+        let switched = Self { sink: Sink::start().await?, is_up: Arc::default(), taken: Arc::default() };
+        let (is_up, taken) = (Arc::clone(&switched.is_up), Arc::clone(&switched.taken));
+        switched.sink.respond(move |request| {
+            if !is_up.load(Relaxed) {
+                return ready(StatusCode::SERVICE_UNAVAILABLE);
+            }
+            taken
+                .lock()
+                .insert((request.uri.path().to_owned(), request.header("ce-id").unwrap_or_default().to_owned()));
+            ready(StatusCode::OK)
+        });
+        Ok(switched)
+    }
+
+    pub(crate) fn set_up(&self, is_up: bool) {
+        self.is_up.store(is_up, Relaxed);
+    }
+
+    /// Waits until it has taken all these events at `path`.
+    pub(crate) async fn expect_taken(&self, path: &str, ids: &[String]) -> Result {
+        eventually(async || {
+            let taken = self.taken.lock();
+            let missing: Vec<_> = ids.iter().filter(|&id| !taken.contains(&(path.to_owned(), id.clone()))).collect();
+            ensure!(missing.is_empty(), "{path} lacks {missing:?}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Creates an object from a backup. As Velero does, it leaves one that exists already as it is.
+pub(crate) async fn restore(objects: &Objects, object: &Value) -> Result {
+    match objects.create(object.clone()).await {
+        Err(error) if !format!("{error:#}").contains("already exists") => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// The names of the consumers of each stream.
+pub(crate) async fn consumers(nats: &Nats) -> Result<BTreeMap<String, BTreeSet<String>>> {
+    let jetstream = async_nats::jetstream::new(async_nats::connect(nats.url()).await?);
+    let mut streams = BTreeMap::new();
+    for name in jetstream.stream_names().try_collect::<Vec<_>>().await? {
+        streams.insert(name.clone(), jetstream.get_stream(name).await?.consumer_names().try_collect().await?);
+    }
+    Ok(streams)
 }
