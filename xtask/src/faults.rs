@@ -14,8 +14,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { only, controller }: Args) -> Result<()> {
-    // A run mostly waits, so all five go side by side however few cores there are.
-    let mut arguments = ["--test=faults", "--", "--nocapture", "--test-threads=5"].map(str::to_owned).to_vec();
+    // A run mostly waits, so all scenarios go side by side however few cores there are.
+    let mut arguments = ["--test=faults", "--", "--nocapture", "--test-threads=6"].map(str::to_owned).to_vec();
     arguments.extend(controller.map(|controller| controller.name().replace('-', "_")));
     test::run_with(&arguments, &[("QUINTET_FAULTS", &only)]).await
 }

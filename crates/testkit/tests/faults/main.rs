@@ -21,6 +21,11 @@ async fn channel_survives_faults() -> Result {
 }
 
 #[tokio::test]
+async fn channel_survives_faults_on_jetstream() -> Result {
+    harness::examine(scenario::Scenario { on_jetstream: true, ..scenario::channel::scenario() }).await
+}
+
+#[tokio::test]
 async fn eventing_subscription_survives_faults() -> Result {
     harness::examine(scenario::eventing_subscription::scenario()).await
 }

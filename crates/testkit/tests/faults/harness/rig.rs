@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use http::Method;
 use serde_json::{Value, json};
-use testkit::{Cluster, Context, Controller, Exchange, Launcher, Proxy, Result, ensure, eventually};
+use testkit::{Cluster, Context, Controller, Exchange, Launcher, Nats, Proxy, Result, ensure, eventually};
 use tokio::time::sleep;
 
 use super::{Key, World, history::lines, mirror::Mirror};
@@ -29,6 +29,7 @@ pub(crate) struct Rig {
     pub(super) mirror: Mirror,
     pub(crate) cluster: Cluster,
     pub(crate) scenario: Scenario,
+    _nats: Option<Nats>,
 }
 
 /// A controller behind a proxy of its own.
@@ -45,7 +46,11 @@ impl Rig {
         if let Some(crds) = scenario.foreign_crds {
             cluster.apply(crds).await?;
         }
-        let launcher = cluster.controller(scenario.controller).set("leaderElection.enabled=true").quiet();
+        let mut launcher = cluster.controller(scenario.controller).set("leaderElection.enabled=true").quiet();
+        let nats = if scenario.on_jetstream { Some(Nats::start().await?) } else { None };
+        if let Some(nats) = &nats {
+            launcher = launcher.set(&format!("broker=nats,nats.url={}", nats.url()));
+        }
         let launcher = scenario.helm.iter().fold(launcher, |launcher, argument| launcher.helm(argument));
         let launcher = FLAGS.iter().chain(scenario.flags).fold(launcher, |launcher, &flag| launcher.arg(flag));
         let solo = Replica::new(&cluster, launcher.clone().arg("--leader-elect=false")).await?;
@@ -55,7 +60,7 @@ impl Rig {
             cluster.start_controller_manager()?;
         }
         let mirror = Mirror::start(&cluster.client(), scenario.kinds).await?;
-        Ok(Self { solo, pair, mirror, cluster, scenario })
+        Ok(Self { solo, pair, mirror, cluster, scenario, _nats: nats })
     }
 
     /// Leaves no controller running, and only the bystanders in the cluster.

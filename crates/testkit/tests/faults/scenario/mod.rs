@@ -24,6 +24,8 @@ pub(crate) struct Scenario {
     pub(crate) controller: &'static str,
     pub(crate) helm: &'static [&'static str],
     pub(crate) flags: &'static [&'static str],
+    /// Whether the controller is given a NATS server as its broker.
+    pub(crate) on_jetstream: bool,
     /// The CRDs that something else would install.
     pub(crate) foreign_crds: Option<&'static str>,
     /// All that the controller watches.
@@ -101,6 +103,7 @@ impl Scenario {
             controller,
             helm: &[],
             flags: &[],
+            on_jetstream: false,
             foreign_crds: None,
             kinds,
             children: &[],
