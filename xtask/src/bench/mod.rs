@@ -8,6 +8,7 @@ mod idle;
 mod meter;
 mod nginx;
 mod nodes;
+mod outage;
 mod partitions;
 mod producer;
 mod report;
@@ -60,6 +61,8 @@ enum Workload {
     Events,
     /// Producers at full speed while the subscribers stall.
     Overload,
+    /// Events of 1 MB on JetStream, for 100 subscribers that are down or hang.
+    Outage,
 }
 
 /// What the workloads share.
@@ -87,6 +90,7 @@ impl Bench {
             Workload::Channels => self.at_sizes(&[100, 1000], subscriptions::channels).await,
             Workload::Bus => self.at_sizes(&[100, 1000], subscriptions::bus).await,
             Workload::Events => events::throughput(self).await,
+            Workload::Outage => outage::run(self).await,
             Workload::Overload => events::overload(self).await,
         }
     }
