@@ -154,3 +154,5 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
   annotations:
     summary: Producers are being turned away, because a channel is full (429) or the broker cannot be reached (503).
 {{- end }}
+
+{{- define "channel.tolerations" }}{{ end }}

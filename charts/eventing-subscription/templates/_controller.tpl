@@ -74,3 +74,5 @@
   annotations:
     summary: {{ "Events of type {{ $labels.event_type }} from {{ $labels.source_id }} are being refused." | quote }}
 {{- end }}
+
+{{- define "eventing-subscription.tolerations" }}{{ end }}

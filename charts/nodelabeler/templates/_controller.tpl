@@ -50,3 +50,12 @@
 {{- define "nodelabeler.env" }}{{ end }}
 {{- define "nodelabeler.ports" }}{{ end }}
 {{- define "nodelabeler.skippedCrds" }}{{ end }}
+
+{{- /* The pod must outlast the taint of a pool that its own rule put the Node in. Kubernetes uses the first toleration that matches,
+so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or it could be put back there. */}}
+{{- define "nodelabeler.tolerations" -}}
+- {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+- {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+- {operator: Exists, effect: NoExecute}
+- {key: quintet.internal/draining, operator: Exists, effect: NoSchedule}
+{{- end }}

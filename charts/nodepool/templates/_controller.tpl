@@ -35,3 +35,12 @@
   annotations:
     summary: Another writer keeps changing a key that a NodePool sets. KeyContested Events name the Nodes.
 {{- end }}
+
+{{- /* The pod must outlast a pool's taint, or nothing could take it off again. Kubernetes uses the first toleration that matches,
+so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or it could be put back there. */}}
+{{- define "nodepool.tolerations" -}}
+- {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+- {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+- {operator: Exists, effect: NoExecute}
+- {key: quintet.internal/draining, operator: Exists, effect: NoSchedule}
+{{- end }}

@@ -106,3 +106,5 @@
     summary: The slice {{ .Values.workspace.endpointSlice }} is missing or lists no shard, so no workspace is served.
 {{- end }}
 {{- end }}
+
+{{- define "partitionset.tolerations" }}{{ end }}
