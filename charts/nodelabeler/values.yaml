@@ -1,13 +1,18 @@
 # Labels for every Node. `labels`, `distributions` and `rules` go to a ConfigMap, so a change needs no restart.
+# Quote values that look like numbers or booleans. Null drops a label.
 labels: {}
 # Your own matches for the distribution label, each with `contains` and `value`. They win over the built-in ones.
 distributions: []
-# Labels for some Nodes, each with `labels` and an optional `selector` and `match`.
+# Labels for some Nodes, each with `labels` and an optional `selector`, `match` and `where`.
 rules: []
-# A ConfigMap of your own with the key `config.yaml`, in place of the three values above.
+# The whole configuration file as text, in place of the three values above. Helm does not interpret it,
+# so `1.30` stays `1.30`. Try `--set-file config=FILE`.
+config: ""
+# A ConfigMap of your own with the key `config.yaml`, in place of the four values above.
 existingConfigMap: ""
 
 # Label only the Nodes that match, such as `env=prod,!legacy`. Others lose the labels that this release set.
+# Quote one that begins with `!`: Helm reads it as empty otherwise, which means every Node.
 targetNodeSelector: ""
 # Keys to remove whoever set them, such as those that Kubermatic's labeler left behind.
 # @schema {items: {type: string}}

@@ -5,8 +5,12 @@ kind: Node
 metadata:
   name: gpu-r7-01
 status:
+  capacity:
+    nvidia.com/gpu: "8"
+    memory: 1Ti
   nodeInfo:
     osImage: Ubuntu 24.04.3 LTS
+    kubeletVersion: v1.34.1
     kernelVersion: 6.8.0-85-generic
 ---
 apiVersion: v1

@@ -1,7 +1,12 @@
 {{- define "nodelabeler.validate" -}}
-{{- if and .Values.existingConfigMap (or .Values.labels .Values.distributions .Values.rules) }}
+{{- $hasValues := or .Values.labels .Values.distributions .Values.rules }}
+{{- if and .Values.existingConfigMap (or $hasValues .Values.config) }}
 {{- fail "with existingConfigMap, put labels, distributions and rules in that ConfigMap" }}
 {{- end }}
+{{- if and .Values.config $hasValues }}
+{{- fail "with config, put labels, distributions and rules in that text" }}
+{{- end }}
+{{- $_ := include "nodelabeler.checkConfig" . }}
 {{- end }}
 
 {{- /* It becomes the name of an annotation, which holds 63 characters. */}}
@@ -32,6 +37,15 @@
 - {name: config, mountPath: /etc/nodelabeler, readOnly: true}
 {{- end }}
 
+{{- /* The pod must outlast the taint of a pool that its own rule put the Node in. Kubernetes uses the first toleration that matches,
+so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or it could be put back there. */}}
+{{- define "nodelabeler.tolerations" -}}
+- {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+- {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+- {operator: Exists, effect: NoExecute}
+- {key: quintet.internal/draining, operator: Exists, effect: NoSchedule}
+{{- end }}
+
 {{- define "nodelabeler.alerts" -}}
 - alert: QuintetNodeLabelerConfigBroken
   expr: min by (job) (nodelabeler_config_last_reload_successful{ {{- include "nodelabeler.series" . -}} }) == 0
@@ -50,12 +64,3 @@
 {{- define "nodelabeler.env" }}{{ end }}
 {{- define "nodelabeler.ports" }}{{ end }}
 {{- define "nodelabeler.skippedCrds" }}{{ end }}
-
-{{- /* The pod must outlast the taint of a pool that its own rule put the Node in. Kubernetes uses the first toleration that matches,
-so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or it could be put back there. */}}
-{{- define "nodelabeler.tolerations" -}}
-- {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
-- {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
-- {operator: Exists, effect: NoExecute}
-- {key: quintet.internal/draining, operator: Exists, effect: NoSchedule}
-{{- end }}

@@ -7,7 +7,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    # `get` is for `cleanup`, which reads a Node again after a conflict.
+    # `get` reads a Node again: after a conflict in `cleanup`, and after a reload that needs more of it.
     verbs: [get, list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString};
 
 use clap::{Parser, Subcommand};
-use reconcile_core::{ServiceArgs, preview::PreviewArgs};
+use reconcile_core::{ServiceArgs, manifests::ManifestArgs, preview::PreviewArgs, service::Switch};
 
 use crate::config::Flags;
 
@@ -26,9 +26,25 @@ pub(crate) enum Command {
     /// Prints its CRDs, of which it has none.
     Crds,
     /// Prints what it would change, and writes nothing. Exits 0 for no change, 1 for changes, 2 on error.
-    Plan(PreviewArgs),
-    /// Removes every label that this installation set. Stop the controller first.
-    Cleanup,
+    Plan {
+        #[command(flatten)]
+        files: ManifestArgs,
+        #[command(flatten)]
+        output: PreviewArgs,
+    },
+    /// Says which rule set each of a Node's labels, and what it replaced.
+    Explain {
+        /// The Node's name.
+        node: String,
+        #[command(flatten)]
+        files: ManifestArgs,
+    },
+    /// Removes every label that this installation set, and puts back what that replaced. Stop the controller first.
+    Cleanup {
+        /// Prints the changes, and writes nothing.
+        #[arg(long, default_value_t = false, switch = ())]
+        dry_run: bool,
+    },
 }
 
 impl Cli {

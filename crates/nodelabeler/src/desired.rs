@@ -1,23 +1,32 @@
 //! Which labels a Node should have.
 
-use reconcile_core::labels::{InvalidLabel, check_value};
+use std::fmt;
+
+use reconcile_core::{
+    PackedMap,
+    labels::{InvalidLabel, check_value},
+};
 
 use crate::{
-    api::{Labels, Node},
+    api::{Labels, Node, POOL_LABEL},
     config::Config,
     distribution,
-    record::{Owner, Record},
+    record::{self, Owner, Record},
 };
 
 #[derive(Debug, Default)]
 pub(crate) struct Desired {
     pub(crate) labels: Labels,
+    /// Every value that was given to a label, weakest first.
+    pub(crate) assignments: Vec<Assignment>,
     /// Keys to remove, whoever set them.
     pub(crate) remove: Vec<String>,
     /// The Node's image, if nothing gives it a distribution.
     pub(crate) unknown_image: Option<String>,
     /// Labels that were left out, as a rule captured text that no label can hold.
     pub(crate) invalid_values: Vec<InvalidValue>,
+    /// Whether the labels of the Node's pool were ignored, because they would move it out of that pool.
+    pub(crate) has_pool_loop: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -27,38 +36,114 @@ pub(crate) struct InvalidValue {
     pub(crate) cause: InvalidLabel,
 }
 
-/// The labels that `node` should have. Later sources win: the distribution, the static labels, each rule.
-///
-/// Selectors see what has been decided so far over what others have set, never our earlier writes.
-/// So applying the result cannot change it.
+/// A value that one part of the configuration gives a label.
+#[derive(Debug)]
+pub(crate) struct Assignment {
+    pub(crate) key: String,
+    pub(crate) value: String,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    Image,
+    Static,
+    Rule { number: usize, line: u64 },
+}
+
+impl Desired {
+    fn assign(&mut self, key: &str, value: String, source: Source) {
+        self.labels.insert(key.to_owned(), value.clone());
+        self.assignments.push(Assignment { key: key.to_owned(), value, source });
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Image => f.write_str("the OS image"),
+            Self::Static => f.write_str("the static labels"),
+            Self::Rule { number, line } => write!(f, "rule {number} (line {line})"),
+        }
+    }
+}
+
+/// A Node's labels as selectors see them: without our own writes, so that applying a plan cannot
+/// change the next one.
+#[derive(Clone, Copy)]
+struct View<'a> {
+    config: &'a Config,
+    labels: &'a PackedMap,
+    record: &'a Record,
+    others: &'a [(Owner, Record)],
+}
+
+impl<'a> View<'a> {
+    fn get(self, key: &str) -> Option<&'a str> {
+        let value = self.labels.get(key)?;
+        if self.others.iter().any(|(owner, record)| *owner != Owner::FormerPool && record.lists(key, value)) {
+            Some(value)
+        } else if self.config.remove.contains(key) {
+            None
+        } else if self.record.lists(key, value) {
+            self.record.earlier.get(key).map(String::as_str)
+        } else {
+            Some(value)
+        }
+    }
+}
+
+/// The labels that `node` should have.
 pub(crate) fn labels_for(config: &Config, node: &Node, record: &Record, others: &[(Owner, Record)]) -> Desired {
-    let set_by_others = |key: &str| {
-        let value = node.meta.label(key)?;
-        let lists_it = |record: &Record| record.labels.get(key).is_some_and(|recorded| recorded == value);
-        let is_held = others.iter().any(|(owner, record)| *owner != Owner::FormerPool && lists_it(record));
-        (is_held || !(lists_it(record) || config.remove.contains(key))).then_some(value)
-    };
-    let mut desired = Desired::default();
-    if !config.node_selector.matches(set_by_others) {
+    let view = View { config, labels: &node.meta.labels, record, others };
+    let desired = evaluate(node, view);
+    let pool_after =
+        |desired: &Desired| desired.labels.get(POOL_LABEL).cloned().or_else(|| view.get(POOL_LABEL).map(str::to_owned));
+    if !config.writes(POOL_LABEL) || pool_after(&desired).as_deref() == node.meta.label(POOL_LABEL) {
+        return desired;
+    }
+
+    // The Node would change pools. If only its pool's own labels cause that, it would be sent back
+    // as soon as they are gone, so they are left out of the decision.
+    let Some(labels) = record::labels_without_pool(&node.meta) else { return desired };
+    let installations: Vec<_> =
+        others.iter().filter(|(owner, _)| matches!(owner, Owner::Installation(_))).cloned().collect();
+    let without_pool = evaluate(node, View { labels: &labels.into(), others: &installations, ..view });
+    if pool_after(&without_pool) == pool_after(&desired) {
+        desired
+    } else {
+        Desired { has_pool_loop: true, ..without_pool }
+    }
+}
+
+/// Applies the configuration. Later sources win: the distribution, the static labels, then each rule,
+/// whose selector also sees what has been decided before it.
+fn evaluate(node: &Node, view: View) -> Desired {
+    let (config, mut desired) = (view.config, Desired::default());
+    if !config.node_selector.matches(|key| view.get(key)) {
         return desired;
     }
 
     let image = node.status.node_info.os_image.trim();
     // An empty image has not been reported yet, which says nothing against what was.
     let distribution = match image {
-        "" => record.labels.get(distribution::LABEL).cloned(),
+        "" => view.record.labels.get(distribution::LABEL).cloned(),
         image => distribution::detect(image, &config.distributions),
     };
-    desired.labels.extend(distribution.map(|value| (distribution::LABEL.to_owned(), value)));
-    desired.labels.extend(config.labels.clone());
+    if let Some(value) = distribution {
+        desired.assign(distribution::LABEL, value, Source::Image);
+    }
+    for (key, value) in &config.labels {
+        desired.assign(key, value.clone(), Source::Static);
+    }
 
-    for rule in &config.rules {
-        if !rule.selector.matches(|key| desired.labels.get(key).map(String::as_str).or_else(|| set_by_others(key))) {
+    for (number, rule) in (1..).zip(&config.rules) {
+        if !rule.selector.matches(|key| desired.labels.get(key).map(String::as_str).or_else(|| view.get(key))) {
             continue;
         }
         for (key, value) in rule.labels_for(node) {
             match check_value(&value) {
-                Ok(()) => drop(desired.labels.insert(key.to_owned(), value)),
+                Ok(()) => desired.assign(key, value, Source::Rule { number, line: rule.line }),
                 Err(cause) => {
                     desired.invalid_values.push(InvalidValue { rule_line: rule.line, key: key.to_owned(), cause });
                 }
@@ -134,6 +219,23 @@ mod tests {
             ("master", "rack=r7", "power=low"),
         ] {
             assert_eq!(desired(&[], yaml, &node(name, "", labels)).labels, pairs(expected), "{name} {labels}");
+        }
+    }
+
+    #[test]
+    fn a_rule_can_read_the_provider_id_the_resources_and_the_versions() {
+        for (condition, matches) in [
+            ("match: {providerID: '^aws:', architecture: ^arm64$, systemUUID: ^uuid$}", true),
+            ("match: {providerID: '^gce:'}", false),
+            ("where: {capacity: {cpu: 8, memory: '>16Gi'}, kubeletVersion: '>=1.30 <1.32'}", true),
+            ("where: {allocatable: {cpu: '>=8'}}", false),
+            ("where: {capacity: {memroy: '<1Ti'}}", false),
+            ("where: {kubeletVersion: 1.31}", true),
+            ("where: {kubeletVersion: 1.30}", false),
+            ("where: {kernelVersion: '<9'}", false),
+        ] {
+            let yaml = format!("rules: [{{{condition}, labels: {{a: b}}}}]");
+            assert_eq!(desired(&[], &yaml, &node("n", "", "")).labels.contains_key("a"), matches, "{condition}");
         }
     }
 

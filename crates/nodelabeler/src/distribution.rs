@@ -48,6 +48,7 @@ pub(crate) struct DistributionMatch {
     /// The text to look for, in lower case.
     #[serde(deserialize_with = "search_text")]
     pub(crate) contains: String,
+    #[serde(deserialize_with = "not_blank")]
     pub(crate) value: LabelValue,
 }
 
@@ -58,6 +59,11 @@ fn search_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::
     } else {
         Ok(text)
     }
+}
+
+fn not_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<LabelValue, D::Error> {
+    let value = Option::<LabelValue>::deserialize(deserializer)?.filter(|value| !value.as_str().is_empty());
+    value.ok_or_else(|| serde::de::Error::custom("a distribution needs a `value`"))
 }
 
 /// The label's value for `os_image`. The user's `own` matches win.

@@ -9,12 +9,26 @@ pub(crate) enum LabelError {
     Syntax(#[from] InvalidLabel),
     #[error("{0} belongs to the kubelet, and scheduling relies on it; it cannot be set or removed")]
     Protected(String),
+    #[error("{0} has no value; write \"\" for an empty one")]
+    NoValue(String),
 }
 
 /// A key that may be written.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct LabelKey(pub(crate) String);
+
+impl LabelKey {
+    /// The value that the file gives this key. Only a role may have none, since roles are blank by
+    /// custom. For any other key, a missing value is a mistake or a variable that was not filled in.
+    pub(crate) fn value_or_blank<'a>(&self, value: Option<&'a str>) -> Result<&'a str, LabelError> {
+        match value {
+            Some(value) => Ok(value),
+            None if self.0.starts_with("node-role.kubernetes.io/") => Ok(""),
+            None => Err(LabelError::NoValue(self.0.clone())),
+        }
+    }
+}
 
 impl TryFrom<String> for LabelKey {
     type Error = LabelError;
@@ -26,9 +40,9 @@ impl TryFrom<String> for LabelKey {
     }
 }
 
-/// A value. In YAML, none at all is the empty one, as role labels have.
+/// A label's value, which may be empty.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "Option<String>")]
+#[serde(try_from = "String")]
 pub(crate) struct LabelValue(pub(crate) String);
 
 impl LabelValue {
@@ -37,11 +51,11 @@ impl LabelValue {
     }
 }
 
-impl TryFrom<Option<String>> for LabelValue {
+impl TryFrom<String> for LabelValue {
     type Error = LabelError;
 
-    fn try_from(text: Option<String>) -> Result<Self, LabelError> {
-        let value = text.unwrap_or_default().trim().to_owned();
+    fn try_from(text: String) -> Result<Self, LabelError> {
+        let value = text.trim().to_owned();
         check_value(&value)?;
         Ok(Self(value))
     }

@@ -4,15 +4,15 @@
 //! records which of them it set.
 
 mod api;
-mod cleanup;
+mod brakes;
 mod cli;
+mod commands;
 mod config;
 mod desired;
 mod distribution;
 mod label;
 mod metrics;
 mod plan;
-mod preview;
 mod reconcile;
 mod record;
 mod reload;
@@ -21,11 +21,12 @@ mod status;
 
 use std::{process::ExitCode, sync::Arc};
 
-use parking_lot::RwLock;
-use reconcile_core::{Cache, Queue, Service, ServiceArgs, contest::Contests, crd, service::Fatal};
+use parking_lot::{Mutex, RwLock};
+use reconcile_core::{Cache, Queue, Service, ServiceArgs, crd, service::Fatal};
 
 pub use self::cli::Cli;
 use self::{
+    brakes::Brakes,
     cli::{Command, NAME},
     config::Flags,
     reconcile::{Context, Counters},
@@ -38,16 +39,21 @@ impl Cli {
     /// Does what the arguments ask.
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         let Self { flags, service, command } = self;
-        let list_nodes =
-            async || Ok::<_, Fatal>(Cache::snapshot(api::nodes(&service.connect(NAME, None).await?)).await?);
         match command {
             None => serve(flags, service).await?,
             Some(Command::Crds) => crd::print_all(&[])?,
-            Some(Command::Plan(output)) => {
+            Some(Command::Plan { files, output }) => {
                 let (config, _) = reload::load(flags)?;
-                return preview::of(&config, &list_nodes().await?).print(output);
+                return commands::plan(&config, &commands::read_nodes(&service, &files).await?).print(output);
             }
-            Some(Command::Cleanup) => cleanup::run(&flags.installation, &list_nodes().await?).await?,
+            Some(Command::Explain { node, files }) => {
+                let (config, _) = reload::load(flags)?;
+                commands::explain(&config, &commands::read_nodes(&service, &files).await?, &node)?;
+            }
+            Some(Command::Cleanup { dry_run }) => {
+                let nodes = Cache::snapshot(api::nodes(&service.connect(NAME, None).await?)).await?;
+                commands::cleanup(&flags.installation, &nodes, dry_run).await?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -60,11 +66,15 @@ async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     let context = Arc::new(Context {
         nodes: service.watch(api::nodes(service.client())),
         config: RwLock::new(Arc::new(config)),
-        contests: Contests::default(),
+        brakes: Brakes::default(),
+        deleted_records: Mutex::default(),
         events: service.events(REPORTER),
         counters: Counters::register(service.metrics()),
     });
     metrics::register_gauges(service.metrics(), &context);
+
+    let observer = Arc::clone(&context);
+    context.nodes.on_change(move |old, new| observer.node_changed(old, new));
 
     let queue = Queue::default();
     queue.follow(&context.nodes);

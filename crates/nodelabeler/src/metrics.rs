@@ -1,10 +1,6 @@
 //! Metrics about labels. The gauges are worked out from the cache at each scrape.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use reconcile_core::service::{Labels, Metrics};
 
@@ -31,7 +27,8 @@ pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
         "Nodes on which another writer holds or keeps changing a key",
         "key",
         |context| {
-            let slowed = context.contests.totals(Instant::now()).into_iter().flat_map(|(key, nodes)| vec![key; nodes]);
+            let slowed =
+                context.brakes.contests.totals(Instant::now()).into_iter().flat_map(|(key, nodes)| vec![key; nodes]);
             plans(context).flat_map(|plan| plan.conflicts.into_keys()).chain(slowed).collect()
         },
     );
@@ -39,7 +36,7 @@ pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
 
 fn plans(context: &Context) -> impl Iterator<Item = Plan> {
     let config = context.config();
-    context.nodes.all().into_iter().map(move |node| plan::labels(&config, &node, &BTreeSet::new()))
+    context.nodes.all().into_iter().map(move |node| plan::labels(&config, &node))
 }
 
 fn count_by(label: &'static str, values: Vec<String>) -> Vec<(Labels, usize)> {

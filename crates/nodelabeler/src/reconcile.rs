@@ -1,18 +1,27 @@
 //! One Node: observe, plan, apply, report.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{Events, Key, Next, Outcome, contest::Contests, service::Metrics};
+use reconcile_core::{ApiError, Events, Key, Next, Outcome, service::Metrics};
 use tracing::info;
 
-use crate::{api::Nodes, config::Config, plan, status};
+use crate::{
+    api::{Node, Nodes},
+    brakes::Brakes,
+    config::Config,
+    plan::{self, History},
+    record::Record,
+    status,
+};
 
 pub(crate) struct Context {
     pub(crate) nodes: Nodes,
     pub(crate) config: RwLock<Arc<Config>>,
-    pub(crate) contests: Contests,
+    pub(crate) brakes: Brakes,
+    /// Our records that were deleted from a Node, until it has been reconciled.
+    pub(crate) deleted_records: Mutex<HashMap<Key, Record>>,
     pub(crate) events: Events,
     pub(crate) counters: Counters,
 }
@@ -37,34 +46,61 @@ impl Context {
         *self.config.write() = Arc::new(config);
         // The writes that a new configuration causes are no sign of another writer.
         for node in self.nodes.all() {
-            self.contests.forget(&node.meta.key());
+            self.brakes.forget(&node.meta.key());
+        }
+    }
+
+    /// Remembers a record that disappears, so that the labels in it are not taken for the Node's own.
+    pub(crate) fn node_changed(&self, old: Option<&Node>, new: Option<&Node>) {
+        let Some(old) = old else { return };
+        let installation = &self.config().installation;
+        let has_record = |node: &Node| node.meta.annotations.contains_key(installation.annotation());
+        let lacks_record = new.is_some_and(|new| new.meta.uid == old.meta.uid && !has_record(new));
+        if !lacks_record {
+            self.deleted_records.lock().remove(&old.meta.key());
+        } else if has_record(old) {
+            self.deleted_records.lock().insert(old.meta.key(), installation.record(&old.meta).unwrap_or_default());
+        }
+    }
+
+    /// The Node with all that `config` reads. After a reload that needs more than was cached, the
+    /// Node is read from the API server, until its next update reaches the cache.
+    async fn observe(&self, key: &Key, config: &Config) -> Result<Option<Arc<Node>>, ApiError> {
+        match self.nodes.get(key) {
+            Some(node) if config.reads_details() && !node.status.has_details => {
+                Ok(self.nodes.fetch(key).await?.map(Arc::new))
+            }
+            cached => Ok(cached),
         }
     }
 }
 
 pub(crate) async fn node(context: Arc<Context>, key: Key) -> Outcome {
-    let Context { nodes, contests, events, counters, .. } = &*context;
-    let Some(node) = nodes.get(&key) else {
-        contests.forget(&key);
+    let Context { nodes, brakes, deleted_records, events, counters, .. } = &*context;
+    let config = context.config();
+    let Some(node) = context.observe(&key, &config).await? else {
+        brakes.forget(&key);
         events.forget(&key);
         return Ok(Next::OnChange);
     };
 
-    let config = context.config();
-    let mut pauses = contests.contested(&key, Instant::now());
-    pauses.retain(|_, left| !left.is_zero());
-    let plan = plan::labels(&config, &node, &pauses.keys().cloned().collect());
+    let mut history =
+        History { deleted_record: deleted_records.lock().get(&key).cloned().unwrap_or_default(), ..History::default() };
+    let mut plan = plan::labels_after(&config, &node, &history);
+    let pauses = brakes.pauses(&key, &plan, Instant::now());
+    let mut outcome = Ok(Next::OnChange);
+    if let Some(&shortest) = pauses.values().min() {
+        history.paused = pauses.into_keys().collect();
+        plan = plan::labels_after(&config, &node, &history);
+        outcome = Ok(Next::After(shortest));
+    }
 
     let mut notices = status::warnings(&plan);
-    let mut outcome =
-        Ok(plan.deferred.iter().filter_map(|key| pauses.get(key).copied()).min().map_or(Next::OnChange, Next::After));
     if let Some(patch) = plan.patch(&config.installation) {
         match nodes.patch(&node.meta, patch).await {
             Ok(_) => {
                 info!(changes = %serde_json::json!(plan.changes), "labels written");
-                for label in &plan.repairs {
-                    contests.repaired(&key, label, Instant::now());
-                }
+                brakes.note(&key, &plan, Instant::now());
             }
             Err(error) if error.is_stale() => return Err(error.into()),
             Err(error) => {
@@ -73,9 +109,12 @@ pub(crate) async fn node(context: Arc<Context>, key: Key) -> Outcome {
                 outcome = Err(error.into());
             }
         }
+    } else if history.paused.is_empty() {
+        // No record is needed, so it was we who deleted the last one.
+        deleted_records.lock().remove(&key);
     }
 
-    notices.extend(contests.contested(&key, Instant::now()).keys().map(|label| status::contested(label)));
+    notices.extend(brakes.contests.contested(&key, Instant::now()).keys().map(|label| status::contested(label)));
     events.report(&nodes.reference(&node.meta), notices);
     outcome
 }

@@ -5,13 +5,19 @@ use std::{fmt, str::FromStr};
 use reconcile_core::{Meta, labels::check_key};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Labels, POOL_LABEL, POOL_RECORD, RECORD_PREFIX};
+use crate::api::{Labels, POOL_EXTRAS, POOL_LABEL, POOL_RECORD, RECORD_PREFIX};
+
+/// The label that a pool with `hostNetwork` sets without listing it in its record.
+const HOST_NETWORK_LABEL: &str = "nodepool.openyurt.io/hostnetwork";
 
 /// The labels that one writer set. A NodePool's record has this shape too, and more.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     #[serde(default)]
     pub(crate) labels: Labels,
+    /// The values that the Node had under those keys before. They are put back when a key is dropped.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub(crate) earlier: Labels,
 }
 
 /// Names one installation. Each keeps a record of its own.
@@ -30,13 +36,50 @@ pub(crate) enum Owner {
 }
 
 impl Record {
+    /// Whether it lists this label with this value.
+    pub(crate) fn lists(&self, key: &str, value: &str) -> bool {
+        self.labels.get(key).is_some_and(|recorded| recorded == value)
+    }
+
     /// The annotation's value. An empty record needs no annotation.
     pub(crate) fn annotation_value(&self) -> Option<String> {
-        (!self.labels.is_empty()).then(|| serde_json::json!(self).to_string())
+        (!self.labels.is_empty()).then(|| serde_json::to_string(self).unwrap_or_default())
     }
 }
 
+/// The Node's labels as they would be if its pool released it. `None` if no pool has set any.
+pub(crate) fn labels_without_pool(node: &Meta) -> Option<Labels> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct PoolExtras {
+        earlier: Record,
+        host_network: bool,
+    }
+
+    let mut record: Record =
+        node.annotation(POOL_RECORD).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let extras: PoolExtras =
+        node.annotation(POOL_EXTRAS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    if extras.host_network {
+        record.labels.insert(HOST_NETWORK_LABEL.to_owned(), "true".to_owned());
+    }
+    if record.labels.is_empty() {
+        return None;
+    }
+    let mut labels = Labels::new();
+    for (key, value) in node.labels.iter() {
+        let own =
+            if record.lists(key, value) { extras.earlier.labels.get(key).cloned() } else { Some(value.to_owned()) };
+        labels.extend(own.map(|own| (key.to_owned(), own)));
+    }
+    Some(labels)
+}
+
 impl Installation {
+    pub(crate) fn name(&self) -> &str {
+        self.annotation.strip_prefix(RECORD_PREFIX).unwrap_or_default()
+    }
+
     /// The key of its record.
     pub(crate) fn annotation(&self) -> &str {
         &self.annotation

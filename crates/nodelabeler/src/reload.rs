@@ -15,7 +15,10 @@ use reconcile_core::service::{Fatal, Metrics};
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use crate::config::{Config, ConfigError, File, Flags};
+use crate::{
+    api,
+    config::{Config, ConfigError, File, Flags},
+};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// The largest file that is read. A ConfigMap holds no more.
@@ -34,7 +37,7 @@ pub(crate) struct Reloader {
 pub(crate) fn load(flags: Flags) -> Result<(Config, Option<Reloader>), Fatal> {
     match flags.config.clone() {
         Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
-        None => Config::new(&flags, File::default()).map(|config| (config, None)),
+        None => build(&flags, File::default()).map(|config| (config, None)),
     }
     .map_err(|error| Fatal::new(error.to_string()))
 }
@@ -79,9 +82,18 @@ impl Reloader {
 
     fn config(&self) -> Result<Config, ConfigError> {
         let file = self.handled.as_deref().map_err(ConfigError::clone).and_then(File::parse);
-        let config = file.and_then(|file| Config::new(&self.flags, file));
+        let config = file.and_then(|file| build(&self.flags, file));
         config.map_err(|error| ConfigError::new(format_args!("{}: {error}", self.path.display())))
     }
+}
+
+/// Makes a configuration, and has Nodes decoded with all that it reads.
+fn build(flags: &Flags, file: File) -> Result<Config, ConfigError> {
+    let config = Config::new(flags, file)?;
+    if config.reads_details() {
+        api::keep_details();
+    }
+    Ok(config)
 }
 
 fn read(path: &Path) -> Content {

@@ -2,7 +2,7 @@
 
 use reconcile_core::{ApiError, Notice};
 
-use crate::{desired::InvalidValue, plan::Plan};
+use crate::{desired::InvalidValue, plan::Plan, record::Owner};
 
 /// The reason of Kubermatic's Events. It and their notes are kept, because alerts match on them.
 const APPLYING_FAILED: &str = "ApplyingLabelsFailed";
@@ -19,7 +19,20 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Notice> {
         Notice::warning("InvalidLabelValue", format!("the rule at line {rule_line} cannot set {key}: {cause}"))
     });
     let conflicts = plan.conflicts.iter().map(|(key, owner)| {
-        Notice::warning(KEY_CONTESTED, format!("label {key} is left to {owner}, which wants another value"))
+        let why =
+            if plan.desired.labels.contains_key(key) { "which wants another value" } else { "and is not removed" };
+        let remedy = match owner {
+            Owner::Installation(name) => {
+                format!("; if that one is gone, run `nodelabeler cleanup --installation={name}`")
+            }
+            Owner::Pool(_) | Owner::FormerPool => String::new(),
+        };
+        Notice::warning(KEY_CONTESTED, format!("label {key} is left to {owner}, {why}{remedy}"))
+    });
+    let pool_loop = plan.desired.has_pool_loop.then(|| {
+        let note = "a selector that decides the Node's pool reads a label which that pool sets. The pool's labels are \
+                    ignored, or the Node would join and leave in turn";
+        Notice::warning("PoolLoop", note)
     });
     let unreadable = plan.unreadable_record.iter().map(|cause| {
         Notice::warning(
@@ -27,11 +40,14 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Notice> {
             format!("the record of our labels is written afresh, and none is removed: {cause}"),
         )
     });
-    unknown.chain(invalid_values).chain(conflicts).chain(unreadable).collect()
+    unknown.chain(invalid_values).chain(conflicts).chain(pool_loop).chain(unreadable).collect()
 }
 
 pub(crate) fn contested(key: &str) -> Notice {
-    Notice::warning(KEY_CONTESTED, format!("another writer keeps changing label {key}; its repairs are slowed down"))
+    Notice::warning(
+        KEY_CONTESTED,
+        format!("another writer keeps changing label {key}, or what it depends on; its writes are slowed down"),
+    )
 }
 
 pub(crate) fn write_failed(error: &ApiError) -> Notice {

@@ -46,7 +46,7 @@ fn parse_labels(text: &str) -> Result<Labels, String> {
     let mut labels = Labels::new();
     for (key, value) in entries {
         let key = parse_key(&key).map_err(|error| error.to_string())?;
-        let LabelValue(value) = Some(value).try_into().map_err(|error| format!("for {key}: {error}"))?;
+        let LabelValue(value) = value.try_into().map_err(|error| format!("for {key}: {error}"))?;
         if labels.insert(key.clone(), value.clone()).is_some_and(|earlier| earlier != value) {
             return Err(format!("{key} has two values"));
         }

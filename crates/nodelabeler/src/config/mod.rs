@@ -1,16 +1,19 @@
 //! The configuration: the flags and the file, checked and put together.
 
+mod conditions;
 mod error;
 mod file;
 mod flags;
+mod range;
 mod rule;
 mod section;
+mod selector;
 
 use std::collections::BTreeSet;
 
 pub(crate) use self::{error::ConfigError, file::File, flags::Flags, rule::Rule};
 use crate::{
-    api::Labels,
+    api::{Labels, POOL_LABEL},
     distribution::{self, DistributionMatch},
     record::Installation,
     selector::Selector,
@@ -32,12 +35,13 @@ impl Config {
     /// Merges the flags and the file. A selector that reads a label which is set after it is refused,
     /// because that label could flap.
     pub(crate) fn new(flags: &Flags, file: File) -> Result<Self, ConfigError> {
-        let mut labels = file.static_labels();
+        let mut labels = file.static_labels()?;
+        let rules = file.rules.into_iter().map(|rule| Rule::new(rule.referenced.line(), rule.value));
         labels.extend(flags.node_labels.clone());
         let config = Self {
             installation: flags.installation.clone(),
             node_selector: flags.node_selector.clone(),
-            rules: file.rules()?,
+            rules: rules.collect::<Result<_, _>>()?,
             distributions: file.distributions,
             labels,
             remove: flags.remove_labels.iter().cloned().collect(),
@@ -64,7 +68,12 @@ impl Config {
         Ok(config)
     }
 
-    fn writes(&self, key: &str) -> bool {
+    /// Whether it reads a part of a Node that is cached only on demand.
+    pub(crate) fn reads_details(&self) -> bool {
+        self.writes(POOL_LABEL) || self.rules.iter().any(Rule::reads_details)
+    }
+
+    pub(crate) fn writes(&self, key: &str) -> bool {
         key == distribution::LABEL
             || self.labels.contains_key(key)
             || self.remove.contains(key)

@@ -1,20 +1,21 @@
 //! A rule: which Nodes it picks, and the labels that it gives them.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use reconcile_core::labels::check_value;
 use regex::{Captures, Regex};
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
-};
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_saphyr::Spanned;
 
-use super::{error::ConfigError, section::or_empty};
+use super::{
+    conditions::Conditions,
+    error::ConfigError,
+    section::{EMPTY_CONDITION, not_empty, or_empty},
+    selector,
+};
 use crate::{
     api::{Field, Node},
-    label::{LabelKey, LabelValue},
+    label::LabelKey,
     selector::Selector,
 };
 
@@ -22,10 +23,12 @@ use crate::{
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RuleSpec {
-    #[serde(default, deserialize_with = "either_selector")]
+    #[serde(default, deserialize_with = "selector::deserialize")]
     selector: Selector,
-    #[serde(default, rename = "match", deserialize_with = "or_empty")]
+    #[serde(default, rename = "match", deserialize_with = "not_empty")]
     patterns: BTreeMap<Field, Spanned<String>>,
+    #[serde(default, rename = "where", deserialize_with = "some_conditions")]
+    conditions: Conditions,
     labels: BTreeMap<LabelKey, Spanned<Option<String>>>,
 }
 
@@ -35,6 +38,7 @@ pub(crate) struct Rule {
     pub(crate) line: u64,
     pub(crate) selector: Selector,
     patterns: Vec<(Field, Regex)>,
+    conditions: Conditions,
     labels: BTreeMap<String, Vec<Segment>>,
 }
 
@@ -46,9 +50,12 @@ enum Segment {
 }
 
 impl Rule {
-    pub(super) fn new(line: u64, spec: &RuleSpec) -> Result<Self, ConfigError> {
+    pub(super) fn new(line: u64, spec: RuleSpec) -> Result<Self, ConfigError> {
         let mut patterns = Vec::new();
         for (&field, pattern) in &spec.patterns {
+            if pattern.value.is_empty() {
+                return Err(ConfigError::at(pattern.referenced.line(), EMPTY_CONDITION));
+            }
             let regex = Regex::new(&pattern.value).map_err(|error| {
                 // The last line has the cause; those before it draw the pattern.
                 let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
@@ -60,20 +67,30 @@ impl Rule {
             patterns.push((field, regex));
         }
         let mut labels = BTreeMap::new();
-        for (LabelKey(key), template) in &spec.labels {
-            let segments = parse_template(template.value.as_deref().unwrap_or_default().trim(), &patterns);
-            labels.insert(key.clone(), segments.map_err(|cause| ConfigError::at(template.referenced.line(), cause))?);
+        for (key, template) in spec.labels {
+            let at_line = |cause: String| ConfigError::at(template.referenced.line(), cause);
+            let text = key.value_or_blank(template.value.as_deref()).map_err(|error| at_line(error.to_string()))?;
+            let segments = parse_template(text.trim(), &patterns).map_err(at_line)?;
+            labels.insert(key.0, segments);
         }
-        Ok(Self { line, selector: spec.selector.clone(), patterns, labels })
+        Ok(Self { line, selector: spec.selector, patterns, conditions: spec.conditions, labels })
+    }
+
+    /// Whether it reads a part of a Node that is cached only on demand.
+    pub(super) fn reads_details(&self) -> bool {
+        self.conditions.reads_resources() || self.patterns.iter().any(|&(field, _)| field == Field::ProviderId)
     }
 
     pub(crate) fn sets(&self, key: &str) -> bool {
         self.labels.contains_key(key)
     }
 
-    /// The labels for a Node that the selector picks: none unless every pattern matches too.
+    /// The labels for a Node that the selector picks: none unless `where` and every pattern hold too.
     /// Captured text may make a value invalid.
     pub(crate) fn labels_for(&self, node: &Node) -> Vec<(&str, String)> {
+        if !self.conditions.hold_for(node) {
+            return Vec::new();
+        }
         let captures: Option<Vec<Captures>> =
             self.patterns.iter().map(|(field, regex)| regex.captures(field.of(node))).collect();
         let Some(captures) = captures else { return Vec::new() };
@@ -88,6 +105,11 @@ impl Rule {
         };
         self.labels.iter().map(|(key, segments)| (key.as_str(), render(segments))).collect()
     }
+}
+
+fn some_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Conditions, D::Error> {
+    let conditions: Conditions = or_empty(deserializer)?;
+    if conditions.is_empty() { Err(D::Error::custom(EMPTY_CONDITION)) } else { Ok(conditions) }
 }
 
 /// Reads `$name`, `${name}`, `$1` and `${1}`. No label holds a `$`, so it needs no escape.
@@ -121,45 +143,5 @@ fn find_capture(name: &str, patterns: &[(Field, Regex)]) -> Result<Segment, Stri
         (Some(capture), None) => Ok(capture),
         (None, _) => Err(format!("no pattern under `match` captures ${{{name}}}")),
         (Some(_), Some(_)) => Err(format!("several patterns capture ${{{name}}}; give each group its own name")),
-    }
-}
-
-/// Takes a selector as kubectl writes it, or as a manifest does.
-fn either_selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::Error> {
-    struct Either;
-
-    impl<'de> Visitor<'de> for Either {
-        type Value = Selector;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a selector such as \"env=prod\", or matchLabels and matchExpressions")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Selector, E> {
-            text.parse().map_err(E::custom)
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Selector, A::Error> {
-            let selector = LabelSelector::from(StrictSelector::deserialize(MapAccessDeserializer::new(map))?);
-            let requirements = kube::core::Selector::try_from(selector).map_err(de::Error::custom)?;
-            Selector::new(requirements).map_err(de::Error::custom)
-        }
-    }
-
-    deserializer.deserialize_any(Either)
-}
-
-/// A `LabelSelector` that refuses unknown fields. k8s-openapi's skips them, so a typo would select every Node.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct StrictSelector {
-    match_labels: Option<BTreeMap<String, LabelValue>>,
-    match_expressions: Option<Vec<LabelSelectorRequirement>>,
-}
-
-impl From<StrictSelector> for LabelSelector {
-    fn from(StrictSelector { match_labels, match_expressions }: StrictSelector) -> Self {
-        let plain = |labels: BTreeMap<_, LabelValue>| labels.into_iter().map(|(key, value)| (key, value.0)).collect();
-        Self { match_labels: match_labels.map(plain), match_expressions }
     }
 }

@@ -12,91 +12,158 @@ use crate::{
     record::{Installation, Owner, Record},
 };
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Plan {
     pub(crate) desired: Desired,
     /// The labels to change. `None` removes one.
     pub(crate) changes: BTreeMap<String, Option<String>>,
-    /// Those of `changes` that undo a write, ours or another's. Many in a row are a contest.
-    pub(crate) repairs: Vec<String>,
+    /// Those of `changes` that undo another writer's edit.
+    pub(crate) repairs: BTreeSet<String>,
+    /// Those of `changes` that replace or withdraw a value of ours.
+    pub(crate) rewrites: BTreeSet<String>,
     /// The record to write, if it is not the one on the Node.
     pub(crate) record: Option<Record>,
-    /// Desired labels that another writer holds with another value.
+    /// Labels that we would set or remove, but that another writer holds.
     pub(crate) conflicts: BTreeMap<String, Owner>,
-    /// Keys that are wrong, but paused.
-    pub(crate) deferred: BTreeSet<String>,
     /// Why our record could not be read. It then counts as empty, so nothing is removed.
     pub(crate) unreadable_record: Option<String>,
 }
 
-/// Plans a Node's labels. Keys in `paused` are left as they are.
-pub(crate) fn labels(config: &Config, node: &Node, paused: &BTreeSet<String>) -> Plan {
-    converge(&config.installation, &node.meta, paused, |record, others| {
-        desired::labels_for(config, node, record, others)
-    })
+/// What a running controller knows of a Node besides the Node itself.
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    /// The keys that must be left as they are for now.
+    pub(crate) paused: BTreeSet<String>,
+    /// Our record, if another writer has deleted it. Its labels are not the Node's own.
+    pub(crate) deleted_record: Record,
 }
 
-/// Plans the removal of all that `installation` has set.
+/// Plans a Node's labels.
+pub(crate) fn labels(config: &Config, node: &Node) -> Plan {
+    labels_after(config, node, &History::default())
+}
+
+/// As [`labels`], for a Node with a known history.
+pub(crate) fn labels_after(config: &Config, node: &Node, history: &History) -> Plan {
+    let observed = Observed::read(&config.installation, &node.meta, history);
+    observed.plan(desired::labels_for(config, node, &observed.record, &observed.others))
+}
+
+/// Plans to undo all that `installation` has set.
 pub(crate) fn cleanup(installation: &Installation, node: &Meta) -> Plan {
-    converge(installation, node, &BTreeSet::new(), |_, _| Desired::default())
+    Observed::read(installation, node, &History::default()).plan(Desired::default())
 }
 
-fn converge(
-    installation: &Installation,
-    node: &Meta,
-    paused: &BTreeSet<String>,
-    decide: impl FnOnce(&Record, &[(Owner, Record)]) -> Desired,
-) -> Plan {
-    let (old, unreadable_record) = match installation.record(node) {
-        Ok(record) => (record, None),
-        Err(error) => (Record::default(), Some(error.to_string())),
-    };
-    let others = installation.others(node);
-    let desired = decide(&old, &others);
+/// A Node with its parsed records.
+struct Observed<'a> {
+    node: &'a Meta,
+    record: Record,
+    unreadable_record: Option<String>,
+    others: Vec<(Owner, Record)>,
+    history: &'a History,
+}
 
-    let mut new = Record::default();
-    let (mut changes, mut conflicts, mut deferred) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
-    let keys: BTreeSet<_> = desired.labels.keys().chain(old.labels.keys()).chain(&desired.remove).collect();
-    // The kubelet's own labels are skipped: anyone who can edit a Node can write a record that lists them.
-    for key in keys.into_iter().filter(|key| !NODE_IDENTITY_KEYS.contains(&key.as_str())) {
-        let (current, ours, want) =
-            (node.label(key), old.labels.get(key).map(String::as_str), desired.labels.get(key).map(String::as_str));
+/// What becomes of one label.
+struct Decision<'a> {
+    /// The value that the Node is to have.
+    value: Option<&'a str>,
+    /// The value that our record is to have.
+    recorded: Option<&'a str>,
+    /// The writer because of which the label is not set or removed.
+    conflict: Option<&'a Owner>,
+}
+
+impl<'a> Observed<'a> {
+    fn read(installation: &Installation, node: &'a Meta, history: &'a History) -> Self {
+        let (record, unreadable_record) = match installation.record(node) {
+            Ok(record) => (record, None),
+            Err(error) => (Record::default(), Some(error.to_string())),
+        };
+        Self { node, record, unreadable_record, others: installation.others(node), history }
+    }
+
+    fn plan(&self, desired: Desired) -> Plan {
+        let (mut plan, mut record) = (Plan::default(), Record::default());
+        let keys: BTreeSet<_> = desired.labels.keys().chain(self.record.labels.keys()).chain(&desired.remove).collect();
+        // The kubelet's own labels are skipped: anyone who can edit a Node can write a record that lists them.
+        for key in keys.into_iter().filter(|key| !NODE_IDENTITY_KEYS.contains(&key.as_str())) {
+            let Decision { value, mut recorded, conflict } = self.decide(key, &desired);
+            plan.conflicts.extend(conflict.map(|owner| (key.clone(), owner.clone())));
+            if value != self.node.label(key) {
+                if self.history.paused.contains(key) {
+                    recorded = self.ours(key);
+                } else {
+                    plan.changes.insert(key.clone(), value.map(str::to_owned));
+                    self.classify(&mut plan, key, value);
+                }
+            }
+            if let Some(recorded) = recorded {
+                record.labels.insert(key.clone(), recorded.to_owned());
+                record.earlier.extend(self.earlier(key, recorded).map(|earlier| (key.clone(), earlier.to_owned())));
+            }
+        }
+        plan.record = (record != self.record || self.unreadable_record.is_some()).then_some(record);
+        Plan { desired, unreadable_record: self.unreadable_record.clone(), ..plan }
+    }
+
+    fn ours(&self, key: &str) -> Option<&str> {
+        self.record.labels.get(key).map(String::as_str)
+    }
+
+    fn decide<'b>(&'b self, key: &str, desired: &'b Desired) -> Decision<'b> {
+        let (current, ours, want) = (self.node.label(key), self.ours(key), desired.labels.get(key).map(String::as_str));
+        let must_go = current.is_some() && desired.remove.iter().any(|listed| listed == key);
         // The other writers whose records have another value for this key.
-        let other_owners: Vec<_> = others
-            .iter()
+        let other_owners: Vec<_> = (self.others.iter())
             .filter(|(_, record)| record.labels.get(key).is_some_and(|theirs| Some(theirs.as_str()) != want))
             .map(|(owner, _)| owner)
             .collect();
-        let current_owner = other_owners.iter().find(|&&owner| *owner != Owner::FormerPool);
-        let pool_owns_it = other_owners.iter().any(|owner| !matches!(owner, Owner::Installation(_)));
-        let is_removable = current == ours || desired.remove.contains(key);
-        let (value, recorded) = if current_owner.is_none() && (want.is_some() || is_removable) {
-            (want, want)
-        } else if pool_owns_it {
-            // A pool restores what it overwrote when it drops the key, so our record must keep it.
-            (current, ours)
-        } else {
-            (current, None)
-        };
-        if let (Some(&owner), Some(_)) = (current_owner, want) {
-            conflicts.insert(key.clone(), owner.clone());
+        // A pool restores what it overwrote when it drops the key, so our record must keep it until then.
+        let kept = if other_owners.iter().any(|owner| !matches!(owner, Owner::Installation(_))) { ours } else { None };
+
+        if let Some(&owner) = other_owners.iter().find(|&&owner| *owner != Owner::FormerPool) {
+            return Decision { value: current, recorded: kept, conflict: (want.is_some() || must_go).then_some(owner) };
         }
-        let recorded = if value == current {
-            recorded
-        } else if paused.contains(key) {
-            deferred.insert(key.clone());
-            ours
-        } else {
-            changes.insert(key.clone(), value.map(str::to_owned));
-            recorded
+        let (value, recorded) = match want {
+            // A pool removes what it set first. That is no edit of a label of ours, to be counted as a fight.
+            Some(want) if ours.is_none() && current == Some(want) && self.pool_lists(key, want) => (current, None),
+            Some(_) => (want, want),
+            None if must_go => (None, None),
+            None if current.is_some() && current == ours => (self.record.earlier.get(key).map(String::as_str), None),
+            None => (current, kept),
         };
-        new.labels.extend(recorded.map(|value| (key.clone(), value.to_owned())));
+        Decision { value, recorded, conflict: None }
     }
 
-    let was_written = |key: &&String| node.labels.contains_key(key) || old.labels.contains_key(*key);
-    let repairs = changes.keys().filter(was_written).cloned().collect();
-    let record = (new != old || unreadable_record.is_some()).then_some(new);
-    Plan { desired, changes, repairs, record, conflicts, deferred, unreadable_record }
+    fn pool_lists(&self, key: &str, value: &str) -> bool {
+        self.others.iter().any(|(owner, record)| matches!(owner, Owner::Pool(_)) && record.lists(key, value))
+    }
+
+    /// The value that the Node had under `key` before any controller set it.
+    fn earlier(&self, key: &str, recorded: &str) -> Option<&str> {
+        let current = self.node.label(key);
+        let others = self.others.iter().map(|(_, record)| record);
+        let mut records = [&self.record, &self.history.deleted_record].into_iter().chain(others);
+        if let Some(record) = records.find(|record| record.labels.contains_key(key)) {
+            record.earlier.get(key).map(String::as_str)
+        } else if self.unreadable_record.is_some() && current == Some(recorded) {
+            // A record shows that we have written here, so the value is taken for ours.
+            None
+        } else {
+            current
+        }
+    }
+
+    /// Notes whether changing `key` to `value` is a repair, a rewrite or neither.
+    fn classify(&self, plan: &mut Plan, key: &str, value: Option<&str>) {
+        let before = self.ours(key).or(self.history.deleted_record.labels.get(key).map(String::as_str));
+        // Both are `None` for a label of `--remove-labels` that has come back.
+        if before == value {
+            plan.repairs.insert(key.to_owned());
+        } else if before.is_some() {
+            plan.rewrites.insert(key.to_owned());
+        }
+    }
 }
 
 impl Plan {

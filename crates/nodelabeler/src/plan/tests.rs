@@ -12,7 +12,7 @@ const RECORD: &str = "nodelabeler.quintet.internal/default";
 
 /// Applies the plan as the API server would, and returns it.
 fn apply(config: &Config, node: &mut Node) -> Plan {
-    let plan = labels(config, node, &BTreeSet::new());
+    let plan = labels(config, node);
     let patch = plan.patch(&config.installation).unwrap_or_default();
     for (field, packed) in [("labels", &mut node.meta.labels), ("annotations", &mut node.meta.annotations)] {
         let mut map = packed.unpack();
@@ -44,8 +44,8 @@ fn extend(packed: &mut PackedMap, entries: impl IntoIterator<Item = (impl Into<S
 #[test]
 fn one_patch_holds_the_changed_labels_and_the_record() {
     let (config, node) = (with_labels("a=1,b=2"), node("n", "", "a=1,b=old,other=x"));
-    let patch = labels(&config, &node, &BTreeSet::new()).patch(&config.installation);
-    let record = r#"{"labels":{"a":"1","b":"2"}}"#;
+    let patch = labels(&config, &node).patch(&config.installation);
+    let record = r#"{"labels":{"a":"1","b":"2"},"earlier":{"a":"1","b":"old"}}"#;
     assert_eq!(patch, Some(json!({ "metadata": { "labels": { "b": "2" }, "annotations": { RECORD: record } } })));
 }
 
@@ -57,12 +57,13 @@ fn an_empty_value_is_not_the_same_as_an_absent_label() {
 }
 
 #[test]
-fn a_dropped_label_goes_only_while_its_value_is_ours() {
-    let mut node = node("n", "", "adopted=1,foreign=1");
-    apply(&with_labels("adopted=1,set=1,edited=1"), &mut node);
+fn a_dropped_label_is_undone_only_while_its_value_is_ours() {
+    let mut node = node("n", "", "adopted=1,overwritten=own,foreign=1");
+    apply(&with_labels("adopted=1,overwritten=1,set=1,edited=1"), &mut node);
+    apply(&with_labels("adopted=2,overwritten=2,set=1,edited=1"), &mut node);
     set(&mut node, "edited=2");
     apply(&with_labels(""), &mut node);
-    assert_eq!(node.meta.labels.unpack(), pairs("edited=2,foreign=1"));
+    assert_eq!(node.meta.labels.unpack(), pairs("adopted=1,overwritten=own,edited=2,foreign=1"));
     assert_eq!(node.meta.annotations, PackedMap::default());
 }
 
@@ -115,7 +116,8 @@ fn two_installations_never_strip_or_overwrite_each_others_labels() {
     let mut node = node("n", "", "");
     apply(&with_labels("own=1,shared=1,disputed=1"), &mut node);
     let plan = apply(&second("shared=1,disputed=2"), &mut node);
-    assert_eq!(plan.conflicts, BTreeMap::from([("disputed".to_owned(), Owner::Installation("default".to_owned()))]));
+    let held = ["disputed", "own"].map(|key| (key.to_owned(), Owner::Installation("default".to_owned())));
+    assert_eq!(plan.conflicts, BTreeMap::from(held));
     assert_eq!(node.meta.labels.unpack(), pairs("own=1,shared=1,disputed=1"));
 
     apply(&with_labels(""), &mut node);
@@ -181,10 +183,57 @@ fn a_paused_key_waits_while_the_others_are_repaired() {
     let (config, mut node) = (with_labels("a=1,b=1"), node("n", "", ""));
     apply(&config, &mut node);
     set(&mut node, "a=2,b=2");
-    let paused = BTreeSet::from(["a".to_owned()]);
-    let plan = labels(&config, &node, &paused);
+    let plan = labels_after(&config, &node, &History { paused: ["a".to_owned()].into(), ..History::default() });
     assert_eq!(plan.patch(&config.installation), Some(json!({ "metadata": { "labels": { "b": "1" } } })));
-    assert_eq!(plan.deferred, paused);
+}
+
+#[test]
+fn an_earlier_value_outlives_a_handover_and_the_deletion_of_the_record() {
+    let second = |labels| config(&["--installation=second", "--node-labels", labels], "{}");
+    let (first, mut node) = (with_labels("a=1,b=1"), node("n", "", "a=own"));
+    let record = apply(&first, &mut node).record.unwrap();
+
+    let mut wiped = node.clone();
+    wiped.meta.annotations.clear();
+    let history = History { deleted_record: record.clone(), ..History::default() };
+    assert_eq!(labels_after(&first, &wiped, &history).record, Some(record));
+
+    for config in [second("a=1,b=1"), with_labels(""), second("")] {
+        apply(&config, &mut node);
+    }
+    assert_eq!(node.meta.labels.unpack(), pairs("a=own"));
+}
+
+#[test]
+fn only_undoing_an_edit_is_a_repair() {
+    let config = config(&["--remove-labels=old"], "{labels: {a: 1}, rules: [{selector: gpu, labels: {b: 1}}]}");
+    let mut node = node("n", "", "gpu=1,a=own");
+    assert!(apply(&config, &mut node).repairs.is_empty());
+    node.meta.labels = pairs("a=2,b=1,old=1").into();
+    let plan = apply(&config, &mut node);
+    assert_eq!(json!([plan.repairs, plan.rewrites]), json!([["a", "old"], ["b"]]));
+}
+
+#[test]
+fn a_pools_own_labels_do_not_move_a_node_out_of_it() {
+    const RULE: &str = "rules: [{selector: '!team', labels: {apps.openyurt.io/nodepool: edge}}]";
+    let configs =
+        [config(&[], RULE), config(&["--node-selector=!team", "--node-labels=apps.openyurt.io/nodepool=edge"], "{}")];
+    for config in configs {
+        let mut node = node("n", "", "");
+        apply(&config, &mut node);
+        join_pool(&mut node, "team=pools");
+        let plan = apply(&config, &mut node);
+        assert!(plan.changes.is_empty() && plan.desired.has_pool_loop);
+
+        // A Node that has a team of its own does leave.
+        extend(
+            &mut node.meta.annotations,
+            [("quintet.internal/nodepool-ledger", r#"{"earlier":{"labels":{"team":"own"}}}"#)],
+        );
+        assert!(!apply(&config, &mut node).desired.has_pool_loop);
+        assert_eq!(node.meta.labels.unpack(), pairs("team=pools"));
+    }
 }
 
 fn any_pairs() -> impl Strategy<Value = Vec<(&'static str, &'static str)>> {
@@ -202,7 +251,10 @@ fn any_config() -> impl Strategy<Value = (Vec<String>, String)> {
             let map = |pairs: Vec<_>| json!(pairs.into_iter().collect::<BTreeMap<&str, &str>>());
             let rules: Vec<_> = rules
                 .into_iter()
-                .map(|(selector, labels)| json!({ "selector": selector, "labels": map(labels) }))
+                .map(|(selector, labels)| match selector {
+                    "" => json!({ "labels": map(labels) }),
+                    _ => json!({ "selector": selector, "labels": map(labels) }),
+                })
                 .collect();
             let flags = [("node-selector", node_selector), ("remove-labels", removed)];
             let flags = flags.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", (*value)?))).collect();
@@ -240,7 +292,7 @@ proptest! {
         let (config, mut node) = (with_labels("a=1"), node("n", "", "a=2,b=2,foreign=1"));
         extend(&mut node.meta.annotations, [(RECORD, text)]);
         apply(&config, &mut node);
-        prop_assert_eq!(node.meta.annotation(RECORD), Some(r#"{"labels":{"a":"1"}}"#));
+        prop_assert_eq!(config.installation.record(&node.meta).unwrap().labels, pairs("a=1"));
         prop_assert_eq!((node.meta.label("a"), node.meta.label("foreign")), (Some("1"), Some("1")));
     }
 }

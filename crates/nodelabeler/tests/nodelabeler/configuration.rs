@@ -25,7 +25,7 @@ async fn the_example_rules_reach_the_nodes_through_the_chart() -> Result {
     cluster.apply(&example("nodelabeler")?).await?;
 
     let (nodes, team) = (Nodes::of(&cluster), "example.com/team");
-    let gpu = json!({ DISTRIBUTION: "ubuntu", team: "platform", "example.com/rack": "r7", "node-role.kubernetes.io/gpu": "" });
+    let gpu = json!({ DISTRIBUTION: "ubuntu", team: "platform", "example.com/rack": "r7", "example.com/tier": "training", "node-role.kubernetes.io/gpu": "" });
     nodes.expect("gpu-r7-01", gpu).await?;
     nodes.expect("web-01", json!({ DISTRIBUTION: "amzn2023", team: "platform", "example.com/kernel": "6.12" })).await?;
     Ok(())

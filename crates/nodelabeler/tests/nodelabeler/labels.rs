@@ -84,10 +84,11 @@ async fn taking_over_changes_no_right_label_and_later_removes_only_what_is_ours(
     nodes.label("edited", json!({ "tier": "silver" })).await?;
     nodes.label("leaves", json!({ "env": "dev" })).await?;
     let _controller = launcher.set("removeLabels={leftover}").start().await?;
-    nodes.expect("stays", json!({ "env": "prod", "team": "a", DISTRIBUTION: "rhel" })).await?;
+    nodes.expect("stays", json!({ "env": "prod", "team": "a", DISTRIBUTION: "rhel", "tier": "gold" })).await?;
     nodes.expect("edited", json!({ "env": "prod", "team": "a", DISTRIBUTION: "rhel", "tier": "silver" })).await?;
-    let left = nodes.expect("leaves", json!({ "env": "dev", "leftover": "x" })).await?;
-    assert_eq!(left["metadata"].get("annotations"), None);
+    let left = nodes.0.expect("leaves", "/metadata/annotations", ()).await?;
+    let as_found = json!({ "env": "dev", "team": "a", "tier": "gold", DISTRIBUTION: "rhel", "leftover": "x" });
+    assert_eq!(left["metadata"]["labels"], as_found);
     Ok(())
 }
 
@@ -131,6 +132,12 @@ async fn two_releases_keep_their_own_labels_and_do_not_fight() -> Result {
     second.settle().await?;
     nodes.expect("one", json!({ "a": "1", "b": "2", "both": "first" })).await?;
     assert_eq!((first.writes()?.len(), second.writes()?.len()), (1, 1));
+
+    // As after a renaming of the release: a label that is listed for removal has another holder.
+    let renamed = cluster.controller("nodelabeler").release("second").set("labels.b=2,removeLabels={a}");
+    let plan = renamed.run(&["plan"]).await?.stdout;
+    let warning = "label a is left to nodelabeler installation quintet.first, and is not removed";
+    assert!(plan.contains(warning) && plan.contains("cleanup --installation=quintet.first"), "{plan}");
     Ok(())
 }
 

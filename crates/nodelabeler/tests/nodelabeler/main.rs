@@ -1,9 +1,11 @@
 //! The built binary against a real API server, with its chart's rights.
 
+mod chart;
 mod commands;
 mod configuration;
 mod election;
 mod labels;
+mod rules;
 mod service;
 
 use serde_json::{Value, json};

@@ -53,3 +53,25 @@ async fn a_key_that_both_want_goes_to_the_pool_and_comes_back_without_a_fight() 
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_rule_that_selects_on_a_label_of_the_pool_that_it_assigns_settles_with_a_warning() -> Result {
+    let cluster = Cluster::start().await?;
+    let rules = json!([{ "selector": "!team", "labels": { POOL: "edge" } }]);
+    let labeler = cluster.controller("nodelabeler").helm(&format!("--set-json=rules={rules}")).start().await?;
+    let pool_controller = cluster.controller("nodepool").start().await?;
+    let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
+    let spec = json!({ "labels": { "team": "pools" }, "taints": [{ "key": "k", "effect": "NoExecute" }] });
+    pools.create(json!({ "metadata": { "name": "edge" }, "spec": spec })).await?;
+    nodes.create(json!({ "metadata": { "name": "one" } })).await?;
+
+    cluster.expect_event("one", "PoolLoop").await?;
+    for controller in [&labeler, &pool_controller] {
+        controller.settle().await?;
+        assert_eq!(controller.writes()?.iter().filter(|write| write.resource == "nodes").count(), 1);
+    }
+    let node = nodes.get("one").await?;
+    assert_eq!(node["metadata"]["labels"], json!({ POOL: "edge", "team": "pools" }));
+    assert_eq!(node["spec"]["taints"], spec["taints"]);
+    Ok(())
+}
