@@ -2,6 +2,22 @@
 # change a Node, and keeps only the pools' status and type label.
 syncConfigurations: true
 
+# How a new or changed NoExecute taint reaches a pool's existing members, unless the pool's annotations
+# `quintet.internal/rollout-*` say otherwise.
+rollout:
+  # How many members get it at a time: a count, or a percentage such as `10%`. Empty means all at once.
+  # @schema {type: [integer, string], minimum: 1, pattern: "^([1-9][0-9]*|([1-9][0-9]?|100)%)?$"}
+  batch: ""
+  # The wait between two batches, such as `5m`. Empty means 30s.
+  # @schema {pattern: "^([0-9.]+(ms|s|m|h))*$"}
+  interval: ""
+  # Starts no batch.
+  paused: false
+  # Evicts a member's pods through the Eviction API first, so that PodDisruptionBudgets are obeyed.
+  drain: false
+  # Grants the rights to list and evict pods, for pools that ask for a drain. `drain` grants them too.
+  allowDrain: false
+
 # Enough for 5,000 Nodes.
 # @schema {additionalProperties: true, properties: {}}
 resources:

@@ -21,6 +21,10 @@ apiVersion: apps.openyurt.io/v1beta2
 kind: NodePool
 metadata:
   name: datacenter
+  annotations:
+    # A new or changed NoExecute taint reaches a tenth of the members at a time.
+    quintet.internal/rollout-batch: 10%
+    quintet.internal/rollout-interval: 5m
 spec:
   type: Cloud
   labels:

@@ -6,16 +6,26 @@ metadata:
     {{- include "nodepool.labels" . | nindent 4 }}
 rules:
   # Every Node is watched, since one that has left its pool has no label to select it by.
+  # `get` is for `cleanup`, which reads a Node again after a conflict.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch{{ if .Values.syncConfigurations }}, patch{{ end }}]
-  # `get` confirms that a pool is gone before its members are released. `patch` sets its type label.
+    verbs: [list, watch{{ if .Values.syncConfigurations }}, get, patch{{ end }}]
+  # `get` confirms a pool before its members are tainted or released. `patch` sets its type label.
   - apiGroups: [apps.openyurt.io]
     resources: [nodepools]
     verbs: [list, watch, patch{{ if .Values.syncConfigurations }}, get{{ end }}]
   - apiGroups: [apps.openyurt.io]
     resources: [nodepools/status]
     verbs: [patch]
+  {{- if and .Values.syncConfigurations (or (.Values.rollout).allowDrain (.Values.rollout).drain) }}
+  # A drain lists the pods of one Node, and evicts them.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

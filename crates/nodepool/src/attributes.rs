@@ -10,7 +10,10 @@ use reconcile_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{INTERNAL_DOMAIN, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint, reserved_labels};
+use crate::api::{
+    DEAD_NODE_TAINTS, DRAINING_TAINT, INTERNAL_DOMAIN, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint,
+    reserved_labels,
+};
 
 /// What a Node has, or what a pool gives. Serialized, it is OpenYurt's record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +67,8 @@ enum InvalidCause {
     Effect,
     #[error("the key is reserved")]
     Reserved,
+    #[error("Kubernetes sets this taint on dead Nodes, and it would evict the controller too")]
+    DeadNodeTaint,
 }
 
 impl Attributes {
@@ -95,6 +100,11 @@ impl Attributes {
         self.get(id).is_some_and(|present| present.value == content.value)
     }
 
+    /// Whether there is a taint with the key, effect and value of `taint`.
+    pub(crate) fn has_taint(&self, taint: &Taint) -> bool {
+        self.holds(&AttributeId::of_taint(taint), &AttributeValue::of_taint(taint))
+    }
+
     /// Sets or removes an attribute. A taint keeps its place in the list, and a new one goes last.
     pub(crate) fn set(&mut self, id: &AttributeId, content: Option<AttributeValue>) {
         match (id.clone(), content) {
@@ -122,7 +132,7 @@ impl Attributes {
             .iter()
             .map(|(key, value)| (AttributeId::Annotation(key.clone()), AttributeValue::new(value)));
         let taints = self.taints.iter().enumerate().filter_map(|(index, taint)| {
-            let id = AttributeId::Taint { key: taint.key.clone(), effect: taint.effect.clone() };
+            let id = AttributeId::of_taint(taint);
             let is_first = !self.taints.iter().take(index).any(|earlier| id.is_for(earlier));
             is_first.then(|| (id, AttributeValue::of_taint(taint)))
         });
@@ -163,6 +173,10 @@ impl Attributes {
 }
 
 impl AttributeId {
+    pub(crate) fn of_taint(taint: &Taint) -> Self {
+        Self::Taint { key: taint.key.clone(), effect: taint.effect.clone() }
+    }
+
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Label(_) => "label",
@@ -183,7 +197,7 @@ impl AttributeId {
         match self {
             Self::Label(key) => reserved_labels().any(|reserved| reserved == key),
             Self::Annotation(key) => key == RECORD_ANNOTATION || format!(".{key}").contains(INTERNAL_DOMAIN),
-            Self::Taint { .. } => false,
+            Self::Taint { key, .. } => key == DRAINING_TAINT,
         }
     }
 
@@ -197,6 +211,9 @@ impl AttributeId {
         }
         match self {
             Self::Taint { effect, .. } if !TAINT_EFFECTS.contains(&effect.as_str()) => Err(InvalidCause::Effect),
+            Self::Taint { key, effect } if effect == NO_EXECUTE && DEAD_NODE_TAINTS.contains(&key.as_str()) => {
+                Err(InvalidCause::DeadNodeTaint)
+            }
             Self::Label(key) | Self::Taint { key, .. } => {
                 Ok(labels::check_key(key).and_then(|()| labels::check_value(&content.value))?)
             }
@@ -220,7 +237,7 @@ impl AttributeValue {
         Self { value: value.into(), time_added: None }
     }
 
-    fn of_taint(taint: &Taint) -> Self {
+    pub(crate) fn of_taint(taint: &Taint) -> Self {
         Self { value: taint.value.clone(), time_added: taint.time_added.clone() }
     }
 }

@@ -6,12 +6,13 @@ use prometheus_client::metrics::counter::Counter;
 use reconcile_core::{Key, contest::Contests, service::Metrics};
 
 use crate::{
-    api::{self, Caches},
+    api::{self, Caches, Pool},
+    rollout::Settings,
     template::Template,
 };
 
 /// Serves the gauges, and returns the counter of repairs.
-pub(crate) fn register(metrics: &Metrics, caches: &Caches, contests: &Arc<Contests>) -> Counter {
+pub(crate) fn register(metrics: &Metrics, caches: &Caches, defaults: Settings, contests: &Arc<Contests>) -> Counter {
     let Caches { pools, members, .. } = caches.clone();
     metrics.gauge("nodepool_members", "Nodes in each pool, by readiness", move || {
         let mut series = Vec::new();
@@ -26,8 +27,9 @@ pub(crate) fn register(metrics: &Metrics, caches: &Caches, contests: &Arc<Contes
     });
 
     let pools = caches.pools.clone();
-    metrics.gauge("nodepool_invalid_pools", "Pools whose spec cannot be applied", move || {
-        vec![(Vec::new(), pools.all().iter().filter(|pool| Template::of(pool).is_err()).count())]
+    metrics.gauge("nodepool_invalid_pools", "Pools whose spec or rollout settings cannot be used", move || {
+        let is_invalid = |pool: &Pool| Template::of(pool).is_err() || defaults.for_pool(&pool.meta).is_err();
+        vec![(Vec::new(), pools.all().iter().filter(|pool| is_invalid(pool)).count())]
     });
 
     let Caches { nodes, pools, .. } = caches.clone();

@@ -11,7 +11,7 @@ use crate::{
 
 /// How long changes are gathered for one status write. A status names every member, and every Node's
 /// agent may watch it.
-const STATUS_BATCH: Duration = Duration::from_secs(1);
+pub(crate) const STATUS_BATCH: Duration = Duration::from_secs(1);
 
 /// A Node is reconciled when it changes, and when its pool asks for something else.
 pub(crate) fn nodes(caches: &Caches) -> Queue {

@@ -5,11 +5,13 @@
 
 use std::{collections::BTreeSet, ops::Not};
 
+use jiff::Timestamp;
+use reconcile_core::Meta;
 use serde::{Deserialize, Serialize};
 use serde_json::Error;
 
 use crate::{
-    api::{EXTRAS_ANNOTATION, RECORD_ANNOTATION},
+    api::{EXTRAS_ANNOTATION, RECORD_ANNOTATION, Taint},
     attributes::{AttributeId, AttributeValue, Attributes, Change},
 };
 
@@ -25,6 +27,19 @@ pub(crate) struct RecordExtras {
     /// Whether the hostnetwork label is the pool's.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) host_network: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rollout: Option<LastRollout>,
+}
+
+/// The last staged change of the Node's `NoExecute` taints.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LastRollout {
+    pub(crate) pool: String,
+    /// When the taints were set. The wait for the next batch counts from here, after a restart too.
+    pub(crate) time: Timestamp,
+    /// The pool's earlier values of those taints. A return to one is a revert, and is not staged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) replaced: Vec<Taint>,
 }
 
 /// The set-once taints that have been applied during this membership.
@@ -47,7 +62,16 @@ pub(crate) trait Stored: Default + PartialEq + Serialize + for<'de> Deserialize<
     const ANNOTATION: &'static str;
 
     fn read(node: &Attributes) -> Result<Self, UnreadableAnnotation> {
-        let stored = node.annotations.get(Self::ANNOTATION).map(|text| serde_json::from_str(text));
+        Self::parse(node.annotations.get(Self::ANNOTATION).map(String::as_str))
+    }
+
+    /// As [`Self::read`], from a cached Node's metadata.
+    fn from_meta(node: &Meta) -> Result<Self, UnreadableAnnotation> {
+        Self::parse(node.annotation(Self::ANNOTATION))
+    }
+
+    fn parse(text: Option<&str>) -> Result<Self, UnreadableAnnotation> {
+        let stored = text.map(serde_json::from_str);
         let unreadable = |error: Error| UnreadableAnnotation { annotation: Self::ANNOTATION, cause: error.to_string() };
         stored.transpose().map(Option::unwrap_or_default).map_err(unreadable)
     }

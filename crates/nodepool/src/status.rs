@@ -1,14 +1,41 @@
-//! A pool's status, and the Events about pools and Nodes. There is no I/O here.
+//! A pool's status. There is no I/O and no clock here.
+//!
+//! The conditions follow kstatus: `Reconciling` and `Stalled` are there only while they are true.
 
-use reconcile_core::{ApiError, Notice};
+use jiff::Timestamp;
+use reconcile_core::{Notice, condition};
 
 use crate::{
-    api::{Node, Pool, PoolStatus, SET_ONCE_ANNOTATION, TYPE_LABEL},
-    record::UnreadableAnnotation,
-    template::{PoolType, Template},
+    api::{Condition, Node, Pool, PoolStatus, TYPE_LABEL},
+    rollout::Step,
+    template::PoolType,
 };
 
-/// The status of a pool with these members, which are sorted by name.
+const READY: &str = "Ready";
+const RECONCILING: &str = "Reconciling";
+const STALLED: &str = "Stalled";
+
+/// Why a member is not synced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    pub(crate) notice: Notice,
+    /// Whether the API server refused the request, so that only a person can help.
+    pub(crate) is_refusal: bool,
+}
+
+/// How far a pool's spec has been applied.
+#[derive(Clone, Debug)]
+pub(crate) struct Summary {
+    /// How many members have all that the spec asks for. `None` if Nodes are not written.
+    pub(crate) synced: Option<usize>,
+    /// Why the spec or the settings cannot be used.
+    pub(crate) invalid: Option<Notice>,
+    /// The gravest problem of any member, with that member's name.
+    pub(crate) problem: Option<(String, Problem)>,
+    pub(crate) step: Step,
+}
+
+/// The counts and names of these members, which are sorted by name.
 pub(crate) fn of_members(members: &[impl AsRef<Node>]) -> PoolStatus {
     let members = || members.iter().map(AsRef::as_ref);
     let names: Vec<_> = members().map(|node| node.meta.name.clone()).collect();
@@ -17,6 +44,78 @@ pub(crate) fn of_members(members: &[impl AsRef<Node>]) -> PoolStatus {
         ready_node_num: Some(ready),
         unready_node_num: Some(names.len() - ready),
         nodes: Some(names).filter(|names| !names.is_empty()),
+        ..PoolStatus::default()
+    }
+}
+
+/// The whole status. It leaves out what the pool's CRD would drop, or every pass would write again.
+/// OpenYurt's CRDs have conditions in `v1beta2` only.
+pub(crate) fn of_pool(
+    pool: &Pool,
+    version: &str,
+    members: &[impl AsRef<Node>],
+    summary: &Summary,
+    now: Timestamp,
+) -> PoolStatus {
+    let mut status = of_members(members);
+    if pool.status.observed_generation.is_some() {
+        status.observed_generation = Some(pool.meta.generation);
+        status.synced_node_num = summary.synced;
+    }
+    status.conditions.clone_from(&pool.status.conditions);
+    if version == "v1beta2" {
+        let ours = condition::stamped(conditions(summary, members.len()), &pool.status.conditions, now);
+        merge(&mut status.conditions, ours);
+    }
+    status
+}
+
+/// Replaces our conditions in place, so that other writers' keep their order.
+fn merge(conditions: &mut Vec<Condition>, ours: Vec<Condition>) {
+    let is_ours = |condition: &Condition| [READY, RECONCILING, STALLED].contains(&condition.r#type.as_str());
+    conditions.retain(|old| !is_ours(old) || condition::find(&ours, &old.r#type).is_some());
+    for new in ours {
+        match conditions.iter_mut().find(|old| old.r#type == new.r#type) {
+            Some(old) => *old = new,
+            None => conditions.push(new),
+        }
+    }
+}
+
+fn conditions(summary: &Summary, members: usize) -> Vec<Condition> {
+    let (type_, reason, message) = verdict(summary, members);
+    let condition = |type_: &str, status: &str| Condition {
+        r#type: type_.to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message: message.clone(),
+        last_transition_time: None,
+    };
+    if type_ == READY {
+        vec![condition(READY, "True")]
+    } else {
+        vec![condition(READY, "False"), condition(type_, "True")]
+    }
+}
+
+/// The type of the condition that is true, its reason and its message.
+fn verdict(summary: &Summary, members: usize) -> (&'static str, &'static str, String) {
+    if let Some(Notice { reason, note, .. }) = &summary.invalid {
+        return (STALLED, reason, note.clone());
+    }
+    let Some(synced) = summary.synced else {
+        return (READY, "SyncDisabled", "members are counted, and no Node is written".to_owned());
+    };
+    let count = format!("{synced} of {members} members are synced");
+    if let Some((node, Problem { notice, is_refusal })) = &summary.problem {
+        let type_ = if *is_refusal { STALLED } else { RECONCILING };
+        return (type_, notice.reason, format!("{count}; Node {node}: {}", notice.note));
+    }
+    match summary.step {
+        Step::Done if synced == members => (READY, "Synced", count),
+        Step::Done => (RECONCILING, "Progressing", count),
+        Step::Paused => (RECONCILING, "RolloutPaused", count),
+        Step::Wait(_) | Step::Batch(_) => (RECONCILING, "RollingOut", count),
     }
 }
 
@@ -26,65 +125,95 @@ pub(crate) fn type_label_to_set(pool: &Pool) -> Option<&'static str> {
     (pool.meta.label(TYPE_LABEL) != Some(wanted)).then_some(wanted)
 }
 
-/// All that is wrong with a pool.
-pub(crate) fn pool_warnings(pool: &Pool) -> Vec<Notice> {
-    let unused = |key| {
-        let note = format!("{SET_ONCE_ANNOTATION} lists {key}, but no taint of the pool has that key");
-        Notice::warning("UnusedSetOnceKey", note)
-    };
-    match Template::of(pool) {
-        Ok(template) => template.unused_set_once_keys().map(unused).collect(),
-        Err(error) => vec![Notice::warning("InvalidSpec", format!("members are left as they are: {error}"))],
-    }
-}
-
-pub(crate) fn pool_not_found(pool: &str) -> Notice {
-    Notice::warning("NodePoolNotFound", format!("the Node names the NodePool {pool}, which does not exist"))
-}
-
-pub(crate) fn moved(node: &str, from: &str, to: &str) -> Notice {
-    Notice::warning("NodePoolChanged", format!("Node {node} moved from NodePool {from} to NodePool {to}"))
-}
-
-pub(crate) fn unreadable(cause: &UnreadableAnnotation) -> Notice {
-    Notice::warning("RecordUnreadable", format!("{cause}; it is treated as empty and rewritten"))
-}
-
-pub(crate) fn contested(key: &str) -> Notice {
-    Notice::warning("KeyContested", format!("another writer keeps changing {key}; repairs of it are slowed down"))
-}
-
-pub(crate) fn update_failed(error: &ApiError) -> Notice {
-    Notice::warning("UpdateFailed", error.to_string())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use reconcile_core::Meta;
     use serde_json::json;
 
     use super::*;
     use crate::api::{NodeSpec, NodeStatus};
 
-    fn status(members: &[(&str, bool)]) -> serde_json::Value {
+    const SYNCED: Summary = Summary { synced: Some(2), invalid: None, problem: None, step: Step::Done };
+
+    fn members(members: &[(&str, bool)]) -> Vec<Arc<Node>> {
         let node = |&(name, ready): &(&str, bool)| {
             let meta = Meta { name: name.to_owned(), ..Meta::default() };
-            Box::new(Node { meta, spec: Ok(NodeSpec::default()), status: NodeStatus { ready } })
+            Arc::new(Node { meta, spec: Ok(NodeSpec::default()), status: NodeStatus { ready } })
         };
-        json!(of_members(&members.iter().map(node).collect::<Vec<_>>()))
+        members.iter().map(node).collect()
+    }
+
+    fn status(current: &serde_json::Value, version: &str, summary: &Summary, second: i64) -> PoolStatus {
+        let pool = serde_json::from_value(json!({ "metadata": { "generation": 3 }, "status": current })).unwrap();
+        of_pool(
+            &pool,
+            version,
+            &members(&[("a", true), ("b", false)]),
+            summary,
+            Timestamp::from_second(second).unwrap(),
+        )
     }
 
     #[test]
     fn an_empty_pool_gets_zeros_and_no_list() {
-        assert_eq!(status(&[]), json!({ "readyNodeNum": 0, "unreadyNodeNum": 0, "nodes": null }));
+        let status = of_members(&members(&[]));
+        assert_eq!((status.ready_node_num, status.unready_node_num, status.nodes), (Some(0), Some(0), None));
     }
 
     #[test]
-    fn the_status_has_our_three_fields_and_names_unready_members_too() {
+    fn the_status_names_unready_members_too() {
+        let status = of_members(&members(&[("a", true), ("b", false), ("c", true)]));
         assert_eq!(
-            status(&[("a", true), ("b", false), ("c", true)]),
-            json!({ "readyNodeNum": 2, "unreadyNodeNum": 1, "nodes": ["a", "b", "c"] })
+            json!([status.ready_node_num, status.unready_node_num, status.nodes]),
+            json!([2, 1, ["a", "b", "c"]])
         );
+    }
+
+    #[test]
+    fn the_conditions_tell_applied_in_progress_and_failed_apart() {
+        let problem =
+            |is_refusal| Some(("a".to_owned(), Problem { notice: Notice::warning("Bad", "why"), is_refusal }));
+        let behind = Summary { synced: Some(1), ..SYNCED };
+        for (summary, expected, reason) in [
+            (SYNCED, "Ready=True", "Synced"),
+            (Summary { synced: None, ..SYNCED }, "Ready=True", "SyncDisabled"),
+            (behind.clone(), "Ready=False Reconciling=True", "Progressing"),
+            (Summary { step: Step::Paused, ..behind.clone() }, "Ready=False Reconciling=True", "RolloutPaused"),
+            (Summary { problem: problem(false), ..behind.clone() }, "Ready=False Reconciling=True", "Bad"),
+            (Summary { problem: problem(true), ..behind }, "Ready=False Stalled=True", "Bad"),
+            (
+                Summary { invalid: Some(Notice::warning("Invalid", "why")), ..SYNCED },
+                "Ready=False Stalled=True",
+                "Invalid",
+            ),
+        ] {
+            let found = conditions(&summary, 2);
+            let words: Vec<_> = found.iter().map(|it| format!("{}={}", it.r#type, it.status)).collect();
+            assert_eq!((words.join(" ").as_str(), found[0].reason.as_str()), (expected, reason));
+        }
+    }
+
+    #[test]
+    fn other_writers_conditions_stay_and_an_unchanged_status_is_equal() {
+        let current =
+            json!({ "observedGeneration": -1, "conditions": [{ "type": "Stalled" }, { "type": "LeaderReady" }] });
+        let first = status(&current, "v1beta2", &SYNCED, 1);
+        assert_eq!((first.observed_generation, first.synced_node_num), (Some(3), Some(2)));
+        assert_eq!((json!(first.conditions[0]), first.conditions.len()), (json!({ "type": "LeaderReady" }), 2));
+        assert_eq!(status(&json!(first), "v1beta2", &SYNCED, 2), first);
+    }
+
+    #[test]
+    fn nothing_is_written_that_openyurts_crds_would_drop() {
+        for (version, conditions) in [("v1beta1", 0), ("v1beta2", 1)] {
+            let status = status(&json!({}), version, &SYNCED, 1);
+            assert_eq!(
+                (status.observed_generation, status.synced_node_num, status.conditions.len()),
+                (None, None, conditions)
+            );
+        }
     }
 
     #[test]

@@ -141,6 +141,8 @@ mod tests {
             (json!({ "annotations": { EXTRAS_ANNOTATION: "{}" } }), "the key is reserved"),
             (json!({ "annotations": { "a": "x".repeat(140_000) } }), "a Node holds 262144"),
             (taint("a", "", "Never"), "taint a:Never: the effect must be"),
+            (taint("quintet.internal/draining", "", "NoSchedule"), "the key is reserved"),
+            (taint("node.kubernetes.io/unreachable", "", "NoExecute"), "would evict the controller"),
             (taint("", "", "NoSchedule"), "is not a valid key"),
             (taint("a", "/", "NoSchedule"), "is not a valid value"),
         ] {

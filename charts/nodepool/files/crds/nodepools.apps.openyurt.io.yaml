@@ -25,6 +25,12 @@ spec:
     - jsonPath: .status.unreadyNodeNum
       name: NotReadyNodes
       type: integer
+    - jsonPath: .status.syncedNodeNum
+      name: SyncedNodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     - jsonPath: .status.leaderNum
       name: LeaderNodes
       type: integer
@@ -239,10 +245,14 @@ spec:
             - message: a Cloud pool cannot use hostNetwork
               rule: self.type != 'Cloud' || !(has(self.hostNetwork) && self.hostNetwork)
           status:
-            description: Who is in the pool.
+            default:
+              observedGeneration: -1
+            description: Who is in the pool, and whether they have what it asks for.
             properties:
               conditions:
-                description: "Written by OpenYurt: the state of the election."
+                description: >-
+                  Ready, Reconciling and Stalled, and those in which OpenYurt reports the
+                  election.
                 items:
                   properties:
                     lastTransitionTime:
@@ -288,8 +298,19 @@ spec:
                 items:
                   type: string
                 type: array
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation that this status describes. It is -1 until a controller has seen
+                  the pool.
+                format: int64
+                type: integer
               readyNodeNum:
                 description: How many members are Ready.
+                format: int32
+                type: integer
+              syncedNodeNum:
+                description: How many members have all that the spec asks for.
                 format: int32
                 type: integer
               unreadyNodeNum:
@@ -313,6 +334,12 @@ spec:
     - jsonPath: .status.unreadyNodeNum
       name: NotReadyNodes
       type: integer
+    - jsonPath: .status.syncedNodeNum
+      name: SyncedNodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     - jsonPath: .status.leaderNum
       name: LeaderNodes
       type: integer
@@ -527,10 +554,14 @@ spec:
             - message: a Cloud pool cannot use hostNetwork
               rule: self.type != 'Cloud' || !(has(self.hostNetwork) && self.hostNetwork)
           status:
-            description: Who is in the pool.
+            default:
+              observedGeneration: -1
+            description: Who is in the pool, and whether they have what it asks for.
             properties:
               conditions:
-                description: "Written by OpenYurt: the state of the election."
+                description: >-
+                  Ready, Reconciling and Stalled, and those in which OpenYurt reports the
+                  election.
                 items:
                   properties:
                     lastTransitionTime:
@@ -576,8 +607,19 @@ spec:
                 items:
                   type: string
                 type: array
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation that this status describes. It is -1 until a controller has seen
+                  the pool.
+                format: int64
+                type: integer
               readyNodeNum:
                 description: How many members are Ready.
+                format: int32
+                type: integer
+              syncedNodeNum:
+                description: How many members have all that the spec asks for.
                 format: int32
                 type: integer
               unreadyNodeNum:
@@ -601,6 +643,12 @@ spec:
     - jsonPath: .status.unreadyNodeNum
       name: NotReadyNodes
       type: integer
+    - jsonPath: .status.syncedNodeNum
+      name: SyncedNodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     - jsonPath: .status.leaderNum
       name: LeaderNodes
       type: integer
@@ -816,10 +864,14 @@ spec:
             - message: a Cloud pool cannot use hostNetwork
               rule: self.type != 'Cloud' || !(has(self.hostNetwork) && self.hostNetwork)
           status:
-            description: Who is in the pool.
+            default:
+              observedGeneration: -1
+            description: Who is in the pool, and whether they have what it asks for.
             properties:
               conditions:
-                description: "Written by OpenYurt: the state of the election."
+                description: >-
+                  Ready, Reconciling and Stalled, and those in which OpenYurt reports the
+                  election.
                 items:
                   properties:
                     lastTransitionTime:
@@ -865,8 +917,19 @@ spec:
                 items:
                   type: string
                 type: array
+              observedGeneration:
+                default: -1
+                description: >-
+                  The generation that this status describes. It is -1 until a controller has seen
+                  the pool.
+                format: int64
+                type: integer
               readyNodeNum:
                 description: How many members are Ready.
+                format: int32
+                type: integer
+              syncedNodeNum:
+                description: How many members have all that the spec asks for.
                 format: int32
                 type: integer
               unreadyNodeNum:

@@ -44,6 +44,29 @@ pub(crate) fn crd() -> CustomResourceDefinition {
     crd
 }
 
+/// The path of the first field in a pool's manifest that the schema lacks. kubectl would refuse it.
+pub(crate) fn unknown_field(manifest: &Value) -> Option<String> {
+    let crd = NodePool::crd();
+    let mut schema = crd.spec.versions.into_iter().next()?.schema?.open_api_v3_schema?;
+    for field in ["apiVersion", "kind", "metadata", "status"] {
+        schema.properties.get_or_insert_default().insert(field.to_owned(), JSONSchemaProps::default());
+    }
+    unknown_below(manifest, &schema).map(|path| path.trim_start_matches('.').to_owned())
+}
+
+fn unknown_below(value: &Value, schema: &JSONSchemaProps) -> Option<String> {
+    match (value, &schema.properties, &schema.items) {
+        (Value::Object(fields), Some(known), _) => fields.iter().find_map(|(name, field)| match known.get(name) {
+            Some(schema) => unknown_below(field, schema).map(|path| format!(".{name}{path}")),
+            None => Some(format!(".{name}")),
+        }),
+        (Value::Array(items), _, Some(JSONSchemaPropsOrArray::Schema(schema))) => {
+            items.iter().find_map(|item| unknown_below(item, schema)).map(|path| format!("[]{path}"))
+        }
+        _ => None,
+    }
+}
+
 /// Has the API server drop a null, such as a bare `labels:` in YAML, as it does under OpenYurt's CRD.
 fn prune_nulls(schema: &mut JSONSchemaProps) {
     schema.nullable = None;
@@ -66,6 +89,8 @@ fn prune_nulls(schema: &mut JSONSchemaProps) {
     printcolumn = r#"{"name":"Type","type":"string","jsonPath":".spec.type"}"#,
     printcolumn = r#"{"name":"ReadyNodes","type":"integer","jsonPath":".status.readyNodeNum"}"#,
     printcolumn = r#"{"name":"NotReadyNodes","type":"integer","jsonPath":".status.unreadyNodeNum"}"#,
+    printcolumn = r#"{"name":"SyncedNodes","type":"integer","jsonPath":".status.syncedNodeNum"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"LeaderNodes","type":"integer","jsonPath":".status.leaderNum"}"#,
     printcolumn = r#"{"name":"LeaderElectionAge","type":"date","jsonPath":".status.leaderLastElectedTime"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -158,14 +183,20 @@ struct SharedResource {
     resource: String,
 }
 
-/// Who is in the pool.
+/// Who is in the pool, and whether they have what it asks for.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = { "observedGeneration": -1 }))]
 struct NodePoolStatus {
+    /// The generation that this status describes. It is -1 until a controller has seen the pool.
+    #[schemars(extend("default" = -1))]
+    observed_generation: Option<i64>,
     /// How many members are Ready.
     ready_node_num: Option<i32>,
     /// How many members are not.
     unready_node_num: Option<i32>,
+    /// How many members have all that the spec asks for.
+    synced_node_num: Option<i32>,
     /// The names of all members, sorted.
     nodes: Option<Vec<String>>,
     /// Written by OpenYurt: the hub leaders.
@@ -174,7 +205,7 @@ struct NodePoolStatus {
     leader_num: Option<i32>,
     /// Written by OpenYurt: when they were elected.
     leader_last_elected_time: Option<Time>,
-    /// Written by OpenYurt: the state of the election.
+    /// Ready, Reconciling and Stalled, and those in which OpenYurt reports the election.
     conditions: Option<Vec<Condition>>,
 }
 

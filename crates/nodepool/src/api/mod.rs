@@ -7,10 +7,22 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::Time};
 use kube::Client;
-use reconcile_core::{Cache, Index, Object, Source, labels::NODE_IDENTITY_KEYS};
+use reconcile_core::{
+    Cache, Index, Meta, Object, Source,
+    condition::{self, ConditionStatus},
+    labels::NODE_IDENTITY_KEYS,
+};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::{crd::crd, names::*};
+pub(crate) use self::{
+    crd::{crd, unknown_field},
+    names::*,
+};
+
+/// The group and kind of a Node.
+pub(crate) const NODE_KIND: (&str, &str) = ("", "Node");
+/// The group and kind of a pool.
+pub(crate) const POOL_KIND: (&str, &str) = ("apps.openyurt.io", "NodePool");
 
 pub(crate) type Node = Object<NodeSpec, NodeStatus>;
 pub(crate) type Pool = Object<PoolSpec, PoolStatus>;
@@ -70,13 +82,73 @@ pub(crate) struct PoolSpec {
     pub(crate) taints: Vec<Taint>,
 }
 
-/// Our three fields of the status. As a merge patch, `None` removes a field.
+/// Our fields of the status, and everyone's conditions. As a merge patch, `None` removes a field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct PoolStatus {
+    /// Our CRD gives it a default, so it is absent only under a CRD that cannot store it.
+    pub(crate) observed_generation: Option<i64>,
     pub(crate) ready_node_num: Option<usize>,
     pub(crate) unready_node_num: Option<usize>,
+    pub(crate) synced_node_num: Option<usize>,
     pub(crate) nodes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) conditions: Vec<Condition>,
+}
+
+/// A pool's condition. Every field is optional, so that OpenYurt's are written back as they were read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Condition {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) r#type: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) status: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_transition_time: Option<Time>,
+}
+
+impl condition::Condition for Condition {
+    fn type_(&self) -> &str {
+        &self.r#type
+    }
+
+    fn status(&self) -> ConditionStatus {
+        match self.status.as_str() {
+            "True" => ConditionStatus::True,
+            "False" => ConditionStatus::False,
+            _ => ConditionStatus::Unknown,
+        }
+    }
+
+    fn transition_time(&self) -> Option<&Time> {
+        self.last_transition_time.as_ref()
+    }
+
+    fn set_transition_time(&mut self, time: Time) {
+        self.last_transition_time = Some(time);
+    }
+}
+
+impl Taint {
+    /// The taint that keeps new pods off a Node while it is drained.
+    pub(crate) fn draining() -> Self {
+        Self { key: DRAINING_TAINT.to_owned(), effect: NO_SCHEDULE.to_owned(), ..Self::default() }
+    }
+
+    /// Whether it evicts the running pods that do not tolerate it.
+    pub(crate) fn evicts(&self) -> bool {
+        self.effect == NO_EXECUTE
+    }
+}
+
+/// Whether a rollout has begun to drain the Node.
+pub(crate) fn is_draining(node: &Node) -> bool {
+    node.spec.as_ref().is_ok_and(|spec| spec.taints.iter().any(|taint| taint.key == DRAINING_TAINT))
 }
 
 /// The pool that a Node names, whether or not it exists.
@@ -97,10 +169,13 @@ pub(crate) fn node_source(client: &Client) -> Source {
 /// The source of pools. In each known CRD the preferred version is the stored one, which needs no
 /// conversion webhook.
 pub(crate) fn pool_source(client: &Client) -> Source {
-    Source::preferred(client, "apps.openyurt.io", "nodepools").trimmed(|meta| {
-        meta.labels.retain(|key, _| key == TYPE_LABEL);
-        meta.annotations.retain(|key, _| key == SET_ONCE_ANNOTATION || key == HOST_NETWORK_KEY);
-    })
+    Source::preferred(client, POOL_KIND.0, "nodepools").trimmed(trim_pool)
+}
+
+/// Drops the metadata of a pool that is never read.
+pub(crate) fn trim_pool(meta: &mut Meta) {
+    meta.labels.retain(|key, _| key == TYPE_LABEL);
+    meta.annotations.retain(|key, _| key.starts_with(SETTINGS_PREFIX) || key == HOST_NETWORK_KEY);
 }
 
 /// All that is known of the cluster. Clones share their contents.

@@ -16,12 +16,20 @@ pub(crate) const RECORD_ANNOTATION: &str = "nodepool.openyurt.io/previous-attrib
 pub(crate) const EXTRAS_ANNOTATION: &str = "quintet.internal/nodepool-ledger";
 /// On a pool: the keys of the taints that are applied once and never put back.
 pub(crate) const SET_ONCE_ANNOTATION: &str = "quintet.internal/set-once-taints";
+/// On a pool: the prefix of the annotations that hold its settings.
+pub(crate) const SETTINGS_PREFIX: &str = "quintet.internal/";
+/// On a Node: the key of the `NoSchedule` taint that keeps new pods off while it is drained.
+pub(crate) const DRAINING_TAINT: &str = "quintet.internal/draining";
+/// The keys of the `NoExecute` taints with which Kubernetes marks a dead Node. They evict the controller too.
+pub(crate) const DEAD_NODE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 /// Quintet's controllers keep their own state in annotations under this domain and its subdomains.
 pub(crate) const INTERNAL_DOMAIN: &str = ".quintet.internal/";
 
 /// The effect that evicts running pods.
 pub(crate) const NO_EXECUTE: &str = "NoExecute";
-pub(crate) const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", NO_EXECUTE];
+/// The effect that only keeps new pods off.
+pub(crate) const NO_SCHEDULE: &str = "NoSchedule";
+pub(crate) const TAINT_EFFECTS: [&str; 3] = [NO_SCHEDULE, "PreferNoSchedule", NO_EXECUTE];
 /// What the API server allows for all the annotations of one object.
 pub(crate) const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 

@@ -26,6 +26,8 @@ enum Step {
     Boot,
     /// The controller runs. Without this step it is down, and misses what happens.
     Reconcile,
+    /// The controller runs during a rollout.
+    Staged(Stage),
     /// The controller is killed after its first patch.
     Crash,
     /// Another writer removes all of the pool's keys while the controller is up.
@@ -64,6 +66,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => option::weighted(0.8, 0..POOLS).prop_map(Step::Move),
         1 => own(FOREIGN).prop_map(Step::Foreign),
         4 => Just(Step::Reconcile),
+        3 => select(vec![Stage::Hold, Stage::Drain, Stage::Apply(Timestamp::UNIX_EPOCH)]).prop_map(Step::Staged),
         3 => select(vec![Step::Boot, Step::Crash, Step::Drift]),
     ]
 }
@@ -74,7 +77,7 @@ fn overlay(node: &mut Attributes, other: &Attributes) {
 
 /// The Node apart from set-once taints and the order of taints.
 fn comparable(mut node: Attributes) -> (RecordExtras, Attributes) {
-    let extras = RecordExtras { set_once: None, ..RecordExtras::read(&node).unwrap() };
+    let extras = RecordExtras { set_once: None, rollout: None, ..RecordExtras::read(&node).unwrap() };
     node.set(&RecordExtras::id(), None);
     node.taints.retain(|taint| taint.key != "boot");
     node.taints.sort_by(|a, b| (&a.key, &a.effect).cmp(&(&b.key, &b.effect)));
@@ -102,6 +105,15 @@ proptest! {
                 }
                 Step::Boot => node.taints.retain(|taint| taint.key != "boot"),
                 Step::Reconcile => node = settle(&node, pool.as_ref()),
+                Step::Staged(stage) => {
+                    let stage = if pool.is_some() { stage } else { Stage::Immediate };
+                    let plan = plan_stage(&node, pool.as_ref(), stage, false);
+                    let staged = pool.iter().flat_map(|pool| staged_taints(&node, pool)).collect::<Vec<_>>();
+                    node.apply(&plan.changes);
+                    if matches!(stage, Stage::Hold | Stage::Drain) {
+                        prop_assert!(staged.iter().all(|taint| !node.has_taint(taint)));
+                    }
+                }
                 Step::Crash => drop(node.apply(&plan(&node, pool.as_ref()).changes)),
                 Step::Drift => {
                     node = settle(&node, pool.as_ref());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{EXTRAS_ANNOTATION, POOL_LABEL, RECORD_ANNOTATION, Taint};
+use crate::api::{EXTRAS_ANNOTATION, HOST_NETWORK_KEY, POOL_LABEL, RECORD_ANNOTATION, Taint};
 
 /// Reads `key=value` as a label, `@key=value` as an annotation and `key=value:Effect` as a taint.
 pub(super) fn attributes(text: &str) -> Attributes {
@@ -26,11 +26,11 @@ pub(super) fn attributes(text: &str) -> Attributes {
     attributes
 }
 
-fn pool(name: &str, text: &str) -> Template {
+pub(super) fn pool(name: &str, text: &str) -> Template {
     Template { pool: name.to_owned(), attributes: attributes(text), ..Template::default() }
 }
 
-fn set_once_pool(name: &str, text: &str) -> Template {
+pub(super) fn set_once_pool(name: &str, text: &str) -> Template {
     Template { set_once: ["boot".to_owned()].into(), ..pool(name, text) }
 }
 
@@ -47,12 +47,12 @@ pub(super) fn settle(node: &Attributes, pool: Option<&Template>) -> Attributes {
     node
 }
 
-fn joined(text: &str, pool: &Template) -> Attributes {
+pub(super) fn joined(text: &str, pool: &Template) -> Attributes {
     settle(&attributes(text), Some(pool))
 }
 
 /// The Node after another writer has replaced all but the record and the extras.
-fn edited(node: &Attributes, text: &str) -> Attributes {
+pub(super) fn edited(node: &Attributes, text: &str) -> Attributes {
     let mut edited = attributes(text);
     for id in [Record::id(), RecordExtras::id()] {
         edited.set(&id, node.get(&id));
@@ -157,7 +157,7 @@ fn a_repair_after_the_loss_of_both_annotations_keeps_the_pools_values_the_pools(
     let template = set_once_pool("a", "a=1 k=:NoSchedule boot=:NoSchedule");
     let booted = edited(&joined("", &template), "a=1 k=:NoSchedule");
     let mut node = visible(booted.clone());
-    node.apply(&plan_repair(&node, Some(&template)).changes);
+    node.apply(&plan_stage(&node, Some(&template), Stage::Immediate, true).changes);
     assert_eq!(node, booted);
 }
 
@@ -206,11 +206,20 @@ fn an_unchanged_taint_keeps_its_place_and_time() {
 
 #[test]
 fn what_the_node_had_before_joining_is_put_back() {
-    let own = timed(attributes("same=1 other=own @other=own other=own:NoExecute same=1:NoSchedule"));
-    let node = settle(&own, Some(&pool("a", "same=1 other=pool @other=pool other=pool:NoExecute same=1:NoSchedule")));
+    let own = timed(attributes("same=1 other=own @other=own other=own:NoSchedule same=1:NoExecute"));
+    let node = settle(&own, Some(&pool("a", "same=1 other=pool @other=pool other=pool:NoSchedule same=1:NoExecute")));
     assert_eq!(node.labels["other"], "pool");
     assert_eq!(settle(&node, None), own);
     assert_eq!(settle(&node, Some(&pool("a", ""))), own);
+}
+
+#[test]
+fn an_overwritten_evicting_taint_is_not_put_back() {
+    let node = joined("k=own:NoExecute", &pool("a", "k=pool:NoExecute"));
+    for next in [None, Some(pool("a", ""))] {
+        assert_eq!(plan(&node, next.as_ref()).not_restored[0].to_string(), "k:NoExecute");
+        assert_eq!(settle(&node, next.as_ref()), Attributes::default());
+    }
 }
 
 #[test]
@@ -262,6 +271,16 @@ fn a_set_once_taint_is_not_put_back_whatever_is_edited() {
         node = settle(&node, Some(&set_once_pool("a", &format!("{edit} k=:NoSchedule"))));
         assert_eq!(node.taints, attributes("k=:NoSchedule").taints, "{edit}");
     }
+}
+
+#[test]
+fn a_set_once_taint_is_not_put_back_by_a_pool_that_is_deleted_or_emptied_and_applied_again() {
+    let (member, template) = (format!("{POOL_LABEL}=a"), set_once_pool("a", "boot=:NoExecute"));
+    let booted = edited(&joined(&member, &template), &member);
+    for between in [None, Some(pool("a", ""))] {
+        assert_eq!(settle(&settle(&booted, between.as_ref()), Some(&template)).taints, []);
+    }
+    assert_eq!(settle(&edited(&settle(&booted, None), ""), None), Attributes::default());
 }
 
 #[test]

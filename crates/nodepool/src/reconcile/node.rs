@@ -1,184 +1,237 @@
 //! Brings one Node in line with its pool.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    hash::{BuildHasher, RandomState},
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
-use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{ApiError, Events, Failure, Key, Meta, Next, Notice, Outcome, contest::Contests};
+use jiff::Timestamp;
+use reconcile_core::{ApiError, Failure, Key, Meta, Next, Notice, Outcome};
 use tracing::info;
 
+use super::{confirm, context::Context};
 use crate::{
-    api::{self, Caches, Node, Pool},
+    api::{self, Node, Pool},
     attributes::{Attributes, Change},
-    plan::{Plan, plan, plan_repair},
-    status,
-    template::{self, Template},
+    drain::{self, Drain},
+    notices,
+    plan::{self, Plan, Stage},
+    queues::STATUS_BATCH,
+    status::Problem,
+    template::Template,
 };
 
-pub(crate) struct Context {
-    caches: Caches,
-    events: Events,
-    contests: Arc<Contests>,
-    repairs: Counter,
-    write_nodes: bool,
-    last_seen: Mutex<HashMap<Key, LastSeen>>,
-    hasher: RandomState,
-}
-
-/// What this process last saw of a Node. It is used to recognise a move and a repair.
-#[derive(Default)]
-struct LastSeen {
-    pool: Option<String>,
-    /// A hash of what the Node was last brought in line with. While that stands, a write is a repair.
-    synced_to: Option<u64>,
-}
+/// The wait after a round of evictions, before the Node's pods are listed again.
+const DRAIN_RECHECK: Duration = Duration::from_secs(1);
+/// The wait before a refused eviction is tried again. `kubectl drain` waits as long.
+const DRAIN_RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
-    let Some(node) = context.caches.nodes.get(&key) else {
-        context.forget(&key);
+    let Context { caches, progress, contests, node_events, .. } = &*context;
+    let Some(node) = caches.nodes.get(&key) else {
+        progress.forget(&key.name);
+        contests.forget(&key);
+        node_events.forget(&key);
         return Ok(Next::OnChange);
     };
-    context.announce_move(&node);
-
     let name = api::pool_name(&node);
-    let pool = name.and_then(|name| context.caches.pools.get(&Key::cluster(name)));
-    let mut warnings = Vec::new();
+    let pool = name.and_then(|name| caches.pools.get(&Key::cluster(name)));
+
+    let mut pass = Pass { context: &context, node: &node, pool: pool.as_deref(), warnings: Vec::new(), problem: None };
+    if let (Some(from), Some(to)) = (progress.replace_pool(&key.name, name), name)
+        && *from != *to
+    {
+        node_events.publish(caches.nodes.reference(&node.meta), notices::moved(&key.name, &from, to));
+    }
     if let Some(name) = name
         && pool.is_none()
     {
-        warnings.push(status::pool_not_found(name));
+        pass.warnings.push(notices::pool_not_found(name));
     }
-    let outcome = if context.write_nodes {
-        context.sync(&node, pool.as_deref(), &mut warnings).await
-    } else {
-        Ok(Next::OnChange)
-    };
+
+    let state = || (progress.synced_to(&key.name), progress.problem(&node, pool.as_deref()));
+    let before = state();
+    let outcome = if context.write_nodes { pass.sync().await } else { Ok(Next::OnChange) };
 
     // Warnings that rest on an outdated read may be wrong, so the next pass reports instead.
     if !matches!(outcome, Err(Failure::Stale(_))) {
-        warnings.extend(context.contests.contested(&key, Instant::now()).keys().map(|key| status::contested(key)));
-        context.events.report(&context.caches.nodes.reference(&node.meta), warnings);
+        let Pass { mut warnings, problem, .. } = pass;
+        progress.set_problem(&node, pool.as_deref(), problem);
+        warnings.extend(contests.contested(&key, Instant::now()).keys().map(|key| notices::contested(key)));
+        node_events.report(&caches.nodes.reference(&node.meta), warnings);
+    }
+    if let Some(pool) = &pool
+        && state() != before
+    {
+        context.pool_queue.add_after(pool.meta.key(), STATUS_BATCH);
     }
     outcome
 }
 
-impl Context {
-    pub(crate) fn new(
-        caches: Caches,
-        events: Events,
-        contests: Arc<Contests>,
-        repairs: Counter,
-        write_nodes: bool,
-    ) -> Self {
-        Self { caches, events, contests, repairs, write_nodes, last_seen: Mutex::default(), hasher: RandomState::new() }
-    }
+/// One reconcile of one Node, with what it has found to report.
+struct Pass<'a> {
+    context: &'a Context,
+    node: &'a Node,
+    pool: Option<&'a Pool>,
+    warnings: Vec<Notice>,
+    /// What keeps the Node from being synced, for its pool's status.
+    problem: Option<Problem>,
+}
 
-    async fn sync(&self, node: &Node, pool: Option<&Pool>, warnings: &mut Vec<Notice>) -> Outcome {
+impl Pass<'_> {
+    async fn sync(&mut self) -> Outcome {
         // The cause is reported on the pool. Applying the valid part could drop a taint over a typo.
-        let Ok(template) = pool.map(Template::of).transpose() else {
+        let Ok(template) = self.pool.map(Template::of).transpose() else {
             return Ok(Next::OnChange);
         };
-        let key = node.meta.key();
-        let inputs = self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs)));
-        let is_repair = self.was_synced_to(&key, inputs);
-
-        let mut attributes = Attributes::of(node)?;
-        let planner = if is_repair { plan_repair } else { plan };
-        let plan = planner(&attributes, template.as_ref());
-        if let Some(name) = api::pool_name(node)
-            && !plan.is_empty()
-        {
-            self.confirm_pool(name, pool).await?;
-        }
-        let Plan { mut changes, second_patch, unreadable } = plan;
-        warnings.extend(unreadable.iter().map(status::unreadable));
-
-        let pause = if is_repair { self.defer_contested(&key, &mut changes) } else { None };
-
-        let written = async {
-            let seen = self.write(&node.meta, &mut attributes, &changes).await?;
-            if is_repair {
-                self.count_repairs(&key, &changes);
-            }
-            self.last_seen.lock().entry(key).or_default().synced_to = Some(inputs);
-            self.write(seen.as_ref().unwrap_or(&node.meta), &mut attributes, &second_patch).await
+        let attributes = Attributes::of(self.node)?;
+        let (stage, drain_outcome) = match self.pool.zip(template.as_ref()) {
+            Some((pool, template)) => self.stage(pool, template, &attributes).await,
+            None => (Stage::Immediate, Ok(Next::OnChange)),
         };
-        written.await.inspect_err(|error| warnings.push(status::update_failed(error)))?;
-        Ok(pause.map_or(Next::OnChange, Next::After))
+        let pause = self.apply(attributes, template.as_ref(), stage).await?;
+        match (drain_outcome?, pause) {
+            (Next::OnChange, Some(pause)) => Ok(Next::After(pause)),
+            (next, _) => Ok(next),
+        }
     }
 
-    /// Whether the Node was last synced to `inputs`. Any other hash is forgotten, because the coming write
-    /// may be applied without a reply.
-    fn was_synced_to(&self, node: &Key, inputs: u64) -> bool {
-        self.last_seen.lock().get_mut(node).is_some_and(|seen| {
-            seen.synced_to = seen.synced_to.filter(|&synced_to| synced_to == inputs);
-            seen.synced_to.is_some()
-        })
+    /// How far the Node may go in its pool's rollout. A drain is advanced here, and its outcome returned.
+    async fn stage(&mut self, pool: &Pool, template: &Template, attributes: &Attributes) -> (Stage, Outcome) {
+        let Context { rollout, membership, progress, .. } = self.context;
+        let (name, settings) = (&self.node.meta.name, rollout.in_force(&pool.meta));
+        let is_governed = settings.is_staged() && !membership.is_joining(name);
+        let taints = if is_governed { plan::staged_taints(attributes, template) } else { Vec::new() };
+        let is_draining = api::is_draining(self.node);
+
+        let stage = if taints.is_empty() {
+            Stage::Immediate
+        } else if settings.paused || !(is_draining || progress.is_in_batch(pool, name)) {
+            Stage::Hold
+        } else if !settings.drain {
+            Stage::Apply(Timestamp::now())
+        } else if !is_draining {
+            // The write of the draining taint sets off the next pass, which evicts.
+            Stage::Drain
+        } else {
+            match self.drain(pool, &taints).await {
+                Ok(None) => Stage::Apply(Timestamp::now()),
+                Ok(Some(wait)) => return (Stage::Drain, Ok(Next::After(wait))),
+                Err(failure) => return (Stage::Drain, Err(failure)),
+            }
+        };
+        (stage, Ok(Next::OnChange))
     }
 
-    /// Fails unless `cached` can be trusted. An old spec could bring back a `NoExecute` taint, so the watch
-    /// must be running. Releasing a member by mistake would open it to any pod, so absence is read live.
-    async fn confirm_pool(&self, pool: &str, cached: Option<&Pool>) -> Result<(), Failure> {
-        if let Some(error) = self.caches.pools.error() {
-            return Err(Failure::Transient(error.to_string()));
+    /// Makes one round of evictions. Returns the wait until the next, unless the Node is drained.
+    async fn drain(&mut self, pool: &Pool, taints: &[api::Taint]) -> Result<Option<Duration>, Failure> {
+        confirm::pool_is_current(self.context, pool).await?;
+        match drain::evict_pods(&self.context.client, &self.node.meta.name, taints).await {
+            Ok(Drain::Done) => Ok(None),
+            Ok(Drain::Evicted) => Ok(Some(DRAIN_RECHECK)),
+            Ok(Drain::Blocked(cause)) => {
+                self.report(notices::drain_blocked(&cause), false);
+                Ok(Some(DRAIN_RETRY))
+            }
+            Err(error) => {
+                self.report(notices::drain_failed(&error), is_refusal(&error));
+                Err(error.into())
+            }
         }
-        if self.caches.pools.is_listing() {
-            return Err(Failure::Stale("the NodePools are being listed".to_owned()));
+    }
+
+    /// Plans and writes. Returns the time until a deferred repair is due, if there is one.
+    async fn apply(
+        &mut self,
+        mut attributes: Attributes,
+        template: Option<&Template>,
+        stage: Stage,
+    ) -> Result<Option<Duration>, Failure> {
+        let (progress, meta) = (&self.context.progress, &self.node.meta);
+        let revision = progress.revision(self.node, self.pool, stage);
+        let is_repair = progress.synced_to(&meta.name) == Some(revision);
+        if !is_repair {
+            // The coming write may be applied without a reply, so the old revision no longer holds.
+            progress.set_synced_to(&meta.name, None);
         }
-        if cached.is_some() {
+
+        let plan = plan::plan_stage(&attributes, template, stage, is_repair);
+        self.confirm(&plan).await?;
+        self.warnings.extend(notices::plan_warnings(&plan));
+        let Plan { mut changes, second_patch, .. } = plan;
+        let pause = if is_repair { self.defer_contested(&mut changes) } else { None };
+
+        let written = self.write(meta, &mut attributes, &changes).await?;
+        if is_repair {
+            self.count_repairs(&changes);
+        }
+        progress.set_synced_to(&meta.name, Some(revision));
+        self.write(written.as_ref().unwrap_or(meta), &mut attributes, &second_patch).await?;
+        Ok(pause)
+    }
+
+    /// Fails unless the cached pool can be trusted for this plan. The graver the plan, the surer the check.
+    async fn confirm(&self, plan: &Plan) -> Result<(), Failure> {
+        let Some(name) = api::pool_name(self.node) else { return Ok(()) };
+        if plan.is_empty() {
             return Ok(());
         }
-        match self.caches.pools.fetch(&Key::cluster(pool)).await? {
-            Some(_) => Err(Failure::Stale(format!("the NodePool {pool} exists, but is not cached yet"))),
-            None => Ok(()),
+        let Some(pool) = self.pool else { return confirm::pool_is_absent(self.context, name).await };
+        confirm::watch_is_running(self.context)?;
+        if plan.changes.iter().any(Change::evicts) {
+            confirm::pool_is_current(self.context, pool).await?;
         }
+        Ok(())
     }
 
     /// Takes out the repairs that are not due yet, and returns the time until the first is.
-    fn defer_contested(&self, node: &Key, changes: &mut Vec<Change>) -> Option<Duration> {
-        let contested = self.contests.contested(node, Instant::now());
-        let pause = |change: &Change| contested.get(&change.id.to_string()).copied().filter(|left| !left.is_zero());
-        changes.extract_if(.., |change| pause(change).is_some()).filter_map(|change| pause(&change)).min()
+    fn defer_contested(&mut self, changes: &mut Vec<Change>) -> Option<Duration> {
+        let mut pauses = self.context.contests.contested(&self.node.meta.key(), Instant::now());
+        pauses.retain(|key, left| !left.is_zero() && changes.iter().any(|change| change.id.to_string() == *key));
+        changes.retain(|change| !pauses.contains_key(&change.id.to_string()));
+
+        let (key, &pause) = pauses.iter().min_by_key(|&(_, left)| left)?;
+        self.problem = Some(Problem { notice: notices::contested(key), is_refusal: false });
+        Some(pause)
     }
 
-    fn count_repairs(&self, node: &Key, changes: &[Change]) {
+    fn count_repairs(&self, changes: &[Change]) {
         // A label and an annotation can share a key.
         for key in changes.iter().map(|change| change.id.to_string()).collect::<BTreeSet<_>>() {
-            self.contests.repaired(node, &key, Instant::now());
-            self.repairs.inc();
+            self.context.contests.repaired(&self.node.meta.key(), &key, Instant::now());
+            self.context.repairs.inc();
         }
     }
 
     /// Patches the Node if there are `changes`, and then returns its new metadata.
-    async fn write(&self, seen: &Meta, node: &mut Attributes, changes: &[Change]) -> Result<Option<Meta>, ApiError> {
+    async fn write(
+        &mut self,
+        seen: &Meta,
+        node: &mut Attributes,
+        changes: &[Change],
+    ) -> Result<Option<Meta>, ApiError> {
         if changes.is_empty() {
             return Ok(None);
         }
-        let written = self.caches.nodes.patch(seen, node.apply(changes)).await?;
-        let keys: Vec<_> = changes.iter().map(|change| change.id.to_string()).collect();
-        info!(keys = keys.join(", "), "updated Node");
-        Ok(Some(written))
-    }
-
-    fn announce_move(&self, node: &Node) {
-        let now = api::pool_name(node);
-        let mut last_seen = self.last_seen.lock();
-        let before = std::mem::replace(&mut last_seen.entry(node.meta.key()).or_default().pool, now.map(str::to_owned));
-        if let (Some(from), Some(to)) = (before.as_deref(), now)
-            && from != to
-        {
-            self.events.publish(self.caches.nodes.reference(&node.meta), status::moved(&node.meta.name, from, to));
+        let written = self.context.caches.nodes.patch(seen, node.apply(changes)).await;
+        match &written {
+            Ok(_) => {
+                let keys: Vec<_> = changes.iter().map(|change| change.id.to_string()).collect();
+                info!(keys = keys.join(", "), "updated Node");
+            }
+            Err(error) => self.report(notices::update_failed(error), is_refusal(error)),
         }
+        written.map(Some)
     }
 
-    fn forget(&self, node: &Key) {
-        self.last_seen.lock().remove(node);
-        self.contests.forget(node);
-        self.events.forget(node);
+    fn report(&mut self, notice: Notice, is_refusal: bool) {
+        self.warnings.push(notice.clone());
+        self.problem = Some(Problem { notice, is_refusal });
     }
+}
+
+/// Whether RBAC, validation or admission said no, which a retry does not change.
+fn is_refusal(error: &ApiError) -> bool {
+    error.code().is_some_and(|code| matches!(code.as_u16(), 400 | 403 | 413 | 422))
 }

@@ -73,7 +73,10 @@ async fn every_version_has_the_defaults_and_keeps_the_fields_of_the_others() -> 
         assert_eq!(pools.create(json!({ "metadata": { "name": version } })).await?["spec"], defaults);
         pools.patch("full", json!({ "metadata": { "labels": { "through": version } } })).await?;
         let stored = test.pools.get("full").await?;
-        assert_eq!((&stored["spec"], &stored["status"]), (&full["spec"], &json!({ "leaderNum": 3 })));
+        assert_eq!(
+            (&stored["spec"], &stored["status"]),
+            (&full["spec"], &json!({ "leaderNum": 3, "observedGeneration": -1 }))
+        );
     }
 
     let nulls = json!({ "labels": null, "hostNetwork": null, "taints": [{ "key": "a", "value": null, "effect": "NoSchedule" }] });

@@ -26,9 +26,37 @@ async fn a_node_that_cannot_be_written_is_reported_and_stops_neither_the_others_
     test.pools.expect("a", "/status/nodes", ["first", "second"]).await?;
     assert!(test.cluster.expect_event("first", "UpdateFailed").await?.note.contains("403"));
     test.expect("first", "").await?;
+    let stalled = test.pools.expect_condition("a", "Stalled", "True").await?;
+    assert!(stalled["message"].as_str().is_some_and(|it| it.contains("Node first: cannot patch")), "{stalled}");
 
     proxy.heal();
-    test.expect("first", "zone=a").await.map(drop)
+    test.expect("first", "zone=a").await?;
+    test.expect_ready("a", "True", "Synced").await.map(drop)
+}
+
+#[tokio::test]
+async fn deleting_the_crd_releases_every_member_even_after_the_watch_has_ended() -> Result {
+    let test = Fixture::start().await?;
+    let names: Vec<_> = (0..20).map(|index| format!("node-{index}")).collect();
+    test.pool("a", "k=:NoExecute").await?;
+    for name in &names {
+        test.node(name, "a", "").await?;
+    }
+    let proxy = Proxy::start(&test.cluster).await?;
+    let controller = test.launcher().set("reconcile.concurrent=1").through(&proxy).start().await?;
+    test.expect_ready("a", "True", "Synced").await?;
+
+    // Holding the first release stands for a pool so large that it outlasts its CRD.
+    let released = CancellationToken::new();
+    let hold = Verdict::HoldUntil(released.clone());
+    proxy.intercept(move |request| if request.method == Method::PATCH { hold.clone() } else { Verdict::Pass });
+    test.cluster.kubectl(&["delete", "crd", "nodepools.apps.openyurt.io"])?;
+    controller.expect_log("watch failed").await?;
+    released.cancel();
+    for name in &names {
+        test.expect_released(name, "").await?;
+    }
+    Ok(())
 }
 
 #[tokio::test]

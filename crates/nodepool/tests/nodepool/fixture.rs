@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use testkit::{Cluster, Context, Controller, Launcher, Objects, Result};
+use testkit::{Cluster, Context, Controller, Launcher, Objects, Result, ensure, eventually};
 
 pub(crate) const POOL_LABEL: &str = "apps.openyurt.io/nodepool";
 pub(crate) const HOST_NETWORK_LABEL: &str = "nodepool.openyurt.io/hostnetwork";
@@ -29,9 +29,12 @@ impl Fixture {
     }
 
     pub(crate) async fn without_crd(version: &str) -> Result<Self> {
-        let cluster = Cluster::start().await?;
+        Ok(Self::on(Cluster::start().await?, version))
+    }
+
+    pub(crate) fn on(cluster: Cluster, version: &str) -> Self {
         let pools = cluster.objects(&format!("apps.openyurt.io/{version}"), "NodePool");
-        Ok(Self { nodes: cluster.objects("v1", "Node"), pools, cluster })
+        Self { nodes: cluster.objects("v1", "Node"), pools, cluster }
     }
 
     pub(crate) fn launcher(&self) -> Launcher<'_> {
@@ -46,6 +49,24 @@ impl Fixture {
         }
         let patch = json!([{ "op": "add", "path": "/spec", "value": spec }]).to_string();
         self.cluster.kubectl(&["patch", "nodepool", name, "--type=json", "--patch", &patch]).map(drop)
+    }
+
+    /// Sets or removes a pool's annotations under `quintet.internal/`.
+    pub(crate) async fn settings(&self, pool: &str, settings: Value) -> Result {
+        let settings = settings.as_object().into_iter().flatten();
+        let annotations: Value =
+            settings.map(|(name, value)| (format!("quintet.internal/{name}"), value.clone())).collect();
+        self.pools.patch(pool, json!({ "metadata": { "annotations": annotations } })).await.map(drop)
+    }
+
+    /// Waits until the pool's Ready condition has this status and reason, and returns its message.
+    pub(crate) async fn expect_ready(&self, pool: &str, status: &str, reason: &str) -> Result<String> {
+        eventually(async || {
+            let ready = self.pools.expect_condition(pool, "Ready", status).await?;
+            ensure!(ready["reason"] == reason, "expected the reason {reason} in {ready}");
+            Ok(ready["message"].as_str().unwrap_or_default().to_owned())
+        })
+        .await
     }
 
     /// Makes a Node. An empty `pool` is none.

@@ -1,9 +1,12 @@
 //! The built binary on a real API server, with the rights that its chart gives it.
 
+mod commands;
 mod crd;
+mod drain;
 mod faults;
 mod fixture;
 mod history;
 mod membership;
+mod rollout;
 mod status;
 mod takeover;

@@ -73,6 +73,7 @@ async fn leaving_moving_and_deleting_are_cleaned_up_after_downtime_and_then_a_re
     test.expect_released("orphan", "zone=own").await?;
     test.pools.expect("a", "/status/nodes", Value::Null).await?;
     test.pools.expect("b", "/status/nodes", ["mover"]).await?;
+    test.expect_ready("b", "True", "Synced").await?;
 
     controller.settle().await?;
     let single_object_requests = |controller: &Controller| -> Result<usize> {
@@ -121,6 +122,13 @@ async fn the_examples_set_once_taint_is_applied_once_for_each_membership() -> Re
     test.set_taints("one", "").await?;
     test.expect("one", &format!("{metadata} {edge}")).await?;
     controller.restart().await?;
+    test.pools.patch("factory", json!({ "spec": { "labels": { "new": "1" } } })).await?;
+    test.expect("one", &format!("{metadata} {edge} new=1")).await?;
+
+    test.pools.delete("factory").await?;
+    test.expect("one", "").await?;
+    controller.restart().await?;
+    test.cluster.apply(&example("nodepool")?).await?;
     test.pools.patch("factory", json!({ "spec": { "labels": { "new": "1" } } })).await?;
     test.expect("one", &format!("{metadata} {edge} new=1")).await?;
 

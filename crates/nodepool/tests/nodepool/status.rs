@@ -1,11 +1,11 @@
 //! The pool's status, and how much work a change causes.
 
-use std::time::Instant;
+use std::{fs, time::Instant};
 
-use serde_json::json;
-use testkit::Result;
+use serde_json::{Value, json};
+use testkit::{Output, Result, Tool};
 
-use crate::fixture::{Fixture, TYPE_LABEL_POINTER, writes_to};
+use crate::fixture::{Fixture, TYPE_LABEL_POINTER, parse, writes_to};
 
 #[tokio::test]
 async fn work_is_for_each_node_and_status_writes_are_batched() -> Result {
@@ -13,14 +13,17 @@ async fn work_is_for_each_node_and_status_writes_are_batched() -> Result {
     let test = Fixture::start().await?;
     let controller = test.launcher().start().await?;
     test.pool("a", "zone=a @note=a k=:NoSchedule").await?;
-    test.pools.expect("a", "/status", json!({ "readyNodeNum": 0, "unreadyNodeNum": 0 })).await?;
+    let counts = |pool: &Value| {
+        json!(["readyNodeNum", "unreadyNodeNum", "syncedNodeNum", "nodes"].map(|field| &pool["status"][field]))
+    };
+    test.pools.wait("a", |pool| counts(pool) == json!([0, 0, 0, null])).await?;
 
     let started = Instant::now();
     let names: Vec<_> = (0..MEMBERS).map(|index| format!("node-{index:02}")).collect();
     for name in names.iter().rev() {
         test.node(name, "a", "").await?;
     }
-    test.pools.expect("a", "/status", json!({ "readyNodeNum": 0, "unreadyNodeNum": MEMBERS, "nodes": names })).await?;
+    test.pools.wait("a", |pool| counts(pool) == json!([0, MEMBERS, MEMBERS, names])).await?;
     let most_batches = usize::try_from(started.elapsed().as_secs())? + 2;
     controller.settle().await?;
     assert!(writes_to(&controller, "nodepools/status")?.len() <= most_batches);
@@ -59,9 +62,46 @@ async fn with_sync_off_pools_are_counted_and_no_node_is_written() -> Result {
 
     test.pools.expect("a", "/status/nodes", ["one"]).await?;
     test.pools.expect("a", TYPE_LABEL_POINTER, "edge").await?;
+    test.expect_ready("a", "True", "SyncDisabled").await?;
     controller.settle().await?;
     assert_eq!(writes_to(&controller, "nodes")?, []);
     assert_eq!(launcher.run(&["plan"]).await?.code, Some(0));
     assert_eq!(test.launcher().run(&["plan"]).await?.code, Some(1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn helm_and_kubectl_wait_until_a_pool_is_applied() -> Result {
+    let (test, chart) = (Fixture::start().await?, tempfile::tempdir()?);
+    fs::create_dir(chart.path().join("templates"))?;
+    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: pools, version: 1.0.0}")?;
+    let install = async |attributes: &str, timeout: &str| {
+        let metadata = json!({ "name": "a", "annotations": { "quintet.internal/rollout-paused": "true" } });
+        let pool = json!({ "apiVersion": "apps.openyurt.io/v1beta2", "kind": "NodePool", "metadata": metadata, "spec": parse(attributes) });
+        fs::write(chart.path().join("templates/pool.yaml"), pool.to_string())?;
+        let mut helm = Tool::Helm.command()?;
+        helm.env_clear().env("HOME", test.cluster.path()).env("KUBECONFIG", test.cluster.kubeconfig());
+        helm.args(["upgrade", "--install", "--wait", "--timeout", timeout, "pools"]).arg(chart.path());
+        Output::of(helm).await
+    };
+    test.node("one", "a", "").await?;
+
+    let unseen = install("zone=a", "3s").await?;
+    assert!(unseen.code == Some(1) && unseen.stderr.contains("InProgress"), "{unseen:?}");
+    let _controller = test.launcher().start().await?;
+    let applied = install("zone=b", "1m").await?;
+    assert_eq!(applied.code, Some(0), "{applied:?}");
+    assert_eq!(test.nodes.get("one").await?["metadata"]["labels"]["zone"], "b");
+
+    let paused = install("zone=b k=:NoExecute", "3s").await?;
+    assert!(paused.code == Some(1) && paused.stderr.contains("InProgress"), "{paused:?}");
+    test.expect_ready("a", "False", "RolloutPaused").await?;
+    let invalid = install("zone=b node.kubernetes.io/unreachable=:NoExecute", "3s").await?;
+    assert_eq!(invalid.code, Some(1), "{invalid:?}");
+    assert_eq!(test.pools.expect_condition("a", "Stalled", "True").await?["reason"], "InvalidSpec");
+
+    test.pool("a", "zone=c").await?;
+    test.cluster.kubectl(&["wait", "--for=condition=Ready", "nodepool/a", "--timeout=1m"])?;
+    assert_eq!(test.nodes.get("one").await?["metadata"]["labels"]["zone"], "c");
     Ok(())
 }

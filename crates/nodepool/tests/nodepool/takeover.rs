@@ -29,7 +29,7 @@ async fn a_takeover_changes_only_what_was_wrong_and_plan_says_so_first() -> Resu
     assert_eq!(warnings.len(), 2, "{warnings:?}");
     assert_eq!(warnings[0], "Node drifted: the taint drain:NoExecute would evict the pods that do not tolerate it");
     assert_eq!(test.nodes.list().await?, before);
-    assert_eq!(test.pools.get("a").await?["status"], Value::Null);
+    assert_eq!(test.pools.get("a").await?["status"], json!({ "observedGeneration": -1 }));
 
     let controller = test.launcher().start().await?;
     test.expect("drifted", wanted).await?;
@@ -51,7 +51,7 @@ async fn a_takeover_changes_only_what_was_wrong_and_plan_says_so_first() -> Resu
     test.expect("booted", "zone=b").await.map(drop)
 }
 
-/// Our CRD as OpenYurt would have it: no defaults or checks, and a conversion webhook that is down.
+/// Our CRD as OpenYurt would have it: no defaults, checks or status fields of ours, and a conversion webhook that is down.
 fn openyurts_crd(ours: &str, stored: &str) -> Result<Value> {
     fn loosen(schema: &mut Value) {
         for keyword in ["default", "enum", "pattern", "x-kubernetes-validations"] {
@@ -69,7 +69,10 @@ fn openyurts_crd(ours: &str, stored: &str) -> Result<Value> {
     versions.retain(|version| version["name"].as_str() <= Some(stored));
     for version in versions {
         version["storage"] = json!(version["name"] == stored);
-        loosen(&mut version["schema"]["openAPIV3Schema"]);
+        let schema = &mut version["schema"]["openAPIV3Schema"];
+        loosen(schema);
+        let status = schema["properties"]["status"]["properties"].as_object_mut().context("no status")?;
+        status.retain(|field, _| !["observedGeneration", "syncedNodeNum"].contains(&field.as_str()));
     }
     let service = json!({ "namespace": "kube-system", "name": "absent", "path": "/convert" });
     let webhook = json!({ "conversionReviewVersions": ["v1"], "clientConfig": { "service": service } });
@@ -102,6 +105,13 @@ async fn works_under_openyurts_crd(stored: &str) -> Result {
 
     test.expect("one", "zone=a k=:NoSchedule").await?;
     (status["readyNodeNum"], status["unreadyNodeNum"], status["nodes"]) = (json!(0), json!(1), json!(["one"]));
+    if stored == "v1beta2" {
+        let ready = test
+            .pools
+            .wait("a", |pool| pool["status"]["conditions"][1]["message"] == "1 of 1 members are synced")
+            .await?;
+        status["conditions"] = json!([status["conditions"][0], ready["status"]["conditions"][1]]);
+    }
     test.pools.expect("a", "/status", status).await?;
     let pool = test.pools.expect("a", TYPE_LABEL_POINTER, "edge").await?;
     assert_eq!((&pool["spec"], &pool["metadata"]["labels"]["theirs"]), (&spec, &json!("1")));

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    BYSTANDER, Drift, NODE, Scenario, Siblings, Step, Variants, at, create, delete, items, pairs, patch, relabel,
+    BYSTANDER, Drift, NODE, Scenario, Siblings, Step, Variants, at, create, delete, items, pairs, patch, readiness,
+    relabel,
 };
 use crate::harness::Kind;
 
@@ -24,13 +25,13 @@ pub(crate) fn scenario() -> Scenario {
                     create(NODE, "node-two", node(json!({ POOL_LABEL: "factory" }))),
                     create(POOL, "factory", spec("north", "1")),
                 ],
-                outcome: r#"factory edge ["node-one","node-two"]
+                outcome: r#"factory edge ready ["node-one","node-two"]
                             node-one in factory site=north edge=1 own=1
                             node-two in factory site=north edge=1 own=1"#,
             },
             Step {
                 moves: vec![patch(POOL, "factory", spec("south", "2"))],
-                outcome: r#"factory edge ["node-one","node-two"]
+                outcome: r#"factory edge ready ["node-one","node-two"]
                             node-one in factory site=south edge=2 own=1
                             node-two in factory site=south edge=2 own=1"#,
             },
@@ -40,14 +41,14 @@ pub(crate) fn scenario() -> Scenario {
                     create(POOL, "office", json!({ "spec": { "type": "Cloud", "labels": { "desk": "1" } } })),
                     patch(POOL, "factory", json!({ "spec": { "taints": null } })),
                 ],
-                outcome: r#"factory edge ["node-one"]
-                            office cloud ["node-two"]
+                outcome: r#"factory edge ready ["node-one"]
+                            office cloud ready ["node-two"]
                             node-one in factory site=south own=1
                             node-two in office desk=1 own=1"#,
             },
             Step {
                 moves: vec![delete(POOL, "factory")],
-                outcome: r#"office cloud ["node-two"]
+                outcome: r#"office cloud ready ["node-two"]
                             node-one in factory site=own own=1
                             node-two in office desk=1 own=1"#,
             },
@@ -78,7 +79,7 @@ fn describe(kind: Kind, object: &Value) -> String {
     let name = at(object, "/metadata/name");
     if kind == POOL {
         let type_ = at(object, "/metadata/labels/nodepool.openyurt.io~1type");
-        return format!("{name} {type_} {}", at(object, "/status/nodes"));
+        return format!("{name} {type_} {} {}", readiness(object), at(object, "/status/nodes"));
     }
     let labels = pairs(&object["metadata"]["labels"]).replace(&format!("{POOL_LABEL}="), "in ");
     let taints = items(&object["spec"]["taints"]).map(|taint| format!("{}={}", at(taint, "/key"), at(taint, "/value")));

@@ -1,0 +1,25 @@
+//! What both reconcilers work with.
+
+use std::sync::Arc;
+
+use kube::Client;
+use prometheus_client::metrics::counter::Counter;
+use reconcile_core::{Events, Queue, contest::Contests};
+
+use crate::{api::Caches, membership::Membership, progress::Progress, rollout::Settings};
+
+pub(crate) struct Context {
+    pub(crate) client: Client,
+    pub(crate) write_nodes: bool,
+    /// The settings of a pool without annotations.
+    pub(crate) rollout: Settings,
+    pub(crate) caches: Caches,
+    pub(crate) membership: Arc<Membership>,
+    pub(crate) progress: Progress,
+    pub(crate) contests: Arc<Contests>,
+    pub(crate) node_queue: Queue,
+    pub(crate) pool_queue: Queue,
+    pub(crate) node_events: Events,
+    pub(crate) pool_events: Events,
+    pub(crate) repairs: Counter,
+}
