@@ -20,6 +20,10 @@ removeLabels: []
 # The name under which this release records its labels on each Node. Empty means `<namespace>.<release>`.
 installation: ""
 
+admission:
+  # A ValidatingAdmissionPolicy that keeps a kubelet from forging the records that this controller reads.
+  protectNodes: false
+
 # Enough for 5,000 Nodes.
 # @schema {additionalProperties: true, properties: {}}
 resources:

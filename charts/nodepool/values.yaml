@@ -18,6 +18,13 @@ rollout:
   # Grants the rights to list and evict pods, for pools that ask for a drain. `drain` grants them too.
   allowDrain: false
 
+admission:
+  # A ValidatingAdmissionPolicy that keeps a kubelet from changing its pool or forging the controllers' records.
+  protectNodes: false
+  # A MutatingAdmissionPolicy that gives a Node its pool's set-once taints as it registers. It is left out
+  # where the cluster does not serve that kind.
+  taintAtRegistration: false
+
 # Enough for 5,000 Nodes.
 # @schema {additionalProperties: true, properties: {}}
 resources:

@@ -1,5 +1,6 @@
 //! The built binary on a real API server, with the rights that its chart gives it.
 
+mod admission;
 mod commands;
 mod crd;
 mod drain;
