@@ -12,12 +12,12 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    api::PartitionSet,
+    api::{Partition, PartitionSet},
     apply::Writer,
     contention::Histories,
     endpoint::{Endpoint, Endpoints},
     ownership::Ownership,
-    plan::{Observed, Plan},
+    plan::Observed,
     slices::plan_with_references,
     spec::ValidatedSpec,
     status::{self, CONTESTED, CONTESTED_MESSAGE, SyncResult},
@@ -140,8 +140,11 @@ async fn sync_partitions(
     let mut plan = read(endpoint, set, plan_with_references(&context.workspace_client, observed)).await?;
     context.histories.of(&set.meta).defer_contested(&mut plan, &grouping, Instant::now());
     if !plan.is_empty() {
-        confirm_set(context, endpoint, set).await?;
-        confirm_partitions(endpoint, set, observed, &plan).await?;
+        let live = confirm_set(context, endpoint, set).await?;
+        let counted = usize::try_from(live.status.count.unwrap_or(0)).unwrap_or(0);
+        if is_on_a_shard(set) && !plan.creates.is_empty() && counted > partitions.len() {
+            confirm_partitions(endpoint, set, &partitions).await?;
+        }
     }
 
     let owner = endpoint.sets.controller_reference(&set.meta);
@@ -150,35 +153,30 @@ async fn sync_partitions(
     Ok(SyncResult::applied(&plan, failures))
 }
 
-/// Checks on the server that the set is still as it is cached. Two watches keep no common order: the
+/// Returns the set from the server, if it is still as it is cached. Two watches keep no common order: the
 /// garbage collector's deletes can arrive before the news that their set is gone, and must not be undone.
-async fn confirm_set(context: &Context, endpoint: &Endpoint, set: &PartitionSet) -> Result<(), SyncError> {
+async fn confirm_set(context: &Context, endpoint: &Endpoint, set: &PartitionSet) -> Result<PartitionSet, SyncError> {
     let live = read(endpoint, set, endpoint.sets.fetch(&set.meta.key())).await?;
     endpoint.record_answer();
     match live {
         Some(live) if live.meta.uid == set.meta.uid && live.spec == set.spec && context.endpoints.serves(&live) => {
-            Ok(())
+            Ok(live)
         }
         _ => Err(SyncError::Outdated),
     }
 }
 
-/// Checks on the server that the cache has all the set's Partitions, if its status counts more. When a
-/// workspace moves to another shard, its set can arrive before its Partitions, which must not be doubled.
+/// Checks on the server that `cached` holds all the set's Partitions. When a workspace moves to another
+/// shard, its set can arrive before its Partitions, which must not be doubled.
 async fn confirm_partitions(
     endpoint: &Endpoint,
     set: &PartitionSet,
-    observed: Observed<'_>,
-    plan: &Plan,
+    cached: &[Arc<Partition>],
 ) -> Result<(), SyncError> {
-    let counted = usize::try_from(set.status.count.unwrap_or(0)).unwrap_or(0);
-    if !is_on_a_shard(set) || plan.creates.is_empty() || counted <= observed.partitions.len() {
-        return Ok(());
-    }
     let (workspace, everything) = (set.meta.namespace.as_deref(), Selector::default());
     for live in read(endpoint, set, endpoint.partitions.fetch_selected(workspace, &everything)).await? {
-        let was_observed = observed.partitions.iter().any(|cached| cached.meta.uid == live.meta.uid);
-        if Ownership::of(&live, &set.meta) == Ownership::Owned && !was_observed {
+        let is_cached = cached.iter().any(|partition| partition.meta.uid == live.meta.uid);
+        if Ownership::of(&live, &set.meta) == Ownership::Owned && !is_cached {
             return Err(SyncError::Outdated);
         }
     }
