@@ -9,6 +9,7 @@ use std::{
 use reconcile_core::{
     Key, Object,
     cache::Part,
+    labels::is_dns_subdomain,
     manifests::{ManifestArgs, Manifests},
     service::Fatal,
 };
@@ -28,7 +29,7 @@ pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) 
         None => files.read(&[SET])?,
     };
     for (path, set) in manifests.of_kind(SET) {
-        check_fields(path, set)?;
+        check_set(path, set)?;
     }
     check_workspaces(&manifests, flags.all_workspaces)?;
     let workspace = |json: &Value| workspace_of(json).filter(|_| flags.all_workspaces).map(str::to_owned);
@@ -54,14 +55,20 @@ pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) 
     Ok(())
 }
 
-/// Refuses a misspelt field, as `kubectl apply` would. Ignoring it could select every Shard.
-fn check_fields(path: &Path, set: &Value) -> Result<(), Fatal> {
+/// Refuses an illegal name or a misspelt field, as `kubectl apply` would. Ignoring a field could select
+/// every Shard.
+fn check_set(path: &Path, set: &Value) -> Result<(), Fatal> {
+    let (file, name) = (path.display(), &set["metadata"]["name"]);
+    if name.as_str().is_some_and(|name| !is_dns_subdomain(name)) {
+        let rule = "a name has only lower-case letters, digits, '-' and '.'";
+        return Err(Fatal::new(format!("{file}: PartitionSet {name} is not a legal name; {rule}")));
+    }
     for (pointer, known) in
         [("/spec", &["dimensions", "shardSelector"]), ("/spec/shardSelector", &["matchLabels", "matchExpressions"])]
     {
         let fields = set.pointer(pointer).and_then(Value::as_object);
         if let Some(unknown) = fields.and_then(|fields| fields.keys().find(|key| !known.contains(&key.as_str()))) {
-            let (file, name, known) = (path.display(), &set["metadata"]["name"], known.join(" or "));
+            let known = known.join(" or ");
             return Err(Fatal::new(format!("{file}: PartitionSet {name} has the field {unknown:?}; expected {known}")));
         }
     }

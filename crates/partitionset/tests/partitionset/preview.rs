@@ -104,6 +104,7 @@ async fn equal_names_in_files_never_meet_and_mistakes_are_named() -> Result {
         (&["plan", "--all-workspaces"], set(&bare, &by_region), 2, "kcp.io/cluster must name its workspace"),
         (&["plan", "--endpoint-slice=eu"], set(&bare, &by_region), 2, "needs --all-workspaces"),
         (&["plan"], set(&bare, &json!({ "shardSelecter": {} })), 2, r#"the field "shardSelecter""#),
+        (&["plan"], set(&json!({ "name": "My Fleet" }), &by_region), 2, "is not a legal name"),
         (&["plan"], cluster("eu"), 2, "the files hold no PartitionSet"),
         (&["plan"], example("partitionset")?, 1, "the files hold no shards.core.kcp.io"),
     ] {
