@@ -3,6 +3,7 @@
 //! In `bus` it runs beside the `channel` binary. Elsewhere the test plays Knative's part.
 
 mod activation;
+mod backlogs;
 mod bus;
 mod channels;
 mod delivering;
