@@ -44,8 +44,7 @@ impl Cleanup<'_> {
         let state = &self.context.state;
         let delete = async {
             let mut backlogs = Vec::new();
-            // A topic that is gone already has no list, and an unreachable broker fails the deletion too.
-            for id in state.broker.list_subscriptions(topic).await.unwrap_or_default() {
+            for id in self.subscriptions_of(topic).await? {
                 let subscription = Subscription { topic: topic.clone(), id };
                 let names = match state.caches.readers_of(&subscription).first() {
                     Some(pull) => SubscriberNames::of(&pull.meta),
@@ -81,6 +80,13 @@ impl Cleanup<'_> {
             return Ok(());
         }
         Err(NotReady::failed(failed, error))
+    }
+
+    async fn subscriptions_of(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+        let broker = &self.context.state.broker;
+        let listed = broker.list_subscriptions(topic).await;
+        let is_gone = listed.is_err() && broker.ensure_topic(topic, false).await == Err(BrokerError::TopicMissing);
+        if is_gone { Ok(Vec::new()) } else { listed }
     }
 
     /// How many events a subscription holds. `None` if the broker does not tell.

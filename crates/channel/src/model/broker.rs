@@ -103,6 +103,17 @@ pub(crate) struct SubscriptionSettings {
     pub mode: Mode,
 }
 
+impl Default for SubscriptionSettings {
+    fn default() -> Self {
+        Self {
+            ack_deadline: Duration::from_secs(30),
+            retention: Duration::from_hours(7 * 24),
+            retain_acked: false,
+            mode: Mode::default(),
+        }
+    }
+}
+
 /// A topic or subscription that now exists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Provisioned {

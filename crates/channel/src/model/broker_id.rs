@@ -3,6 +3,9 @@
 //! It starts as the object's UID. A restore from backup gives the object a new UID and no status, so the id is also
 //! kept in an annotation. That names the object too, and a copy under another name or namespace starts afresh.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use reconcile_core::{Key, Meta};
 
 use crate::api::{ChannelObject, PullSubscriptionObject};
@@ -12,6 +15,9 @@ pub(crate) const ANNOTATION: &str = "quintet.internal/broker-id";
 /// The prefixes are knative-gcp v0.14's.
 pub(crate) const TOPIC_PREFIX: &str = "cre-chan-";
 pub(crate) const SUBSCRIPTION_PREFIX: &str = "cre-pull-";
+
+/// How long after an object's restore the others are waited for, which a large restore brings much later.
+const RESTORE_WAIT: Duration = Duration::from_hours(1);
 
 /// The annotation that gives `object` this id.
 pub(crate) fn annotation(object: &Key, id: &str) -> (&'static str, String) {
@@ -51,6 +57,16 @@ pub(crate) fn of_pull(pull: &PullSubscriptionObject) -> &str {
 /// Whether a Channel continues one that had another UID.
 pub(crate) fn is_restored(channel: &ChannelObject) -> bool {
     of_channel(channel) != channel.meta.uid
+}
+
+/// How much longer a restored object concludes nothing from the absence of others.
+pub(crate) fn wait_left_since(restored: &Meta, now: Timestamp) -> Option<Duration> {
+    RESTORE_WAIT.checked_sub(now.duration_since(restored.creation_timestamp.as_ref()?.0).try_into().unwrap_or_default())
+}
+
+/// As [`wait_left_since`], for a Channel that may or may not be a restored one.
+pub(crate) fn restore_wait_left(channel: &ChannelObject, now: Timestamp) -> Option<Duration> {
+    wait_left_since(&channel.meta, now).filter(|_| is_restored(channel))
 }
 
 fn from_status<'a>(name: Option<&'a str>, prefix: &str) -> Option<&'a str> {

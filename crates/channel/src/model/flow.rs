@@ -11,8 +11,8 @@ pub(crate) const MAX_REQUESTS: usize = 64;
 const PROBES: usize = 4;
 /// How long a destination must have failed everything to count as down.
 const DOWN_AFTER: Duration = Duration::from_secs(2);
-/// How long after a success a destination still counts as taking events.
-const TAKING_FOR: Duration = Duration::from_secs(30);
+/// How long a success or a failure says something about a destination.
+const RECENT: Duration = Duration::from_secs(30);
 /// The bounds on the time between two probes, which grows with the length of the outage.
 const PROBE_INTERVAL: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 
@@ -100,9 +100,16 @@ impl Flow {
         self.failing_since.map(|since| now - since)
     }
 
-    /// Whether `duration` lies between the first and the last of the failures since the last success.
-    pub(crate) fn has_failed_repeatedly_for(&self, duration: Duration) -> bool {
-        self.last_failure.and_then(|last| self.failing_for(last)) >= Some(duration)
+    /// The time from the first to the last failure since the last success, if the last one is recent.
+    pub(crate) fn recent_failures_span(&self, now: Instant) -> Option<Duration> {
+        self.failing_for(self.last_failure.filter(|&last| now - last < RECENT)?)
+    }
+
+    /// Keeps a failure from long ago from making the next look like a long outage.
+    pub(crate) fn forget_old_failures(&mut self, now: Instant) {
+        if self.recent_failures_span(now).is_none() {
+            self.failing_since = None;
+        }
     }
 
     pub(crate) fn is_down(&self, now: Instant) -> bool {
@@ -116,7 +123,7 @@ impl Flow {
     /// Whether the destination is taking other events. At the start of a burst it refuses some before it has finished
     /// any, so for a while it is enough that other requests are in flight.
     pub(crate) fn is_taking_events(&self, others_in_flight: bool, now: Instant) -> bool {
-        let is_recent = |at: Instant| now - at < TAKING_FOR;
+        let is_recent = |at: Instant| now - at < RECENT;
         self.last_success.is_some_and(is_recent) || (others_in_flight && self.failing_since.is_none_or(is_recent))
     }
 
@@ -168,9 +175,18 @@ mod tests {
         let (mut flow, start) = (Flow::default(), Instant::now());
         flow.record(Signal::Throttled, start, start);
         assert_eq!([true, false].map(|others| flow.is_taking_events(others, start)), [true, false]);
-        assert!(!flow.is_taking_events(true, start + TAKING_FOR));
-        flow.record(Signal::Success, start, start + TAKING_FOR);
-        assert!(flow.is_taking_events(false, start + TAKING_FOR + SECOND));
+        assert!(!flow.is_taking_events(true, start + RECENT));
+        flow.record(Signal::Success, start, start + RECENT);
+        assert!(flow.is_taking_events(false, start + RECENT + SECOND));
+    }
+
+    #[test]
+    fn a_failure_from_long_ago_does_not_count_towards_an_outage() {
+        let (mut flow, start) = (Flow::default(), Instant::now());
+        flow.record(Signal::Failed, start, start);
+        assert_eq!([start, start + RECENT].map(|now| flow.recent_failures_span(now)), [Some(Duration::ZERO), None]);
+        flow.forget_old_failures(start + RECENT);
+        assert!(!flow.is_down(start + RECENT));
     }
 
     proptest! {

@@ -17,9 +17,6 @@ use super::{
 };
 use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec, WhenFull};
 
-const DEFAULT_ACK_DEADLINE: Duration = Duration::from_secs(30);
-const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
-
 /// The limits on overrides. Each is a header, and servers take only so many.
 const MAX_OVERRIDES: usize = 64;
 const MAX_OVERRIDE_BYTES: usize = 16 << 10;
@@ -36,13 +33,17 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn of(spec: &PullSubscriptionSpec) -> Result<Self, String> {
+        let defaults = SubscriptionSettings::default();
         let (ten_seconds, ten_minutes) = (Duration::from_secs(10), Duration::from_mins(10));
         let ack_deadline =
-            go_duration(spec.ack_deadline.as_deref(), DEFAULT_ACK_DEADLINE, Duration::ZERO..=ten_minutes)
+            go_duration(spec.ack_deadline.as_deref(), defaults.ack_deadline, Duration::ZERO..=ten_minutes)
                 .ok_or("ackDeadline must be a duration from 0s to 10m")?;
-        let retention =
-            go_duration(spec.retention_duration.as_deref(), DEFAULT_RETENTION, ten_seconds..=Duration::from_hours(744))
-                .ok_or("retentionDuration must be a duration from 10s to 744h")?;
+        let retention = go_duration(
+            spec.retention_duration.as_deref(),
+            defaults.retention,
+            ten_seconds..=Duration::from_hours(744),
+        )
+        .ok_or("retentionDuration must be a duration from 10s to 744h")?;
         let extensions = spec.ce_overrides.iter().flat_map(|overrides| &overrides.extensions);
         let overrides: BTreeMap<_, _> =
             extensions.map(|(name, value)| extension(name, value)).collect::<Result<_, _>>()?;

@@ -192,6 +192,9 @@ async fn no_replica_accepts_an_event_into_a_stream_that_lacks_its_consumers() ->
     let doors = [door(&leader, "orders")?, door(&standby, "orders")?];
     world.send(&doors[0], "before").await?;
     world.send(&doors[1], "before").await?;
+    // A subscriber with a typo is not ready, but must get its events once that is mended.
+    world.pulls.patch("cre-sub-0", json!({ "spec": { "ackDeadline": "1 minuet" } })).await?;
+    world.pulls.expect_condition("cre-sub-0", "Ready", "False").await?;
 
     let jetstream = async_nats::jetstream::new(async_nats::connect(nats.url()).await?);
     for stream in consumers(&nats).await?.keys() {
@@ -211,6 +214,7 @@ async fn no_replica_accepts_an_event_into_a_stream_that_lacks_its_consumers() ->
         testkit::bail!("the channel never came back")
     };
     let (first, second) = try_join!(produce(&doors[0], "leader"), produce(&doors[1], "standby"))?;
+    world.pulls.patch("cre-sub-0", json!({ "spec": { "ackDeadline": null } })).await?;
     for uid in ids(SUBSCRIBERS) {
         arrival(&sink, &format!("/{uid}"), &first).await?;
         arrival(&sink, &format!("/{uid}"), &second).await?;

@@ -1,21 +1,26 @@
 //! Posts an event to a channel's address.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration, vec};
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Method, Request, StatusCode, Uri, uri::Scheme};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy::{
+        self,
+        connect::{HttpConnector, dns::Name},
+    },
     rt::{TokioExecutor, TokioTimer},
 };
 use parking_lot::Mutex;
-use reconcile_core::service::causes;
+use reconcile_core::service::{causes, dns};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
 };
+use tower::{service_fn, util::ServiceFn};
 
 use super::{event::Event, reply::Problem};
 
@@ -26,7 +31,8 @@ const MAX_ANSWER_BYTES: usize = 4096;
 /// The most clients to keep. Each set of authorities needs one, and certificates rotate.
 const MAX_CLIENTS: usize = 16;
 
-type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+type Client = legacy::Client<HttpsConnector<HttpConnector<ServiceFn<Lookup>>>, Full<Bytes>>;
+type Lookup = fn(Name) -> BoxFuture<'static, io::Result<vec::IntoIter<SocketAddr>>>;
 
 /// Why a channel does not have an event.
 pub(super) enum SendError {
@@ -90,7 +96,9 @@ fn client(trust: &Trust) -> Client {
     #[expect(deprecated, reason = "it uses the provider that the process has installed")]
     let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
 
-    let mut tcp = HttpConnector::new();
+    // hyper's own resolver would fill the blocking pool while DNS hangs.
+    let lookup: Lookup = |name| Box::pin(async move { dns::lookup(name.as_str()).await });
+    let mut tcp = HttpConnector::new_with_resolver(service_fn(lookup));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));

@@ -1,20 +1,12 @@
 //! From Subscriptions to their Channel's list of subscribers.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashSet};
 
-use jiff::Timestamp;
 use reconcile_core::{Key, Meta};
 
-use crate::{
-    api::{Address, BINDER, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, SubscriptionSpec},
-    model::broker_id,
+use crate::api::{
+    Address, BINDER, ChannelObject, Delivery, NotReady, Subscriber, SubscriptionObject, SubscriptionSpec,
 };
-
-/// How long after a Channel's restore its entries wait for their Subscriptions, which a large restore brings much later.
-const RESTORE_WAIT: Duration = Duration::from_hours(1);
 
 /// The addresses behind a Subscription's own destinations.
 #[derive(Clone, Debug)]
@@ -89,15 +81,6 @@ pub(super) fn abandoned<'a>(
 ) -> Vec<&'a Subscriber> {
     let ours = current.iter().filter(|entry| entry.managed_by.as_deref() == Some(BINDER));
     ours.filter(|entry| !desired.contains_key(&entry.uid)).collect()
-}
-
-/// How much longer a restored Channel keeps the entries that have no Subscription.
-pub(super) fn restore_wait_left(channel: &ChannelObject, now: Timestamp) -> Option<Duration> {
-    if !broker_id::is_restored(channel) {
-        return None;
-    }
-    let age = now.duration_since(channel.meta.creation_timestamp.as_ref()?.0).try_into().unwrap_or_default();
-    RESTORE_WAIT.checked_sub(age)
 }
 
 /// What becomes of an abandoned entry. `namesake` is the Subscription of its name, as the API server has it.

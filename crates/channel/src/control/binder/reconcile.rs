@@ -16,6 +16,7 @@ use crate::{
         SubscriptionStatus, SubscriptionView,
     },
     control::context::Context,
+    model::broker_id,
 };
 
 const FINALIZER: &str = "subscriptions.messaging.knative.dev";
@@ -88,7 +89,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
         return Err(failure);
     }
     Ok(channel
-        .and_then(|channel| plan::restore_wait_left(&channel, Timestamp::now()))
+        .and_then(|channel| broker_id::restore_wait_left(&channel, Timestamp::now()))
         .map_or(Next::OnChange, Next::After))
 }
 
@@ -143,7 +144,7 @@ async fn sync(
     mut desired: BTreeMap<String, DesiredEntry>,
 ) -> Result<bool, ApiError> {
     let (key, current) = (channel.meta.key(), listed(channel));
-    let is_being_restored = plan::restore_wait_left(channel, Timestamp::now()).is_some();
+    let is_being_restored = broker_id::restore_wait_left(channel, Timestamp::now()).is_some();
     for entry in plan::abandoned(current, &desired) {
         // The API server is asked, as a new leader may see an entry before its Subscription.
         let subscription = match entry.name.as_deref().filter(|name| reconcile_core::labels::is_dns_subdomain(name)) {

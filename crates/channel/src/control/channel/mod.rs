@@ -3,10 +3,12 @@
 mod apply;
 mod backlogs;
 mod children;
+mod finalize;
 mod health;
 mod names;
 mod plan;
 mod reconcile;
+mod reconciler;
 mod status;
 mod subscriptions;
 #[cfg(test)]
@@ -17,7 +19,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use reconcile_core::{Meta, Queue, Service};
 
-use self::{reconcile::Reconciler, subscriptions::Subscriptions};
+use self::{reconciler::Reconciler, subscriptions::Subscriptions};
 use crate::{
     api::{ChannelObject, Delivery},
     control::{context::Context, watches::Referent},

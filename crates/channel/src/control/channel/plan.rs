@@ -75,6 +75,8 @@ struct Matched<'a> {
     entry: &'a Subscriber,
     child: Option<&'a PullSubscriptionObject>,
     subscription: Option<&'a Lookup>,
+    /// Whether the Channel was restored so recently that the Subscription may yet follow.
+    is_being_restored: bool,
 }
 
 /// The broker id that a Channel is to record. A new one continues the Topic that a Channel of its name has left without
@@ -118,11 +120,12 @@ pub(super) fn plan(observed: &Observed) -> Plan {
     let entries = parent.spec.all_subscribers();
     let mut unclaimed: BTreeMap<_, _> =
         observed.pull_subscriptions.iter().map(|pull| (&pull.meta.name, &**pull)).collect();
+    let is_being_restored = broker_id::restore_wait_left(parent.channel, *now).is_some();
     let mut matched = Vec::new();
     for entry in &entries {
         let names = Names::of_pull_subscription(parent.channel, &entry.uid);
         let child = unclaimed.remove(&names.preferred).or_else(|| unclaimed.remove(&names.unique));
-        matched.push(Matched { entry, child, subscription: observed.subscriptions.get(&entry.uid) });
+        matched.push(Matched { entry, child, subscription: observed.subscriptions.get(&entry.uid), is_being_restored });
     }
     let mut obsolete: Vec<_> = unclaimed.into_values().collect();
 
@@ -205,7 +208,7 @@ impl<'a> Matched<'a> {
 
     fn is_abandoned(&self) -> bool {
         match self.subscription {
-            Some(Lookup::Missing { .. }) => true,
+            Some(Lookup::Missing { .. }) => !self.is_being_restored,
             Some(Lookup::Unknown) => {
                 self.child.is_some_and(|child| child.meta.annotation(ABANDONED_ANNOTATION).is_some())
             }

@@ -1,33 +1,28 @@
 //! One pass over a Channel: observe, plan, apply, report.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
-use parking_lot::Mutex;
-use reconcile_core::{ApiError, Events, Index, Key, Next, Notice, Object, Outcome, Queue};
+use reconcile_core::{ApiError, Events, Key, Next, Notice, Object, Outcome};
 
 use super::{
     apply::Applier,
     children::Parent,
-    plan::{self, Lookup, Observed, is_adoptable, live},
+    finalize::finalize,
+    plan::{self, Lookup, Observed, is_adoptable},
+    reconciler::Reconciler,
     status::{Checks, status},
-    subscriptions::{Lookups, Subscriptions},
+    subscriptions::Lookups,
 };
 use crate::{
     api::{
-        CHANNEL_FINALIZER, ChannelObject, ChannelSpec, ChannelStatus, Check, Delivery, Health, NotReady,
-        PullSubscriptionSpec, PullSubscriptionStatus, Subscription, TopicSpec, TopicStatus, is_ready,
+        CHANNEL_FINALIZER, ChannelObject, ChannelSpec, ChannelStatus, Delivery, Health, NotReady, Subscription,
+        is_ready,
     },
-    control::{
-        cleanup::{SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED},
-        context::Context,
-        finalizer,
-        identity::Identity,
-    },
+    control::{context::Context, finalizer, identity::Identity},
     model::{
-        backlogs,
         broker::TopicName,
         broker_id,
         ingress_url::IngressTarget,
@@ -37,23 +32,8 @@ use crate::{
 
 /// The annotation that tells Knative which version of its contract a channel meets.
 const DUCK_VERSION: (&str, &str) = ("messaging.knative.dev/subscribable", "v1");
-/// How many passes in a row may leave the status to the next one.
-const MAX_DEFERRALS: u8 = 3;
 /// How often a full channel with a removed subscriber is looked at.
 const RECHECK_WHEN_FULL: Duration = Duration::from_secs(1);
-
-pub(super) struct Reconciler {
-    pub context: Arc<Context>,
-    pub queue: Queue,
-    /// The children, by the UID of the Channel that owns them.
-    pub topics_of: Index<String, TopicSpec, TopicStatus>,
-    pub pull_subscriptions_of: Index<String, PullSubscriptionSpec, PullSubscriptionStatus>,
-    pub subscriptions: Subscriptions,
-    pub backlog_grace: Duration,
-    /// How many passes in a row have not written each Channel's status.
-    pub deferred_statuses: Mutex<HashMap<Key, u8>>,
-    pub events: Events,
-}
 
 pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
     let Reconciler { context, events, .. } = &*reconciler;
@@ -101,20 +81,6 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     outcome
 }
 
-impl Reconciler {
-    /// Whether to leave the status to the pass that a written child brings, by when that child is usually ready. This
-    /// happens only a few times in a row, as another writer may undo every write.
-    fn defers_status(&self, key: &Key, wrote_child: bool) -> bool {
-        let mut deferred = self.deferred_statuses.lock();
-        let count = deferred.remove(key).unwrap_or_default();
-        let defers = wrote_child && count < MAX_DEFERRALS;
-        if defers {
-            deferred.insert(key.clone(), count + 1);
-        }
-        defers
-    }
-}
-
 async fn converge(
     reconciler: &Reconciler,
     applier: &mut Applier<'_>,
@@ -158,7 +124,11 @@ async fn converge(
         now: Timestamp::now(),
     });
     let next_expiry = plan.next_expiry.map(|left| if is_reported_full { left.min(RECHECK_WHEN_FULL) } else { left });
-    if let Some(delay) = next_expiry.into_iter().chain(lookups.retry_after).min() {
+    if let Some(delay) = [next_expiry, lookups.retry_after, broker_id::restore_wait_left(channel, Timestamp::now())]
+        .into_iter()
+        .flatten()
+        .min()
+    {
         reconciler.queue.add_after(key.clone(), delay);
     }
     applier.apply(plan, dead_letter_sink).await
@@ -229,45 +199,4 @@ fn warn_subscriptions(events: &Events, channel: &ChannelObject, status: &Channel
             events.publish(regarding, warning);
         }
     }
-}
-
-/// Removes the children and waits for them, so that none makes anything again. Then it deletes what the Channel has on
-/// the broker, and last the grant that this needs. Children that are orphaned keep what they stand for.
-async fn finalize(reconciler: &Reconciler, channel: &ChannelObject) -> Outcome {
-    let (Reconciler { context, events, .. }, meta) = (reconciler, &channel.meta);
-    let caches = &context.state.caches;
-    if !meta.has_finalizer(CHANNEL_FINALIZER) {
-        return Ok(Next::OnChange);
-    }
-    let (pulls, topics) = (reconciler.pull_subscriptions_of.get(&meta.uid), reconciler.topics_of.get(&meta.uid));
-    if !(meta.has_finalizer("orphan") || (pulls.is_empty() && topics.is_empty())) {
-        for pull in live(pulls.iter().map(|pull| &pull.meta)) {
-            caches.pull_subscriptions.delete(&pull).await?;
-        }
-        if pulls.is_empty() {
-            for topic in live(topics.iter().map(|topic| &topic.meta)) {
-                caches.topics.delete(&topic).await?;
-            }
-        }
-        return Ok(Next::OnChange);
-    }
-    if let Err(fault) = delete_from_broker(reconciler, channel).await {
-        let warning = fault.warning(&[SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED]);
-        events.report(&caches.channels.reference(meta), Vec::from_iter(warning));
-        return context.state.repairs.check_again(&reconciler.queue, meta.key(), &[&fault], false);
-    }
-    let released = context.identities.release(&caches.channels, channel.into(), events).await?;
-    caches.channels.set_finalizer(&released, CHANNEL_FINALIZER, false).await?;
-    Ok(Next::OnChange)
-}
-
-async fn delete_from_broker(Reconciler { context, events, .. }: &Reconciler, channel: &ChannelObject) -> Check {
-    if !placement::holds_topic(channel) {
-        return Ok(());
-    }
-    let (applier, topic) = (Applier::new(context, events, channel), placement::topic_of_channel(channel));
-    for (uid, backlog) in backlogs::of(channel) {
-        applier.delete_backlog(&uid, &backlog).await?;
-    }
-    if context.state.caches.has_live_topic(&topic) { Ok(()) } else { applier.cleanup().delete_topic(&topic).await }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use proptest::prelude::*;
 use reconcile_core::{
     Meta, Object,
@@ -385,6 +385,22 @@ fn a_new_channel_adopts_the_children_that_one_of_its_name_has_left() {
 
     assert_eq!((namespace.topics.len(), namespace.pulls.len()), (1, 1));
     assert_eq!(namespace.pulls["cre-sub-a"]["metadata"]["ownerReferences"][0]["uid"], "new");
+}
+
+#[test]
+fn an_entry_without_its_subscription_is_abandoned_unless_its_channel_was_just_restored() {
+    let mut channel =
+        channel("foo", &json!({ "subscribers": [{ "uid": "a", "name": "n", "subscriberUri": "http://s" }] }));
+    channel.meta.creation_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
+    for (topic_id, expected) in [(None, json!("true")), (Some("cre-chan-old".to_owned()), Value::Null)] {
+        channel.status.topic_id = topic_id;
+        let mut namespace = Namespace {
+            subscriptions: [("a".to_owned(), Lookup::Missing { successor: None })].into(),
+            ..Namespace::default()
+        };
+        namespace.converge(&channel);
+        assert_eq!(namespace.pulls["cre-sub-a"]["metadata"]["annotations"]["quintet.internal/abandoned"], expected);
+    }
 }
 
 fn any_spec() -> impl Strategy<Value = Value> {

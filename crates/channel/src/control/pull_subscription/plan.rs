@@ -13,6 +13,8 @@ use crate::{
 pub(super) struct Plan {
     pub subscription: Subscription,
     pub settings: SubscriptionSettings,
+    /// Whether an existing subscription is left as it is, because the spec's settings are not valid.
+    pub only_if_missing: bool,
 }
 
 /// `channel` is the Channel that owns it, if any does. `is_deliverable` says whether all its destinations are usable.
@@ -24,14 +26,14 @@ pub(super) fn plan(
 ) -> Result<Plan, NotReady> {
     let not_yet = || NotReady::pending("NotSubscribed", "the rest of the spec must be valid first");
     let (Ok(spec), Some(subscription)) = (&pull.spec, subscription(pull, channel)) else { return Err(not_yet()) };
-    let settings = Settings::of(spec).map_err(|_| not_yet())?.subscription;
+    let settings = Settings::of(spec).ok().map(|settings| settings.subscription);
     // A subscription that has never worked must not fill the channel. One that has keeps its backlog.
-    if !is_deliverable && pull.recorded_broker().is_none() {
+    if !(is_deliverable && settings.is_some()) && pull.recorded_broker().is_none() {
         return Err(not_yet());
     }
     placement::check(running, pull.recorded_broker(), &spec.google)?;
     placement::check_adopted(&pull.meta, pull.recorded_broker(), channel.is_some())?;
-    Ok(Plan { subscription, settings })
+    Ok(Plan { subscription, settings: settings.unwrap_or_default(), only_if_missing: settings.is_none() })
 }
 
 /// The subscription that goes with a deleted PullSubscription, unless something else still needs it.
@@ -82,6 +84,7 @@ mod tests {
             (json!({}), false, Err("NotSubscribed")),
             (json!({ "status": { "broker": "nats" } }), false, Ok("cre-pull-new")),
             (json!({ "spec": { "ackDeadline": "1h" } }), true, Err("NotSubscribed")),
+            (json!({ "spec": { "ackDeadline": "1h" }, "status": { "broker": "nats" } }), true, Ok("cre-pull-new")),
             (json!({ "metadata": { "annotations": annotations } }), true, Ok("cre-pull-old")),
             (json!({ "metadata": { "labels": labels("a") } }), true, Err("ChannelMissing")),
             (json!({ "metadata": { "labels": labels("copied-from") } }), true, Ok("cre-pull-new")),

@@ -124,7 +124,15 @@ async fn resolve(
     }
 }
 
-async fn subscribe(state: &State, Plan { subscription, settings }: &Plan) -> Result<Provisioned, NotReady> {
+async fn subscribe(state: &State, plan: &Plan) -> Result<Provisioned, NotReady> {
+    let Plan { subscription, settings, only_if_missing } = plan;
+    if *only_if_missing {
+        match state.broker.check_subscription(subscription).await {
+            Ok(()) => return Ok(Provisioned { created: false, project: subscription.topic.access.project.clone() }),
+            Err(BrokerError::SubscriptionMissing) => {}
+            Err(error) => return Err(placement::broker_failure(FAILED, &error)),
+        }
+    }
     state.broker.ensure_subscription(subscription, *settings).await.map_err(|error| {
         if error == BrokerError::TopicMissing {
             state.repairs.topic_changed(&subscription.topic);

@@ -136,7 +136,8 @@ async fn find_orphans(reconciler: &Reconciler, object: &TopicObject, topic: &Top
     };
     let orphans = with_backlogs(unnamed).await;
     let is_current = !state.caches.channels.is_listing() && !state.caches.pull_subscriptions.is_listing();
-    if !orphans.is_empty() && is_current && state.is_short_of_space(topic).await {
+    let is_being_restored = topic.restored && broker_id::wait_left_since(&object.meta, Timestamp::now()).is_some();
+    if !orphans.is_empty() && is_current && !is_being_restored && state.is_short_of_space(topic).await {
         let channel = state.caches.channel_of(&object.meta);
         let mut cleanup = cleanup(reconciler, object);
         if let Some(channel) = &channel {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
+use tokio_util::task::TaskTracker;
 
 use crate::model::flow::{Flow, MAX_REQUESTS, Signal};
 
@@ -11,6 +12,11 @@ use crate::model::flow::{Flow, MAX_REQUESTS, Signal};
 pub(super) struct ConcurrencyLimiter {
     semaphore: Semaphore,
     state: Mutex<State>,
+    /// The lock that an event holds while it waits for memory and then for a permit. Without it, every event that is
+    /// due would take memory, only to queue for a destination that is down.
+    pub admission: tokio::sync::Mutex<()>,
+    /// It has a token for each event that has failed here and will be tried again.
+    pub retrying: TaskTracker,
 }
 
 struct State {
@@ -27,7 +33,12 @@ pub(super) struct RequestPermit(Arc<ConcurrencyLimiter>);
 impl Default for ConcurrencyLimiter {
     fn default() -> Self {
         let state = State { flow: Flow::default(), permits: MAX_REQUESTS, cause: String::new() };
-        Self { semaphore: Semaphore::new(MAX_REQUESTS), state: Mutex::new(state) }
+        Self {
+            semaphore: Semaphore::new(MAX_REQUESTS),
+            state: Mutex::new(state),
+            admission: tokio::sync::Mutex::default(),
+            retrying: TaskTracker::new(),
+        }
     }
 }
 
@@ -56,6 +67,9 @@ impl ConcurrencyLimiter {
     /// Records a failure, and returns whether the destination is taking other events.
     pub(super) fn record_failure(&self, signal: Signal, cause: String, started: Instant) -> bool {
         let (mut state, now) = (self.state.lock(), Instant::now());
+        if self.retrying.is_empty() {
+            state.flow.forget_old_failures(now);
+        }
         state.flow.record(signal, started, now);
         state.cause = cause;
         let in_flight = state.permits.saturating_sub(self.semaphore.available_permits());
@@ -66,10 +80,13 @@ impl ConcurrencyLimiter {
         self.state.lock().flow.clone()
     }
 
-    /// The last failure, if every request has failed for at least `duration`.
+    /// The last failure, if every request has failed for at least `duration`. Failures whose events were given up count
+    /// only while more keep coming.
     pub(super) fn failure_lasting(&self, duration: Duration) -> Option<String> {
-        let state = self.state.lock();
-        (state.flow.failing_for(Instant::now())? >= duration).then(|| state.cause.clone())
+        let (state, now) = (self.state.lock(), Instant::now());
+        let failing_for =
+            if self.retrying.is_empty() { state.flow.recent_failures_span(now) } else { state.flow.failing_for(now) };
+        (failing_for? >= duration).then(|| state.cause.clone())
     }
 
     /// Forgets what the destination has answered, for when it is replaced.
@@ -116,6 +133,11 @@ mod tests {
         assert!(take_all().is_empty());
         held.clear();
         assert_eq!(take_all().len(), 32);
+
+        let is_failing = || limiter.failure_lasting(Duration::from_nanos(1)).is_some();
+        assert!(!is_failing(), "one failure whose event is gone says nothing");
+        let _retrying = limiter.retrying.token();
+        assert!(is_failing());
 
         limiter.reset();
         assert_eq!(take_all().len(), 64);

@@ -258,7 +258,7 @@ impl Delivery {
             return Ok(Err(StageResult::GivenUp(DropReason::Exhausted, failure)));
         };
         let wait = wait.min(self.retention_left(target));
-        let due = Instant::now() + wait;
+        let (due, retrying) = (Instant::now() + wait, limiter.retrying.token());
         // An event that fails while others succeed is itself at fault, and trying it early would not help.
         let is_at_fault = last.is_some_and(|last| limiter.flow().last_success() >= Some(last.started));
         let may_wake = wait > LONG_WAIT && !is_at_fault && policy.obeyed(failure.retry_after).is_zero();
@@ -267,7 +267,7 @@ impl Delivery {
             self.subscriber.log_failure("delivery failed; retrying", &failure.summary());
             self.pause(wait, may_wake.then_some(stage)).await?;
         }
-        Ok(Ok(LastAttempt { started, due, failure }))
+        Ok(Ok(LastAttempt { started, due, failure, _retrying: retrying }))
     }
 
     /// Sleeps until the next retry. A spec change ends the sleep early, because it may have fixed the URL.
@@ -320,6 +320,7 @@ struct LastAttempt {
     /// When the next attempt is due.
     due: Instant,
     failure: Box<Failure>,
+    _retrying: TaskTrackerToken,
 }
 
 /// Whether a request can put the event, or a reply to it, into a channel again.

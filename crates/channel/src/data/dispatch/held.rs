@@ -49,12 +49,12 @@ impl HeldEvent {
 
     /// Waits for the event's memory, and then for a request permit. Every event takes the two in this order.
     pub(super) async fn admit(&mut self, subscriber: &Subscriber, stage: Stage) -> Admission {
+        let limiter = subscriber.limiter(stage);
         let mut _first_in_line = None;
         if self.memory.is_none() && stage != Stage::Reply {
-            _first_in_line = Some(subscriber.admission.lock().await);
+            _first_in_line = Some(limiter.admission.lock().await);
             self.memory = Some(subscriber.limits.acquire(self.size).await);
         }
-        let limiter = subscriber.limiter(stage);
         if stage == Stage::DeadLetter {
             return Admission::Send(limiter.acquire().await);
         }

@@ -72,20 +72,14 @@ impl<'a> Reporter<'a> {
         {
             return Some(Failing::Pulls(cause.clone()));
         }
-        let (duration, has_waiting) =
-            (REPORT_AFTER.min(subscriber.dispatch.shed_after), subscriber.waiting.oldest().is_some());
+        let duration = REPORT_AFTER.min(subscriber.dispatch.shed_after);
         Stage::ALL.into_iter().find_map(|stage| {
-            let (limiter, destination) = (
-                subscriber.limiter(stage),
-                match stage {
-                    Stage::Subscriber => "the subscriber",
-                    Stage::Reply => "the reply URL",
-                    Stage::DeadLetter => "the dead-letter sink",
-                },
-            );
-            // A failure whose event has been given up, with nothing since, says little about the destination.
-            let is_current = has_waiting || limiter.flow().has_failed_repeatedly_for(duration);
-            let cause = limiter.failure_lasting(duration).filter(|_| is_current)?;
+            let cause = subscriber.limiter(stage).failure_lasting(duration)?;
+            let destination = match stage {
+                Stage::Subscriber => "the subscriber",
+                Stage::Reply => "the reply URL",
+                Stage::DeadLetter => "the dead-letter sink",
+            };
             Some(Failing::Requests(format!("every request to {destination} fails: {cause}")))
         })
     }

@@ -50,9 +50,6 @@ pub(super) struct Subscriber {
     pub counters: DeliveryCounters,
     pub limits: SubscriberLimits,
     pub reply_memory: NamespaceQuota,
-    /// The lock that an event holds while it waits for memory and then for a request permit. Without it, every event
-    /// that is due would take memory, only to queue for a destination that is down.
-    pub admission: tokio::sync::Mutex<()>,
     pub waiting: Waiting,
     pub reading: Mutex<Reading>,
     /// Wakes the monitor, which sleeps while all is well.
@@ -95,7 +92,6 @@ impl Subscriber {
             limits: dispatch.limits.for_subscriber(&names.namespace),
             reply_memory: dispatch.reply_memory.quota_of(&names.namespace),
             names,
-            admission: tokio::sync::Mutex::default(),
             waiting: Waiting::default(),
             reading: Mutex::default(),
             trouble: Notify::new(),

@@ -14,7 +14,6 @@ use crate::{
         broker::{BrokerError, BrokerKind, Subscription},
         event::Event,
         placement::{self, BrokerObject},
-        target::Settings,
     },
     state::State,
 };
@@ -83,7 +82,7 @@ async fn check_subscriptions(state: &State, route: &Route) -> Result<(), BrokerE
 /// The subscription of a PullSubscription that has had one, and whose reconciler would make it again.
 fn expected_subscription(pull: &PullSubscriptionObject, running: BrokerKind) -> Option<Subscription> {
     let (spec, recorded) = (pull.spec.as_ref().ok()?, pull.recorded_broker()?);
-    let is_served = placement::check(running, Some(recorded), &spec.google).is_ok() && Settings::of(spec).is_ok();
+    let is_served = placement::check(running, Some(recorded), &spec.google).is_ok();
     (is_served && !pull.meta.is_terminating()).then(|| placement::subscription_of(pull, spec))
 }
 
