@@ -10,8 +10,15 @@ use crate::{
     cargo::{self, cargo},
 };
 
-const TOOLS: [Tool; 6] =
-    [Tool::Etcd, Tool::KubeApiserver, Tool::Kubectl, Tool::Helm, Tool::NatsServer, Tool::Prometheus];
+const TOOLS: [Tool; 7] = [
+    Tool::Etcd,
+    Tool::KubeApiserver,
+    Tool::Kubectl,
+    Tool::Helm,
+    Tool::NatsServer,
+    Tool::NatsServerCurrent,
+    Tool::Prometheus,
+];
 
 pub(crate) async fn run(arguments: &[String]) -> Result<()> {
     run_with(arguments, &[]).await

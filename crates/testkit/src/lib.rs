@@ -37,7 +37,7 @@ pub use self::{
     emulator::Emulator,
     google::{Call, Google},
     kcp::{Kcp, KcpRequest, ShardState},
-    nats::Nats,
+    nats::{Nats, NatsSetup},
     port::Port,
     process::Process,
     proxy::{Exchange, Proxy, Verdict},

@@ -26,7 +26,10 @@ pub enum Tool {
     KubeControllerManager,
     Kubectl,
     Helm,
+    /// The `nats-server` of the machine's distribution.
     NatsServer,
+    /// The `nats-server` of Debian unstable.
+    NatsServerCurrent,
     Prometheus,
     Actionlint,
     KubeScheduler,
@@ -45,6 +48,7 @@ impl Tool {
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
             Self::NatsServer => "nats-server",
+            Self::NatsServerCurrent => "nats-server-current",
             Self::Prometheus => "prometheus",
             Self::Actionlint => "actionlint",
             Self::KubeScheduler => "kube-scheduler",
@@ -59,24 +63,21 @@ impl Tool {
         if let Some(own) = self.find_in(OWN_TOOLS) {
             return Ok(own);
         }
-        let installed = match self {
-            Self::Etcd => conda::ETCD.install(),
-            Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => {
-                conda::KUBERNETES_SERVER.install()
-            }
-            Self::Kubelet | Self::KubeProxy => conda::KUBERNETES_NODE.install(),
-            Self::CoreDns => conda::COREDNS.install(),
-            Self::Actionlint => conda::ACTIONLINT.install(),
-            Self::Kubectl => conda::KUBERNETES_CLIENT.install(),
-            Self::Helm => conda::HELM.install(),
-            Self::NatsServer | Self::Prometheus => match self.find_in("PATH") {
-                Some(present) => return Ok(present),
-                None => debian::install(self.name()),
-            },
-        };
         let name = self.name();
-        let remedy = || format!("cannot install {name}; install it yourself and set {OWN_TOOLS} to its directory");
-        Ok(installed.with_context(remedy)?.join(name))
+        let from = |package: conda::Package| package.install().map(|directory| directory.join(name));
+        let installed = match self {
+            Self::Etcd => from(conda::ETCD),
+            Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => from(conda::KUBERNETES_SERVER),
+            Self::Kubelet | Self::KubeProxy => from(conda::KUBERNETES_NODE),
+            Self::CoreDns => from(conda::COREDNS),
+            Self::Actionlint => from(conda::ACTIONLINT),
+            Self::Kubectl => from(conda::KUBERNETES_CLIENT),
+            Self::Helm => from(conda::HELM),
+            Self::NatsServer | Self::Prometheus => self.find_in("PATH").map_or_else(|| debian::install(name, None), Ok),
+            Self::NatsServerCurrent => debian::install(Self::NatsServer.name(), Some("unstable")),
+        };
+        installed
+            .with_context(|| format!("cannot install {name}; install it yourself and set {OWN_TOOLS} to its directory"))
     }
 
     /// A command that runs the program.
