@@ -33,13 +33,17 @@ memory:
 nats:
   # The servers, separated by commas, such as `nats://nats.nats:4222`. `tls://` requires TLS.
   url: ""
+  # The JetStream domain, where it is not that of the servers in `url`.
+  domain: ""
+  # The start of the subjects on which answers come. Empty for `_INBOX`.
+  inboxPrefix: ""
   stream:
     # How many servers keep each channel. Use 3 on a NATS cluster.
     # @schema {minimum: 1, maximum: 5}
     replicas: 1
     # The longest that a stream keeps an undelivered event. Keep it above every retention, or events go uncounted.
     maxAge: 768h
-    # How much one channel may hold. NATS reserves this much for each.
+    # How much one channel may hold.
     # @schema {type: [string, integer]}
     maxSize: 256Mi
   auth:

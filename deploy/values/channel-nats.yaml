@@ -8,7 +8,7 @@ nats:
   stream:
     # One server can lose its last two minutes with its machine. On a NATS cluster, use 3.
     replicas: 1
-    # Reserved for each channel, so JetStream's file store must hold this many times over.
+    # The most that one channel may hold. The file store must have room for those that fill at once.
     maxSize: 256Mi
 
 podDisruptionBudget:

@@ -67,6 +67,12 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- if eq .Values.broker "nats" }}
 {{- with .Values.nats }}
 - {{ print "--nats-url=" .url | quote }}
+{{- with .domain }}
+- {{ print "--nats-domain=" . | quote }}
+{{- end }}
+{{- with .inboxPrefix }}
+- {{ print "--nats-inbox-prefix=" . | quote }}
+{{- end }}
 - --nats-stream-replicas={{ .stream.replicas }}
 - --nats-stream-max-age={{ .stream.maxAge }}
 - --nats-stream-max-size={{ include "channel.size" .stream.maxSize }}

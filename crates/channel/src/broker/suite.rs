@@ -91,7 +91,7 @@ impl Fixture {
         Self { kept: Box::new((self.kept, server)), ..self }
     }
 
-    fn topic(&self, id: &str) -> Topic {
+    pub(super) fn topic(&self, id: &str) -> Topic {
         Topic {
             namespace: "tests".to_owned(),
             id: id.to_owned(),

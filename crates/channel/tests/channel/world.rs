@@ -52,7 +52,7 @@ impl World {
 
     /// The same on JetStream.
     pub(crate) fn launcher_on(&self, nats: &Nats) -> Launcher<'_> {
-        self.launcher().set("broker=nats").set(&format!("nats.url={}", nats.url()))
+        self.launcher().set("broker=nats").set(&format!("nats.url={},nats.stream.replicas={}", nats.url(), nats.size()))
     }
 
     /// Creates a Channel, and waits until it and all its subscribers are ready.

@@ -1,135 +1,60 @@
-//! The flags for NATS, and the connection that they describe.
+//! One connection to NATS, which is made, and made again, in the background.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{future::ready, time::Duration};
 
-use async_nats::{Client, ConnectOptions, Event, ServerAddr, connection::State, jetstream};
-use clap::Args;
-use reconcile_core::{
-    backoff::Backoff,
-    service::{Fatal, parse_duration},
+use async_nats::{
+    Client, Event, ServerError,
+    connection::State,
+    jetstream::{self, context::RequestErrorKind, response::Response},
 };
+use reconcile_core::{backoff::Backoff, service::Fatal};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
-    sync::watch,
+    sync::{broadcast, watch},
     time::{sleep, timeout},
 };
 use tracing::{info, warn};
 
-use super::unavailable;
-use crate::model::{broker::BrokerError, rate_limit::RateLimit, size::parse_size};
+use super::{
+    api::{refused, unavailable},
+    args::NatsArgs,
+};
+use crate::model::{broker::BrokerError, rate_limit::RateLimit};
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call waits for a connection, which covers the start of the process and a quick reconnection.
 const CONNECTION_WAIT: Duration = Duration::from_secs(1);
 const CONNECTION_POLL: Duration = Duration::from_millis(20);
 const RECONNECT: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
 /// How often the server is pinged. After three unanswered pings the client reconnects.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// How many denials are kept for a caller that has not looked yet. One that misses its own times out.
+const KEPT_DENIALS: usize = 64;
 
-/// The flags for NATS. Secrets are given as files, because anyone on the host can read a command line.
-#[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "NATS broker", about = None, long_about = None)]
-#[group(skip)]
-pub(crate) struct NatsArgs {
-    /// The servers, separated by commas, such as nats://nats:4222. tls:// requires TLS.
-    #[arg(long = "nats-url", value_name = "URL", value_delimiter = ',', required_if_eq("broker", "nats"))]
-    urls: Vec<String>,
-
-    #[command(flatten)]
-    pub(super) stream: StreamSettings,
-
-    /// A .creds file, with a user's JWT and seed.
-    #[arg(long = "nats-credentials-file", value_name = "FILE", group = "nats-auth")]
-    credentials: Option<PathBuf>,
-
-    /// A file with a user's NKey seed.
-    #[arg(long = "nats-nkey-file", value_name = "FILE", group = "nats-auth")]
-    nkey: Option<PathBuf>,
-
-    /// A file with a token.
-    #[arg(long = "nats-token-file", value_name = "FILE", group = "nats-auth")]
-    token: Option<PathBuf>,
-
-    /// A file with a user's name.
-    #[arg(long = "nats-username-file", value_name = "FILE", group = "nats-auth", requires = "password")]
-    username: Option<PathBuf>,
-
-    /// A file with that user's password.
-    #[arg(long = "nats-password-file", value_name = "FILE", requires = "username")]
-    password: Option<PathBuf>,
-
-    /// The authorities to trust in place of the system's, in PEM. It makes TLS required.
-    #[arg(long = "nats-ca-file", value_name = "FILE")]
-    authorities: Option<PathBuf>,
-
-    /// A client certificate, in PEM. It makes TLS required.
-    #[arg(long = "nats-certificate-file", value_name = "FILE", requires = "key")]
-    certificate: Option<PathBuf>,
-
-    /// That certificate's private key, in PEM.
-    #[arg(long = "nats-key-file", value_name = "FILE", requires = "certificate")]
-    key: Option<PathBuf>,
-}
-
-/// What every stream is given. Existing streams are updated.
-#[derive(Clone, Copy, Debug, Args)]
-#[command(about = None, long_about = None)]
-pub(super) struct StreamSettings {
-    /// How many servers keep each channel.
-    #[arg(long = "nats-stream-replicas", default_value = "1", value_name = "COUNT")]
-    #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
-    pub replicas: u8,
-
-    /// The longest that a stream keeps an undelivered event. Keep it above every retention, or events go uncounted.
-    #[arg(long = "nats-stream-max-age", default_value = "768h", value_name = "DURATION", value_parser = parse_duration)]
-    pub max_age: Duration,
-
-    /// How much one channel may hold. NATS reserves this much for each.
-    #[arg(long = "nats-stream-max-size", default_value = "256Mi", value_name = "SIZE", value_parser = parse_size)]
-    pub max_size: u64,
-}
-
-/// A client that connects, and reconnects, in the background.
+#[derive(Clone)]
 pub(super) struct Connection {
+    client: Client,
     jetstream: jetstream::Context,
+    /// The start of every subject of JetStream's API.
+    api_prefix: String,
     lost: watch::Sender<()>,
+    /// The server's words for each permission that we lack. It does not say them in answer to the request.
+    denials: broadcast::Sender<String>,
 }
 
 impl Connection {
-    pub(super) fn client(&self) -> Client {
-        self.jetstream.client()
-    }
-
-    /// Returns JetStream once connected. The client would otherwise queue calls, and send them long after
-    /// their callers have gone.
-    pub(super) async fn connected(&self) -> Result<&jetstream::Context, BrokerError> {
-        let client = self.client();
-        let wait = async {
-            while client.connection_state() != State::Connected {
-                sleep(CONNECTION_POLL).await;
-            }
-        };
-        timeout(CONNECTION_WAIT, wait).await.map_err(|_| unavailable("not connected"))?;
-        Ok(&self.jetstream)
-    }
-
-    /// A receiver that changes when the connection is next lost.
-    pub(super) fn lost(&self) -> watch::Receiver<()> {
-        self.lost.subscribe()
-    }
-}
-
-impl NatsArgs {
     /// Starts to connect. The server lists the connection under `name`.
-    pub(super) async fn connect(&self, name: &str) -> Result<Connection, Fatal> {
-        let (servers, lost) = (self.servers()?, watch::Sender::default());
-        let report_lost = lost.clone();
-        let (urls, log_limit) = (self.urls.join(","), RateLimit::default());
-        let options = self
-            .secured()?
+    pub(super) async fn open(args: &NatsArgs, name: &'static str) -> Result<Self, Fatal> {
+        let (lost, denials) = (watch::Sender::default(), broadcast::Sender::new(KEPT_DENIALS));
+        let observer = Observer {
+            name,
+            urls: args.urls.join(","),
+            lost: lost.clone(),
+            denials: denials.clone(),
+            log_limit: RateLimit::default(),
+        };
+        let options = args
+            .options()?
             .name(name)
             .retry_on_initial_connect()
             .ping_interval(PING_INTERVAL)
@@ -138,72 +63,124 @@ impl NatsArgs {
                 None => Duration::ZERO,
             })
             .event_callback(move |event| {
-                note(&event, &urls, &report_lost, &log_limit);
-                async {}
+                observer.note(event);
+                ready(())
             });
-        let client =
-            options.connect(servers).await.map_err(|error| Fatal::because("cannot set up the NATS client", &error))?;
-        Ok(Connection { jetstream: jetstream::ContextBuilder::new().timeout(CALL_TIMEOUT).build(client), lost })
+        let connected = options.connect(args.servers()?).await;
+        let client = connected.map_err(|error| Fatal::because("cannot set up the NATS client", &error))?;
+        let api_prefix =
+            args.domain.as_ref().map_or_else(|| "$JS.API".to_owned(), |domain| format!("$JS.{domain}.API"));
+        let jetstream =
+            jetstream::ContextBuilder::new().api_prefix(&api_prefix).timeout(CALL_TIMEOUT).build(client.clone());
+        Ok(Self { client, jetstream, api_prefix, lost, denials })
     }
 
-    fn servers(&self) -> Result<Vec<ServerAddr>, Fatal> {
-        let parse = |url: &String| {
-            if url.contains('@') {
-                return Err(Fatal::new("--nats-url must not hold credentials; see the --nats-*-file flags"));
+    pub(super) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(super) fn jetstream(&self) -> &jetstream::Context {
+        &self.jetstream
+    }
+
+    /// The whole subject of an API call such as `STREAM.LIST`.
+    pub(super) fn api_subject(&self, call: &str) -> String {
+        format!("{}.{call}", self.api_prefix)
+    }
+
+    /// Runs `work` once connected; the client would otherwise queue it, and send it long after its caller has gone.
+    /// It ends early when no answer can come: the connection is lost, or a subject that contains `subject` is denied.
+    pub(super) async fn run<T>(
+        &self,
+        subject: &str,
+        work: impl Future<Output = Result<T, BrokerError>>,
+    ) -> Result<T, BrokerError> {
+        let connected = async {
+            while self.client.connection_state() != State::Connected {
+                sleep(CONNECTION_POLL).await;
             }
-            url.trim().parse().map_err(|error| Fatal::because(format!("--nats-url {url:?} is not valid"), &error))
         };
-        self.urls.iter().map(parse).collect()
+        timeout(CONNECTION_WAIT, connected).await.map_err(|_| unavailable("not connected"))?;
+        let (mut lost, mut denials) = (self.lost.subscribe(), self.denials.subscribe());
+        let denied = async {
+            loop {
+                if let Ok(words) = denials.recv().await
+                    && words.to_lowercase().contains(&subject.to_lowercase())
+                {
+                    return words;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            result = work => result,
+            _ = lost.changed() => Err(unavailable("the connection was lost")),
+            words = denied => Err(BrokerError::Refused(format!("NATS refused: {words}"))),
+        }
     }
 
-    fn secured(&self) -> Result<ConnectOptions, Fatal> {
-        let mut options = ConnectOptions::new();
-        if let Some(path) = &self.credentials {
-            // The library's error is left out, as it may quote the file.
-            let invalid = |_| Fatal::new(format!("{} is no NATS credentials file", path.display()));
-            options = options.credentials(&(read(path)?.replace("\r\n", "\n") + "\n")).map_err(invalid)?;
+    /// Calls JetStream's API, and returns its answer or its refusal.
+    pub(super) async fn request<Answer: DeserializeOwned>(
+        &self,
+        call: &str,
+        request: &(impl Serialize + Sync),
+    ) -> Result<Response<Answer>, BrokerError> {
+        let answer =
+            self.run(call, async { Ok(Box::pin(self.jetstream.request(call.to_owned(), request)).await) }).await?;
+        answer.map_err(|error| match error.kind() {
+            RequestErrorKind::NoResponders => {
+                unavailable(format!("nothing serves {}; check that JetStream is on, and its domain", self.api_prefix))
+            }
+            _ => unavailable(format!("JetStream: {error}")),
+        })
+    }
+
+    /// As [`Self::request`], with a refusal as an error. The client's own wrappers each have a different error type.
+    pub(super) async fn call<Answer: DeserializeOwned>(
+        &self,
+        call: &str,
+        request: &(impl Serialize + Sync),
+    ) -> Result<Answer, BrokerError> {
+        match self.request(call, request).await? {
+            Response::Ok(answer) => Ok(answer),
+            Response::Err { error } => Err(refused(&error)),
         }
-        if let Some(path) = &self.nkey {
-            options = options.nkey(read(path)?);
-        }
-        if let Some(path) = &self.token {
-            options = options.token(read(path)?);
-        }
-        if let (Some(username), Some(password)) = (&self.username, &self.password) {
-            options = options.user_and_password(read(username)?, read(password)?);
-        }
-        // The library reads these at each connection, so renewed ones count. A missing one is named now.
-        if let Some(path) = &self.authorities {
-            read(path)?;
-            options = options.add_root_certificates(path.clone()).require_tls(true);
-        }
-        if let (Some(certificate), Some(key)) = (&self.certificate, &self.key) {
-            read(certificate).and(read(key))?;
-            options = options.add_client_certificate(certificate.clone(), key.clone()).require_tls(true);
-        }
-        Ok(options)
     }
 }
 
-/// Reads a file, without the byte order mark and the line end that editors add.
-fn read(path: &Path) -> Result<String, Fatal> {
-    let text =
-        fs::read_to_string(path).map_err(|error| Fatal::because(format!("cannot read {}", path.display()), &error))?;
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+/// Logs what happens to a connection, and tells the calls that wait on it.
+struct Observer {
+    name: &'static str,
+    urls: String,
+    lost: watch::Sender<()>,
+    denials: broadcast::Sender<String>,
+    log_limit: RateLimit,
 }
 
-fn note(event: &Event, urls: &str, lost: &watch::Sender<()>, log_limit: &RateLimit) {
-    match event {
-        Event::Connected => info!("connected to NATS"),
-        Event::Disconnected => {
-            warn!("lost the connection to NATS; reconnecting");
-            lost.send_replace(());
+impl Observer {
+    fn note(&self, event: Event) {
+        let connection = self.name;
+        match event {
+            Event::Connected => info!(connection, "connected to NATS"),
+            Event::Disconnected => {
+                warn!(connection, "lost the connection to NATS; reconnecting");
+                self.lost.send_replace(());
+            }
+            Event::ClientError(error) if self.log_limit.allows() => {
+                let remedy = "check --nats-url, the credentials, and that the server is up";
+                warn!(connection, urls = self.urls, %error, remedy, "cannot connect to NATS; retrying");
+            }
+            Event::ServerError(error) => {
+                if self.log_limit.allows() {
+                    warn!(connection, %error, "NATS reported an error");
+                }
+                if let ServerError::Other(words) = error
+                    && words.to_lowercase().starts_with("permissions violation")
+                {
+                    let _nobody_may_wait = self.denials.send(words);
+                }
+            }
+            _ => {}
         }
-        Event::ClientError(error) if log_limit.allows() => {
-            let remedy = "check --nats-url, the credentials, and that the server is up";
-            warn!(urls, %error, remedy, "cannot connect to NATS; retrying");
-        }
-        Event::ServerError(error) if log_limit.allows() => warn!(%error, "NATS reported an error"),
-        _ => {}
     }
 }

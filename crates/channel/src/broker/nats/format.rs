@@ -21,6 +21,11 @@ pub(super) fn headers(event: &Event) -> HeaderMap {
     headers
 }
 
+/// At least the bytes that an event takes in a stream, with the framing of its record and of each header.
+pub(super) fn stored_size(subject: &str, event: &Event) -> u64 {
+    (event.size() + subject.len() + 64 + 2 * event.headers().count()) as u64
+}
+
 pub(super) fn event(headers: Option<&HeaderMap>, payload: &[u8]) -> Result<Event, InvalidEvent> {
     let named: Vec<_> = (headers.into_iter().flat_map(HeaderMap::iter))
         .map(|(name, values)| (AsRef::<str>::as_ref(name).to_ascii_lowercase(), values))

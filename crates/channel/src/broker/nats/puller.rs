@@ -11,28 +11,23 @@ use std::{
 
 use async_nats::{
     StatusCode, Subject, Subscriber,
-    jetstream::{
-        self,
-        consumer::{
-            self, Consumer, PullConsumer,
-            pull::{self, BatchConfig},
-        },
-    },
+    jetstream::{self, consumer::pull::BatchConfig},
 };
 use async_trait::async_trait;
 use futures::StreamExt;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    api::{unavailable, unsubscribed},
+    consumers::{self, ConsumerConfig, ConsumerInfo},
     format,
-    leases::Leases,
+    leases::{Leases, MIN_ACK_WAIT},
     read_ahead::{Expected, OWN_BYTES, PullPermit, PullSize, ReadAhead},
     receipt::{StreamHandle, StreamReceipt},
-    unavailable,
 };
 use crate::{
     broker::{Message, Receiver},
@@ -53,8 +48,10 @@ type Pulled = Result<(Message, Arc<OwnedSemaphorePermit>), BrokerError>;
 
 pub(super) struct Puller {
     pub stream: Arc<StreamHandle>,
-    pub consumer: PullConsumer,
-    pub ack_wait: Duration,
+    /// The name of the consumer.
+    pub consumer: String,
+    pub config: ConsumerConfig,
+    pub ack_deadline: Duration,
     pub leases: Leases,
     pub read_ahead: ReadAhead,
 }
@@ -95,14 +92,13 @@ enum End {
 }
 
 impl Puller {
-    pub(super) fn start(mut self, mut connection_lost: watch::Receiver<()>) -> Box<dyn Receiver> {
+    pub(super) fn start(mut self) -> Box<dyn Receiver> {
         let (sender, pulled) = mpsc::unbounded_channel();
         let task = tokio::spawn(async move {
-            let mut permit = PullPermit::default();
-            let Err(error) = tokio::select! {
-                failed = self.keep_pulling(&sender, &mut permit) => failed,
-                _ = connection_lost.changed() => Err(unavailable("the connection was lost")),
-            };
+            let (stream, mut permit) = (Arc::clone(&self.stream), PullPermit::default());
+            // The subjects for pulls, acknowledgements and info all name the stream and the consumer.
+            let subject = format!("{}.{}", stream.name, self.consumer);
+            let Err(error) = stream.connection.run(&subject, self.keep_pulling(&sender, &mut permit)).await;
             let _ = sender.send(Err(error));
             // The permit covers the messages that are still queued before the error.
             sender.closed().await;
@@ -115,7 +111,7 @@ impl Puller {
         sender: &mpsc::UnboundedSender<Pulled>,
         permit: &mut PullPermit,
     ) -> Result<Infallible, BrokerError> {
-        let client = self.stream.jetstream.client();
+        let client = self.stream.connection.client().clone();
         let inbox = client.new_inbox();
         let mut answers = client.subscribe(format!("{inbox}.*")).await.map_err(unavailable)?;
         let turns = Arc::new(Semaphore::new(1));
@@ -126,7 +122,7 @@ impl Puller {
             *permit = PullPermit::default();
             let size;
             (size, *permit) = self.read_ahead.acquire(expected, client.max_payload()).await;
-            let request = request(size, &self.consumer.cached_info().config);
+            let request = request(size, &self.config);
             // Each pull has its own subject, so that a late status is not taken for the next pull's.
             number += 1;
             let reply = Subject::from(format!("{inbox}.{number}"));
@@ -141,7 +137,7 @@ impl Puller {
                     expected = Expected::Large { over: size.bytes.unwrap_or_default() };
                     // Before 2.10.16 a redelivery that does not fit is put off for an ack wait, each time again.
                     if !client.is_server_compatible(2, 10, 16) {
-                        large_due_until = Instant::now() + self.consumer.cached_info().config.ack_wait * 2;
+                        large_due_until = Instant::now() + duration(self.config.ack_wait) * 2;
                     }
                 }
                 End::Lost if lost == MAX_LOST_PULLS => {
@@ -163,7 +159,10 @@ impl Puller {
         answers: &mut Subscriber,
         forward: impl Fn(Message),
     ) -> Result<Outcome, BrokerError> {
-        self.consumer.request_batch(request.clone(), reply.clone()).await.map_err(unavailable)?;
+        let StreamHandle { connection, name, .. } = &*self.stream;
+        let subject = connection.api_subject(&format!("CONSUMER.MSG.NEXT.{name}.{}", self.consumer));
+        let payload = serde_json::to_vec(request).map_err(unavailable)?;
+        connection.client().publish_with_reply(subject, reply.clone(), payload.into()).await.map_err(unavailable)?;
         let (mut outcome, mut due) = (Outcome { count: 0, bytes: 0, end: End::Done }, request.batch);
         // A pull that reaches its count or its bytes exactly may end without a word from the server.
         while outcome.count < due && (request.max_bytes == 0 || outcome.bytes < request.max_bytes) {
@@ -187,7 +186,7 @@ impl Puller {
                 (_, "Message Size Exceeds MaxBytes") => End::NextTooLarge,
                 (StatusCode::NO_RESPONDERS, _) | (_, "Leadership Change" | "Server Shutdown" | "Consumer Deleted") => {
                     sleep(LEADER_POLL).await;
-                    self.consumer_info().await?;
+                    Box::pin(self.consumer_info()).await?;
                     End::Lost
                 }
                 (_, description) => End::Refused(format!("{status} {description}")),
@@ -213,14 +212,14 @@ impl Puller {
     }
 
     /// The consumer's info, as soon as it has a leader. Not every server tells a pull that its consumer is gone.
-    async fn consumer_info(&self) -> Result<consumer::Info, BrokerError> {
-        let name = &self.consumer.cached_info().name;
+    async fn consumer_info(&self) -> Result<ConsumerInfo, BrokerError> {
+        let StreamHandle { connection, name, .. } = &*self.stream;
         for _ in 0..LEADER_POLLS {
             let pause = sleep(LEADER_POLL);
-            match timeout(LEADER_POLL, super::consumer_info(&self.stream.jetstream, &self.stream.name, name)).await {
-                Ok(Ok(info)) if info.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none()) => pause.await,
+            match timeout(LEADER_POLL, consumers::info(connection, name, &self.consumer)).await {
+                Ok(Ok(info)) if info.awaits_leader() => pause.await,
                 Ok(Err(BrokerError::Unavailable(_))) | Err(_) => pause.await,
-                Ok(answer) => return answer.map_err(super::unsubscribed),
+                Ok(answer) => return answer.map_err(unsubscribed),
             }
         }
         Err(unavailable("the consumer has no leader"))
@@ -232,28 +231,30 @@ impl Puller {
         if request(size, &info.config) == *refused {
             return Err(BrokerError::Refused(format!("NATS refused a request for messages: {words}")));
         }
-        self.consumer = Consumer::new(pull::Config::default(), info, self.stream.jetstream.clone());
+        self.config = info.config;
         Ok(())
     }
 
     /// `None` for a stray message, which JetStream did not send.
     fn leased(&self, message: async_nats::Message) -> Option<Message> {
-        let message = jetstream::Message { message, context: self.stream.jetstream.clone() };
+        let message = jetstream::Message { message, context: self.stream.connection.jetstream().clone() };
         let info = message.info().ok()?;
         let (sequence, published) = (info.stream_sequence, SystemTime::from(info.published));
-        let lease = self.leases.hold(message.reply.clone()?, self.ack_wait);
+        // The leader may be about to change the consumer, so a lease must suit the old and the new wait.
+        let ack_wait = duration(self.config.ack_wait).min(self.ack_deadline).max(MIN_ACK_WAIT);
+        let lease = self.leases.hold(message.reply.clone()?, ack_wait);
         let receipt = Box::new(StreamReceipt { lease, stream: Arc::clone(&self.stream), sequence, published });
         Some(Message { event: format::event(message.headers.as_ref(), &message.payload), published, receipt })
     }
 }
 
 /// A request for `size`, cut down to the consumer's limits. A limit of zero is none.
-fn request(size: PullSize, limits: &consumer::Config) -> BatchConfig {
+fn request(size: PullSize, limits: &ConsumerConfig) -> BatchConfig {
     let within = |wanted: usize, limit: i64| match usize::try_from(limit) {
         Ok(0) | Err(_) => wanted,
         Ok(limit) => wanted.min(limit),
     };
-    let expiry = if limits.max_expires.is_zero() { size.expiry } else { size.expiry.min(limits.max_expires) };
+    let expiry = if limits.max_expires == 0 { size.expiry } else { size.expiry.min(duration(limits.max_expires)) };
     BatchConfig {
         batch: within(size.messages, limits.max_batch),
         max_bytes: size.bytes.map_or(0, |bytes| within(bytes, limits.max_bytes)),
@@ -262,6 +263,10 @@ fn request(size: PullSize, limits: &consumer::Config) -> BatchConfig {
         idle_heartbeat: if expiry >= HEARTBEAT * 2 { HEARTBEAT } else { Duration::ZERO },
         ..BatchConfig::default()
     }
+}
+
+fn duration(nanoseconds: i64) -> Duration {
+    Duration::from_nanos(nanoseconds.unsigned_abs())
 }
 
 /// How many of a pull's messages the server has not sent, as the status that ends the pull tells.

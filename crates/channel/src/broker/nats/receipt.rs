@@ -9,7 +9,7 @@ use async_nats::jetstream::{
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::{format, leases::Lease, unavailable};
+use super::{api::unavailable, connection::Connection, format, leases::Lease};
 use crate::{
     broker::Receipt,
     model::{broker::BrokerError, event::Event},
@@ -17,7 +17,7 @@ use crate::{
 
 /// The stream that a consumer reads.
 pub(super) struct StreamHandle {
-    pub jetstream: jetstream::Context,
+    pub connection: Connection,
     pub name: String,
     /// The turns to read a message again, which all streams share.
     pub rereads: Arc<Semaphore>,
@@ -43,8 +43,10 @@ impl Receipt for StreamReceipt {
 
     async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
         let _turn = self.stream.rereads.acquire().await.map_err(unavailable)?;
-        let stream = self.stream.jetstream.get_stream_no_info(&self.stream.name).await.map_err(unavailable)?;
-        match stream.get_raw_message(self.sequence).await {
+        let StreamHandle { connection, name, .. } = &*self.stream;
+        let stream = connection.jetstream().get_stream_no_info(name).await.map_err(unavailable)?;
+        let read = async { Ok(stream.get_raw_message(self.sequence).await) };
+        match connection.run(&format!("STREAM.MSG.GET.{name}"), read).await? {
             Ok(stored) if SystemTime::from(stored.time) == self.published => {
                 Ok(format::event(Some(&stored.headers), &stored.payload).ok())
             }

@@ -1,0 +1,112 @@
+//! Makes consumers that fit the server's limits, and keeps our settings on them.
+
+use std::time::Duration;
+
+use async_nats::jetstream::{self, ErrorCode, response::Response};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::{Map, Value, json};
+
+use super::{
+    api::{refused, stream_name},
+    connection::Connection,
+    streams::nanoseconds,
+};
+use crate::model::broker::{BrokerError, Subscription};
+
+/// The `max_ack_pending` that is asked for first. If the server has a limit, it names that in its refusal.
+const TRIAL_ACK_PENDING: i64 = 100_000;
+/// The `max_ack_pending` on a server without a limit. With any number, the server would discard the consumer and its
+/// backlog when it is restarted with a lower limit.
+const UNLIMITED: i64 = -1;
+
+#[derive(Deserialize)]
+pub(super) struct ConsumerInfo {
+    pub config: ConsumerConfig,
+    pub num_pending: u64,
+    pub num_ack_pending: u64,
+    cluster: Option<Cluster>,
+}
+
+#[derive(Deserialize)]
+struct Cluster {
+    leader: Option<String>,
+}
+
+impl ConsumerInfo {
+    pub(super) fn awaits_leader(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none())
+    }
+}
+
+/// The settings of a consumer that we read or change. Times are in nanoseconds, and a limit of zero is none.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct ConsumerConfig {
+    pub ack_wait: i64,
+    max_ack_pending: i64,
+    pub max_batch: i64,
+    pub max_bytes: i64,
+    pub max_expires: i64,
+    /// All other settings. An update replaces the whole, so those that we do not know must be sent back.
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+impl ConsumerConfig {
+    fn new(name: &str) -> Self {
+        let other = [("durable_name", name), ("deliver_policy", "new"), ("ack_policy", "explicit")];
+        let other = other.into_iter().map(|(name, value)| (name.to_owned(), json!(value))).collect();
+        Self { max_ack_pending: TRIAL_ACK_PENDING, other, ..Self::default() }
+    }
+
+    /// Lowers the setting that `error` refuses to the limit that it names. Returns whether that changed anything.
+    fn fit(&mut self, error: &jetstream::Error) -> bool {
+        let setting = match error.error_code() {
+            ErrorCode::CONSUMER_MAX_PENDING_ACK_EXCESS => &mut self.max_ack_pending,
+            ErrorCode::CONSUMER_MAX_REQUEST_BATCH_EXCEEDED => &mut self.max_batch,
+            _ => return false,
+        };
+        let text = error.to_string();
+        let limit = text.split_once("limit of ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        let Some(limit) = limit.filter(|limit| (1..*setting).contains(limit)) else { return false };
+        *setting = limit;
+        true
+    }
+}
+
+pub(super) async fn info(connection: &Connection, stream: &str, name: &str) -> Result<ConsumerInfo, BrokerError> {
+    connection.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
+}
+
+/// Makes or updates a subscription's consumer, and returns whether it is new.
+pub(super) async fn ensure(
+    connection: &Connection,
+    subscription: &Subscription,
+    ack_wait: Duration,
+) -> Result<bool, BrokerError> {
+    let (stream, name) = (stream_name(&subscription.topic), &subscription.id);
+    let current = match info(connection, &stream, name).await {
+        Err(BrokerError::SubscriptionMissing) => None,
+        result => Some(result?.config),
+    };
+    let mut wanted = current.clone().unwrap_or_else(|| ConsumerConfig::new(name));
+    wanted.ack_wait = nanoseconds(ack_wait);
+    if current.as_ref() == Some(&wanted) && wanted.max_ack_pending != TRIAL_ACK_PENDING {
+        return Ok(false);
+    }
+    if wanted.max_ack_pending == UNLIMITED {
+        wanted.max_ack_pending = TRIAL_ACK_PENDING;
+    }
+    let subject = format!("CONSUMER.CREATE.{stream}.{name}");
+    loop {
+        match connection.request::<IgnoredAny>(&subject, &json!({ "stream_name": stream, "config": wanted })).await? {
+            Response::Ok(_) if wanted.max_ack_pending == TRIAL_ACK_PENDING => wanted.max_ack_pending = UNLIMITED,
+            Response::Ok(_) => return Ok(current.is_none()),
+            Response::Err { error } => {
+                if !wanted.fit(&error) {
+                    return Err(refused(&error));
+                }
+            }
+        }
+    }
+}
