@@ -21,8 +21,10 @@ use crate::model::{
 
 /// What a stored event costs beyond its own bytes.
 const OVERHEAD: u64 = 256;
-/// A topic that holds less than this may exceed the total, so that full channels stop no others.
-const RESERVE: u64 = 64 * 1024;
+/// One in this many bytes of the total is kept for small topics, so that full channels stop no others.
+const RESERVE_ONE_IN: u64 = 8;
+/// The most that a small topic holds. It has room for an event of 64 KiB, which CloudEvents obliges us to take.
+const SMALL_TOPIC: u64 = 64 * 1024 + OVERHEAD;
 const DRAIN_POLL: Duration = Duration::from_millis(20);
 
 /// How many bytes one topic, and all topics together, may hold.
@@ -163,14 +165,18 @@ impl MemoryBroker {
 
     fn store(&self, topic: &StoredTopic, event: &Event) -> Result<(), BrokerError> {
         let cost = cost(event);
-        if cost > self.limits.topic {
+        let total_limit = |topic_holds| match topic_holds {
+            ..=SMALL_TOPIC => self.limits.total,
+            _ => self.limits.total - self.limits.total / RESERVE_ONE_IN,
+        };
+        if cost > self.limits.topic.min(total_limit(cost)) {
             return Err(BrokerError::TooLarge);
         }
         // The bytes are counted before the check and released by dropping `stored`, so two calls cannot both
         // take the last of them.
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
         let stored = Stored { event: event.clone(), published: SystemTime::now(), meter: Arc::clone(&topic.meter) };
-        if used + cost > self.limits.topic || (total + cost > self.limits.total && used >= RESERVE) {
+        if used + cost > self.limits.topic || total + cost > total_limit(used + cost) {
             return Err(BrokerError::Full);
         }
         let stored = Arc::new(stored);
@@ -311,13 +317,26 @@ mod tests {
     suite::bounded_broker!(fixture(u64::MAX));
 
     #[tokio::test]
-    async fn the_total_limit_binds_full_topics_but_leaves_others_a_reserve() {
-        let fixture = fixture(2 * RESERVE);
-        let (greedy, modest) = (fixture.subscribed("greedy").await, fixture.subscribed("modest").await);
+    async fn the_total_limit_holds_and_large_events_leave_room_for_small_ones() {
+        let (total, large, small) = (2 << 20, sample("large", &vec![0; 900_000]), sample("small", &vec![0; 60_000]));
+        let fixture = fixture(total);
+        let (mut accepted, mut used) = ([0, 0], 0);
+        for number in 0..48 {
+            let topic = fixture.subscribed(&number.to_string()).await.topic;
+            match fixture.broker.publish(&topic, [&large, &small][number / 24]).await {
+                Ok(()) => accepted[number / 24] += 1,
+                Err(error) => assert_eq!(error, BrokerError::Full),
+            }
+            used += fixture.broker.usage(&topic).await.unwrap().used;
+        }
+        assert_eq!(accepted, [2, 4]);
+        assert!(used <= total);
+    }
 
-        fixture.fill(&greedy.topic).await;
-
-        assert!(fixture.broker.usage(&greedy.topic).await.unwrap().used <= 2 * RESERVE);
-        assert_eq!(fixture.broker.publish(&modest.topic, &sample("1", &vec![0; 20_000])).await, Ok(()));
+    #[tokio::test]
+    async fn an_event_that_the_total_can_never_hold_is_too_large() {
+        let fixture = fixture(100_000);
+        let topic = fixture.subscribed("orders").await.topic;
+        assert_eq!(fixture.broker.publish(&topic, &sample("1", &vec![0; 90_000])).await, Err(BrokerError::TooLarge));
     }
 }
