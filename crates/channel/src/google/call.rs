@@ -28,7 +28,7 @@ pub(crate) use connect;
 pub(crate) struct CallError {
     /// `None` if Google did not answer.
     pub code: Option<Code>,
-    cause: String,
+    pub cause: String,
 }
 
 impl CallError {
@@ -38,13 +38,19 @@ impl CallError {
 
     /// The error of an attempt to do `what`.
     pub(crate) fn doing(&self, what: impl Display) -> BrokerError {
-        use Code::{FailedPrecondition, InvalidArgument, NotFound, PermissionDenied, Unauthenticated};
+        use Code::{
+            AlreadyExists, FailedPrecondition, InvalidArgument, NotFound, OutOfRange, PermissionDenied,
+            Unauthenticated, Unimplemented,
+        };
 
         let message = format!("cannot {what}: {}", self.cause);
         match self.code {
             // A failed sign-in has one message whichever call meets it, so that it is not reported as a new fault.
             Some(Unauthenticated) => BrokerError::Refused(format!("cannot sign in to Google Cloud: {}", self.cause)),
-            Some(FailedPrecondition | InvalidArgument | NotFound | PermissionDenied) => BrokerError::Refused(message),
+            Some(
+                AlreadyExists | FailedPrecondition | InvalidArgument | NotFound | OutOfRange | PermissionDenied
+                | Unimplemented,
+            ) => BrokerError::Refused(message),
             _ => BrokerError::Unavailable(message),
         }
     }
@@ -103,5 +109,17 @@ mod tests {
         assert_eq!(read(answer(Code::PermissionDenied)), refused);
         let unavailable = BrokerError::Unavailable("cannot ask: INTERNAL: Not now".to_owned());
         assert_eq!(read(GaxError::exhausted(answer(Code::Internal))), unavailable);
+    }
+
+    #[test]
+    fn only_the_codes_that_a_retry_cannot_cure_are_refusals() {
+        let is_refusal = |&code: &i32| {
+            let error = CallError { code: Some(Code::from(code)), cause: String::new() };
+            matches!(error.doing("ask"), BrokerError::Refused(_))
+        };
+        let refusals: Vec<_> = (1..=16).filter(is_refusal).map(|code| Code::from(code).to_string()).collect();
+        let expected = "INVALID_ARGUMENT NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED FAILED_PRECONDITION OUT_OF_RANGE \
+                        UNIMPLEMENTED UNAUTHENTICATED";
+        assert_eq!(refusals.join(" "), expected);
     }
 }

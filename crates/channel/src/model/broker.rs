@@ -149,6 +149,9 @@ pub(crate) enum BrokerError {
     /// The broker can never take this event.
     #[error("the event is too large for the broker")]
     TooLarge,
+    /// The broker refuses this event for what it holds, as a topic with a schema does.
+    #[error("the broker refuses this event: {0}")]
+    InvalidEvent(String),
     /// The broker answered, and said no. An edit or an administrator has to help.
     #[error("{0}")]
     Refused(String),

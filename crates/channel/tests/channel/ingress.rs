@@ -58,6 +58,8 @@ async fn events_arrive_as_they_were_sent_and_anything_else_gets_a_clear_answer()
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "batches",
         ),
+        (world.event(&url, "3").header("content-encoding", "gzip"), StatusCode::UNSUPPORTED_MEDIA_TYPE, "Encoding"),
+        (world.event(&url, "3").header("ce-time", "2026-12-26 10:00:00"), StatusCode::BAD_REQUEST, "attribute time"),
         (world.http.get(&url), StatusCode::METHOD_NOT_ALLOWED, "POST"),
         (world.event(&format!("{url}-not"), "3"), StatusCode::NOT_FOUND, "no channel"),
     ];
@@ -67,6 +69,7 @@ async fn events_arrive_as_they_were_sent_and_anything_else_gets_a_clear_answer()
     }
     let options = world.http.request(Method::OPTIONS, &url).send().await?;
     assert_eq!((options.status(), options.headers()["allow"].to_str()?), (StatusCode::OK, "POST, OPTIONS"));
+    assert_eq!(options.headers()["webhook-allowed-origin"], "*");
 
     // The answer comes although no byte of the body does.
     let mut stream = TcpStream::connect(controller.flag("--ingress-bind-address")?).await?;
@@ -76,7 +79,7 @@ async fn events_arrive_as_they_were_sent_and_anything_else_gets_a_clear_answer()
 
     controller.expect_metric(r#"channel_events_received_total{channel="orders"}"#, 2).await?;
     controller.expect_metric("channel_delivery_latency_seconds_count", 4).await?;
-    controller.expect_metric(r#"channel_requests_refused_total{code="400"}"#, 3).await
+    controller.expect_metric(r#"channel_requests_refused_total{code="400"}"#, 4).await
 }
 
 #[tokio::test]

@@ -28,7 +28,7 @@ const MAX_MESSAGE_BYTES: usize = 9_990_000;
 
 const PREFIX: &str = "ce-";
 const STRUCTURED: (&str, &str) = ("Content-Type", "application/cloudevents+json");
-/// ManagedMetadata a structured message that stands for a binary event whose attributes did not fit.
+/// Marks a structured message that stands for a binary event whose attributes did not fit.
 const WRAPPED: (&str, &str) = ("quintet-mode", "binary");
 const DATA_BASE64: &str = "data_base64";
 

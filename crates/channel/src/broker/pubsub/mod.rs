@@ -155,6 +155,7 @@ impl Broker for PubSubBroker {
         client.session.note(&error);
         Err(match error.code {
             Some(Code::NotFound) => BrokerError::TopicMissing,
+            Some(Code::InvalidArgument) => BrokerError::InvalidEvent(error.cause),
             _ => error.doing(format_args!("publish to {}", client.topic)),
         })
     }

@@ -15,7 +15,7 @@ use google_cloud_pubsub::{
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::task::TaskTracker;
 
-use super::{message, plain::Origin, session::Session};
+use super::{message, plain::Origin, session::Session, subscription};
 use crate::{
     broker::{Message, Receipt, Receiver},
     google::call::CallError,
@@ -78,17 +78,29 @@ async fn forward(
     sender: &mpsc::Sender<Pulled>,
 ) -> Result<Infallible, BrokerError> {
     loop {
-        let pulled = stream.next().await.ok_or_else(ended)?.map_err(|error| {
-            let error = CallError::from(&error);
-            session.note(&error);
-            match error.code {
-                // The second is for a subscription that was detached from its topic.
-                Some(Code::NotFound | Code::FailedPrecondition) => BrokerError::SubscriptionMissing,
-                _ => error.doing(format_args!("pull from {name}")),
-            }
-        })?;
-        sender.send(Ok(pulled)).await.map_err(|_| ended())?;
+        match stream.next().await.ok_or_else(ended)? {
+            Ok(pulled) => sender.send(Ok(pulled)).await.map_err(|_| ended())?,
+            Err(error) => return Err(explain(CallError::from(&error), name, session).await),
+        }
     }
+}
+
+/// What a failed pull from the subscription `name` means.
+async fn explain(error: CallError, name: &str, session: &Session) -> BrokerError {
+    session.note(&error);
+    let is_missing = match error.code {
+        Some(Code::NotFound) => true,
+        // A detached subscription has this code, but so have a push subscription and a disabled encryption key.
+        Some(Code::FailedPrecondition) => is_detached(name, session).await == Ok(true),
+        _ => false,
+    };
+    if is_missing { BrokerError::SubscriptionMissing } else { error.doing(format_args!("pull from {name}")) }
+}
+
+async fn is_detached(name: &str, session: &Session) -> Result<bool, BrokerError> {
+    let request = session.subscriptions().await?.get_subscription().set_subscription(name);
+    let found = session.unless_absent("read", name, request.send()).await?;
+    Ok(found.as_ref().is_none_or(subscription::is_detached))
 }
 
 async fn watch_credential(session: &Session) -> Result<Infallible, BrokerError> {

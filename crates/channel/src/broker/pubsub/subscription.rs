@@ -89,7 +89,7 @@ impl TopicClient<'_> {
     }
 }
 
-fn is_detached(subscription: &model::Subscription) -> bool {
+pub(super) fn is_detached(subscription: &model::Subscription) -> bool {
     subscription.topic == DELETED_TOPIC || subscription.detached
 }
 

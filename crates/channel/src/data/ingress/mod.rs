@@ -15,7 +15,7 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use http::{Method, StatusCode, header};
+use http::{Method, StatusCode};
 use reconcile_core::{
     Service,
     service::{http::Server, trace},
@@ -30,6 +30,9 @@ use self::{
 };
 use crate::{data::context::Context, model::event::Event};
 
+/// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
+const OPTIONS_HEADERS: [(&str, &str); 3] =
+    [("allow", ALLOWED_METHODS), ("webhook-allowed-origin", "*"), ("webhook-allowed-rate", "*")];
 const MAX_CONNECTIONS: usize = 2048;
 
 pub(crate) struct Ingress {
@@ -89,7 +92,7 @@ impl Ingress {
 
 async fn answer(State(ingress): State<Arc<Ingress>>, mut request: Request) -> Response {
     if request.method() == Method::OPTIONS {
-        return [(header::ALLOW, ALLOWED_METHODS)].into_response();
+        return OPTIONS_HEADERS.into_response();
     }
     let span = trace::hop("receive", request.headers_mut());
     match ingress.accept(request).instrument(span).await {

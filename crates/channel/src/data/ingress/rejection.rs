@@ -30,6 +30,8 @@ pub(super) enum Rejection {
     Invalid(#[from] InvalidEvent),
     #[error("{}", BrokerError::TooLarge)]
     TooLargeForBroker,
+    #[error("the broker refuses this event: {0}")]
+    InvalidForBroker(String),
     #[error("{}", BrokerError::Full)]
     Full,
     #[error("the broker cannot store the event now")]
@@ -51,8 +53,10 @@ impl Rejection {
 
     pub(super) fn status(&self) -> StatusCode {
         match self {
-            Self::Invalid(InvalidEvent::UnsupportedFormat) => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            Self::Invalid(_) | Self::Unreadable => StatusCode::BAD_REQUEST,
+            Self::Invalid(InvalidEvent::UnsupportedFormat | InvalidEvent::Encoded) => {
+                StatusCode::UNSUPPORTED_MEDIA_TYPE
+            }
+            Self::Invalid(_) | Self::InvalidForBroker(_) | Self::Unreadable => StatusCode::BAD_REQUEST,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
@@ -68,6 +72,7 @@ impl IntoResponse for Rejection {
         let mut response = (self.status(), format!("{self}\n")).into_response();
         let advice = match self.status() {
             StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, ALLOWED_METHODS)),
+            _ if self == Self::Invalid(InvalidEvent::Encoded) => Some((header::ACCEPT_ENCODING, "identity")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
             _ => None,
         };

@@ -101,6 +101,7 @@ async fn reject(state: &State, route: &Route, error: BrokerError) -> Rejection {
     match error {
         BrokerError::Full => Rejection::Full,
         BrokerError::TooLarge => Rejection::TooLargeForBroker,
+        BrokerError::InvalidEvent(cause) => Rejection::InvalidForBroker(cause),
         _ if is_missing => Rejection::NotReady,
         _ => Rejection::Broker,
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{
     ATTRIBUTE_PREFIX, CONTENT_TYPE, Event, Format, InvalidEvent, STRUCTURED_JSON, attribute_header, check_name,
-    check_required, header_text, is_context, is_structured, media_type,
+    check_required, header_text, is_context, is_structured, media_type, values,
 };
 
 const DATA: &str = "data";
@@ -37,6 +37,16 @@ impl<'a> Envelope<'a> {
         check_required(|name| envelope.attribute(name))?;
         envelope.decoded = envelope.decode_data()?;
         Ok(envelope)
+    }
+
+    pub(super) fn check_values(&self) -> Result<(), InvalidEvent> {
+        for name in self.attribute_names() {
+            if self.members.get(name).is_some_and(|value| value.get().starts_with(['{', '['])) {
+                return Err(InvalidEvent::Value { name: name.to_owned(), expected: "a string, a number or a boolean" });
+            }
+            values::check(name, &self.attribute(name).unwrap_or_default())?;
+        }
+        Ok(())
     }
 
     /// An attribute as text. Null means absent.

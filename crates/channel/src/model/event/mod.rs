@@ -7,11 +7,13 @@
 mod json;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_ENCODING};
+use percent_encoding::percent_decode_str;
 
 const CONTENT_TYPE: &str = "content-type";
 const ATTRIBUTE_PREFIX: &str = "ce-";
@@ -36,6 +38,10 @@ pub(crate) enum InvalidEvent {
     NotAnEvent,
     #[error("batches and event formats other than JSON are not supported; use binary mode or {STRUCTURED_JSON}")]
     UnsupportedFormat,
+    #[error("a Content-Encoding is not supported; send the body as it is")]
+    Encoded,
+    #[error("the attribute {name:.64} must be {expected}")]
+    Value { name: String, expected: &'static str },
     #[error("the attribute {0} is required, and must be text that is not empty")]
     Missing(&'static str),
     #[error("specversion must be 1.0 or 0.3")]
@@ -48,6 +54,13 @@ pub(crate) enum InvalidEvent {
     Json(String),
 }
 
+/// Whether attribute values are checked. They are on the way in only: what was once accepted must be delivered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Values {
+    Checked,
+    Unchecked,
+}
+
 /// A valid event. Clones share their bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Event {
@@ -58,13 +71,21 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    /// Checks a message and keeps the headers that belong to the event. Names must be in lower case.
+    /// Checks a stored message and keeps the headers that belong to the event. Names must be in lower case.
     ///
     /// Everything is copied into one allocation: slices of a connection's read buffer would keep
     /// many times the event's size alive for as long as it waits.
     pub(crate) fn new<'a>(
         headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         body: &[u8],
+    ) -> Result<Self, InvalidEvent> {
+        Self::read(headers, body, Values::Unchecked)
+    }
+
+    fn read<'a>(
+        headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+        body: &[u8],
+        values: Values,
     ) -> Result<Self, InvalidEvent> {
         let mut kept = Vec::with_capacity(12);
         for (name, value) in headers {
@@ -83,10 +104,13 @@ impl Event {
             }
         }
         match find(&kept, CONTENT_TYPE).map(media_type).filter(|media_type| is_structured(media_type)) {
-            None => check_binary(&kept).map(|()| Self::assemble(&kept, body, Format::Binary)),
+            None => check_binary(&kept, values).map(|()| Self::assemble(&kept, body, Format::Binary)),
             Some(media_type) if media_type.eq_ignore_ascii_case(STRUCTURED_JSON) => {
                 let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-                json::Envelope::parse(body)?;
+                let envelope = json::Envelope::parse(body)?;
+                if values == Values::Checked {
+                    envelope.check_values()?;
+                }
                 kept.retain(|(name, _)| !name.starts_with(ATTRIBUTE_PREFIX));
                 Ok(Self::assemble(&kept, body, Format::Structured))
             }
@@ -96,7 +120,12 @@ impl Event {
 
     /// The event in an HTTP request or response.
     pub(crate) fn from_http(headers: &HeaderMap, body: &[u8]) -> Result<Self, InvalidEvent> {
-        Self::new(headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())), body)
+        let is_plain =
+            |encoding: &HeaderValue| encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity");
+        if !headers.get_all(CONTENT_ENCODING).iter().all(is_plain) {
+            return Err(InvalidEvent::Encoded);
+        }
+        Self::read(headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())), body, Values::Checked)
     }
 
     /// Whether an HTTP message with these headers means to carry an event.
@@ -204,12 +233,18 @@ pub(crate) fn check_extension_name(name: &str) -> Result<(), String> {
     check_name(name).map_err(|error| error.to_string())
 }
 
-fn check_binary(headers: &[(&str, &str)]) -> Result<(), InvalidEvent> {
+fn check_binary(headers: &[(&str, &str)], values: Values) -> Result<(), InvalidEvent> {
     let attributes = || headers.iter().filter_map(|&(name, value)| Some((name.strip_prefix(ATTRIBUTE_PREFIX)?, value)));
     if attributes().next().is_none() {
         return Err(InvalidEvent::NotAnEvent);
     }
-    attributes().try_for_each(|(name, _)| check_name(name))?;
+    for (name, value) in attributes() {
+        check_name(name)?;
+        // Some senders percent-encode header values, and some do not.
+        if values == Values::Checked && values::check(name, value).is_err() {
+            values::check(name, &percent_decode_str(value).decode_utf8_lossy())?;
+        }
+    }
     check_required(|wanted| attributes().find(|&(name, _)| name == wanted).map(|(_, value)| value.into()))
 }
 

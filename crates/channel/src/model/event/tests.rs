@@ -81,6 +81,64 @@ fn what_is_no_event_is_refused_with_its_cause() {
     }
 }
 
+/// Posts a stored event again, as a producer would.
+fn posted(stored: &Event) -> Result<Event, InvalidEvent> {
+    let mut headers = HeaderMap::new();
+    stored.write_headers(&mut headers);
+    Event::from_http(&headers, stored.body())
+}
+
+#[test]
+fn a_value_that_sdks_cannot_parse_is_refused_on_the_way_in_but_still_read_from_a_broker() {
+    let cases = [
+        ("time", "2026-12-26T10:00:00Z", true),
+        ("time", "2026-12-26t10:00:00.123456789012-00:30", true),
+        ("time", "2016-12-31T23:59:60z", true),
+        ("time", "", true),
+        ("time", "2026-12-26 10:00:00", false),
+        ("time", "2026-12-26 10:00:00Z", false),
+        ("time", "2026-12-26T10:00:00", false),
+        ("time", "2026-12-26T10:00:00+0100", false),
+        ("time", "2026-12-26T10:00:00.Z", false),
+        ("time", "2026-02-30T10:00:00Z", false),
+        ("time", "2026-12-26T10:00:0éZ", false),
+        ("time", "1798279200", false),
+        ("source", "my shop/a:b?c=100%", true),
+        ("source", "urn:shop:caf%C3%A9", true),
+        ("source", "/100% sure", false),
+        ("source", "10.0.0.1:8080", false),
+        ("dataschema", "https://example.com/order.json", true),
+        ("dataschema", "order.json", false),
+    ];
+    for (name, value, is_valid) in cases {
+        let stored = [binary(&[(&format!("ce-{name}"), value)], b""), structured(&format!(r#""{name}":"{value}""#))];
+        for stored in stored.map(Result::unwrap) {
+            match posted(&stored) {
+                Ok(event) => assert!(is_valid && event == stored, "{value}"),
+                Err(error) => assert!(!is_valid && error.to_string().contains(name), "{value}: {error}"),
+            }
+        }
+    }
+    assert!(posted(&binary(&[("ce-time", "2026-12-26T10%3A00%3A00Z")], b"").unwrap()).is_ok());
+    for members in [r#""time":1798279200"#, r#""tags":[]"#, r#""id":{}"#] {
+        assert!(matches!(posted(&structured(members).unwrap()), Err(InvalidEvent::Value { .. })), "{members}");
+    }
+}
+
+#[test]
+fn an_encoded_body_is_refused() {
+    let cases: [(&[_], _); 4] =
+        [(&["gzip"], false), (&["identity", "br"], false), (&["Identity"], true), (&[""], true)];
+    for (encodings, is_plain) in cases {
+        let mut headers = HeaderMap::new();
+        sample("1", b"").write_headers(&mut headers);
+        for encoding in encodings {
+            headers.append(CONTENT_ENCODING, HeaderValue::from_static(encoding));
+        }
+        assert_eq!(Event::from_http(&headers, b"").err(), (!is_plain).then_some(InvalidEvent::Encoded));
+    }
+}
+
 #[test]
 fn a_byte_order_mark_and_line_ends_around_a_structured_event_are_fine() {
     let body = format!("\u{feff}{{\r\n{REQUIRED_MEMBERS}\r\n}}\r\n");
