@@ -13,10 +13,12 @@ use tokio::{
 
 use super::reply::Problem;
 
+/// The first 64 KiB of a body do not count against the memory limit, so large uploads cannot block small events.
+const ALWAYS_READ: usize = 64 << 10;
 const MAX_BYTES_IN_FLIGHT: usize = 32 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The bytes that all requests together may hold.
+/// The bytes that all requests together may hold, beyond the first 64 KiB of each.
 pub(super) struct MemoryLimit(Semaphore);
 
 impl Default for MemoryLimit {
@@ -42,7 +44,8 @@ impl MemoryLimit {
                 if bytes.len() + data.len() > limit {
                     return Err(too_large());
                 }
-                reserved.merge(self.reserve(data.len())?);
+                let counted = (bytes.len() + data.len()).saturating_sub(ALWAYS_READ);
+                reserved.merge(self.reserve(counted - reserved.num_permits())?);
                 bytes.extend_from_slice(data);
             }
             Ok((bytes.into(), reserved))
@@ -62,12 +65,16 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_body_is_refused_while_others_hold_the_memory_and_taken_afterwards() {
-        let memory = MemoryLimit(Semaphore::new(6));
-        let first = memory.read("1234".into(), 4).await.unwrap();
-        assert_eq!(memory.read("567".into(), 4).await.unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
-        drop(first);
-        assert_eq!(memory.read("567".into(), 4).await.unwrap().0, "567");
+    async fn large_bodies_share_the_limit_and_cannot_shut_out_small_ones() {
+        let memory = MemoryLimit(Semaphore::new(100));
+        let read = async |size| memory.read(vec![7; size].into(), usize::MAX).await;
+
+        let large = read(ALWAYS_READ + 100).await.unwrap();
+
+        assert_eq!(read(ALWAYS_READ + 1).await.unwrap_err().status, StatusCode::TOO_MANY_REQUESTS);
+        assert_eq!(read(ALWAYS_READ).await.unwrap().0.len(), ALWAYS_READ);
+        drop(large);
+        assert!(read(ALWAYS_READ + 100).await.is_ok());
     }
 
     #[tokio::test]

@@ -4,13 +4,16 @@
 
 use bytes::Bytes;
 use http::{
-    HeaderMap, StatusCode,
+    HeaderMap, HeaderValue, StatusCode,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
 };
 use percent_encoding::percent_decode;
 
 use super::{
-    event::{ATTRIBUTE_PREFIX, Event, Members, VERSION_ATTRIBUTE, context_headers, is_name_character, without_bom},
+    event::{
+        ATTRIBUTE_PREFIX, Event, Members, VERSION_ATTRIBUTE, check_time, context_headers, is_name_character,
+        without_bom,
+    },
     reply::Problem,
 };
 use crate::topic::Topic;
@@ -19,7 +22,9 @@ const DEFAULT_VERSION: &str = "v1";
 
 pub(super) fn parse(request: &HeaderMap, body: &Bytes) -> Result<Event, Problem> {
     let unsupported = |message| Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
-    if request.get(CONTENT_ENCODING).is_some_and(|encoding| !encoding.as_bytes().eq_ignore_ascii_case(b"identity")) {
+    let is_plain =
+        |encoding: &HeaderValue| encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity");
+    if !request.get_all(CONTENT_ENCODING).iter().all(is_plain) {
         return unsupported("post the body without a Content-Encoding");
     }
     let mut headers = context_headers(request);
@@ -75,13 +80,17 @@ fn check_name(attribute: &str) -> Result<(), Problem> {
     is_name.then_some(()).ok_or_else(|| Problem::invalid(attribute, "have a name of lower-case letters and digits"))
 }
 
-/// Checks the required attributes, and gives the event's id and topic.
+/// Checks the required attributes and the time, and gives the event's id and topic.
 fn identify(attribute: impl Fn(&str) -> Result<Option<String>, Problem>) -> Result<(String, Option<Topic>), Problem> {
     let required = |name| attribute(name)?.ok_or_else(|| Problem::missing(name));
     if !matches!(required("specversion")?.as_str(), "1.0" | "0.3") {
         return Err(Problem::invalid("specversion", "be 1.0 or 0.3"));
     }
     let (id, source, type_) = (required("id")?, required("source")?, required("type")?);
+    if let Some(time) = attribute("time")? {
+        // RFC 3339 allows a small t and z.
+        check_time("time", &time.to_ascii_uppercase())?;
+    }
     let version = attribute(VERSION_ATTRIBUTE)?;
     Ok((id, Topic::new(&source, &type_, version.as_deref().unwrap_or(DEFAULT_VERSION)).ok()))
 }
@@ -149,6 +158,9 @@ mod tests {
             (parse(&headers(&BINARY[..3]), &Bytes::new()), "type"),
             (binary_with(&[("ce-order-id", "7")]), "order-id"),
             (binary_with(&[("ce-source", "bank")]), "source"),
+            (binary_with(&[("ce-time", "2026-12-26 10:00:00")]), "time"),
+            (binary_with(&[("ce-time", "1798279200")]), "time"),
+            (structured_with(r#","time":"2026-12-26""#), "time"),
             (structured_with(r#","id":"""#), "id"),
             (structured_with(r#","specversion":"2.0""#), "specversion"),
             (structured_with(r#","orderId":7"#), "orderId"),
@@ -158,6 +170,12 @@ mod tests {
             let problem = parsed.unwrap_err();
             assert_eq!((problem.status.as_u16(), problem.detail.unwrap().0.as_str()), (400, field));
         }
+    }
+
+    #[test]
+    fn a_time_is_text_and_may_be_percent_encoded_in_a_header() {
+        assert!(binary_with(&[("ce-time", "2026-12-26t10%3A00%3A00z")]).is_ok());
+        assert_eq!(structured_with(r#","time":1798279200"#).unwrap_err().to_string(), "time must be a string");
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use http::HeaderMap;
+use jiff::civil::DateTime;
 use serde_json::value::RawValue;
 
 use super::reply::Problem;
@@ -35,6 +36,30 @@ pub(super) fn context_headers(request: &HeaderMap) -> HeaderMap {
         .filter(|(name, _)| travels(name.as_str()))
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect()
+}
+
+pub(super) fn check_time(field: &str, text: &str) -> Result<(), Problem> {
+    if is_rfc_3339(text) {
+        Ok(())
+    } else {
+        Err(Problem::invalid(field, "be an RFC 3339 time, such as 2026-01-31T09:30:00Z"))
+    }
+}
+
+/// Checks for RFC 3339. jiff's own parser takes much of ISO 8601 besides, which subscribers' SDKs would refuse.
+fn is_rfc_3339(text: &str) -> bool {
+    let has_shape = |text: &str, shape: &str| text.replace(|c: char| c.is_ascii_digit(), "0") == shape;
+    let Some((civil, rest)) = text.split_at_checked(19) else { return false };
+    let offset = match rest.strip_prefix('.') {
+        Some(fraction) if fraction.starts_with(|c: char| c.is_ascii_digit()) => {
+            fraction.trim_start_matches(|c: char| c.is_ascii_digit())
+        }
+        _ => rest,
+    };
+    let is_offset = |clock: &str| has_shape(clock, "00:00") && clock.parse::<jiff::civil::Time>().is_ok();
+    has_shape(civil, "0000-00-00T00:00:00")
+        && civil.parse::<DateTime>().is_ok()
+        && (offset == "Z" || offset.strip_prefix(['+', '-']).is_some_and(is_offset))
 }
 
 pub(super) fn is_name_character(character: char) -> bool {

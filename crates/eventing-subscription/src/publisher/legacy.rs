@@ -4,11 +4,13 @@
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_TYPE};
-use jiff::civil::DateTime;
 use uuid::Uuid;
 
 use super::{
-    event::{ATTRIBUTE_PREFIX, Event, Members, VERSION_ATTRIBUTE, context_headers, is_name_character, without_bom},
+    event::{
+        ATTRIBUTE_PREFIX, Event, Members, VERSION_ATTRIBUTE, check_time, context_headers, is_name_character,
+        without_bom,
+    },
     reply::{Problem, Violation},
 };
 use crate::topic::{InvalidTopic, Part, Topic};
@@ -95,9 +97,7 @@ fn topic(source: &Field, type_: &Field, version: &Field) -> Result<Topic, Proble
 }
 
 fn event(request: &HeaderMap, topic: Topic, id: Field, time: &Field, body: Bytes) -> Result<Event, Problem> {
-    if !is_rfc_3339(&time.value) {
-        return Err(Problem::invalid(time.name, "be an RFC 3339 time, such as 2026-01-31T09:30:00Z"));
-    }
+    check_time(time.name, &time.value)?;
     if id.value.parse::<uuid::fmt::Hyphenated>().is_err() {
         return Err(Problem::invalid(id.name, "be a UUID"));
     }
@@ -136,22 +136,6 @@ fn extension_headers(request: &HeaderMap) -> HeaderMap {
         }
     }
     headers
-}
-
-/// Checks for RFC 3339. jiff's own parser takes much of ISO 8601 besides, which subscribers' SDKs would refuse.
-fn is_rfc_3339(text: &str) -> bool {
-    let has_shape = |text: &str, shape: &str| text.replace(|c: char| c.is_ascii_digit(), "0") == shape;
-    let Some((civil, rest)) = text.split_at_checked(19) else { return false };
-    let offset = match rest.strip_prefix('.') {
-        Some(fraction) if fraction.starts_with(|c: char| c.is_ascii_digit()) => {
-            fraction.trim_start_matches(|c: char| c.is_ascii_digit())
-        }
-        _ => rest,
-    };
-    let is_offset = |clock: &str| has_shape(clock, "00:00") && clock.parse::<jiff::civil::Time>().is_ok();
-    has_shape(civil, "0000-00-00T00:00:00")
-        && civil.parse::<DateTime>().is_ok()
-        && (offset == "Z" || offset.strip_prefix(['+', '-']).is_some_and(is_offset))
 }
 
 #[cfg(test)]
@@ -279,7 +263,7 @@ mod tests {
     #[test]
     fn times_are_rfc_3339_and_no_more() {
         for time in ["2026-01-31T09:30:00Z", "2024-02-29T23:59:59.1234567890-08:00"] {
-            assert!(is_rfc_3339(time), "{time}");
+            assert!(check_time("time", time).is_ok(), "{time}");
         }
         for time in [
             "2026-01-31",
@@ -291,7 +275,7 @@ mod tests {
             "2026-01-31T09:30:00+25:00",
             "2026-01-31T09:30:0é",
         ] {
-            assert!(!is_rfc_3339(time), "{time}");
+            assert!(check_time("time", time).is_err(), "{time}");
         }
     }
 

@@ -46,6 +46,9 @@ const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
 const RETRIES: u32 = 5;
 const METHODS: &str = "POST, OPTIONS";
+/// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
+const OPTIONS_HEADERS: [(&str, &str); 3] =
+    [("allow", METHODS), ("webhook-allowed-origin", "*"), ("webhook-allowed-rate", "*")];
 
 /// What differs between the publisher's routes.
 #[derive(Clone, Copy)]
@@ -90,7 +93,7 @@ fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
         publisher.answer(api, request).instrument(span).await
     };
     post(publish)
-        .options(async || [(ALLOW, METHODS)])
+        .options(async || OPTIONS_HEADERS)
         .fallback(async || ([(ALLOW, METHODS)], Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")))
 }
 
