@@ -43,6 +43,7 @@ spec:
           every subscriber.
         properties:
           spec:
+            default: {}
             description: The subscribers of a channel, and how events are delivered to them.
             properties:
               delivery:
@@ -122,6 +123,16 @@ spec:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
+              maxSize:
+                description: >-
+                  The most that the channel may hold, such as 64Mi. It can only lower the
+                  controller's limit.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    expected a whole number above zero, with a unit or none, such as 65536, 500k or
+                    64Mi
+                  rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -649,6 +660,7 @@ spec:
           every subscriber.
         properties:
           spec:
+            default: {}
             description: The subscribers of a channel, and how events are delivered to them.
             properties:
               delivery:
@@ -728,6 +740,16 @@ spec:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
+              maxSize:
+                description: >-
+                  The most that the channel may hold, such as 64Mi. It can only lower the
+                  controller's limit.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    expected a whole number above zero, with a unit or none, such as 65536, 500k or
+                    64Mi
+                  rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string

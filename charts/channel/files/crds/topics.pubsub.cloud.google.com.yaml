@@ -44,6 +44,16 @@ spec:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
+              maxSize:
+                description: >-
+                  The most that the topic may hold, such as 64Mi. It can only lower the
+                  controller's limit.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    expected a whole number above zero, with a unit or none, such as 65536, 500k or
+                    64Mi
+                  rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -192,6 +202,16 @@ spec:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
                 type: string
+              maxSize:
+                description: >-
+                  The most that the topic may hold, such as 64Mi. It can only lower the
+                  controller's limit.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    expected a whole number above zero, with a unit or none, such as 65536, 500k or
+                    64Mi
+                  rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string

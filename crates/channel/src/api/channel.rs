@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, SubscriberOptionsItem, Unknown,
-    delivery::unknown_field,
+    Address, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, Size, SubscriberOptionsItem,
+    Unknown, delivery::unknown_field,
 };
 
 pub(crate) const CHANNEL_FINALIZER: &str = "channels.messaging.cloud.google.com";
@@ -41,6 +41,9 @@ pub(crate) struct ChannelSpec {
     /// Options for all subscribers, or for single ones.
     #[serde(rename = "subscriberOptions", default, skip_serializing_if = "Vec::is_empty")]
     pub subscriber_options: Vec<SubscriberOptionsItem>,
+    /// The most that the channel may hold, such as 64Mi. It can only lower the controller's limit.
+    #[serde(rename = "maxSize", skip_serializing_if = "Option::is_none")]
+    pub max_size: Option<Size>,
     #[serde(flatten)]
     pub google: GoogleAccess,
 }

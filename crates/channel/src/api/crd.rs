@@ -25,6 +25,10 @@ pub(crate) fn crds(with_subscription: bool) -> Vec<CustomResourceDefinition> {
     let channel = shaped(Channel::crd(), &[READY, REASON, ADDRESS, AGE], |root| {
         // A channel needs no settings, and most manifests end in a bare `spec:`.
         root.required = None;
+        // Knative adds `spec.delivery` with a JSON patch, which fails if there is no spec.
+        if let Some(spec) = root.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
+            spec.default = Some(JSON(json!({})));
+        }
         fix_project(root);
     });
     let topic = shaped(Topic::crd(), &[READY, REASON, ADDRESS, AGE], fix_project);

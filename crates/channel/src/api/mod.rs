@@ -9,6 +9,7 @@ mod delivery;
 mod google;
 mod options;
 mod pull_subscription;
+mod size;
 mod subscription;
 mod topic;
 
@@ -27,6 +28,7 @@ pub(crate) use self::{
     pull_subscription::{
         Mode, PULL_SUBSCRIPTION_FINALIZER, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus,
     },
+    size::Size,
     subscription::{PhysicalSubscription, Subscription, SubscriptionSpec, SubscriptionStatus, SubscriptionView},
     topic::{PropagationPolicy, TOPIC_FINALIZER, Topic, TopicSpec, TopicStatus},
 };

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Condition, GoogleAccess};
+use super::{Address, Condition, GoogleAccess, Size};
 
 pub(crate) const TOPIC_FINALIZER: &str = "topics.pubsub.cloud.google.com";
 
@@ -22,6 +22,9 @@ pub(crate) struct TopicSpec {
     /// Whether the topic is created and deleted with this object. The default is CreateNoDelete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub propagation_policy: Option<PropagationPolicy>,
+    /// The most that the topic may hold, such as 64Mi. It can only lower the controller's limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_size: Option<Size>,
     #[serde(flatten)]
     pub google: GoogleAccess,
 }

@@ -163,20 +163,20 @@ impl MemoryBroker {
         self.with_topic(&subscription.topic, |topic| topic.queues.get(&subscription.id).cloned())?
     }
 
-    fn store(&self, topic: &StoredTopic, event: &Event) -> Result<(), BrokerError> {
+    fn store(&self, topic: &StoredTopic, limit: u64, event: &Event) -> Result<(), BrokerError> {
         let cost = cost(event);
         let total_limit = |topic_holds| match topic_holds {
             ..=SMALL_TOPIC => self.limits.total,
             _ => self.limits.total - self.limits.total / RESERVE_ONE_IN,
         };
-        if cost > self.limits.topic.min(total_limit(cost)) {
+        if cost > limit.min(total_limit(cost)) {
             return Err(BrokerError::TooLarge);
         }
         // The bytes are counted before the check and released by dropping `stored`, so two calls cannot both
         // take the last of them.
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
         let stored = Stored { event: event.clone(), published: SystemTime::now(), meter: Arc::clone(&topic.meter) };
-        if used + cost > self.limits.topic || total + cost > total_limit(used + cost) {
+        if used + cost > limit || total + cost > total_limit(used + cost) {
             return Err(BrokerError::Full);
         }
         let stored = Arc::new(stored);
@@ -219,7 +219,8 @@ impl Broker for MemoryBroker {
     }
 
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
-        self.with_topic(topic, |topic| self.store(topic, event)).ok_or(BrokerError::TopicMissing)?
+        let limit = topic.limit(self.limits.topic);
+        self.with_topic(topic, |topic| self.store(topic, limit, event)).ok_or(BrokerError::TopicMissing)?
     }
 
     async fn receive(
@@ -239,7 +240,8 @@ impl Broker for MemoryBroker {
     }
 
     async fn usage(&self, topic: &Topic) -> Option<Usage> {
-        self.with_topic(topic, |topic| Usage { used: topic.meter.used.load(Relaxed), limit: self.limits.topic })
+        let limit = topic.limit(self.limits.topic);
+        self.with_topic(topic, |topic| Usage { used: topic.meter.used.load(Relaxed), limit })
     }
 
     async fn backlog(&self, subscription: &Subscription) -> Option<u64> {

@@ -54,6 +54,7 @@ macro_rules! bounded_broker {
     ($fixture:expr) => {
         $crate::broker::suite::cases!($fixture;
             a_full_topic_refuses_events_keeps_those_it_has_and_stops_no_other,
+            a_topics_own_limit_can_only_lower_the_brokers,
             deleting_a_dead_subscription_frees_the_topic,
             an_event_that_can_never_fit_is_too_large,
             namespaces_do_not_share_topics_whatever_their_ids,
@@ -98,6 +99,7 @@ impl Fixture {
             owner: "1234".to_owned(),
             restored: false,
             access: self.access.clone(),
+            max_size: None,
         }
     }
 
@@ -326,6 +328,18 @@ pub(super) async fn a_full_topic_refuses_events_keeps_those_it_has_and_stops_no_
     assert_eq!(take(&mut fixture.receive(&full).await, accepted.len()).await, accepted);
     until("the topic empties", async || broker.usage(&full.topic).await.unwrap().used == 0).await;
     assert_eq!(broker.backlog(&full).await, Some(0));
+}
+
+pub(super) async fn a_topics_own_limit_can_only_lower_the_brokers(fixture: &Fixture) {
+    let topic = fixture.subscribed("orders").await.topic;
+    let limited = |max_size| Topic { max_size: Some(max_size), ..topic.clone() };
+
+    assert_eq!(fixture.fill(&limited(110_000)).await.len(), 5);
+    assert_eq!(fixture.broker.usage(&limited(110_000)).await.unwrap().limit, 110_000);
+
+    assert!(fixture.fill(&limited(TOPIC_LIMIT * 2)).await.len() > 40);
+    let usage = fixture.broker.usage(&limited(TOPIC_LIMIT * 2)).await.unwrap();
+    assert!(usage.limit == TOPIC_LIMIT && usage.used <= TOPIC_LIMIT, "{usage:?}");
 }
 
 pub(super) async fn deleting_a_dead_subscription_frees_the_topic(fixture: &Fixture) {

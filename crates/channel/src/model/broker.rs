@@ -55,6 +55,15 @@ pub(crate) struct Topic {
     /// Whether `owner` comes from an annotation, which a tenant can write, and not from a UID.
     pub restored: bool,
     pub access: GoogleAccess,
+    /// The size limit that its object asks for.
+    pub max_size: Option<u64>,
+}
+
+impl Topic {
+    /// The most that it may hold on a broker that allows each topic `brokers_limit`.
+    pub(crate) fn limit(&self, brokers_limit: u64) -> u64 {
+        self.max_size.map_or(brokers_limit, |own| own.min(brokers_limit))
+    }
 }
 
 impl fmt::Display for Topic {

@@ -2,6 +2,7 @@
 
 pub(crate) mod backlogs;
 pub(crate) mod broker;
+pub(crate) mod broker_filter;
 pub(crate) mod broker_id;
 pub(crate) mod child;
 pub(crate) mod destination;

@@ -6,10 +6,11 @@ use super::{
     broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic},
     broker_id::{self, SUBSCRIPTION_PREFIX, TOPIC_PREFIX},
     child,
+    size::parse_size,
 };
 use crate::api::{
     CHANNEL_FINALIZER, ChannelObject, Check, GoogleAccess, NotReady, PullSubscriptionObject, PullSubscriptionSpec,
-    Requeue, TopicObject, TopicSpec,
+    Requeue, Size, TopicObject, TopicSpec,
 };
 
 /// Whether the `running` broker may serve an object whose status has `recorded` a broker.
@@ -109,6 +110,15 @@ fn topic(object: &Meta, id: String, owner: &str, access: &GoogleAccess, recorded
         owner: owner.to_owned(),
         restored: owner != object.uid,
         access: access.pinned(recorded_project),
+        max_size: None,
+    }
+}
+
+/// The bytes that a `maxSize` stands for. The schema admits no text that cannot be read.
+fn bytes(size: Option<&Size>) -> Option<u64> {
+    match size? {
+        Size::Bytes(bytes) => Some(*bytes),
+        Size::Text(text) => parse_size(text).ok(),
     }
 }
 
@@ -116,12 +126,20 @@ fn topic(object: &Meta, id: String, owner: &str, access: &GoogleAccess, recorded
 pub(crate) fn topic_of_channel(channel: &ChannelObject) -> Topic {
     let access = channel.spec.as_ref().map(|spec| spec.google.clone()).unwrap_or_default();
     let project = channel.status.project_id.as_deref();
-    topic(&channel.meta, channel_topic_id(channel), broker_id::of_channel(channel), &access, project)
+    let max_size = bytes(channel.spec.as_ref().ok().and_then(|spec| spec.max_size.as_ref()));
+    Topic {
+        max_size,
+        ..topic(&channel.meta, channel_topic_id(channel), broker_id::of_channel(channel), &access, project)
+    }
 }
 
 pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> Topic {
     let owner = broker_id::annotated(&object.meta).unwrap_or(&object.meta.uid);
-    topic(&object.meta, spec.topic.clone(), owner, &spec.google, object.status.project_id.as_deref())
+    let max_size = bytes(spec.max_size.as_ref());
+    Topic {
+        max_size,
+        ..topic(&object.meta, spec.topic.clone(), owner, &spec.google, object.status.project_id.as_deref())
+    }
 }
 
 /// A PullSubscription's subscription. It needs no status, so one that was never recorded is found too.

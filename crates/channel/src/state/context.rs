@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::{caches::Caches, drops::Drops, repair::Repairs, topics::TopicStates};
 use crate::{
     broker::Broker,
-    model::broker::{Topic, TopicName},
+    model::{
+        broker::{Topic, TopicName},
+        placement::BrokerObject,
+    },
 };
 
 const SHORT_OF_SPACE_PERCENT: u8 = 90;
@@ -21,7 +24,14 @@ pub(crate) struct State {
 impl State {
     /// Whether a topic is so full that backlogs which may be given up should make space.
     pub(crate) async fn is_short_of_space(&self, topic: &Topic) -> bool {
-        self.topics.get(&TopicName::from(topic)).has_just_refused()
-            || self.broker.usage(topic).await.is_some_and(|usage| usage.reaches(SHORT_OF_SPACE_PERCENT))
+        let name = TopicName::from(topic);
+        if self.topics.get(&name).has_just_refused() {
+            return true;
+        }
+        // A subscription names its topic without the size limit, which only the Topic has.
+        let max_size =
+            self.caches.topics_by_id.get(&name).iter().filter_map(|object| object.on_broker()?.max_size).min();
+        let usage = self.broker.usage(&Topic { max_size, ..topic.clone() }).await;
+        usage.is_some_and(|usage| usage.reaches(SHORT_OF_SPACE_PERCENT))
     }
 }

@@ -1,7 +1,7 @@
 //! The Channelable contract. The writes here have the shape that Knative Eventing's controller was seen to send.
 
 use serde_json::{Value, json};
-use testkit::{Chart, Context, Result, Sink};
+use testkit::{Chart, Context, Result, Sink, eventually};
 
 use crate::world::{World, address, arrival, list};
 
@@ -15,6 +15,9 @@ async fn knatives_entries_read_back_as_written_and_become_ready() -> Result {
     // A generic Channel's backing channel has no spec.
     let channel = world.channels.create(json!({ "metadata": { "name": "orders" } })).await?;
     world.all_ready("orders").await?;
+    // A Broker that is given `delivery` later adds it with a JSON patch, which needs a spec to add it to.
+    let add = r#"--patch=[{"op":"add","path":"/spec/delivery","value":{"retry":1}}]"#;
+    world.cluster.kubectl(&["patch", "pschan", "orders", "--namespace=default", "--type=json", add])?;
     let dead_letter_sink =
         json!({ "ref": { "apiVersion": "v1", "kind": "Service", "name": "dead", "namespace": "default" } });
     older
@@ -65,6 +68,15 @@ async fn knatives_entries_read_back_as_written_and_become_ready() -> Result {
         world.send(&address(&settled)?, path).await?;
         arrival(&sink, &format!("/{path}"), path).await?;
     }
+
+    // Knative copies a Channel's delivery into its entries, but not the format.
+    let entry = |uid: &str, delivery| json!({ "uid": uid, "subscriberUri": at(uid), "delivery": delivery });
+    let subscribers = [entry("copied", json!({ "retry": 2 })), entry("own", json!({ "format": "binary" }))];
+    let spec = json!({ "delivery": { "format": "json", "retry": 2 }, "subscribers": subscribers });
+    world.send(&address(&world.channel("structured", spec).await?)?, "formatted").await?;
+    arrival(&sink, "/own", "formatted").await?;
+    let copied = eventually(async || sink.received().into_iter().find(|it| it.uri == "/copied").context("no request"));
+    assert_eq!(copied.await?.header("content-type"), Some("application/cloudevents+json"));
 
     controller.settle().await?;
     let before = controller.requests()?;

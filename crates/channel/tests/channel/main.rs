@@ -9,6 +9,7 @@ mod flow;
 mod ingress;
 mod jetstream;
 mod knative;
+mod limits;
 mod loss;
 mod on_emulator;
 mod operator;

@@ -90,8 +90,8 @@ impl NatsBroker {
         Ok((broker, task))
     }
 
-    fn limit(&self, _topic: &Topic) -> u64 {
-        self.stream.max_size
+    fn limit(&self, topic: &Topic) -> u64 {
+        topic.limit(self.stream.max_size)
     }
 
     async fn consumer_info(&self, subscription: &Subscription) -> Result<ConsumerInfo, BrokerError> {

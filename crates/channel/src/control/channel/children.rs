@@ -72,6 +72,7 @@ impl Parent<'_> {
         let spec = TopicSpec {
             topic: placement::channel_topic_id(self.channel),
             propagation_policy: Some(PropagationPolicy::CreateDelete),
+            max_size: self.spec.max_size.clone(),
             google: google(&self.spec.google, current.map(|spec| &spec.google)),
         };
         let Some(child) = child else {
@@ -159,7 +160,11 @@ impl Parent<'_> {
             (None, Some(inherited)) => Some(Destination::from(inherited.clone()?)),
             (None, None) => None,
         };
-        let delivery = Delivery::effective(own, self.spec.delivery.as_ref(), dead_letter_sink);
+        let mut delivery = Delivery::effective(own, self.spec.delivery.as_ref(), dead_letter_sink);
+        // Knative leaves out the format when it copies the Channel's settings into an entry.
+        if let (Some(delivery), Some(channels)) = (&mut delivery, &self.spec.delivery) {
+            delivery.format = delivery.format.take().or_else(|| channels.format.clone());
+        }
         Ok(PullSubscriptionSpec {
             topic: placement::channel_topic_id(self.channel),
             sink: sink.into(),

@@ -1,6 +1,9 @@
 //! Gathers the trouble that leaves a Channel and its subscribers ready. All of it is pure.
 
-use crate::api::{ChannelSpec, Check, Delivery, Health, NotReady, PullSubscriptionObject, Subscriber, TopicObject};
+use crate::{
+    api::{ChannelSpec, Check, Delivery, Health, NotReady, PullSubscriptionObject, Subscriber, TopicObject},
+    model::broker::BrokerKind,
+};
 
 /// How many failing subscribers the message about a full channel names.
 const NAMED_IN_MESSAGE: usize = 5;
@@ -49,6 +52,7 @@ pub(super) fn of_subscriber(entry: &Subscriber, child: Option<&PullSubscriptionO
 
 pub(super) fn of_channel(
     spec: &ChannelSpec,
+    broker: BrokerKind,
     topic: Option<&TopicObject>,
     subscribers: Vec<Health>,
     all_recorded: bool,
@@ -70,6 +74,10 @@ pub(super) fn of_channel(
             "SubscriberOptionsUnmatched",
             format!("the item {wanted:.253} of subscriberOptions matches no subscriber"),
         ));
+    }
+    if spec.max_size.is_some() && !broker.is_bounded() {
+        let message = format!("maxSize has no effect, as the {} broker sets no limit on a topic", broker.name());
+        own.well_configured = Err(NotReady::blocked("MaxSizeUnsupported", message));
     }
     if !all_recorded {
         let message = "the record of backlogs is full, so some subscribers' events would not survive a restore";

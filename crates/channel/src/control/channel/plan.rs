@@ -167,7 +167,13 @@ pub(super) fn plan(observed: &Observed) -> Plan {
         obsolete_pull_subscriptions: live(obsolete.iter().map(|pull| &pull.meta)),
         expired: expired.into_iter().map(|(uid, _)| uid.clone()).collect(),
         next_expiry: kept.into_iter().map(|(_, left)| left).min(),
-        health: health::of_channel(parent.spec, topic.map(Arc::as_ref), of_subscribers.collect(), all_recorded),
+        health: health::of_channel(
+            parent.spec,
+            parent.broker,
+            topic.map(Arc::as_ref),
+            of_subscribers.collect(),
+            all_recorded,
+        ),
         backlogs,
     }
 }

@@ -16,6 +16,7 @@ use super::{
     limits::{MemoryPermit, NamespaceQuota},
 };
 use crate::model::{
+    broker_filter,
     endpoint::Endpoint,
     event::Event,
     flow::Signal,
@@ -59,6 +60,8 @@ pub(super) struct Reply {
 #[derive(Debug)]
 pub(super) struct Failure {
     destination: Uri,
+    /// The subscriber that failed, if `destination` only passed the event on to it.
+    behind: Option<Uri>,
     /// `None` if there was no answer, or none that could be used.
     status: Option<StatusCode>,
     /// The start of the answer's body, or else the error.
@@ -73,14 +76,21 @@ impl Failure {
     pub(super) fn local(endpoint: &Endpoint, cause: &str, retry: Option<Signal>) -> Box<Self> {
         let mut detail = format!("dispatch error: {cause}").into_bytes();
         detail.truncate(MAX_ERROR_BYTES);
-        Box::new(Self { destination: endpoint.uri.clone(), status: None, detail, retry, retry_after: None })
+        Box::new(Self {
+            destination: endpoint.uri.clone(),
+            behind: None,
+            status: None,
+            detail,
+            retry,
+            retry_after: None,
+        })
     }
 
     /// The attributes that tell a dead-letter sink the cause.
     pub(super) fn extensions(&self) -> BTreeMap<String, String> {
         let code = self.status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         BTreeMap::from([
-            ("knativeerrordest".to_owned(), self.destination.to_string()),
+            ("knativeerrordest".to_owned(), self.behind.as_ref().unwrap_or(&self.destination).to_string()),
             ("knativeerrorcode".to_owned(), code.as_str().to_owned()),
             ("knativeerrordata".to_owned(), BASE64.encode(&self.detail)),
         ])
@@ -139,8 +149,13 @@ impl Attempt<'_> {
             return Ok(None);
         }
         let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let (behind, detail) = match broker_filter::subscriber_failure(&self.endpoint.uri, &detail) {
+            Some(failure) => (Some(failure.destination), failure.body),
+            None => (None, detail),
+        };
         Err(Box::new(Failure {
             destination: self.endpoint.uri.clone(),
+            behind,
             status: Some(head.status),
             detail: detail.into_iter().take(MAX_ERROR_BYTES).collect::<Box<[_]>>().into(),
             retry: is_retryable(head.status).then_some(match head.status {
