@@ -17,6 +17,7 @@ use async_trait::async_trait;
 use crate::model::{
     broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
     event::{Event, InvalidEvent},
+    retry::Progress,
 };
 
 /// Stores events, and hands each to every subscription of its topic at least once.
@@ -100,6 +101,14 @@ pub(crate) struct Message {
 pub(crate) trait Receipt: Send {
     /// Removes the message from the subscription. If that fails, it is delivered again.
     fn ack(self: Box<Self>);
+
+    /// Keeps `progress` with the message, on a broker that has a place for it.
+    fn save(&mut self, _progress: Progress) {}
+
+    /// What was last saved for the message, by this process or an earlier one.
+    fn saved(&self) -> Option<Progress> {
+        None
+    }
 
     /// Whether [`Self::reread`] works, so that an event need not stay in memory while it waits.
     fn can_reread(&self) -> bool {

@@ -1,6 +1,6 @@
 //! When a failed request is made again. All of it is pure.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 use jiff::{Span, SpanRelativeTo, Timestamp, fmt::rfc2822::DateTimeParser};
@@ -90,10 +90,18 @@ pub(crate) struct FailedAttempt {
 }
 
 /// One event's retries at one destination. Only an attempt that was due, and was not throttled, uses one up.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Retries {
-    used: u32,
-    waits: u32,
+    pub used: u32,
+    pub waits: u32,
+}
+
+/// How far an event's retries at its subscriber have come. A broker may keep it over a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Progress {
+    pub retries: Retries,
+    /// When the next attempt is due.
+    pub due: SystemTime,
 }
 
 impl Retries {

@@ -2,7 +2,12 @@
 //!
 //! The message is acknowledged only at the end, so a crash anywhere on the way loses nothing.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use tokio::time::{Instant, sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -21,7 +26,7 @@ use crate::{
         event::Event,
         flow::Signal,
         hops,
-        retry::{FailedAttempt, Retries},
+        retry::{FailedAttempt, Progress, Retries},
         target::Target,
     },
     state::drops::DropReason,
@@ -124,7 +129,7 @@ impl Delivery {
     async fn send(&mut self, payload: Payload<'_>) -> Result<StageResult, Interrupted> {
         let stage = payload.stage();
         let mut needs_permit = stage != Stage::Subscriber;
-        let mut retries = Retries::default();
+        let mut retries = self.event.saved(stage).map(|saved| saved.retries).unwrap_or_default();
         let mut last: Option<LastAttempt> = None;
         loop {
             let target = self.target().await?;
@@ -247,10 +252,11 @@ impl Delivery {
             _ => target.settings.policy,
         };
         let attempt = FailedAttempt {
-            early_by: last
-                .as_ref()
-                .filter(|last| started < last.due)
-                .map(|last| last.due.saturating_duration_since(Instant::now())),
+            early_by: match &last {
+                Some(last) => (started < last.due).then(|| last.due.saturating_duration_since(Instant::now())),
+                // A restart tries every event at once, which must not use up a retry that was not due.
+                None => self.event.saved(stage).and_then(|saved| saved.due.duration_since(SystemTime::now()).ok()),
+            },
             was_throttled: signal == Signal::Throttled && is_taking_events,
             retry_after: failure.retry_after,
         };
@@ -258,6 +264,9 @@ impl Delivery {
             return Ok(Err(StageResult::GivenUp(DropReason::Exhausted, failure)));
         };
         let wait = wait.min(self.retention_left(target));
+        if stage == Stage::Subscriber {
+            self.event.save(Progress { retries: *retries, due: SystemTime::now() + wait });
+        }
         let (due, retrying) = (Instant::now() + wait, limiter.retrying.token());
         // An event that fails while others succeed is itself at fault, and trying it early would not help.
         let is_at_fault = last.is_some_and(|last| limiter.flow().last_success() >= Some(last.started));

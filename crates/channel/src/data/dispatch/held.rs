@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     broker::Receipt,
-    model::{broker::BrokerError, event::Event, hops},
+    model::{broker::BrokerError, event::Event, hops, retry::Progress},
 };
 
 pub(super) struct HeldEvent {
@@ -119,6 +119,15 @@ impl HeldEvent {
 
     pub(super) fn age(&self) -> Duration {
         self.published.elapsed().unwrap_or_default()
+    }
+
+    pub(super) fn save(&mut self, progress: Progress) {
+        self.receipt.save(progress);
+    }
+
+    /// The retries that `stage` has made before. Only those at the subscriber are saved.
+    pub(super) fn saved(&self, stage: Stage) -> Option<Progress> {
+        self.receipt.saved().filter(|_| stage == Stage::Subscriber)
     }
 
     pub(super) fn ack(self) {
