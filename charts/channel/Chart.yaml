@@ -1,7 +1,7 @@
 # Written by `cargo xtask generate`; do not edit.
 apiVersion: v2
 name: channel
-description: Knative channel that carries CloudEvents over JetStream or memory
+description: Knative channel that carries CloudEvents over Pub/Sub, JetStream, a local disk or memory
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.30.0-0"

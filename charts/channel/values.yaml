@@ -1,5 +1,5 @@
-# Where events are kept. `memory` loses them when the pod stops, and allows one replica.
-# @schema {enum: [memory, nats, pubsub]}
+# Where events are kept. `memory` loses them when the pod stops. `disk` keeps them on a volume. Both allow one replica.
+# @schema {enum: [memory, disk, nats, pubsub]}
 broker: memory
 
 # Bind Knative Subscriptions to Channels, and install their CRD. Only for clusters without Knative Eventing.
@@ -29,6 +29,21 @@ memory:
   # How much all channels together may hold. A memory limit on the pod must leave room for it.
   # @schema {type: [string, integer]}
   totalSize: 256Mi
+
+disk:
+  # The size of the claim. The file can be twice `totalSize`.
+  # @schema {type: [string, integer]}
+  size: 10Gi
+  # The claim's StorageClass. Empty for the cluster's default, and `-` for none.
+  storageClass: ""
+  # A claim of your own in the release's namespace, in place of the chart's.
+  existingClaim: ""
+  # How much one channel may hold.
+  # @schema {type: [string, integer]}
+  channelSize: 1Gi
+  # How much all channels together may hold.
+  # @schema {type: [string, integer]}
+  totalSize: 4Gi
 
 nats:
   # The servers, separated by commas, such as `nats://nats.nats:4222`. `tls://` requires TLS.
@@ -188,7 +203,7 @@ tracing:
 # The controller drains for 8 seconds less than this.
 # @schema {minimum: 10}
 terminationGracePeriodSeconds: 30
-# The Deployment's update strategy. Empty starts the new pod before an old one stops.
+# The Deployment's update strategy. Empty starts the new pod before an old one stops, unless the pod has a volume claim.
 strategy: {}
 
 # The defaults meet the restricted Pod Security Standard.

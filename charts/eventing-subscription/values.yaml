@@ -129,7 +129,7 @@ tracing:
 # The controller drains for 8 seconds less than this.
 # @schema {minimum: 10}
 terminationGracePeriodSeconds: 30
-# The Deployment's update strategy. Empty starts the new pod before an old one stops.
+# The Deployment's update strategy. Empty starts the new pod before an old one stops, unless the pod has a volume claim.
 strategy: {}
 
 # The defaults meet the restricted Pod Security Standard.

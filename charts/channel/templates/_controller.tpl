@@ -29,6 +29,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- if and .Values.pubsub.workloadIdentity.accounts (not .Values.pubsub.workloadIdentity.provider) }}
 {{- fail "pubsub.workloadIdentity.accounts needs pubsub.workloadIdentity.provider" }}
 {{- end }}
+{{- include "channel.validateDisk" . }}
 {{- if and (eq .Values.broker "memory") (gt (int .Values.replicaCount) 1) }}
 {{- fail "the memory broker allows one replica, as each would hold events of its own; for more, set broker to nats or pubsub" }}
 {{- end }}
@@ -60,6 +61,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- if eq .Values.broker "pubsub" }}
 {{- include "channel.pubsubArgs" .Values.pubsub }}
 {{- end }}
+{{- include "channel.diskArgs" . }}
 {{- if eq .Values.broker "memory" }}
 - --memory-channel-size={{ include "channel.size" .Values.memory.channelSize }}
 - --memory-total-size={{ include "channel.size" .Values.memory.totalSize }}
@@ -100,6 +102,10 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- define "channel.env" }}{{ end }}
 
 {{- define "channel.volumes" -}}
+{{- if include "channel.usesDisk" . }}
+- name: events
+  persistentVolumeClaim: {claimName: {{ .Values.disk.existingClaim | default (include "channel.fullname" .) | quote }}}
+{{- end }}
 {{- range $name, $secret := include "channel.secrets" . | fromYaml }}
 - name: {{ $name }}
   secret: {secretName: {{ quote $secret }}}
@@ -107,6 +113,9 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- end }}
 
 {{- define "channel.volumeMounts" -}}
+{{- if include "channel.usesDisk" . }}
+- {name: events, mountPath: /var/lib/channel}
+{{- end }}
 {{- range $name, $_ := include "channel.secrets" . | fromYaml }}
 - {name: {{ $name }}, mountPath: /etc/channel/{{ $name }}, readOnly: true}
 {{- end }}

@@ -9,7 +9,7 @@ use reconcile_core::{
 };
 
 use crate::{
-    broker::nats::NatsArgs,
+    broker::{disk::DiskArgs, nats::NatsArgs},
     google::GoogleArgs,
     model::{broker::BrokerKind, ingress_url::BaseUrl, size::parse_size},
 };
@@ -92,6 +92,9 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "256Mi", value_name = "SIZE", value_parser = parse_size)]
     #[arg(help_heading = "Memory broker")]
     pub memory_total_size: u64,
+
+    #[command(flatten)]
+    pub disk: DiskArgs,
 
     #[command(flatten)]
     pub nats: NatsArgs,

@@ -28,6 +28,7 @@ pub use self::cli::Cli;
 use self::{
     broker::{
         Broker,
+        disk::DiskBroker,
         memory::{Limits, MemoryBroker},
         nats::NatsBroker,
         pubsub::PubSubBroker,
@@ -62,6 +63,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
             let broker = Arc::new(MemoryBroker::new(limits));
             (Arc::clone(&broker) as _, Some(MemorySync::start(broker, &caches, &drops)))
         }
+        BrokerKind::Disk => (Arc::new(DiskBroker::open(&settings.disk).await?), None),
         BrokerKind::Nats => {
             let (broker, leases) = NatsBroker::new(&settings.nats).await?;
             service.tasks().spawn("leases", leases);

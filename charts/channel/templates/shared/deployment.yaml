@@ -4,6 +4,12 @@
 {{- fail "replicaCount above 1 needs leaderElection.enabled: without it every replica would write" }}
 {{- end }}
 {{- $ports := include "channel.ports" . | trim }}
+{{- $hasClaim := include "channel.volumes" . | contains "persistentVolumeClaim:" }}
+{{- $security := .Values.podSecurityContext | default dict }}
+{{- /* The image's user must be able to write to the volume. OpenShift assigns a group itself, and refuses others. */}}
+{{- if and $hasClaim (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- $security = merge (deepCopy $security) (dict "fsGroup" 65532) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -13,6 +19,9 @@ spec:
   strategy:
     {{- if .Values.strategy }}
     {{- toYaml .Values.strategy | nindent 4 }}
+    {{- else if $hasClaim }}
+    # A new pod cannot use the volume until the old one has gone.
+    type: Recreate
     {{- else if .Values.leaderElection.enabled }}
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
@@ -36,7 +45,7 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $security | nindent 8 }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "topologySpreadConstraints" "priorityClassName" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}

@@ -4,6 +4,8 @@
 //! attempts and no delayed redelivery. The dispatcher counts and waits, while the broker keeps the
 //! message leased.
 
+pub(crate) mod disk;
+mod limits;
 pub(crate) mod memory;
 pub(crate) mod nats;
 pub(crate) mod pubsub;

@@ -160,7 +160,7 @@ pub(super) async fn take(receiver: &mut Box<dyn Receiver>, count: usize) -> Vec<
     ids
 }
 
-async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+pub(super) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let poll = async {
         while !holds().await {
             sleep(Duration::from_millis(20)).await;

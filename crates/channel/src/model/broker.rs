@@ -11,6 +11,8 @@ use crate::api::{GoogleAccess, Mode};
 pub(crate) enum BrokerKind {
     /// In this process. Not durable, and for one replica only.
     Memory,
+    /// In a file under --disk-path. Durable, and for one replica only.
+    Disk,
     /// In NATS JetStream.
     Nats,
     /// In Google Cloud Pub/Sub.
@@ -23,6 +25,7 @@ impl BrokerKind {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
+            Self::Disk => "disk",
             Self::Nats => "nats",
             Self::PubSub => "pubsub",
         }
@@ -36,7 +39,7 @@ impl BrokerKind {
     /// Whether objects may name a Google project and credentials.
     pub(crate) fn is_google(self) -> bool {
         match self {
-            Self::Memory | Self::Nats => false,
+            Self::Memory | Self::Disk | Self::Nats => false,
             Self::PubSub => true,
         }
     }

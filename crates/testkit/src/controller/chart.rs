@@ -53,6 +53,16 @@ impl Chart {
         Ok(mounted.collect())
     }
 
+    /// The names of the claims that the container mounts, each with its mount path.
+    pub(super) fn mounted_claims(&self) -> Result<Vec<(String, String)>> {
+        let volumes = self.pod()?.volumes.unwrap_or_default();
+        let mounted = self.container()?.volume_mounts.into_iter().flatten().filter_map(|mount| {
+            let source = volumes.iter().find(|volume| volume.name == mount.name)?.persistent_volume_claim.as_ref()?;
+            Some((mount.mount_path, source.claim_name.clone()))
+        });
+        Ok(mounted.collect())
+    }
+
     pub(super) fn typed<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<T>> {
         self.all(kind).map(|manifest| Ok(T::deserialize(manifest)?)).collect()
     }

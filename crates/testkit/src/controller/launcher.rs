@@ -10,7 +10,7 @@ use std::{
 use super::{Chart, Controller, install::install};
 use crate::{Cluster, Context, Port, Process, Proxy, Result, cluster::write_kubeconfig, ensure};
 
-/// How to run a controller. It gets its chart's CRDs, arguments, mounted ConfigMaps and rights,
+/// How to run a controller. It gets its chart's CRDs, arguments, mounted ConfigMaps, claims and rights,
 /// with each `--*-bind-address` moved to a free loopback port. Leader election is off unless set.
 #[derive(Clone)]
 pub struct Launcher<'a> {
@@ -177,6 +177,13 @@ impl<'a> Launcher<'a> {
         let mut args = container.args.unwrap_or_default();
         args.retain(|from_chart| self.args.iter().all(|own| flag_name(own) != flag_name(from_chart)));
         mount_config_maps(&chart, &directory, &mut args)?;
+        // A claim is a directory that lasts as long as the cluster.
+        for (mount_path, claim) in chart.mounted_claims()? {
+            let local = self.cluster.path().join("claims").join(&self.namespace).join(claim);
+            for argument in &mut args {
+                *argument = argument.replace(&mount_path, &local.to_string_lossy());
+            }
+        }
         let mut ports = Vec::new();
         for argument in args.iter_mut().filter(|argument| flag_name(argument).ends_with("-bind-address")) {
             let port = Port::reserve()?;

@@ -52,6 +52,8 @@ pub(crate) enum InvalidEvent {
     Header(String),
     #[error("the body is no CloudEvent in JSON: {0}")]
     Json(String),
+    #[error("the stored event is damaged")]
+    Damaged,
 }
 
 /// Whether attribute values are checked. They are on the way in only: what was once accepted must be delivered.

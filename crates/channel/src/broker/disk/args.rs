@@ -1,0 +1,23 @@
+//! The disk broker's flags.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::model::size::parse_size;
+
+#[derive(Clone, Debug, Args)]
+#[command(about = None, long_about = None, next_help_heading = "Disk broker")]
+pub(crate) struct DiskArgs {
+    /// The directory that holds the events. It is made if it is missing.
+    #[arg(long = "disk-path", value_name = "DIRECTORY", required_if_eq("broker", "disk"))]
+    pub path: Option<PathBuf>,
+
+    /// How much one channel may hold.
+    #[arg(long = "disk-channel-size", default_value = "1Gi", value_name = "SIZE", value_parser = parse_size)]
+    pub channel_size: u64,
+
+    /// How much all channels together may hold. The file can be twice as large.
+    #[arg(long = "disk-total-size", default_value = "4Gi", value_name = "SIZE", value_parser = parse_size)]
+    pub total_size: u64,
+}

@@ -1,0 +1,135 @@
+//! What the file holds. Later releases must read all of it, so a change needs a new [`VERSION`].
+//!
+//! Every value ends with a checksum of its key and itself. The store checks its own pages only when it reads the
+//! whole file, which takes too long for a large one.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    event::{Event, InvalidEvent},
+    retry::{Progress, Retries},
+};
+
+pub(super) const VERSION: u64 = 1;
+
+/// The most that a chunk of several events holds. With its key and checksum, it fills a page of 32 KiB.
+pub(super) const CHUNK_BYTES: usize = 32 * 1024 - 64;
+/// An entry's sequence, time and two lengths.
+const ENTRY_HEADER_BYTES: usize = 24;
+
+/// The number of a topic or subscription, and a sequence where the table needs one.
+pub(super) type Key = (u64, u64);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct TopicRecord {
+    pub namespace: String,
+    pub id: String,
+    /// The sequence of the next event.
+    pub end: u64,
+    /// The size of its chunks.
+    pub bytes: u64,
+    /// A deleted topic keeps its record until its chunks are gone.
+    pub deleted: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct SubscriptionRecord {
+    pub topic: u64,
+    pub id: String,
+    /// No event from this sequence on is acknowledged. Those before it are, unless they are pending.
+    pub next: u64,
+}
+
+/// The retries of a pending event.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct ProgressRecord {
+    used: u32,
+    waits: u32,
+    due: u64,
+}
+
+impl From<Progress> for ProgressRecord {
+    fn from(Progress { retries: Retries { used, waits }, due }: Progress) -> Self {
+        Self { used, waits, due: to_micros(due) }
+    }
+}
+
+impl From<ProgressRecord> for Progress {
+    fn from(ProgressRecord { used, waits, due }: ProgressRecord) -> Self {
+        Self { retries: Retries { used, waits }, due: from_micros(due) }
+    }
+}
+
+/// An event in a chunk. A chunk is a run of one topic's events from one commit, stored under its last sequence:
+/// a value for each event would cost the store four times the CPU.
+pub(super) struct Entry<'a> {
+    pub sequence: u64,
+    pub published: SystemTime,
+    /// The entry as it is stored.
+    pub bytes: &'a [u8],
+    head: &'a [u8],
+    body: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// The bytes that an event takes in a chunk.
+    pub(super) fn size_of(event: &Event) -> usize {
+        ENTRY_HEADER_BYTES + event.size()
+    }
+
+    pub(super) fn write(chunk: &mut Vec<u8>, sequence: u64, published: SystemTime, event: &Event) {
+        // The ingress takes no event that comes near 4 GiB.
+        let length = |bytes: usize| u32::try_from(bytes).unwrap_or(u32::MAX);
+        chunk.put_u64_le(sequence);
+        chunk.put_u64_le(to_micros(published));
+        chunk.put_u32_le(length(event.size() - event.body().len()));
+        chunk.put_u32_le(length(event.body().len()));
+        for part in event.headers().flat_map(|(name, value)| [name, ":", value, "\n"]) {
+            chunk.extend_from_slice(part.as_bytes());
+        }
+        chunk.extend_from_slice(event.body());
+    }
+
+    pub(super) fn read_all(mut chunk: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let mut rest = chunk;
+            let (sequence, published) = (rest.try_get_u64_le().ok()?, from_micros(rest.try_get_u64_le().ok()?));
+            let (head_len, body_len) = (rest.try_get_u32_le().ok()?, rest.try_get_u32_le().ok()?);
+            let (head, rest) = rest.split_at_checked(head_len as usize)?;
+            let (body, rest) = rest.split_at_checked(body_len as usize)?;
+            let bytes = chunk.split_off(..chunk.len() - rest.len())?;
+            Some(Self { sequence, published, bytes, head, body })
+        })
+    }
+
+    pub(super) fn event(&self) -> Result<Event, InvalidEvent> {
+        let lines = str::from_utf8(self.head).map_err(|_| InvalidEvent::Damaged)?.split_terminator('\n');
+        let headers = lines.filter_map(|line| line.split_once(':')).map(|(name, value)| (name, value.as_bytes()));
+        Event::new(headers, self.body)
+    }
+}
+
+pub(super) fn checksum(key: Key, content: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new();
+    for part in [&key.0.to_le_bytes(), &key.1.to_le_bytes(), content] {
+        hasher.update(part);
+    }
+    hasher.finalize().to_le_bytes()
+}
+
+/// A value without its checksum, if that is right.
+pub(super) fn verified(key: Key, value: &[u8]) -> Option<&[u8]> {
+    let (content, stored) = value.split_last_chunk()?;
+    (checksum(key, content) == *stored).then_some(content)
+}
+
+fn to_micros(time: SystemTime) -> u64 {
+    u64::try_from(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros()).unwrap_or(u64::MAX)
+}
+
+fn from_micros(micros: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_micros(micros)
+}

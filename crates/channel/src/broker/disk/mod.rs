@@ -1,0 +1,166 @@
+//! The durable embedded broker: one file, for one process.
+//!
+//! ```text
+//! publish, ack --> inbox --> writer --> catalog --> store
+//!                              |--> view: topics, and a queue for each subscription
+//!                              `--> cache <-- queue <-- receive
+//! ```
+//!
+//! An event is stored once for its topic, under a sequence. A subscription is a position among those sequences, and a
+//! list of the events before it that are still pending. Leases exist in memory only.
+
+mod args;
+mod cache;
+mod catalog;
+mod error;
+mod format;
+mod inbox;
+mod queue;
+mod store;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod view;
+mod volume;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use reconcile_core::service::Fatal;
+use tokio::task::spawn_blocking;
+
+pub(crate) use self::args::DiskArgs;
+use self::{
+    cache::ChunkCache,
+    error::DiskError,
+    inbox::{Inbox, Request},
+    queue::Reader,
+    store::{Opener, Store},
+    view::View,
+    volume::Volume,
+    writer::Writer,
+};
+use super::{Broker, Receiver, limits::Limits};
+use crate::model::{
+    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
+    event::Event,
+};
+
+pub(crate) struct DiskBroker {
+    limits: Limits,
+    inbox: Arc<Inbox>,
+    cache: Arc<ChunkCache>,
+    view: Arc<View>,
+    writer: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl DiskBroker {
+    pub(crate) async fn open(args: &DiskArgs) -> Result<Self, Fatal> {
+        let path = args.path.clone().ok_or_else(|| Fatal::new("the disk broker needs --disk-path"))?;
+        let limits = Limits { topic: args.channel_size, total: args.total_size };
+        let opened = spawn_blocking(move || {
+            Self::start(&path, limits, store::plain_file())
+                .map_err(|error| format!("cannot use --disk-path {}: {error}", path.display()))
+        });
+        opened.await.unwrap_or_else(|error| Err(error.to_string())).map_err(Fatal::new)
+    }
+
+    fn start(directory: &Path, limits: Limits, opener: Opener) -> Result<Self, DiskError> {
+        let (volume, store) = (Volume::lock(directory)?, Arc::new(Store::new(directory, opener)));
+        let (inbox, view) = (Arc::default(), Arc::default());
+        let cache = Arc::new(ChunkCache::new(Arc::clone(&store)));
+        let writer = Writer::open(volume, store, Arc::clone(&inbox), Arc::clone(&cache), Arc::clone(&view))?;
+        let writer = thread::Builder::new().name("disk-writer".to_owned()).spawn(|| writer.run())?;
+        Ok(Self { limits, inbox, cache, view, writer: Mutex::new(Some(writer)) })
+    }
+}
+
+#[async_trait]
+impl Broker for DiskBroker {
+    fn kind(&self) -> BrokerKind {
+        BrokerKind::Disk
+    }
+
+    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+        let created = match self.view.with_topic(topic, |_| ()) {
+            Some(()) => false,
+            None if create => self.inbox.request(Request::CreateTopic(topic.into())).await?,
+            None => return Err(BrokerError::TopicMissing),
+        };
+        Ok(Provisioned { created, project: None })
+    }
+
+    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+        self.inbox.request(Request::DeleteTopic(topic.into())).await.map(drop)
+    }
+
+    async fn ensure_subscription(
+        &self,
+        subscription: &Subscription,
+        _: SubscriptionSettings,
+    ) -> Result<Provisioned, BrokerError> {
+        let Subscription { topic, id } = subscription;
+        let created = self.view.queue(subscription).is_none()
+            && self.inbox.request(Request::Subscribe(topic.into(), id.clone())).await?;
+        Ok(Provisioned { created, project: None })
+    }
+
+    async fn delete_subscription(&self, Subscription { topic, id }: &Subscription) -> Result<(), BrokerError> {
+        self.inbox.request(Request::Unsubscribe(topic.into(), id.clone())).await.map(drop)
+    }
+
+    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+        let limits = Limits { topic: topic.limit(self.limits.topic), ..self.limits };
+        let topic = self.view.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
+        self.inbox.request(Request::Publish { topic, limits, event: event.clone() }).await.map(drop)
+    }
+
+    async fn receive(
+        &self,
+        subscription: &Subscription,
+        _: SubscriptionSettings,
+    ) -> Result<Box<dyn Receiver>, BrokerError> {
+        let queue = self.view.queue(subscription).ok_or(BrokerError::SubscriptionMissing)?;
+        Ok(Box::new(Arc::new(Reader { queue, cache: Arc::clone(&self.cache), inbox: Arc::clone(&self.inbox) })))
+    }
+
+    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        self.view.queue(subscription).map(drop).ok_or(BrokerError::SubscriptionMissing)
+    }
+
+    async fn list_topics(&self) -> Result<Vec<TopicName>, BrokerError> {
+        Ok(self.view.topic_names())
+    }
+
+    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+        self.view.with_topic(topic, |topic| topic.queues.keys().cloned().collect()).ok_or(BrokerError::TopicMissing)
+    }
+
+    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+        let limit = topic.limit(self.limits.topic);
+        self.view.with_topic(topic, |topic| Usage { used: topic.bytes, limit })
+    }
+
+    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+        self.view.queue(subscription).map(|queue| queue.backlog())
+    }
+
+    async fn close(&self) {
+        self.inbox.close();
+        let writer = self.writer.lock().take();
+        // The writer logs its own failures.
+        let _ = spawn_blocking(|| writer.map(JoinHandle::join)).await;
+    }
+}
+
+impl Drop for DiskBroker {
+    fn drop(&mut self) {
+        self.inbox.close();
+    }
+}

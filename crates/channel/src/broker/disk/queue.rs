@@ -1,0 +1,163 @@
+//! Hands out one subscription's events, always the one with the lowest sequence.
+
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    cache::ChunkCache,
+    inbox::{Inbox, LeaseId},
+    topic::{Settlement, StoredSubscription},
+};
+use crate::{
+    broker::{Message, Receipt, Receiver},
+    model::{
+        broker::BrokerError,
+        event::{Event, InvalidEvent},
+        retry::Progress,
+    },
+};
+
+pub(super) struct Queue {
+    pub number: u64,
+    topic: u64,
+    cursor: Mutex<Cursor>,
+    changed: Notify,
+}
+
+struct Cursor {
+    /// The events before `next` that are neither leased nor acknowledged.
+    returned: BTreeMap<u64, Option<Progress>>,
+    /// The events from `next` up to `end` have not been handed out.
+    next: u64,
+    end: u64,
+    leased: u64,
+    is_deleted: bool,
+}
+
+impl Queue {
+    pub(super) fn new(number: u64, stored: &StoredSubscription, end: u64) -> Self {
+        let cursor =
+            Cursor { returned: stored.pending.clone(), next: stored.record.next, end, leased: 0, is_deleted: false };
+        Self { number, topic: stored.record.topic, cursor: Mutex::new(cursor), changed: Notify::new() }
+    }
+
+    /// Makes the events before `end` available.
+    pub(super) fn extend_to(&self, end: u64) {
+        if std::mem::replace(&mut self.cursor.lock().end, end) != end {
+            self.changed.notify_waiters();
+        }
+    }
+
+    pub(super) fn delete(&self) {
+        self.cursor.lock().is_deleted = true;
+        self.changed.notify_waiters();
+    }
+
+    /// How many events are waiting or leased.
+    pub(super) fn backlog(&self) -> u64 {
+        let cursor = self.cursor.lock();
+        cursor.returned.len() as u64 + cursor.end.saturating_sub(cursor.next) + cursor.leased
+    }
+
+    fn check_exists(&self) -> Result<(), BrokerError> {
+        if self.cursor.lock().is_deleted { Err(BrokerError::SubscriptionMissing) } else { Ok(()) }
+    }
+
+    fn pop(&self) -> Option<(u64, Option<Progress>)> {
+        let mut cursor = self.cursor.lock();
+        let lowest = match cursor.returned.pop_first() {
+            Some(returned) => returned,
+            None if cursor.next < cursor.end => {
+                cursor.next += 1;
+                (cursor.next - 1, None)
+            }
+            None => return None,
+        };
+        cursor.leased += 1;
+        Some(lowest)
+    }
+}
+
+/// A subscription, and the ways to its events and to the writer.
+pub(super) struct Reader {
+    pub queue: Arc<Queue>,
+    pub cache: Arc<ChunkCache>,
+    pub inbox: Arc<Inbox>,
+}
+
+#[async_trait]
+impl Receiver for Arc<Reader> {
+    async fn next(&mut self) -> Result<Message, BrokerError> {
+        let queue = &self.queue;
+        let (sequence, progress) = loop {
+            let changed = queue.changed.notified();
+            queue.check_exists()?;
+            match queue.pop() {
+                Some(lowest) => break lowest,
+                None => changed.await,
+            }
+        };
+        // The lease is made before the read, so that it gives the event back if this call is cancelled.
+        let receipt = Box::new(Lease { reader: Arc::clone(self), sequence, progress, is_acknowledged: false });
+        if let Some(stored) = self.cache.event((queue.topic, sequence)).await? {
+            return Ok(Message { event: stored.event, published: stored.published, receipt });
+        }
+        queue.check_exists()?;
+        Ok(Message { event: Err(InvalidEvent::Damaged), published: SystemTime::now(), receipt })
+    }
+}
+
+struct Lease {
+    reader: Arc<Reader>,
+    sequence: u64,
+    progress: Option<Progress>,
+    is_acknowledged: bool,
+}
+
+impl Lease {
+    fn settle(&self, settlement: Settlement) {
+        let Reader { queue, inbox, .. } = &*self.reader;
+        inbox.settle(LeaseId { topic: queue.topic, subscription: queue.number, sequence: self.sequence }, settlement);
+    }
+}
+
+#[async_trait]
+impl Receipt for Lease {
+    fn ack(mut self: Box<Self>) {
+        self.is_acknowledged = true;
+        self.settle(Settlement::Acknowledged);
+    }
+
+    fn save(&mut self, progress: Progress) {
+        self.progress = Some(progress);
+        self.settle(Settlement::Retrying(progress));
+    }
+
+    fn saved(&self) -> Option<Progress> {
+        self.progress
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
+        let stored = self.reader.cache.event((self.reader.queue.topic, self.sequence)).await?;
+        Ok(stored.and_then(|stored| stored.event.ok()))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let queue = &self.reader.queue;
+        let mut cursor = queue.cursor.lock();
+        cursor.leased -= 1;
+        if !self.is_acknowledged {
+            cursor.returned.insert(self.sequence, self.progress);
+            queue.changed.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The broker suite on disk, and what only this broker does.
+
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use futures::future::join_all;
+use tempfile::tempdir;
+
+use super::{DiskBroker, store};
+use crate::{
+    broker::{
+        Message,
+        limits::Limits,
+        suite::{self, Fixture, next, take, until},
+    },
+    model::{
+        broker::{BrokerError, Subscription, Topic},
+        event::sample,
+        retry::{Progress, Retries},
+    },
+};
+
+const UNLIMITED: Limits = Limits { topic: u64::MAX / 2, total: u64::MAX / 2 };
+
+fn open(directory: &Path) -> Fixture {
+    Fixture::new(DiskBroker::start(directory, UNLIMITED, store::plain_file()).unwrap(), ())
+}
+
+fn limited(total: u64) -> Fixture {
+    let (directory, limits) = (tempdir().unwrap(), Limits { topic: suite::TOPIC_LIMIT, total });
+    Fixture::new(DiskBroker::start(directory.path(), limits, store::plain_file()).unwrap(), directory)
+}
+
+suite::every_broker!(limited(UNLIMITED.total));
+suite::bounded_broker!(limited(UNLIMITED.total));
+
+/// Publishes events with these numbers as their ids, all at once, so that they share chunks.
+async fn publish_together(fixture: &Fixture, topic: &Topic, numbers: std::ops::Range<usize>, bytes: usize) {
+    let events: Vec<_> = numbers.map(|number| sample(&number.to_string(), &vec![b'x'; bytes])).collect();
+    for result in join_all(events.iter().map(|event| fixture.broker.publish(topic, event))).await {
+        result.unwrap();
+    }
+}
+
+fn number(message: &Message) -> usize {
+    message.event.as_ref().unwrap().attribute("id").unwrap().parse().unwrap()
+}
+
+async fn used(fixture: &Fixture, subscription: &Subscription) -> u64 {
+    fixture.broker.usage(&subscription.topic).await.unwrap().used
+}
+
+#[tokio::test]
+async fn a_restart_keeps_what_is_not_acknowledged_in_order_and_with_its_retries() {
+    let directory = tempdir().unwrap();
+    let fixture = open(directory.path());
+    let subscription = fixture.subscribed("orders").await;
+    publish_together(&fixture, &subscription.topic, 0..8, 10).await;
+    let progress =
+        Progress { retries: Retries { used: 2, waits: 3 }, due: SystemTime::UNIX_EPOCH + Duration::from_secs(9) };
+    let mut receiver = fixture.receive(&subscription).await;
+    let mut held = Vec::new();
+    for _ in 0..6 {
+        let mut message = next(&mut receiver).await;
+        match number(&message) {
+            0 | 2 | 4 => message.receipt.ack(),
+            3 => {
+                message.receipt.save(progress);
+                held.push(message);
+            }
+            _ => held.push(message),
+        }
+    }
+    fixture.broker.close().await;
+
+    let fixture = open(directory.path());
+    assert_eq!(fixture.broker.backlog(&subscription).await, Some(5));
+    let (mut receiver, mut seen) = (fixture.receive(&subscription).await, Vec::new());
+    for _ in 0..5 {
+        let message = next(&mut receiver).await;
+        seen.push((number(&message), message.receipt.saved()));
+        message.receipt.ack();
+    }
+    assert_eq!(seen, [(1, None), (3, Some(progress)), (5, None), (6, None), (7, None)]);
+    until("the topic empties", async || used(&fixture, &subscription).await == 0).await;
+}
+
+#[tokio::test]
+async fn returned_events_come_first_and_in_order() {
+    let fixture = limited(UNLIMITED.total);
+    let subscription = fixture.subscribed("orders").await;
+    fixture.publish(&subscription.topic, &["0", "1", "2", "3"]).await;
+    let mut receiver = fixture.receive(&subscription).await;
+    let [first, second, third] = [next(&mut receiver).await, next(&mut receiver).await, next(&mut receiver).await];
+
+    drop((second, first, third));
+
+    for expected in ["0", "1", "2", "3"] {
+        assert_eq!(take(&mut receiver, 1).await, [expected]);
+    }
+}
+
+#[tokio::test]
+async fn an_event_is_stored_once_and_a_failing_one_does_not_keep_its_neighbours() {
+    let directory = tempdir().unwrap();
+    let fixture = open(directory.path());
+    let failing = fixture.subscribed("orders").await;
+    let healthy = fixture.subscribe(&failing.topic, "healthy").await;
+    publish_together(&fixture, &failing.topic, 0..100, 1000).await;
+    assert!((100_000..120_000).contains(&used(&fixture, &failing).await));
+
+    take(&mut fixture.receive(&healthy).await, 100).await;
+    let (mut receiver, mut held) = (fixture.receive(&failing).await, Vec::new());
+    for _ in 0..100 {
+        match next(&mut receiver).await {
+            message if number(&message) % 20 == 10 => held.push(message),
+            message => message.receipt.ack(),
+        }
+    }
+
+    until("only the failing events are left", async || used(&fixture, &failing).await < 12_000).await;
+    fixture.broker.close().await;
+    assert_eq!(take(&mut open(directory.path()).receive(&failing).await, 5).await, ["10", "30", "50", "70", "90"]);
+}
+
+#[tokio::test]
+async fn the_total_limit_holds_and_a_deleted_topic_gives_its_share_back() {
+    let fixture = limited(800_000);
+    let (first, second) = (fixture.subscribed("first").await.topic, fixture.subscribed("second").await.topic);
+    assert_eq!(fixture.fill(&first).await.len(), 34);
+    assert_eq!(fixture.fill(&second).await.len(), 3, "a small topic may use the last eighth");
+
+    fixture.broker.delete_topic(&first).await.unwrap();
+
+    let event = sample("1", &vec![0; 600_000]);
+    until("there is space", async || fixture.broker.publish(&second, &event).await != Err(BrokerError::Full)).await;
+    assert_eq!(fixture.broker.list_topics().await, Ok(vec![(&second).into()]));
+}
+
+#[tokio::test]
+async fn steady_traffic_does_not_grow_the_file() {
+    let directory = tempdir().unwrap();
+    let fixture = open(directory.path());
+    let subscription = fixture.subscribed("orders").await;
+    let mut receiver = fixture.receive(&subscription).await;
+    publish_together(&fixture, &subscription.topic, 0..1, 1000).await;
+    let _never_acknowledged = next(&mut receiver).await;
+
+    // 40 MB pass through, of which about 200 KB are stored at a time.
+    let mut largest = 0;
+    for round in 0..400 {
+        publish_together(&fixture, &subscription.topic, 0..20, 3000 + round * 10).await;
+        take(&mut receiver, 20).await;
+        largest = largest.max(directory.path().join(store::FILE_NAME).metadata().unwrap().len());
+    }
+    assert!(largest < 3 << 20, "the file grew to {largest} bytes");
+}

@@ -1,0 +1,160 @@
+//! The one thread that writes. It commits all that is queued together, and only then replies.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tracing::{error, info};
+
+use super::{
+    cache::ChunkCache,
+    catalog::Catalog,
+    error::DiskError,
+    inbox::{Inbox, LeaseId, Reply, Request},
+    store::Store,
+    topic::Settlement,
+    view::View,
+    volume::{RESERVE_BYTES, Volume},
+};
+use crate::model::broker::BrokerError;
+
+/// How often the writer looks for work that no request brings, and how long it pauses after a failure.
+const TICK: Duration = Duration::from_secs(1);
+
+pub(super) struct Writer {
+    volume: Volume,
+    store: Arc<Store>,
+    inbox: Arc<Inbox>,
+    cache: Arc<ChunkCache>,
+    view: Arc<View>,
+    catalog: Catalog,
+    /// The settlements that are not committed yet. Deliveries go on while commits fail.
+    settlements: BTreeMap<LeaseId, Settlement>,
+    failure: Option<Failure>,
+    next_tick: Instant,
+}
+
+/// The last commit failed.
+struct Failure {
+    error: BrokerError,
+    /// Whether the file has been opened and read again since.
+    is_reloaded: bool,
+}
+
+impl Writer {
+    /// Opens the store, and shows its topics in `view`.
+    pub(super) fn open(
+        mut volume: Volume,
+        store: Arc<Store>,
+        inbox: Arc<Inbox>,
+        cache: Arc<ChunkCache>,
+        view: Arc<View>,
+    ) -> Result<Self, DiskError> {
+        match store.open() {
+            Err(DiskError::VolumeFull) => {
+                volume.note_full(0);
+                store.open()?;
+            }
+            result => result?,
+        }
+        let catalog = Catalog::load(&store)?;
+        if !volume.try_reserve() {
+            volume.note_full(catalog.bytes);
+        }
+        view.replace(&catalog);
+        let (settlements, failure, next_tick) = (BTreeMap::new(), None, Instant::now());
+        Ok(Self { volume, store, inbox, cache, view, catalog, settlements, failure, next_tick })
+    }
+
+    /// Runs until the inbox is closed and empty.
+    pub(super) fn run(mut self) {
+        let mut last_batch_len = 0;
+        loop {
+            let has_work = self.failure.is_none() && self.catalog.needs_sweep();
+            let batch = self.inbox.take(if has_work { Instant::now() } else { self.next_tick }, last_batch_len > 1);
+            last_batch_len = batch.requests.len();
+            self.settlements.extend(batch.settlements);
+
+            let is_tick = Instant::now() >= self.next_tick;
+            if is_tick {
+                self.next_tick = Instant::now() + TICK;
+            }
+            let replies = match &self.failure {
+                Some(failure) if !is_tick && !batch.is_last => Err(failure.error.clone()),
+                _ => self.commit(batch.requests, is_tick).map_err(|error| self.fail(&error)),
+            };
+            let replies = replies.unwrap_or_else(|error| vec![Err(error); last_batch_len]);
+            for (sender, reply) in batch.senders.into_iter().zip(replies) {
+                // The caller may have given up.
+                let _ = sender.send(reply);
+            }
+            if batch.is_last {
+                break;
+            }
+        }
+        if let Err(error) = self.store.close() {
+            error!(%error, "cannot close the disk broker's file");
+        }
+    }
+
+    fn commit(&mut self, requests: Vec<Request>, is_tick: bool) -> Result<Vec<Reply>, DiskError> {
+        if self.failure.as_ref().is_some_and(|failure| !failure.is_reloaded) {
+            self.reload()?;
+        }
+        if is_tick && self.volume.is_full() {
+            self.find_space()?;
+        }
+        if requests.is_empty() && self.settlements.is_empty() && !self.catalog.needs_sweep() && self.failure.is_none() {
+            return Ok(Vec::new());
+        }
+        let (catalog, ceiling) = (&mut self.catalog, self.volume.ceiling());
+        let applied =
+            self.store.write(|transaction| catalog.apply(transaction, &self.settlements, requests, ceiling))?;
+        self.settlements.clear();
+        if self.failure.take().is_some() {
+            info!("the disk broker's file is open again");
+        }
+        for chunk in applied.written {
+            self.cache.insert(chunk);
+        }
+        self.view.update(applied.changed_topics.iter().filter_map(|number| self.catalog.topics.get(number)));
+        Ok(applied.replies)
+    }
+
+    /// Ends the state of a full volume if it can. A file that has emptied may itself be what fills the volume.
+    fn find_space(&mut self) -> Result<(), DiskError> {
+        let stored = self.catalog.bytes;
+        if !self.volume.try_reserve()
+            && stored <= RESERVE_BYTES
+            && self.store.disk_usage()? > 4 * stored + RESERVE_BYTES / 4
+        {
+            self.store.compact()?;
+            self.volume.try_reserve();
+        }
+        Ok(())
+    }
+
+    /// Handles a failed commit. It is never tried again as it was: the kernel may have dropped what it could not sync.
+    fn fail(&mut self, cause: &DiskError) -> BrokerError {
+        let error = BrokerError::from(cause);
+        if matches!(cause, DiskError::VolumeFull) {
+            self.volume.note_full(self.catalog.bytes);
+        } else if self.failure.as_ref().is_none_or(|failure| failure.error != error) {
+            error!(error = %cause, "cannot write the disk broker's file; refusing events until that works");
+        }
+        // Readers need the file too, so it is opened again at once.
+        self.failure = Some(Failure { error: error.clone(), is_reloaded: self.reload().is_ok() });
+        self.next_tick = Instant::now() + TICK;
+        error
+    }
+
+    /// Takes the file's word for what is stored, as a failed commit may or may not have reached it.
+    fn reload(&mut self) -> Result<(), DiskError> {
+        self.store.reopen()?;
+        self.catalog = Catalog::load(&self.store)?;
+        self.view.replace(&self.catalog);
+        Ok(())
+    }
+}
