@@ -32,7 +32,7 @@ pub use rustix::process::Signal;
 pub use tokio_util::sync::CancellationToken;
 
 pub use self::{
-    cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent},
+    cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent, TokenSigner},
     controller::{Chart, Controller, Launcher, Output, binary},
     emulator::Emulator,
     google::{Call, Google},
@@ -69,8 +69,14 @@ pub fn seeded() -> Config {
 
 /// An HTTP client for loopback, which ignores proxy settings.
 pub fn http_client() -> Result<reqwest::Client> {
+    https_client("")
+}
+
+/// As [`http_client`], trusting the authorities in `pem` and no others.
+pub fn https_client(pem: &str) -> Result<reqwest::Client> {
     install_tls_provider();
-    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(wait::DEADLINE).build()?)
+    let authorities = reqwest::Certificate::from_pem_bundle(pem.as_bytes())?;
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only(authorities).timeout(wait::DEADLINE).build()?)
 }
 
 /// Does what a controller's `main` does, for code that uses TLS without one.

@@ -1,7 +1,7 @@
 //! An HTTP/1 server that slow or idle clients cannot use up.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::{fmt, io::Write, pin::pin, str::FromStr, sync::Arc, time::Duration};
+use std::{fmt, future::ready, io, io::Write, pin::pin, str::FromStr, sync::Arc, time::Duration};
 
 use axum::Router;
 use futures::TryFutureExt;
@@ -11,6 +11,7 @@ use hyper::{Request, body::Incoming, server::conn::http1};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -91,13 +92,30 @@ impl Server {
     /// Serves until `stop`, then finishes the requests under way. At `max_connections`, a new
     /// connection takes the place of the one that has gone longest without a new request.
     pub async fn serve(self, router: Router, max_connections: usize, stop: CancellationToken) {
+        self.serve_over(|stream| ready(Ok(stream)), router, max_connections, stop).await;
+    }
+
+    /// As [`Self::serve`], over what `handshake` makes of each connection. It runs in the connection's task.
+    pub async fn serve_over<Stream, Handshake>(
+        self,
+        handshake: impl Fn(TcpStream) -> Handshake,
+        router: Router,
+        max_connections: usize,
+        stop: CancellationToken,
+    ) where
+        Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        Handshake: Future<Output = io::Result<Stream>> + Send + 'static,
+    {
         let (tracker, mut connections) = (TaskTracker::new(), Vec::new());
         while let Some(accepted) = stop.run_until_cancelled(self.0.accept()).await {
             let admitted = accepted.is_ok() && admit(&mut connections, max_connections);
             match accepted {
                 Ok((stream, _)) if admitted => {
+                    // Without TCP_NODELAY, small replies wait for the client's delayed acknowledgement.
+                    let _ = stream.set_nodelay(true);
                     let last_request = Arc::new(Mutex::new(Instant::now()));
-                    let serving = serve_connection(stream, router.clone(), Arc::clone(&last_request), stop.clone());
+                    let serving =
+                        serve_connection(handshake(stream), router.clone(), Arc::clone(&last_request), stop.clone());
                     connections.push(Connection { last_request, task: tracker.spawn(serving) });
                 }
                 // The refusal is written directly, because tokio does not yet know that the socket is writable.
@@ -141,7 +159,13 @@ fn evict(connections: &mut Vec<Connection>) -> bool {
     true
 }
 
-async fn serve_connection(stream: TcpStream, router: Router, last_request: LastRequest, stop: CancellationToken) {
+async fn serve_connection(
+    handshake: impl Future<Output = io::Result<impl AsyncRead + AsyncWrite + Unpin + 'static>>,
+    router: Router,
+    last_request: LastRequest,
+    stop: CancellationToken,
+) {
+    let Ok(stream) = handshake.await.inspect_err(|error| debug!(%error, "handshake failed")) else { return };
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request: Request<Incoming>| {
         *last_request.lock() = Instant::now();
@@ -152,8 +176,6 @@ async fn serve_connection(stream: TcpStream, router: Router, last_request: LastR
             response
         })
     });
-    // Without TCP_NODELAY, small replies wait for the client's delayed acknowledgement.
-    let _ = stream.set_nodelay(true);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::api::{core::v1::ServiceAccount, events::v1::Event};
 use kube::{
     Api, Client, Config,
-    api::{DynamicObject, ListParams, Patch, PatchParams},
+    api::{DynamicObject, ListParams, Patch, PatchParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::GroupVersionKind,
     discovery::{self, Scope},
@@ -68,6 +68,16 @@ impl Admin {
     /// Creates a namespace, unless it is there.
     pub async fn namespace(&self, name: &str) -> Result {
         self.apply_object(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })).await
+    }
+
+    /// A token for `audience`, of a ServiceAccount that is created unless it is there.
+    pub async fn token(&self, namespace: &str, account: &str, audience: &str) -> Result<String> {
+        let metadata = json!({ "name": account, "namespace": namespace });
+        self.apply_object(json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata })).await?;
+        let request = serde_json::from_value(json!({ "spec": { "audiences": [audience] } }))?;
+        let accounts = Api::<ServiceAccount>::namespaced(self.client(), namespace);
+        let issued = accounts.create_token_request(account, &PostParams::default(), &request).await?;
+        Ok(issued.status.context("no token was issued")?.token)
     }
 
     /// Applies a YAML stream on the server, strictly. Objects without a namespace go to `default`.

@@ -1,5 +1,7 @@
 //! A throw-away certificate authority.
 
+use std::{fs, path::Path};
+
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::Result;
@@ -32,5 +34,14 @@ impl Authority {
         let certificate = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?
             .signed_by(&key, &issuer)?;
         Ok(Self { ca: issuer.pem(), certificate: certificate.pem(), key: key.serialize_pem() })
+    }
+
+    /// Writes the three files that a mounted TLS Secret has.
+    pub fn write_to(&self, directory: &Path) -> Result {
+        fs::create_dir_all(directory)?;
+        for (name, text) in [("ca.crt", &self.ca), ("tls.crt", &self.certificate), ("tls.key", &self.key)] {
+            fs::write(directory.join(name), text)?;
+        }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod audit;
 mod authority;
 mod objects;
 mod servers;
+mod signer;
 
 use std::{
     fs::{self, Permissions},
@@ -16,7 +17,7 @@ use std::{
 
 use data_encoding::BASE64;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use uuid::Uuid;
 
@@ -26,8 +27,9 @@ pub use self::{
     audit::ApiRequest,
     authority::Authority,
     objects::Objects,
+    signer::TokenSigner,
 };
-use crate::{Port, Process, Result};
+use crate::{Context, Port, Process, Result};
 
 /// A control plane of one's own. It takes about three seconds to start, and is its own [`Admin`].
 pub struct Cluster {
@@ -99,6 +101,12 @@ impl Cluster {
     /// The API server's address.
     pub fn url(&self) -> String {
         format!("https://{}", self.ports[0])
+    }
+
+    /// Signs tokens with the API server's own key.
+    pub async fn token_signer(&self) -> Result<TokenSigner> {
+        let keys: Value = self.client().request(http::Request::get("/openid/v1/jwks").body(Vec::new())?).await?;
+        TokenSigner::from_pem(keys["keys"][0]["kid"].as_str().context("the API server has no key")?, &self.tls.key)
     }
 
     /// The address of its etcd, for storing objects under UIDs of one's own choice.

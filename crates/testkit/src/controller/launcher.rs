@@ -192,7 +192,8 @@ impl<'a> Launcher<'a> {
         }
         // A server that has moved is no longer at the URL that the chart announces for it.
         let moved = args.iter().filter_map(|argument| argument.split_once("-bind-address="));
-        let urls: Vec<_> = moved.map(|(server, address)| format!("{server}-url=http://{address}")).collect();
+        let urls: Vec<_> =
+            moved.map(|(server, address)| format!("{server}-url={}://{address}", scheme(server))).collect();
         for argument in &mut args {
             if let Some(url) = urls.iter().find(|url| flag_name(url) == flag_name(argument)) {
                 argument.clone_from(url);
@@ -208,6 +209,11 @@ impl<'a> Launcher<'a> {
         command.envs(self.env.iter().cloned()).args(args).args(&self.args);
         Ok(Prepared { command, directory, username: identity.username, ports })
     }
+}
+
+/// The scheme of the server that a flag is about.
+pub(super) fn scheme(flag: &str) -> &'static str {
+    if flag.contains("-tls") { "https" } else { "http" }
 }
 
 fn flag_name(argument: &str) -> &str {

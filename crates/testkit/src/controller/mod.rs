@@ -39,7 +39,7 @@ impl Controller {
 
     /// The base URL of the server that `flag` binds, such as `--ingress-bind-address`.
     pub fn url(&self, flag: &str) -> Result<String> {
-        Ok(format!("http://{}", self.flag(flag)?))
+        Ok(format!("{}://{}", launcher::scheme(flag), self.flag(flag)?))
     }
 
     /// The status and body of `/healthz` or `/readyz`.
