@@ -21,7 +21,7 @@ jobs:
       version: ${{ steps.tag.outputs.version }}
     steps:
       - run: ': "${REPOSITORY:?set the repository variable IMAGE_REPOSITORY}"'
-      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - id: tag
@@ -42,7 +42,7 @@ jobs:
       CONTROLLER: ${{ needs.describe.outputs.controller }}
       TAG: ${{ needs.describe.outputs.version }}-${{ matrix.architecture }}
     steps:
-      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - run: docker login "${REPOSITORY%%/*}" --username "$REGISTRY_USER" --password-stdin <<< "$TOKEN"
@@ -61,7 +61,7 @@ jobs:
       id-token: write
       packages: write
     steps:
-      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: sigstore/cosign-installer@dc72c7d5c4d10cd6bcb8cf6e3fd625a9e5e537da # v3.7.0

@@ -1,6 +1,6 @@
 //! `cargo xtask test`.
 
-use std::env;
+use std::{env, path::PathBuf};
 
 use anyhow::Result;
 use testkit::{Emulator, Tool};
@@ -10,14 +10,22 @@ use crate::{
     cargo::{self, cargo},
 };
 
-const TOOLS: [Tool; 7] = [
-    Tool::Etcd,
-    Tool::KubeApiserver,
-    Tool::Kubectl,
-    Tool::Helm,
-    Tool::NatsServer,
-    Tool::NatsServerCurrent,
-    Tool::Prometheus,
+const TOOLS: [Tool; 5] = [Tool::Etcd, Tool::KubeApiserver, Tool::Kubectl, Tool::Helm, Tool::NatsServer];
+
+/// A program that some machines cannot get, so that its tests are left out there.
+struct Optional {
+    find: fn() -> Result<PathBuf>,
+    /// Parts of the names of the tests that need it.
+    tests: &'static [&'static str],
+}
+
+const OPTIONAL: [Optional; 3] = [
+    Optional { find: Emulator::find, tests: &[Emulator::TESTS] },
+    Optional {
+        find: || Tool::NatsServerCurrent.path(),
+        tests: &["on_a_current_server::", "nats::tests::limits::", "a_stream_gains_replicas"],
+    },
+    Optional { find: || Tool::Prometheus.path(), tests: &["the_dashboard_and_alerts_read_metrics"] },
 ];
 
 pub(crate) async fn run(arguments: &[String]) -> Result<()> {
@@ -26,13 +34,17 @@ pub(crate) async fn run(arguments: &[String]) -> Result<()> {
 
 /// As [`run`], with these variables in the tests' environment.
 pub(crate) async fn run_with(arguments: &[String], variables: &[(&str, &str)]) -> Result<()> {
-    let no_emulator = match Emulator::find() {
-        Err(error) if env::var_os("CI").is_some_and(|value| !value.is_empty()) => return Err(error),
-        found => found.err(),
-    };
     // Installed here, where the progress shows, and not inside the first test.
     for tool in TOOLS {
         tool.path()?;
+    }
+    let mut skipped = Vec::new();
+    for Optional { find, tests } in OPTIONAL {
+        match find() {
+            Ok(_) => {}
+            Err(error) if env::var_os("CI").is_some_and(|value| !value.is_empty()) => return Err(error),
+            Err(error) => skipped.push((tests, error)),
+        }
     }
     // Some tests run another controller beside their own.
     cargo::build(Controller::all()).await?;
@@ -41,10 +53,15 @@ pub(crate) async fn run_with(arguments: &[String], variables: &[(&str, &str)]) -
     let scratch = tempfile::Builder::new().prefix("quintet-test-").tempdir()?;
     let mut command = cargo(&["test", "--locked", "--workspace", "--no-fail-fast"]);
     command.env("TMPDIR", scratch.path()).envs(variables.iter().copied()).args(arguments);
-    let Some(cause) = no_emulator else { return cargo::run(&mut command).await };
+    command.args(arguments.iter().all(|argument| argument != "--").then_some("--"));
+    command.args(skipped.iter().flat_map(|(tests, _)| *tests).flat_map(|name| ["--skip", name]));
 
-    let separator = arguments.iter().all(|argument| argument != "--").then_some("--");
-    let outcome = cargo::run(command.args(separator).args(["--skip", Emulator::TESTS])).await;
-    eprintln!("NOT RUN: channel's tests on Pub/Sub, those with `{}` in their names, as {cause:#}", Emulator::TESTS);
+    let outcome = cargo::run(&mut command).await;
+    for (tests, cause) in skipped {
+        eprintln!("NOT RUN: the tests with `{}` in their names, as {cause:#}", tests.join("` or `"));
+    }
+    if !cfg!(target_os = "linux") {
+        eprintln!("NOT RUN: the tests in `faults::limits` and `faults::disk`, as they need Linux");
+    }
     outcome
 }

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use testkit::{Admin, Tool, workspace_root};
 use tokio::process::Command;
@@ -43,6 +43,10 @@ pub(crate) async fn run(Args { kubeconfig, load, sandboxed }: Args) -> Result<()
         return test(&node.admin).await.inspect_err(|_| node.print_logs());
     }
 
+    ensure!(
+        cfg!(target_os = "linux"),
+        "the end-to-end test needs Linux: it makes its images of this machine's binaries"
+    );
     if kubeconfig.is_none() {
         sandbox::check_machine()?;
     }

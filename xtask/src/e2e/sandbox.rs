@@ -19,18 +19,20 @@ const CGROUP_PREFIX: &str = "quintet-e2e-";
 const SYSTEM_PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 const SYSTEM_PROGRAMS: [&str; 5] = ["containerd", "runc", "iptables", "ip", "unshare"];
 const REMOVAL_DEADLINE: Duration = Duration::from_secs(30);
+const USE_KIND: &str = "With Docker and kind, run this instead:
+  kind create cluster --kubeconfig /tmp/kind.kubeconfig
+  cargo xtask e2e --kubeconfig /tmp/kind.kubeconfig --load 'kind load image-archive'";
 
 pub(super) fn check_machine() -> Result<()> {
-    const OTHERWISE: &str = "or pass --kubeconfig and --load to use a cluster such as kind";
-    ensure!(rustix::process::geteuid().is_root(), "our own cluster needs root; run as root, {OTHERWISE}");
     ensure!(
-        Path::new(CGROUP_ROOT).join("memory").exists(),
-        "our own cluster needs cgroup v1; boot with it, {OTHERWISE}"
+        Path::new(CGROUP_ROOT).join("memory/memory.limit_in_bytes").exists(),
+        "our own cluster needs cgroup v1, which this machine lacks, as most current distributions do. {USE_KIND}"
     );
+    ensure!(rustix::process::geteuid().is_root(), "our own cluster needs root. {USE_KIND}");
     let is_installed = |program| env::split_paths(SYSTEM_PATH).any(|directory| directory.join(program).exists());
     ensure!(
         SYSTEM_PROGRAMS.into_iter().all(is_installed) && Path::new("/usr/lib/cni/bridge").exists(),
-        "install Debian's containerd, runc, containernetworking-plugins, iptables and iproute2, {OTHERWISE}"
+        "our own cluster needs Debian's containerd, runc, containernetworking-plugins, iptables and iproute2. {USE_KIND}"
     );
     Ok(())
 }

@@ -22,6 +22,7 @@ async fn probes_metrics_logs_and_traces_follow_the_conventions() -> Result {
         controller.expect_metric(&format!(r#"controller_runtime_{series}{{controller="nodelabeler"}}"#), 0).await?;
     }
     controller.expect_metric("controller_runtime_max_concurrent_reconciles", 8).await?;
+    #[cfg(target_os = "linux")]
     assert!(controller.metric("process_resident_memory_bytes").await? > Some(1e6));
 
     nodes.register("traced-node", "", json!({})).await?;

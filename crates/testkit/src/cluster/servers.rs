@@ -7,7 +7,8 @@ use crate::{Port, Result, Tool};
 
 pub(super) fn etcd(directory: &Path, clients: &Port, peers: &Port) -> Result<Command> {
     let mut command = Tool::Etcd.command()?;
-    command.current_dir(directory).env_clear().args([
+    // etcd 3.4 starts on arm64 only with this variable, and ignores it elsewhere.
+    command.current_dir(directory).env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64").args([
         "--data-dir=etcd",
         &format!("--listen-client-urls={}", clients.url()),
         &format!("--advertise-client-urls={}", clients.url()),

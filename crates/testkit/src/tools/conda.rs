@@ -1,7 +1,6 @@
 //! Pinned packages from conda-forge. They hold Go programs that need at most the C library, so unpacking is installing.
 
 use std::{
-    env::consts::{ARCH, OS},
     io::Cursor,
     path::{Path, PathBuf},
     thread,
@@ -15,6 +14,9 @@ use sha2::{Digest, Sha256};
 
 use super::cached;
 use crate::{Result, anyhow, ensure, install_tls_provider};
+
+/// Whether the packages below are for this platform.
+pub(super) const IS_PINNED: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_mins(15);
 const DOWNLOAD_ATTEMPTS: usize = 3;
@@ -70,7 +72,6 @@ pub(super) const ACTIONLINT: Package = Package {
 impl Package {
     /// The directory that holds the package's programs.
     pub(super) fn install(&self) -> Result<PathBuf> {
-        ensure!((OS, ARCH) == ("linux", "x86_64"), "packages are pinned for Linux on x86-64 only");
         // The blocking HTTP client must not run on an async runtime's thread.
         let fill = |directory: &Path| {
             let installer = thread::scope(|scope| scope.spawn(|| self.unpack(&self.download()?, directory)).join());

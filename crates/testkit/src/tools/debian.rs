@@ -7,12 +7,13 @@ use std::{
 };
 
 use super::cached;
-use crate::{Context, Result, process::output_of};
+use crate::{Context, Result, ensure, process::output_of};
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// The program that `package` is named after, from Debian's `suite` or else from the machine's own distribution.
 pub(super) fn install(package: &str, suite: Option<&str>) -> Result<PathBuf> {
+    ensure!(cfg!(target_os = "linux"), "Debian's packages run only on Linux");
     let name = suite.map_or_else(|| package.to_owned(), |suite| format!("{package}-{suite}"));
     let root = cached(&name, |directory| unpack(package, suite, directory))?;
     let mut programs = ["usr/bin", "usr/sbin"].into_iter().map(|directory| root.join(directory).join(package));

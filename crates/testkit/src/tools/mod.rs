@@ -4,7 +4,10 @@ mod conda;
 mod debian;
 
 use std::{
-    env,
+    env::{
+        self,
+        consts::{ARCH, OS},
+    },
     fs::{self, File},
     path::{Path, PathBuf},
     process::Command,
@@ -64,7 +67,12 @@ impl Tool {
             return Ok(own);
         }
         let name = self.name();
-        let from = |package: conda::Package| package.install().map(|directory| directory.join(name));
+        let from = |package: conda::Package| {
+            if conda::IS_PINNED {
+                return package.install().map(|directory| directory.join(name));
+            }
+            self.find_in("PATH").with_context(|| format!("it is not on PATH, and none is pinned for {OS} on {ARCH}"))
+        };
         let installed = match self {
             Self::Etcd => from(conda::ETCD),
             Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => from(conda::KUBERNETES_SERVER),

@@ -10,6 +10,7 @@
 
 mod fault;
 mod harness;
+#[cfg(target_os = "linux")]
 mod limits;
 mod scenario;
 
