@@ -6,6 +6,7 @@ mod channel;
 mod condition;
 mod crd;
 mod delivery;
+mod filter;
 mod google;
 mod options;
 mod pull_subscription;
@@ -23,6 +24,7 @@ pub(crate) use self::{
     condition::{Check, Condition, Health, NotReady, Requeue, conditions, current_readiness, is_ready},
     crd::crds,
     delivery::{Address, Delivery, Destination, Reference},
+    filter::Filter,
     google::GoogleAccess,
     options::{OPTIONS_ANNOTATION, SubscriberOptions, SubscriberOptionsItem, WhenFull},
     pull_subscription::{

@@ -11,6 +11,7 @@ pub(crate) mod endpoint;
 pub(crate) mod event;
 pub(crate) mod expiring_map;
 pub(crate) mod failing;
+pub(crate) mod filter;
 pub(crate) mod flow;
 pub(crate) mod hops;
 pub(crate) mod ingress_url;

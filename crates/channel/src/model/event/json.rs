@@ -14,7 +14,7 @@ use super::{
 
 const DATA: &str = "data";
 const DATA_BASE64: &str = "data_base64";
-const DATA_CONTENT_TYPE: &str = "datacontenttype";
+pub(super) const DATA_CONTENT_TYPE: &str = "datacontenttype";
 /// Version 0.3 has no `data_base64`, and sets this attribute to `base64` instead.
 const DATA_CONTENT_ENCODING: &str = "datacontentencoding";
 
@@ -54,6 +54,12 @@ impl<'a> Envelope<'a> {
         self.members.get(name).filter(|value| value.get() != "null").map(|value| text(value))
     }
 
+    /// The type of the data. Data that is not in base64 is JSON unless the event says otherwise.
+    pub(super) fn content_type(&self) -> Option<Cow<'a, str>> {
+        let is_inline = self.decoded.is_none() && self.members.contains_key(DATA);
+        self.attribute(DATA_CONTENT_TYPE).or(is_inline.then_some("application/json".into()))
+    }
+
     fn attribute_names(&self) -> impl Iterator<Item = &str> {
         self.members.keys().map(String::as_str).filter(|&name| name != DATA && name != DATA_BASE64)
     }
@@ -91,14 +97,11 @@ fn text(value: &RawValue) -> Cow<'_, str> {
 /// `None` if headers cannot say what the event says.
 pub(super) fn to_binary(event: &Event) -> Option<Event> {
     let envelope = Envelope::parse(&event.body).ok()?;
-    let mut content_type = envelope.attribute(DATA_CONTENT_TYPE);
+    let content_type = envelope.content_type();
     let data_text;
     let data = match (&envelope.decoded, envelope.members.get(DATA)) {
         (Some(decoded), _) => decoded.as_slice(),
-        (None, Some(data)) if content_type.as_deref().is_none_or(is_json) => {
-            content_type.get_or_insert("application/json".into());
-            data.get().as_bytes()
-        }
+        (None, Some(data)) if content_type.as_deref().is_some_and(is_json) => data.get().as_bytes(),
         (None, _) => {
             data_text = envelope.attribute(DATA).unwrap_or_default();
             data_text.as_bytes()

@@ -4,6 +4,7 @@
 //! event on unchanged. Here an event is the HTTP headers that matter and the body, in either mode,
 //! and it is converted only for a receiver that wants the other mode.
 
+mod attributes;
 mod json;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,8 @@ use std::{borrow::Cow, collections::BTreeMap};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_ENCODING};
 use percent_encoding::percent_decode_str;
+
+pub(crate) use self::attributes::{Attributes, comparable};
 
 const CONTENT_TYPE: &str = "content-type";
 const ATTRIBUTE_PREFIX: &str = "ce-";
@@ -260,7 +263,7 @@ fn check_required<'a>(attribute: impl Fn(&str) -> Option<Cow<'a, str>>) -> Resul
     Ok(())
 }
 
-fn check_name(name: &str) -> Result<(), InvalidEvent> {
+pub(crate) fn check_name(name: &str) -> Result<(), InvalidEvent> {
     let legal = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
     if legal && name != "data" { Ok(()) } else { Err(InvalidEvent::Name(name.to_owned())) }
 }
@@ -273,12 +276,15 @@ fn header_text(value: &[u8]) -> Option<&str> {
     str::from_utf8(value).ok().filter(|_| value.iter().all(|&byte| byte == b'\t' || !byte.is_ascii_control()))
 }
 
-/// Text that a header can carry stays as it is, because the Go and Java SDKs decode nothing.
 fn attribute_header<'a>(name: &str, value: &'a str) -> (Cow<'static, str>, Cow<'a, str>) {
+    (format!("{ATTRIBUTE_PREFIX}{name}").into(), header_value(value))
+}
+
+/// Text that a header can carry stays as it is, because the Go and Java SDKs decode nothing.
+fn header_value(value: &str) -> Cow<'_, str> {
     const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ').add(b'"').add(b'%');
     let fits = value.trim() == value && value.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
-    let value = if fits { value.into() } else { percent_encoding::utf8_percent_encode(value, ESCAPED).into() };
-    (format!("{ATTRIBUTE_PREFIX}{name}").into(), value)
+    if fits { value.into() } else { percent_encoding::utf8_percent_encode(value, ESCAPED).into() }
 }
 
 fn media_type(content_type: &str) -> &str {
