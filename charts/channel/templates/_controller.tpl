@@ -57,6 +57,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 - --backlog-interval={{ .Values.backlogInterval }}
 - --backlog-grace={{ .Values.backlogGrace }}
 - --shed-after={{ .Values.shedAfter }}
+- --inspect-socket=/run/quintet/inspect
 - --allow-loopback-destinations={{ .Values.allowLoopbackDestinations }}
 {{- if eq .Values.broker "pubsub" }}
 {{- include "channel.pubsubArgs" .Values.pubsub }}
@@ -106,6 +107,8 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 - name: events
   persistentVolumeClaim: {claimName: {{ .Values.disk.existingClaim | default (include "channel.fullname" .) | quote }}}
 {{- end }}
+- name: run
+  emptyDir: {medium: Memory, sizeLimit: 1Mi}
 {{- range $name, $secret := include "channel.secrets" . | fromYaml }}
 - name: {{ $name }}
   secret: {secretName: {{ quote $secret }}}
@@ -116,6 +119,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- if include "channel.usesDisk" . }}
 - {name: events, mountPath: /var/lib/channel}
 {{- end }}
+- {name: run, mountPath: /run/quintet}
 {{- range $name, $_ := include "channel.secrets" . | fromYaml }}
 - {name: {{ $name }}, mountPath: /etc/channel/{{ $name }}, readOnly: true}
 {{- end }}
@@ -153,6 +157,11 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
   labels: {severity: warning}
   annotations:
     summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are going to its dead-letter sink." | quote }}
+- alert: QuintetChannelEventsParked
+  expr: max {{ $by }} (channel_parked_events{ {{- $series -}} }) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are parked. channel inspect lists them, and redriveBefore sends them again." | quote }}
 - alert: QuintetChannelBacklogOld
   # The second half is for events that wait in the broker, as their subscriber is not ready or does not answer.
   expr: >-

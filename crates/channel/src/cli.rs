@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use reconcile_core::{
@@ -10,6 +10,7 @@ use reconcile_core::{
 
 use crate::{
     broker::{disk::DiskArgs, nats::NatsArgs},
+    data::InspectArgs,
     google::GoogleArgs,
     model::{broker::BrokerKind, ingress_url::BaseUrl, size::parse_size},
 };
@@ -34,6 +35,8 @@ pub struct Cli {
 pub(crate) enum Command {
     /// Prints the CRDs as a YAML stream. With --bind-subscriptions, also Knative's Subscription.
     Crds,
+    /// Shows the backlog, the parked events and the last failure of each subscriber of a Channel.
+    Inspect(InspectArgs),
 }
 
 #[derive(Debug, Args)]
@@ -82,6 +85,10 @@ pub(crate) struct Settings {
     /// How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
     #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = parse_duration)]
     pub shed_after: Duration,
+
+    /// The Unix socket at which to answer `channel inspect`. Without it there is none.
+    #[arg(long, value_name = "PATH")]
+    pub inspect_socket: Option<PathBuf>,
 
     /// How much one channel may hold.
     #[arg(long, default_value = "32Mi", value_name = "SIZE", value_parser = parse_size)]

@@ -45,6 +45,7 @@ impl Cli {
     pub async fn run(self) -> Result<ExitCode, Fatal> {
         match self.command {
             Some(Command::Crds) => crd::print_all(&api::crds(self.settings.bind_subscriptions))?,
+            Some(Command::Inspect(args)) => args.run().await?,
             None => serve(self.settings, self.service).await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -98,6 +99,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
         max_event_size: settings.max_event_size,
         backlog_interval: settings.backlog_interval,
         shed_after: settings.shed_after,
+        inspect_socket: settings.inspect_socket,
         egress,
     };
     data::start(&service, &state, data).await?;

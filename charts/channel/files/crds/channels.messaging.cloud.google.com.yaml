@@ -133,8 +133,22 @@ spec:
                     expected a whole number above zero, with a unit or none, such as 65536, 500k or
                     64Mi
                   rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
+              orderingKey:
+                description: >-
+                  The attribute, such as partitionkey, within whose values events keep their
+                  order. It cannot be changed.
+                maxLength: 64
+                pattern: ^[a-z0-9]+$
+                type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                type: string
+              replayWindow:
+                description: >-
+                  How long delivered events are kept for a replay, such as 24h. They go first
+                  when space is short.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
@@ -268,16 +282,94 @@ spec:
                     Options for the subscribers that match. An item with neither name nor uid is
                     the default for all.
                   properties:
+                    filters:
+                      description: Only the events that pass all of these are sent.
+                      items:
+                        maxProperties: 1
+                        properties:
+                          all:
+                            description: Passes if all of these filters pass.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Passes if one of these filters passes.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          exact:
+                            description: Passes if each of these attributes has this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          not:
+                            description: Passes if this filter fails.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          prefix:
+                            description: Passes if each of these attributes starts with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          suffix:
+                            description: Passes if each of these attributes ends with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    maxConcurrency:
+                      description: >-
+                        The most requests that one replica makes at once. The default is 64, and more
+                        than 1000 count as 1000.
+                      format: uint32
+                      maximum: 1000000.0
+                      minimum: 1.0
+                      type: integer
+                    maxRate:
+                      description: The most requests that one replica makes in a second, retries included.
+                      format: uint32
+                      maximum: 1000000.0
+                      minimum: 1.0
+                      type: integer
                     name:
                       description: The name of the subscriber, which is that of its Subscription.
                       type: string
+                    ordered:
+                      description: |-
+                        Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                        no key. The default is true where there is a key.
+                      type: boolean
+                    park:
+                      description: >-
+                        Whether an event that would be dropped is kept among this subscriber's parked
+                        events.
+                      type: boolean
+                    paused:
+                      description: Whether nothing is sent. Events wait, and their retention runs on.
+                      type: boolean
+                    redriveBefore:
+                      description: The events that were parked before this time are sent again, once.
+                      format: date-time
+                      type: string
+                    replayFrom:
+                      description: >-
+                        The events since this time are sent again, once. It must be within the
+                        channel's replayWindow.
+                      format: date-time
+                      type: string
+                    retryClientErrors:
+                      description: Whether every failure is retried, also an answer such as 400.
+                      type: boolean
                     uid:
                       description: The UID of the subscriber.
                       type: string
                     whenFull:
                       description: |-
                         What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
-                        refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                        refused. With Shed, its oldest events are given up, so that the other subscribers go on.
                       enum:
                       - Block
                       - Shed
@@ -520,12 +612,110 @@ spec:
                           description: The subscriber's generation that this entry describes.
                           format: int64
                           type: integer
+                        options:
+                          description: >-
+                            The options in force, from the Channel and the Subscription's annotation
+                            together.
+                          properties:
+                            filters:
+                              description: Only the events that pass all of these are sent.
+                              items:
+                                maxProperties: 1
+                                properties:
+                                  all:
+                                    description: Passes if all of these filters pass.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Passes if one of these filters passes.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  exact:
+                                    description: Passes if each of these attributes has this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  not:
+                                    description: Passes if this filter fails.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  prefix:
+                                    description: Passes if each of these attributes starts with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  suffix:
+                                    description: Passes if each of these attributes ends with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            maxConcurrency:
+                              description: >-
+                                The most requests that one replica makes at once. The default is 64, and more
+                                than 1000 count as 1000.
+                              format: uint32
+                              maximum: 1000000.0
+                              minimum: 1.0
+                              type: integer
+                            maxRate:
+                              description: The most requests that one replica makes in a second, retries included.
+                              format: uint32
+                              maximum: 1000000.0
+                              minimum: 1.0
+                              type: integer
+                            ordered:
+                              description: |-
+                                Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                                no key. The default is true where there is a key.
+                              type: boolean
+                            park:
+                              description: >-
+                                Whether an event that would be dropped is kept among this subscriber's parked
+                                events.
+                              type: boolean
+                            paused:
+                              description: Whether nothing is sent. Events wait, and their retention runs on.
+                              type: boolean
+                            redriveBefore:
+                              description: The events that were parked before this time are sent again, once.
+                              format: date-time
+                              type: string
+                            replayFrom:
+                              description: >-
+                                The events since this time are sent again, once. It must be within the
+                                channel's replayWindow.
+                              format: date-time
+                              type: string
+                            retryClientErrors:
+                              description: Whether every failure is retried, also an answer such as 400.
+                              type: boolean
+                            whenFull:
+                              description: |-
+                                What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                                refused. With Shed, its oldest events are given up, so that the other subscribers go on.
+                              enum:
+                              - Block
+                              - Shed
+                              type: string
+                          type: object
                         ready:
                           description: True when every event accepted from now on is delivered to it.
                           enum:
                           - "True"
                           - "False"
                           - Unknown
+                          type: string
+                        redrivenBefore:
+                          description: The time up to which parked events were last sent again.
+                          type: string
+                        replayedFrom:
+                          description: The time from which events were last replayed.
                           type: string
                         uid:
                           description: The subscriber's UID.
@@ -590,12 +780,110 @@ spec:
                       description: The subscriber's generation that this entry describes.
                       format: int64
                       type: integer
+                    options:
+                      description: >-
+                        The options in force, from the Channel and the Subscription's annotation
+                        together.
+                      properties:
+                        filters:
+                          description: Only the events that pass all of these are sent.
+                          items:
+                            maxProperties: 1
+                            properties:
+                              all:
+                                description: Passes if all of these filters pass.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Passes if one of these filters passes.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              exact:
+                                description: Passes if each of these attributes has this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              not:
+                                description: Passes if this filter fails.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              prefix:
+                                description: Passes if each of these attributes starts with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              suffix:
+                                description: Passes if each of these attributes ends with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        maxConcurrency:
+                          description: >-
+                            The most requests that one replica makes at once. The default is 64, and more
+                            than 1000 count as 1000.
+                          format: uint32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          type: integer
+                        maxRate:
+                          description: The most requests that one replica makes in a second, retries included.
+                          format: uint32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          type: integer
+                        ordered:
+                          description: |-
+                            Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                            no key. The default is true where there is a key.
+                          type: boolean
+                        park:
+                          description: >-
+                            Whether an event that would be dropped is kept among this subscriber's parked
+                            events.
+                          type: boolean
+                        paused:
+                          description: Whether nothing is sent. Events wait, and their retention runs on.
+                          type: boolean
+                        redriveBefore:
+                          description: The events that were parked before this time are sent again, once.
+                          format: date-time
+                          type: string
+                        replayFrom:
+                          description: >-
+                            The events since this time are sent again, once. It must be within the
+                            channel's replayWindow.
+                          format: date-time
+                          type: string
+                        retryClientErrors:
+                          description: Whether every failure is retried, also an answer such as 400.
+                          type: boolean
+                        whenFull:
+                          description: |-
+                            What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                            refused. With Shed, its oldest events are given up, so that the other subscribers go on.
+                          enum:
+                          - Block
+                          - Shed
+                          type: string
+                      type: object
                     ready:
                       description: True when every event accepted from now on is delivered to it.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
+                      type: string
+                    redrivenBefore:
+                      description: The time up to which parked events were last sent again.
+                      type: string
+                    replayedFrom:
+                      description: The time from which events were last replayed.
                       type: string
                     uid:
                       description: The subscriber's UID.
@@ -635,6 +923,8 @@ spec:
         x-kubernetes-validations:
         - message: spec.project is immutable
           rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+        - message: spec.orderingKey is immutable
+          rule: "(has(self.spec) && has(self.spec.orderingKey) ? self.spec.orderingKey : '') == (has(oldSelf.spec) && has(oldSelf.spec.orderingKey) ? oldSelf.spec.orderingKey : '')"
     served: true
     storage: true
     subresources:
@@ -750,8 +1040,22 @@ spec:
                     expected a whole number above zero, with a unit or none, such as 65536, 500k or
                     64Mi
                   rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
+              orderingKey:
+                description: >-
+                  The attribute, such as partitionkey, within whose values events keep their
+                  order. It cannot be changed.
+                maxLength: 64
+                pattern: ^[a-z0-9]+$
+                type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
+                type: string
+              replayWindow:
+                description: >-
+                  How long delivered events are kept for a replay, such as 24h. They go first
+                  when space is short.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
@@ -885,16 +1189,94 @@ spec:
                     Options for the subscribers that match. An item with neither name nor uid is
                     the default for all.
                   properties:
+                    filters:
+                      description: Only the events that pass all of these are sent.
+                      items:
+                        maxProperties: 1
+                        properties:
+                          all:
+                            description: Passes if all of these filters pass.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Passes if one of these filters passes.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          exact:
+                            description: Passes if each of these attributes has this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          not:
+                            description: Passes if this filter fails.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          prefix:
+                            description: Passes if each of these attributes starts with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          suffix:
+                            description: Passes if each of these attributes ends with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    maxConcurrency:
+                      description: >-
+                        The most requests that one replica makes at once. The default is 64, and more
+                        than 1000 count as 1000.
+                      format: uint32
+                      maximum: 1000000.0
+                      minimum: 1.0
+                      type: integer
+                    maxRate:
+                      description: The most requests that one replica makes in a second, retries included.
+                      format: uint32
+                      maximum: 1000000.0
+                      minimum: 1.0
+                      type: integer
                     name:
                       description: The name of the subscriber, which is that of its Subscription.
                       type: string
+                    ordered:
+                      description: |-
+                        Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                        no key. The default is true where there is a key.
+                      type: boolean
+                    park:
+                      description: >-
+                        Whether an event that would be dropped is kept among this subscriber's parked
+                        events.
+                      type: boolean
+                    paused:
+                      description: Whether nothing is sent. Events wait, and their retention runs on.
+                      type: boolean
+                    redriveBefore:
+                      description: The events that were parked before this time are sent again, once.
+                      format: date-time
+                      type: string
+                    replayFrom:
+                      description: >-
+                        The events since this time are sent again, once. It must be within the
+                        channel's replayWindow.
+                      format: date-time
+                      type: string
+                    retryClientErrors:
+                      description: Whether every failure is retried, also an answer such as 400.
+                      type: boolean
                     uid:
                       description: The UID of the subscriber.
                       type: string
                     whenFull:
                       description: |-
                         What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
-                        refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                        refused. With Shed, its oldest events are given up, so that the other subscribers go on.
                       enum:
                       - Block
                       - Shed
@@ -1137,12 +1519,110 @@ spec:
                           description: The subscriber's generation that this entry describes.
                           format: int64
                           type: integer
+                        options:
+                          description: >-
+                            The options in force, from the Channel and the Subscription's annotation
+                            together.
+                          properties:
+                            filters:
+                              description: Only the events that pass all of these are sent.
+                              items:
+                                maxProperties: 1
+                                properties:
+                                  all:
+                                    description: Passes if all of these filters pass.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Passes if one of these filters passes.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  exact:
+                                    description: Passes if each of these attributes has this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  not:
+                                    description: Passes if this filter fails.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  prefix:
+                                    description: Passes if each of these attributes starts with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  suffix:
+                                    description: Passes if each of these attributes ends with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            maxConcurrency:
+                              description: >-
+                                The most requests that one replica makes at once. The default is 64, and more
+                                than 1000 count as 1000.
+                              format: uint32
+                              maximum: 1000000.0
+                              minimum: 1.0
+                              type: integer
+                            maxRate:
+                              description: The most requests that one replica makes in a second, retries included.
+                              format: uint32
+                              maximum: 1000000.0
+                              minimum: 1.0
+                              type: integer
+                            ordered:
+                              description: |-
+                                Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                                no key. The default is true where there is a key.
+                              type: boolean
+                            park:
+                              description: >-
+                                Whether an event that would be dropped is kept among this subscriber's parked
+                                events.
+                              type: boolean
+                            paused:
+                              description: Whether nothing is sent. Events wait, and their retention runs on.
+                              type: boolean
+                            redriveBefore:
+                              description: The events that were parked before this time are sent again, once.
+                              format: date-time
+                              type: string
+                            replayFrom:
+                              description: >-
+                                The events since this time are sent again, once. It must be within the
+                                channel's replayWindow.
+                              format: date-time
+                              type: string
+                            retryClientErrors:
+                              description: Whether every failure is retried, also an answer such as 400.
+                              type: boolean
+                            whenFull:
+                              description: |-
+                                What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                                refused. With Shed, its oldest events are given up, so that the other subscribers go on.
+                              enum:
+                              - Block
+                              - Shed
+                              type: string
+                          type: object
                         ready:
                           description: True when every event accepted from now on is delivered to it.
                           enum:
                           - "True"
                           - "False"
                           - Unknown
+                          type: string
+                        redrivenBefore:
+                          description: The time up to which parked events were last sent again.
+                          type: string
+                        replayedFrom:
+                          description: The time from which events were last replayed.
                           type: string
                         uid:
                           description: The subscriber's UID.
@@ -1207,12 +1687,110 @@ spec:
                       description: The subscriber's generation that this entry describes.
                       format: int64
                       type: integer
+                    options:
+                      description: >-
+                        The options in force, from the Channel and the Subscription's annotation
+                        together.
+                      properties:
+                        filters:
+                          description: Only the events that pass all of these are sent.
+                          items:
+                            maxProperties: 1
+                            properties:
+                              all:
+                                description: Passes if all of these filters pass.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Passes if one of these filters passes.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              exact:
+                                description: Passes if each of these attributes has this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              not:
+                                description: Passes if this filter fails.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              prefix:
+                                description: Passes if each of these attributes starts with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              suffix:
+                                description: Passes if each of these attributes ends with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        maxConcurrency:
+                          description: >-
+                            The most requests that one replica makes at once. The default is 64, and more
+                            than 1000 count as 1000.
+                          format: uint32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          type: integer
+                        maxRate:
+                          description: The most requests that one replica makes in a second, retries included.
+                          format: uint32
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          type: integer
+                        ordered:
+                          description: |-
+                            Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                            no key. The default is true where there is a key.
+                          type: boolean
+                        park:
+                          description: >-
+                            Whether an event that would be dropped is kept among this subscriber's parked
+                            events.
+                          type: boolean
+                        paused:
+                          description: Whether nothing is sent. Events wait, and their retention runs on.
+                          type: boolean
+                        redriveBefore:
+                          description: The events that were parked before this time are sent again, once.
+                          format: date-time
+                          type: string
+                        replayFrom:
+                          description: >-
+                            The events since this time are sent again, once. It must be within the
+                            channel's replayWindow.
+                          format: date-time
+                          type: string
+                        retryClientErrors:
+                          description: Whether every failure is retried, also an answer such as 400.
+                          type: boolean
+                        whenFull:
+                          description: |-
+                            What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
+                            refused. With Shed, its oldest events are given up, so that the other subscribers go on.
+                          enum:
+                          - Block
+                          - Shed
+                          type: string
+                      type: object
                     ready:
                       description: True when every event accepted from now on is delivered to it.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
+                      type: string
+                    redrivenBefore:
+                      description: The time up to which parked events were last sent again.
+                      type: string
+                    replayedFrom:
+                      description: The time from which events were last replayed.
                       type: string
                     uid:
                       description: The subscriber's UID.
@@ -1252,6 +1830,8 @@ spec:
         x-kubernetes-validations:
         - message: spec.project is immutable
           rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+        - message: spec.orderingKey is immutable
+          rule: "(has(self.spec) && has(self.spec.orderingKey) ? self.spec.orderingKey : '') == (has(oldSelf.spec) && has(oldSelf.spec.orderingKey) ? oldSelf.spec.orderingKey : '')"
     served: true
     storage: false
     subresources:

@@ -138,15 +138,100 @@ spec:
               options:
                 description: How the sink is served.
                 properties:
+                  filters:
+                    description: Only the events that pass all of these are sent.
+                    items:
+                      maxProperties: 1
+                      properties:
+                        all:
+                          description: Passes if all of these filters pass.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Passes if one of these filters passes.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        exact:
+                          description: Passes if each of these attributes has this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        not:
+                          description: Passes if this filter fails.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        prefix:
+                          description: Passes if each of these attributes starts with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        suffix:
+                          description: Passes if each of these attributes ends with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  maxConcurrency:
+                    description: >-
+                      The most requests that one replica makes at once. The default is 64, and more
+                      than 1000 count as 1000.
+                    format: uint32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  maxRate:
+                    description: The most requests that one replica makes in a second, retries included.
+                    format: uint32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  ordered:
+                    description: |-
+                      Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                      no key. The default is true where there is a key.
+                    type: boolean
+                  park:
+                    description: >-
+                      Whether an event that would be dropped is kept among this subscriber's parked
+                      events.
+                    type: boolean
+                  paused:
+                    description: Whether nothing is sent. Events wait, and their retention runs on.
+                    type: boolean
+                  redriveBefore:
+                    description: The events that were parked before this time are sent again, once.
+                    format: date-time
+                    type: string
+                  replayFrom:
+                    description: >-
+                      The events since this time are sent again, once. It must be within the
+                      channel's replayWindow.
+                    format: date-time
+                    type: string
+                  retryClientErrors:
+                    description: Whether every failure is retried, also an answer such as 400.
+                    type: boolean
                   whenFull:
                     description: |-
                       What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
-                      refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                      refused. With Shed, its oldest events are given up, so that the other subscribers go on.
                     enum:
                     - Block
                     - Shed
                     type: string
                 type: object
+              orderingKey:
+                description: >-
+                  The attribute within whose values events keep their order. On Pub/Sub it must
+                  be that of the Topic.
+                maxLength: 64
+                pattern: ^[a-z0-9]+$
+                type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -317,6 +402,12 @@ spec:
                 type: integer
               projectId:
                 description: "For Pub/Sub: the subscription's project."
+                type: string
+              redrivenBefore:
+                description: The time up to which parked events were last sent again.
+                type: string
+              replayedFrom:
+                description: The time from which events were last replayed.
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."
@@ -474,15 +565,100 @@ spec:
               options:
                 description: How the sink is served.
                 properties:
+                  filters:
+                    description: Only the events that pass all of these are sent.
+                    items:
+                      maxProperties: 1
+                      properties:
+                        all:
+                          description: Passes if all of these filters pass.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Passes if one of these filters passes.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        exact:
+                          description: Passes if each of these attributes has this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        not:
+                          description: Passes if this filter fails.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        prefix:
+                          description: Passes if each of these attributes starts with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        suffix:
+                          description: Passes if each of these attributes ends with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  maxConcurrency:
+                    description: >-
+                      The most requests that one replica makes at once. The default is 64, and more
+                      than 1000 count as 1000.
+                    format: uint32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  maxRate:
+                    description: The most requests that one replica makes in a second, retries included.
+                    format: uint32
+                    maximum: 1000000.0
+                    minimum: 1.0
+                    type: integer
+                  ordered:
+                    description: |-
+                      Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+                      no key. The default is true where there is a key.
+                    type: boolean
+                  park:
+                    description: >-
+                      Whether an event that would be dropped is kept among this subscriber's parked
+                      events.
+                    type: boolean
+                  paused:
+                    description: Whether nothing is sent. Events wait, and their retention runs on.
+                    type: boolean
+                  redriveBefore:
+                    description: The events that were parked before this time are sent again, once.
+                    format: date-time
+                    type: string
+                  replayFrom:
+                    description: >-
+                      The events since this time are sent again, once. It must be within the
+                      channel's replayWindow.
+                    format: date-time
+                    type: string
+                  retryClientErrors:
+                    description: Whether every failure is retried, also an answer such as 400.
+                    type: boolean
                   whenFull:
                     description: |-
                       What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
-                      refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+                      refused. With Shed, its oldest events are given up, so that the other subscribers go on.
                     enum:
                     - Block
                     - Shed
                     type: string
                 type: object
+              orderingKey:
+                description: >-
+                  The attribute within whose values events keep their order. On Pub/Sub it must
+                  be that of the Topic.
+                maxLength: 64
+                pattern: ^[a-z0-9]+$
+                type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -653,6 +829,12 @@ spec:
                 type: integer
               projectId:
                 description: "For Pub/Sub: the subscription's project."
+                type: string
+              redrivenBefore:
+                description: The time up to which parked events were last sent again.
+                type: string
+              replayedFrom:
+                description: The time from which events were last replayed.
                 type: string
               serviceAccountName:
                 description: "For Pub/Sub: the ServiceAccount that workload identity uses."

@@ -54,6 +54,11 @@ spec:
                     expected a whole number above zero, with a unit or none, such as 65536, 500k or
                     64Mi
                   rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
+              orderingKey:
+                description: "For Pub/Sub: the attribute whose value becomes each message's ordering key. It cannot be changed."
+                maxLength: 64
+                pattern: ^[a-z0-9]+$
+                type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -65,6 +70,13 @@ spec:
                 - CreateDelete
                 - CreateNoDelete
                 - NoCreateNoDelete
+                type: string
+              replayWindow:
+                description: >-
+                  How long delivered events are kept for a replay, such as 24h. They go first
+                  when space is short.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
@@ -171,6 +183,8 @@ spec:
         x-kubernetes-validations:
         - message: spec.project is immutable
           rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+        - message: spec.orderingKey is immutable
+          rule: "(has(self.spec) && has(self.spec.orderingKey) ? self.spec.orderingKey : '') == (has(oldSelf.spec) && has(oldSelf.spec.orderingKey) ? oldSelf.spec.orderingKey : '')"
     served: true
     storage: true
     subresources:
@@ -212,6 +226,11 @@ spec:
                     expected a whole number above zero, with a unit or none, such as 65536, 500k or
                     64Mi
                   rule: "type(self) == int ? self > 0 : self.matches('^[1-9]([0-9]{0,17}|[0-9]{0,5} ?([kKMG]|[KMGT]i)B?)$')"
+              orderingKey:
+                description: "For Pub/Sub: the attribute whose value becomes each message's ordering key. It cannot be changed."
+                maxLength: 64
+                pattern: ^[a-z0-9]+$
+                type: string
               project:
                 description: "For Pub/Sub: the Google Cloud project. It cannot be changed."
                 type: string
@@ -223,6 +242,13 @@ spec:
                 - CreateDelete
                 - CreateNoDelete
                 - NoCreateNoDelete
+                type: string
+              replayWindow:
+                description: >-
+                  How long delivered events are kept for a replay, such as 24h. They go first
+                  when space is short.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                 type: string
               secret:
                 description: "For Pub/Sub: a service account key in a Secret of this namespace."
@@ -329,6 +355,8 @@ spec:
         x-kubernetes-validations:
         - message: spec.project is immutable
           rule: "(has(self.spec) && has(self.spec.project) ? self.spec.project : '') == (has(oldSelf.spec) && has(oldSelf.spec.project) ? oldSelf.spec.project : '')"
+        - message: spec.orderingKey is immutable
+          rule: "(has(self.spec) && has(self.spec.orderingKey) ? self.spec.orderingKey : '') == (has(oldSelf.spec) && has(oldSelf.spec.orderingKey) ? oldSelf.spec.orderingKey : '')"
     served: true
     storage: false
     subresources:

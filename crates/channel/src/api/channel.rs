@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, Size, SubscriberOptionsItem,
-    Unknown, delivery::unknown_field,
+    Address, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, Size, SubscriberOptions,
+    SubscriberOptionsItem, Unknown, delivery::unknown_field,
 };
 
 pub(crate) const CHANNEL_FINALIZER: &str = "channels.messaging.cloud.google.com";
@@ -44,6 +44,14 @@ pub(crate) struct ChannelSpec {
     /// The most that the channel may hold, such as 64Mi. It can only lower the controller's limit.
     #[serde(rename = "maxSize", skip_serializing_if = "Option::is_none")]
     pub max_size: Option<Size>,
+    /// The attribute, such as partitionkey, within whose values events keep their order. It cannot be changed.
+    #[serde(rename = "orderingKey", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[a-z0-9]+$"), length(max = 64))]
+    pub ordering_key: Option<String>,
+    /// How long delivered events are kept for a replay, such as 24h. They go first when space is short.
+    #[serde(rename = "replayWindow", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$"), length(min = 2))]
+    pub replay_window: Option<String>,
     #[serde(flatten)]
     pub google: GoogleAccess,
 }
@@ -268,6 +276,23 @@ pub(crate) struct SubscriberStatus {
     /// What looks like a mistake in its settings. Absent if nothing does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub well_configured: Option<Fault>,
+    #[serde(flatten)]
+    pub applied: AppliedOptions,
+}
+
+/// The options that are in force for a subscriber, and what has been done for them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AppliedOptions {
+    /// The options in force, from the Channel and the Subscription's annotation together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub options: Option<Box<SubscriberOptions>>,
+    /// The time from which events were last replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_from: Option<String>,
+    /// The time up to which parked events were last sent again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redriven_before: Option<String>,
 }
 
 /// A condition of one subscriber that does not hold.

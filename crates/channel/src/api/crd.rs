@@ -29,10 +29,12 @@ pub(crate) fn crds(with_subscription: bool) -> Vec<CustomResourceDefinition> {
         if let Some(spec) = root.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
             spec.default = Some(JSON(json!({})));
         }
-        fix_project(root);
+        make_immutable(root, &["project", "orderingKey"]);
     });
-    let topic = shaped(Topic::crd(), &[READY, REASON, ADDRESS, AGE], fix_project);
-    let pull_subscription = shaped(PullSubscription::crd(), &[READY, REASON, AGE], fix_project);
+    let topic =
+        shaped(Topic::crd(), &[READY, REASON, ADDRESS, AGE], |root| make_immutable(root, &["project", "orderingKey"]));
+    let pull_subscription =
+        shaped(PullSubscription::crd(), &[READY, REASON, AGE], |root| make_immutable(root, &["project"]));
     let subscription = with_subscription.then(|| shaped(Subscription::crd(), &[READY, REASON, AGE], |_| ()));
     [channel, topic, pull_subscription]
         .map(|crd| also_serving(crd, &["v1beta1"]))
@@ -83,15 +85,18 @@ fn prune_nulls(schema: &mut JSONSchemaProps) {
     schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(prune_nulls);
 }
 
-/// Makes `spec.project` immutable, as a new project would separate a topic from its subscriptions. The rule
-/// is on the root, because one on the field does not run when the field or the spec is added or removed.
-fn fix_project(root: &mut JSONSchemaProps) {
-    let project = |object| format!("(has({object}.spec) && has({object}.spec.project) ? {object}.spec.project : '')");
-    root.x_kubernetes_validations.get_or_insert_default().push(ValidationRule {
-        rule: format!("{} == {}", project("self"), project("oldSelf")),
-        message: Some("spec.project is immutable".to_owned()),
-        ..ValidationRule::default()
-    });
+/// Makes text fields of the spec immutable. A new project would separate a topic from its subscriptions, and a new
+/// ordering key would reorder what is stored. The rules are on the root, because one on a field does not run when the
+/// field or the spec is added or removed.
+fn make_immutable(root: &mut JSONSchemaProps, fields: &[&str]) {
+    for field in fields {
+        let of = |object| format!("(has({object}.spec) && has({object}.spec.{field}) ? {object}.spec.{field} : '')");
+        root.x_kubernetes_validations.get_or_insert_default().push(ValidationRule {
+            rule: format!("{} == {}", of("self"), of("oldSelf")),
+            message: Some(format!("spec.{field} is immutable")),
+            ..ValidationRule::default()
+        });
+    }
 }
 
 #[cfg(test)]

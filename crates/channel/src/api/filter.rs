@@ -20,12 +20,8 @@ impl JsonSchema for Filter {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let object = |description: &str| {
-            json_schema!({ "description": description, "type": "object", "x-kubernetes-preserve-unknown-fields": true })
-        };
-        let list = |description: &str| {
-            json_schema!({ "description": description, "type": "array", "items": object("A filter.") })
-        };
+        let object = |description: &str| json_schema!({ "description": description, "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+        let list = |description: &str| json_schema!({ "description": description, "type": "array", "items": object("A filter.") });
         json_schema!({
             "type": "object",
             "maxProperties": 1,

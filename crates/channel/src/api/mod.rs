@@ -18,8 +18,8 @@ use reconcile_core::Object;
 
 pub(crate) use self::{
     channel::{
-        BINDER, CHANNEL_FINALIZER, Channel, ChannelSpec, ChannelStatus, Fault, SubscribableStatus, Subscriber,
-        SubscriberStatus,
+        AppliedOptions, BINDER, CHANNEL_FINALIZER, Channel, ChannelSpec, ChannelStatus, Fault, SubscribableStatus,
+        Subscriber, SubscriberStatus,
     },
     condition::{Check, Condition, Health, NotReady, Requeue, conditions, current_readiness, is_ready},
     crd::crds,

@@ -1,7 +1,11 @@
 //! Settings for one subscriber that Knative's API has no place for.
 
+use std::num::NonZeroU32;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::Filter;
 
 /// The annotation in which a Knative Subscription carries its [`SubscriberOptions`], as YAML or JSON.
 pub(crate) const OPTIONS_ANNOTATION: &str = "quintet.internal/options";
@@ -11,9 +15,41 @@ pub(crate) const OPTIONS_ANNOTATION: &str = "quintet.internal/options";
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SubscriberOptions {
     /// What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
-    /// refused. With Shed, its oldest events are dead-lettered or dropped, so that the other subscribers go on.
+    /// refused. With Shed, its oldest events are given up, so that the other subscribers go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when_full: Option<WhenFull>,
+    /// Only the events that pass all of these are sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filters: Option<Vec<Filter>>,
+    /// The most requests that one replica makes at once. The default is 64, and more than 1000 count as 1000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_000_000))]
+    pub max_concurrency: Option<NonZeroU32>,
+    /// The most requests that one replica makes in a second, retries included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_000_000))]
+    pub max_rate: Option<NonZeroU32>,
+    /// Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
+    /// no key. The default is true where there is a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ordered: Option<bool>,
+    /// Whether every failure is retried, also an answer such as 400.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_client_errors: Option<bool>,
+    /// Whether nothing is sent. Events wait, and their retention runs on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    /// Whether an event that would be dropped is kept among this subscriber's parked events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub park: Option<bool>,
+    /// The events that were parked before this time are sent again, once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub redrive_before: Option<String>,
+    /// The events since this time are sent again, once. It must be within the channel's replayWindow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub replay_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -45,7 +81,18 @@ impl SubscriberOptions {
 
     /// These options, with those of `fallback` for the fields that are not set.
     pub(crate) fn or(&self, fallback: &Self) -> Self {
-        Self { when_full: self.when_full.or(fallback.when_full) }
+        Self {
+            when_full: self.when_full.or(fallback.when_full),
+            filters: self.filters.as_ref().or(fallback.filters.as_ref()).cloned(),
+            max_concurrency: self.max_concurrency.or(fallback.max_concurrency),
+            max_rate: self.max_rate.or(fallback.max_rate),
+            ordered: self.ordered.or(fallback.ordered),
+            retry_client_errors: self.retry_client_errors.or(fallback.retry_client_errors),
+            paused: self.paused.or(fallback.paused),
+            park: self.park.or(fallback.park),
+            redrive_before: self.redrive_before.as_ref().or(fallback.redrive_before.as_ref()).cloned(),
+            replay_from: self.replay_from.as_ref().or(fallback.replay_from.as_ref()).cloned(),
+        }
     }
 }
 
@@ -82,6 +129,15 @@ mod tests {
         for text in ["", "{}", "whenFull:"] {
             assert_eq!(SubscriberOptions::parse(text), Ok(SubscriberOptions::default()), "{text:?}");
         }
+    }
+
+    #[test]
+    fn the_annotation_takes_unquoted_numbers_and_times() {
+        let options = SubscriberOptions::parse("maxRate: 200\npaused: true\nreplayFrom: 2026-12-01T08:00:00Z").unwrap();
+        assert_eq!(
+            serde_json::json!(options),
+            serde_json::json!({ "maxRate": 200, "paused": true, "replayFrom": "2026-12-01T08:00:00Z" })
+        );
     }
 
     #[test]

@@ -35,6 +35,10 @@ pub(crate) struct PullSubscriptionSpec {
     /// How the sink is served.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<SubscriberOptions>,
+    /// The attribute within whose values events keep their order. On Pub/Sub it must be that of the Topic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[a-z0-9]+$"), length(max = 64))]
+    pub ordering_key: Option<String>,
     /// How events are sent. The default is CloudEventsBinary; `delivery.format` overrides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
@@ -57,6 +61,14 @@ pub(crate) struct PullSubscriptionSpec {
 impl PullSubscriptionSpec {
     pub(crate) fn transformer(&self) -> Option<&Destination> {
         self.transformer.as_ref().filter(|transformer| !transformer.is_empty())
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.paused == Some(true))
+    }
+
+    pub(crate) fn parks(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.park == Some(true))
     }
 
     pub(crate) fn dead_letter_sink(&self) -> Option<&Destination> {
@@ -123,6 +135,12 @@ pub(crate) struct PullSubscriptionStatus {
     /// The subscription's id on that broker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscription_id: Option<String>,
+    /// The time from which events were last replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_from: Option<String>,
+    /// The time up to which parked events were last sent again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redriven_before: Option<String>,
     /// For Pub/Sub: the subscription's project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_id: Option<String>,

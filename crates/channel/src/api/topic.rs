@@ -25,6 +25,14 @@ pub(crate) struct TopicSpec {
     /// The most that the topic may hold, such as 64Mi. It can only lower the controller's limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_size: Option<Size>,
+    /// For Pub/Sub: the attribute whose value becomes each message's ordering key. It cannot be changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[a-z0-9]+$"), length(max = 64))]
+    pub ordering_key: Option<String>,
+    /// How long delivered events are kept for a replay, such as 24h. They go first when space is short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$"), length(min = 2))]
+    pub replay_window: Option<String>,
     #[serde(flatten)]
     pub google: GoogleAccess,
 }

@@ -17,6 +17,7 @@ use super::{Broker, Message, Receipt, Receiver};
 use crate::model::{
     broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
     event::Event,
+    parked,
 };
 
 /// What a stored event costs beyond its own bytes.
@@ -44,6 +45,8 @@ pub(crate) struct MemoryBroker {
 struct StoredTopic {
     meter: Arc<Meter>,
     queues: HashMap<String, Arc<Queue>>,
+    /// How many events it has taken.
+    count: AtomicU64,
 }
 
 /// The bytes that a topic holds, which also count towards the broker's total.
@@ -56,6 +59,8 @@ struct Meter {
 struct Stored {
     event: Event,
     published: SystemTime,
+    /// Its place among the events of its topic.
+    sequence: u64,
     meter: Arc<Meter>,
 }
 
@@ -111,7 +116,7 @@ impl MemoryBroker {
         let absent = !topics.contains_key(&topic.id);
         if absent {
             let meter = Arc::new(Meter { used: AtomicU64::new(0), total: Arc::clone(&self.total) });
-            topics.insert(topic.id.clone(), StoredTopic { meter, queues: HashMap::new() });
+            topics.insert(topic.id.clone(), StoredTopic { meter, queues: HashMap::new(), count: AtomicU64::new(0) });
         }
         absent
     }
@@ -175,7 +180,8 @@ impl MemoryBroker {
         // The bytes are counted before the check and released by dropping `stored`, so two calls cannot both
         // take the last of them.
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
-        let stored = Stored { event: event.clone(), published: SystemTime::now(), meter: Arc::clone(&topic.meter) };
+        let (published, sequence) = (SystemTime::now(), topic.count.fetch_add(1, Relaxed));
+        let stored = Stored { event: event.clone(), published, sequence, meter: Arc::clone(&topic.meter) };
         if used + cost > limit || total + cost > total_limit(used + cost) {
             return Err(BrokerError::Full);
         }
@@ -248,8 +254,13 @@ impl Broker for MemoryBroker {
         self.queue(subscription).map(|queue| queue.unacknowledged.load(Relaxed))
     }
 
+    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+        self.queue(subscription)?.waiting.lock().front().map(|stored| stored.published)
+    }
+
     async fn drained(&self) {
-        while self.total.load(Relaxed) > 0 {
+        // Parked events would not leave, however long the wait.
+        while self.undelivered().iter().any(|(id, _)| parked::owner_of(id).is_none()) {
             sleep(DRAIN_POLL).await;
         }
     }
@@ -297,7 +308,9 @@ impl Receipt for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(stored) = self.stored.take().filter(|_| !self.queue.deleted.load(Relaxed)) {
-            self.queue.waiting.lock().push_front(stored);
+            let mut waiting = self.queue.waiting.lock();
+            let place = waiting.partition_point(|other| other.sequence < stored.sequence);
+            waiting.insert(place, stored);
             self.queue.changed.notify_one();
         }
     }

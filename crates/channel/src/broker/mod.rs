@@ -1,6 +1,6 @@
 //! What a broker must do. Every implementation passes the tests in `suite`.
 //!
-//! The interface asks for little, so that very different brokers fit: no order, no count of
+//! The interface asks for little, so that very different brokers fit: no count of
 //! attempts and no delayed redelivery. The dispatcher counts and waits, while the broker keeps the
 //! message leased.
 
@@ -24,8 +24,8 @@ use crate::model::{
 
 /// Stores events, and hands each to every subscription of its topic at least once.
 ///
-/// All calls end within seconds, apart from [`Broker::drained`] and [`Receiver::next`], and may be
-/// cancelled. Topics and subscriptions can vanish at any time.
+/// All calls end within seconds, apart from [`Broker::drained`], [`Receiver::next`] and an ordered
+/// [`Broker::receive`], and may be cancelled. Topics and subscriptions can vanish at any time.
 #[async_trait]
 pub(crate) trait Broker: Send + Sync {
     fn kind(&self) -> BrokerKind;
@@ -50,6 +50,10 @@ pub(crate) trait Broker: Send + Sync {
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError>;
 
     /// Starts to read a subscription. Receivers of one subscription share its messages.
+    ///
+    /// An ordered receiver gets the messages of each key in the order in which they were stored, beginning with the
+    /// oldest that is not acknowledged. The caller must have dropped all receipts of its last one. The call waits for as
+    /// long as another process has such a receiver, on a broker that cannot divide the keys among them.
     async fn receive(
         &self,
         subscription: &Subscription,
@@ -74,6 +78,18 @@ pub(crate) trait Broker: Send + Sync {
 
     /// How many events a subscription has not acknowledged, if the broker tells.
     async fn backlog(&self, subscription: &Subscription) -> Option<u64>;
+
+    /// When the oldest event that a subscription has not acknowledged was stored, if the broker tells. It may leave out
+    /// events that are leased to this process.
+    async fn oldest(&self, _subscription: &Subscription) -> Option<SystemTime> {
+        None
+    }
+
+    /// Has a subscription get every event again that its topic has kept since `to`. It never skips an event that is
+    /// still waiting, however old. Only a broker whose kind [can replay](BrokerKind::can_replay) is asked.
+    async fn seek(&self, _subscription: &Subscription, _to: SystemTime) -> Result<(), BrokerError> {
+        Err(BrokerError::Refused("this broker does not replay".to_owned()))
+    }
 
     /// Resolves when this process can exit without losing events.
     async fn drained(&self) {}

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Broker, Message, Receiver};
 use crate::{
-    api::{GoogleAccess, Mode},
+    api::GoogleAccess,
     model::{
         broker::{BrokerError, Subscription, SubscriptionSettings, Topic},
         event::{Event, sample},
@@ -60,11 +60,24 @@ macro_rules! bounded_broker {
             namespaces_do_not_share_topics_whatever_their_ids,
             a_leased_event_can_be_read_again,
             a_topics_subscriptions_are_listed,
+            // Pub/Sub promises this too, but its emulator puts what is given back behind newer messages.
+            an_ordered_receiver_begins_with_what_the_last_one_gave_back,
+            the_age_of_a_backlog_is_that_of_its_own_oldest_event,
         );
     };
 }
 
-pub(super) use {bounded_broker, cases, every_broker};
+/// The tests for a broker that can replay.
+macro_rules! replaying_broker {
+    ($fixture:expr) => {
+        $crate::broker::suite::cases!($fixture;
+            a_seek_repeats_what_was_kept_for_one_subscription_and_skips_no_waiting_event,
+            kept_events_make_space_and_end_with_their_window,
+        );
+    };
+}
+
+pub(super) use {bounded_broker, cases, every_broker, replaying_broker};
 
 /// A broker to test, and what its topics and subscriptions need.
 pub(super) struct Fixture {
@@ -82,7 +95,7 @@ impl Fixture {
         Self {
             broker: Box::new(broker),
             access: GoogleAccess::default(),
-            settings: SubscriptionSettings { ack_deadline, retention, retain_acked: false, mode: Mode::default() },
+            settings: SubscriptionSettings { ack_deadline, retention, ..SubscriptionSettings::default() },
             kept: Box::new(server),
         }
     }
@@ -97,9 +110,8 @@ impl Fixture {
             namespace: "tests".to_owned(),
             id: id.to_owned(),
             owner: "1234".to_owned(),
-            restored: false,
             access: self.access.clone(),
-            max_size: None,
+            ..Topic::default()
         }
     }
 
@@ -397,4 +409,92 @@ pub(super) async fn a_leased_event_can_be_read_again(fixture: &Fixture) {
 pub(super) async fn a_topics_subscriptions_are_listed(fixture: &Fixture) {
     let (subscription, _other) = (fixture.subscribed("orders").await, fixture.subscribed("other").await);
     assert_eq!(fixture.broker.list_subscriptions(&subscription.topic).await, Ok(vec![subscription.id]));
+}
+
+pub(super) async fn an_ordered_receiver_begins_with_what_the_last_one_gave_back(fixture: &Fixture) {
+    let (broker, settings) = (&fixture.broker, SubscriptionSettings { ordered: true, ..fixture.settings });
+    let subscription = fixture.subscribed("orders").await;
+    let topic = subscription.topic.clone();
+    fixture.publish(&topic, &["1", "2", "3"]).await;
+
+    let mut first = broker.receive(&subscription, settings).await.unwrap();
+    let [one, two, three] = [next(&mut first).await, next(&mut first).await, next(&mut first).await];
+    drop((first, two, one, three));
+    fixture.publish(&topic, &["4"]).await;
+
+    let (mut second, mut first_arrivals) = (broker.receive(&subscription, settings).await.unwrap(), Vec::new());
+    while first_arrivals.len() < 4 {
+        first_arrivals.extend(take(&mut second, 1).await.pop().filter(|id| !first_arrivals.contains(id)));
+    }
+    assert_eq!(first_arrivals, ["1", "2", "3", "4"]);
+}
+
+pub(super) async fn the_age_of_a_backlog_is_that_of_its_own_oldest_event(fixture: &Fixture) {
+    let early = fixture.subscribed("orders").await;
+    fixture.publish(&early.topic, &["1"]).await;
+    let (between, late) = (SystemTime::now(), fixture.subscribe(&early.topic, "late").await);
+    assert_eq!(fixture.broker.oldest(&late).await, None);
+
+    fixture.publish(&early.topic, &["2"]).await;
+    assert!(fixture.broker.oldest(&early).await.unwrap() <= between);
+    assert!(fixture.broker.oldest(&late).await.unwrap() >= between);
+}
+
+impl Fixture {
+    fn topic_with_window(&self, window: Duration) -> Topic {
+        Topic { replay_window: Some(window), ..self.topic("orders") }
+    }
+
+    /// Acknowledges a subscription's whole backlog, which must be of `count` events, and returns their ids.
+    async fn drain(&self, subscription: &Subscription, count: usize) -> Vec<String> {
+        let ids = take(&mut self.receive(subscription).await, count).await;
+        until("the backlog is empty", async || self.broker.backlog(subscription).await == Some(0)).await;
+        ids
+    }
+}
+
+pub(super) async fn a_seek_repeats_what_was_kept_for_one_subscription_and_skips_no_waiting_event(fixture: &Fixture) {
+    let topic = fixture.topic_with_window(Duration::from_hours(1));
+    let (done, behind) = (fixture.subscribe(&topic, "done").await, fixture.subscribe(&topic, "behind").await);
+    fixture.publish(&topic, &["1"]).await;
+    let between = SystemTime::now();
+    fixture.publish(&topic, &["2", "3"]).await;
+    fixture.drain(&done, 3).await;
+
+    fixture.broker.seek(&behind, between).await.unwrap();
+    assert_eq!(fixture.broker.backlog(&done).await, Some(0));
+    assert_eq!(fixture.drain(&behind, 3).await, ["1", "2", "3"]);
+
+    fixture.broker.seek(&done, between).await.unwrap();
+    assert!(!fixture.broker.ensure_subscription(&done, fixture.settings).await.unwrap().created);
+    assert_eq!(fixture.drain(&done, 2).await, ["2", "3"]);
+    let mut listed = fixture.broker.list_subscriptions(&topic).await.unwrap();
+    listed.sort();
+    assert_eq!(listed, ["behind", "done"]);
+}
+
+pub(super) async fn kept_events_make_space_and_end_with_their_window(fixture: &Fixture) {
+    let (broker, topic) = (&fixture.broker, fixture.topic_with_window(Duration::from_hours(1)));
+    let subscription = fixture.subscribe(&topic, "reader").await;
+    let (start, mut receiver) = (SystemTime::now(), fixture.receive(&subscription).await);
+    for number in 100..160 {
+        let event = sample(&number.to_string(), &vec![0; 50_000]);
+        until("there is space", async || broker.publish(&topic, &event).await.is_ok()).await;
+        take(&mut receiver, 1).await;
+    }
+    until("the backlog is empty", async || broker.backlog(&subscription).await == Some(0)).await;
+    drop(receiver);
+
+    broker.seek(&subscription, start).await.unwrap();
+    let kept = usize::try_from(broker.backlog(&subscription).await.unwrap()).unwrap();
+    assert!((3..21).contains(&kept), "{kept} events were kept");
+    assert_eq!(fixture.drain(&subscription, kept).await.last().unwrap(), "159");
+
+    broker.ensure_topic(&fixture.topic_with_window(Duration::from_nanos(1)), true).await.unwrap();
+    until("nothing is kept", async || {
+        broker.seek(&subscription, start).await.unwrap();
+        let left = usize::try_from(broker.backlog(&subscription).await.unwrap()).unwrap();
+        fixture.drain(&subscription, left).await.is_empty()
+    })
+    .await;
 }

@@ -9,7 +9,7 @@ use crate::{
     model::{
         broker::{BrokerError, Subscription, Topic},
         child::SubscriberNames,
-        placement,
+        parked, placement,
     },
 };
 
@@ -31,9 +31,10 @@ pub(super) struct Cleanup<'a> {
 impl Cleanup<'_> {
     pub(super) async fn delete_subscription(&self, subscription: &Subscription, names: &SubscriberNames) -> Check {
         let delete = async {
+            self.delete_parked(subscription, names).await?;
             let backlog = self.backlog(subscription).await?;
             self.context.state.broker.delete_subscription(subscription).await?;
-            self.report(names, backlog);
+            self.report(names, backlog, "waiting");
             Ok(())
         };
         self.run("subscription", &subscription.id, SUBSCRIPTION_DELETE_FAILED, delete).await
@@ -50,15 +51,30 @@ impl Cleanup<'_> {
                     Some(pull) => SubscriberNames::of(&pull.meta),
                     None => SubscriberNames::new(self.object, None, &subscription.id, None),
                 };
+                self.delete_parked(&subscription, &names).await?;
                 backlogs.push((names, self.backlog(&subscription).await?));
             }
             state.broker.delete_topic(topic).await?;
             for (names, backlog) in backlogs {
-                self.report(&names, backlog);
+                self.report(&names, backlog, "waiting");
             }
             Ok(())
         };
         self.run("topic", &topic.id, TOPIC_DELETE_FAILED, delete).await
+    }
+
+    async fn delete_parked(&self, subscription: &Subscription, names: &SubscriberNames) -> Result<(), BrokerError> {
+        let (broker, parked) = (&self.context.state.broker, parked::subscription(subscription));
+        match broker.check_subscription(&parked).await {
+            // Credentials that may not look for parked events cannot have parked any.
+            Err(BrokerError::SubscriptionMissing | BrokerError::Refused(_)) => return Ok(()),
+            found => found?,
+        }
+        let count = self.backlog(&parked).await?;
+        broker.delete_topic(&parked.topic).await?;
+        broker.delete_subscription(&parked).await?;
+        self.report(names, count, "parked");
+        Ok(())
     }
 
     /// Runs `delete`, unless the object lives on another broker. A deleted object gives up on Pub/Sub after a while.
@@ -105,16 +121,16 @@ impl Cleanup<'_> {
         }
     }
 
-    fn report(&self, names: &SubscriberNames, backlog: Option<u64>) {
+    fn report(&self, names: &SubscriberNames, backlog: Option<u64>, state: &str) {
         let subscriber = if names.subscriber.is_empty() { &names.subscription } else { &names.subscriber };
         let note = match backlog {
             Some(0) => return,
             Some(events) => {
                 self.context.state.drops.discard(names, events);
-                format!("discarded {events} events that were waiting for {subscriber}")
+                format!("discarded {events} events that were {state} for {subscriber}")
             }
             None if self.broker.is_none() => return,
-            None => format!("discarded any events that were waiting for {subscriber}; Pub/Sub does not tell how many"),
+            None => format!("discarded any events that were {state} for {subscriber}; Pub/Sub does not tell how many"),
         };
         self.events.publish(self.regarding.clone(), Notice::warning(DISCARDED, note));
     }

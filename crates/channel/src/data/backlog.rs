@@ -1,8 +1,8 @@
 //! Samples how much the broker holds. A scrape reads the samples, and never waits for the broker.
 
 use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
@@ -13,10 +13,11 @@ use tracing::warn;
 
 use super::context::Context;
 use crate::{
-    api::{Health, TopicObject},
+    api::{Health, PullSubscriptionSpec, TopicObject},
     model::{
         broker::{TopicName, Usage},
         child::{SubscriberNames, topic_labels},
+        parked,
         placement::BrokerObject,
     },
     state::State,
@@ -62,18 +63,34 @@ async fn usage_of(state: &State, object: &TopicObject) -> Option<Usage> {
 
 async fn sample_subscriptions(Context { state, metrics, .. }: &Context) {
     let samples = stream::iter(state.caches.pull_subscriptions.all()).map(|pull| async move {
-        let backlog = state.broker.backlog(&pull.provisioned(state.broker.kind())?).await?;
-        Some((SubscriberNames::of(&pull.meta).labels(), gauge(backlog)))
+        let subscription = pull.provisioned(state.broker.kind())?;
+        let backlog = state.broker.backlog(&subscription).await?;
+        let oldest = if backlog > 0 { state.broker.oldest(&subscription).await } else { None };
+        let parks = pull.spec.as_ref().is_ok_and(PullSubscriptionSpec::parks);
+        let parked = if parks { state.parked_count(&subscription).await } else { None };
+        Some((pull, backlog, oldest.and_then(|oldest| oldest.elapsed().ok()), parked))
     });
-    let samples: Vec<_> = samples.buffered(CONCURRENCY).collect().await;
-    *metrics.backlog.lock() = samples.into_iter().flatten().collect();
+    let (mut backlogs, mut ages, mut all_parked) = (Vec::new(), HashMap::new(), Vec::new());
+    let mut samples = samples.buffered(CONCURRENCY);
+    while let Some(sample) = samples.next().await {
+        let Some((pull, backlog, age, parked)) = sample else { continue };
+        let labels = SubscriberNames::of(&pull.meta).labels();
+        ages.extend(age.map(|age| (pull.meta.key(), age)));
+        all_parked.extend(parked.map(|parked| (labels.clone(), gauge(parked))));
+        backlogs.push((labels, gauge(backlog)));
+    }
+    *metrics.backlog.lock() = backlogs;
+    *metrics.backlog_ages.lock() = ages;
+    *metrics.parked_now.lock() = all_parked;
 }
 
 /// Reports the topics that no object names. They are never deleted, as their objects may yet be restored.
 async fn report_orphans(Context { state, metrics, .. }: &Context, known: &mut HashSet<TopicName>) {
     let Ok(topics) = state.broker.list_topics().await else { return };
-    let is_named = |topic: &TopicName| {
-        state.caches.topics_by_id.any(topic, |_| true) || state.caches.channels_by_topic.any(topic, |_| true)
+    let subscribers = LazyLock::new(|| state.caches.all_subscriber_ids());
+    let is_named = |topic: &TopicName| match parked::owner_of(&topic.id) {
+        Some(id) => subscribers.contains(id),
+        None => state.caches.topics_by_id.any(topic, |_| true) || state.caches.channels_by_topic.any(topic, |_| true),
     };
     let orphans: HashSet<_> =
         topics.into_iter().filter(|topic| is_dns_subdomain(&topic.namespace) && !is_named(topic)).collect();

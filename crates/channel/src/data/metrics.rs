@@ -1,6 +1,10 @@
 //! The data plane's metrics. The hot path holds its counters, and looks nothing up.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use http::StatusCode;
 use parking_lot::Mutex;
@@ -8,7 +12,10 @@ use prometheus_client::metrics::{
     counter::Counter,
     histogram::{Histogram, exponential_buckets},
 };
-use reconcile_core::service::{self, Counters, Labels};
+use reconcile_core::{
+    Key,
+    service::{self, Counters, Labels},
+};
 
 type Samples = Arc<Mutex<Vec<(Labels, usize)>>>;
 
@@ -18,9 +25,14 @@ pub(crate) struct Metrics {
     delivered: Counters,
     retried: Counters,
     dead_lettered: Counters,
+    filtered: Counters,
+    parked: Counters,
     discarded: Counters,
     pub latency: Histogram,
     pub backlog: Samples,
+    /// The age of each PullSubscription's oldest event, where the broker has told it.
+    pub backlog_ages: Mutex<HashMap<Key, Duration>>,
+    pub parked_now: Samples,
     pub storage_used: Samples,
     pub storage_limit: Samples,
     pub orphaned_topics: Samples,
@@ -31,6 +43,8 @@ pub(crate) struct DeliveryCounters {
     pub delivered: Counter,
     pub retried: Counter,
     pub dead_lettered: Counter,
+    pub filtered: OnceLock<Counter>,
+    pub parked: OnceLock<Counter>,
 }
 
 impl Metrics {
@@ -48,6 +62,8 @@ impl Metrics {
             delivered: counters("channel_events_delivered", "Events that a subscriber has taken"),
             retried: counters("channel_events_retried", "Failed requests that are made again"),
             dead_lettered: counters("channel_events_dead_lettered", "Events that a dead-letter sink has taken"),
+            filtered: counters("channel_events_filtered", "Events that a subscriber's filters have left out"),
+            parked: counters("channel_events_parked", "Events that were parked instead of dropped"),
             discarded: counters("channel_events_discarded", "Accepted events that had no subscriber"),
             latency: registry.register(
                 "channel_delivery_latency_seconds",
@@ -55,6 +71,8 @@ impl Metrics {
                 Histogram::new(exponential_buckets(0.000_5, 2.0, 22)),
             ),
             backlog: sampled("channel_backlog_events", "Events that a subscriber has yet to take"),
+            backlog_ages: Mutex::default(),
+            parked_now: sampled("channel_parked_events", "Parked events that wait for a redrive"),
             storage_used: sampled("channel_storage_used_bytes", "What a topic holds"),
             storage_limit: sampled("channel_storage_limit_bytes", "What a topic may hold"),
             orphaned_topics: sampled("channel_orphaned_topics", "Topics on the broker that no object names"),
@@ -83,11 +101,21 @@ impl Metrics {
             delivered: self.delivered.get_or_create(labels).clone(),
             retried: self.retried.get_or_create(labels).clone(),
             dead_lettered: self.dead_lettered.get_or_create(labels).clone(),
+            filtered: OnceLock::new(),
+            parked: OnceLock::new(),
         }
     }
 
+    pub(crate) fn filtered(&self, labels: &Labels) -> Counter {
+        self.filtered.get_or_create(labels).clone()
+    }
+
+    pub(crate) fn parked(&self, labels: &Labels) -> Counter {
+        self.parked.get_or_create(labels).clone()
+    }
+
     pub(crate) fn forget_deliveries(&self, labels: &Labels) {
-        for counters in [&self.delivered, &self.retried, &self.dead_lettered] {
+        for counters in [&self.delivered, &self.retried, &self.dead_lettered, &self.filtered, &self.parked] {
             counters.remove(labels);
         }
     }

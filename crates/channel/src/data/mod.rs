@@ -4,9 +4,10 @@ mod backlog;
 mod context;
 mod dispatch;
 mod ingress;
+mod inspect;
 mod metrics;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use reconcile_core::{
     Service,
@@ -14,6 +15,7 @@ use reconcile_core::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::inspect::InspectArgs;
 use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
 use crate::{
     model::{egress::EgressPolicy, ingress_url::BaseUrl},
@@ -26,6 +28,7 @@ pub(crate) struct Config {
     pub max_event_size: usize,
     pub backlog_interval: Duration,
     pub shed_after: Duration,
+    pub inspect_socket: Option<PathBuf>,
     pub egress: EgressPolicy,
 }
 
@@ -51,10 +54,11 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
             broker.drained().await;
         }
     });
-    tasks.spawn_graceful(
-        "dispatcher",
-        Dispatcher::new(&context, service.metrics(), config.max_event_size, config.shed_after).run(drained),
-    );
+    let dispatcher = Dispatcher::new(&context, service.metrics(), config.max_event_size, config.shed_after);
+    if let Some(path) = &config.inspect_socket {
+        tasks.spawn("inspect", inspect::Server::bind(path, state, dispatcher.subscribers())?.serve());
+    }
+    tasks.spawn_graceful("dispatcher", dispatcher.run(drained));
     tasks.spawn("backlog", backlog::sample(context, service.filled(), config.backlog_interval));
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::{fmt, time::Duration};
 
 use reconcile_core::Meta;
 
+use super::order::Order;
 use crate::api::{GoogleAccess, Mode};
 
 /// Where events are kept.
@@ -36,6 +37,12 @@ impl BrokerKind {
         self != Self::PubSub
     }
 
+    /// Whether delivered events can be kept and sent again. Pub/Sub's own seek is not used, because it acknowledges the
+    /// older events that are still waiting.
+    pub(crate) fn can_replay(self) -> bool {
+        !matches!(self, Self::Memory | Self::PubSub)
+    }
+
     /// Whether objects may name a Google project and credentials.
     pub(crate) fn is_google(self) -> bool {
         match self {
@@ -60,6 +67,10 @@ pub(crate) struct Topic {
     pub access: GoogleAccess,
     /// The size limit that its object asks for.
     pub max_size: Option<u64>,
+    /// Which of its events must stay in order, for a broker that does not keep them all so.
+    pub order: Option<Order>,
+    /// How long acknowledged events are kept for a replay. They are the first to go when space is short.
+    pub replay_window: Option<Duration>,
 }
 
 impl Topic {
@@ -113,6 +124,8 @@ pub(crate) struct SubscriptionSettings {
     pub retain_acked: bool,
     /// The shape of the events that are made of other messages, on a broker that does so.
     pub mode: Mode,
+    /// Whether its messages must come in the order in which they were stored.
+    pub ordered: bool,
 }
 
 impl Default for SubscriptionSettings {
@@ -122,6 +135,7 @@ impl Default for SubscriptionSettings {
             retention: Duration::from_hours(7 * 24),
             retain_acked: false,
             mode: Mode::default(),
+            ordered: false,
         }
     }
 }

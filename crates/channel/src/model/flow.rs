@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+/// How many requests a destination gets at once, unless its subscriber says otherwise.
 pub(crate) const MAX_REQUESTS: usize = 64;
 /// How many requests a destination that is down gets at once.
 const PROBES: usize = 4;
@@ -30,6 +31,8 @@ pub(crate) enum Signal {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Flow {
+    /// The widest that the window gets.
+    max: usize,
     window: usize,
     /// Below this size each success widens the window. From it on, that takes a whole window of successes.
     threshold: usize,
@@ -45,6 +48,7 @@ pub(crate) struct Flow {
 impl Default for Flow {
     fn default() -> Self {
         Self {
+            max: MAX_REQUESTS,
             window: MAX_REQUESTS,
             threshold: MAX_REQUESTS,
             successes_in_window: 0,
@@ -58,12 +62,23 @@ impl Default for Flow {
 }
 
 impl Flow {
+    /// Sets how many requests there may be at most. A window that overload has narrowed is not widened by this.
+    pub(crate) fn set_max(&mut self, max: usize) {
+        let follow = |value: usize| if value == self.max { max } else { value.min(max) };
+        (self.window, self.threshold, self.max) = (follow(self.window), follow(self.threshold), max);
+    }
+
+    /// Forgets all answers.
+    pub(crate) fn reset(&mut self) {
+        *self = Self { max: self.max, window: self.max, threshold: self.max, ..Self::default() };
+    }
+
     /// Takes in the result of a request that was `started` and has ended `now`.
     pub(crate) fn record(&mut self, signal: Signal, started: Instant, now: Instant) {
         if signal == Signal::Success {
             if self.is_down(now) && self.last_signal != Signal::Throttled {
                 // An outage says nothing about how much the destination can take.
-                self.threshold = MAX_REQUESTS;
+                self.threshold = self.max;
             }
             self.widen();
             (self.last_success, self.failing_since) = (Some(now), None);
@@ -82,7 +97,7 @@ impl Flow {
     fn widen(&mut self) {
         self.successes_in_window += 1;
         if self.window < self.threshold || self.successes_in_window >= self.window {
-            (self.window, self.successes_in_window) = ((self.window + 1).min(MAX_REQUESTS), 0);
+            (self.window, self.successes_in_window) = ((self.window + 1).min(self.max), 0);
         }
     }
 
@@ -91,7 +106,7 @@ impl Flow {
         match self.last_signal {
             _ if !self.is_down(now) => self.window,
             Signal::Throttled => self.window.min(PROBES),
-            _ => PROBES,
+            _ => self.max.min(PROBES),
         }
     }
 
@@ -114,6 +129,10 @@ impl Flow {
 
     pub(crate) fn is_down(&self, now: Instant) -> bool {
         self.failing_for(now) >= Some(DOWN_AFTER)
+    }
+
+    pub(crate) fn last_failure(&self) -> Option<Instant> {
+        self.last_failure
     }
 
     pub(crate) fn last_success(&self) -> Option<Instant> {
@@ -193,13 +212,14 @@ mod tests {
         #![proptest_config(testkit::seeded())]
 
         #[test]
-        fn the_limit_stays_within_its_bounds(steps in proptest::collection::vec((0..4_usize, 0..1500_u64), 0..200)) {
+        fn the_limit_stays_within_its_bounds(steps in proptest::collection::vec((0..4_usize, 0..1500_u64), 0..200), max in 1..100_usize) {
             let (mut flow, mut now) = (Flow::default(), Instant::now());
+            flow.set_max(max);
             for (signal, millis) in steps {
                 let started = now;
                 now += Duration::from_millis(millis);
                 flow.record([Signal::Success, Signal::Throttled, Signal::Overloaded, Signal::Failed][signal], started, now);
-                let most = if flow.is_down(now) { PROBES } else { MAX_REQUESTS };
+                let most = if flow.is_down(now) { PROBES.min(max) } else { max };
                 prop_assert!((1..=most).contains(&flow.limit(now)));
             }
         }

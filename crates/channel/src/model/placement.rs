@@ -1,11 +1,15 @@
 //! Which broker an object lives on, and under which names. All of it is pure.
 
+use std::time::Duration;
+
+use jiff::SignedDuration;
 use reconcile_core::{Meta, Notice};
 
 use super::{
     broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic},
     broker_id::{self, SUBSCRIPTION_PREFIX, TOPIC_PREFIX},
     child,
+    order::Order,
     size::parse_size,
 };
 use crate::api::{
@@ -110,7 +114,7 @@ fn topic(object: &Meta, id: String, owner: &str, access: &GoogleAccess, recorded
         owner: owner.to_owned(),
         restored: owner != object.uid,
         access: access.pinned(recorded_project),
-        max_size: None,
+        ..Topic::default()
     }
 }
 
@@ -122,22 +126,30 @@ fn bytes(size: Option<&Size>) -> Option<u64> {
     }
 }
 
+/// The time that a `replayWindow` stands for. The schema admits no text that cannot be read.
+fn window(text: Option<&str>) -> Option<Duration> {
+    text?.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive)?.try_into().ok()
+}
+
 /// A Channel's topic, which it has even while its spec cannot be read.
 pub(crate) fn topic_of_channel(channel: &ChannelObject) -> Topic {
     let access = channel.spec.as_ref().map(|spec| spec.google.clone()).unwrap_or_default();
     let project = channel.status.project_id.as_deref();
-    let max_size = bytes(channel.spec.as_ref().ok().and_then(|spec| spec.max_size.as_ref()));
+    let spec = channel.spec.as_ref().ok();
     Topic {
-        max_size,
+        max_size: spec.and_then(|spec| bytes(spec.max_size.as_ref())),
+        order: spec.and_then(|spec| spec.ordering_key.clone()).map(Order::ByAttribute),
+        replay_window: spec.and_then(|spec| window(spec.replay_window.as_deref())),
         ..topic(&channel.meta, channel_topic_id(channel), broker_id::of_channel(channel), &access, project)
     }
 }
 
 pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> Topic {
     let owner = broker_id::annotated(&object.meta).unwrap_or(&object.meta.uid);
-    let max_size = bytes(spec.max_size.as_ref());
     Topic {
-        max_size,
+        max_size: bytes(spec.max_size.as_ref()),
+        order: spec.ordering_key.clone().map(Order::ByAttribute),
+        replay_window: window(spec.replay_window.as_deref()),
         ..topic(&object.meta, spec.topic.clone(), owner, &spec.google, object.status.project_id.as_deref())
     }
 }

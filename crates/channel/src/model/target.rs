@@ -12,10 +12,11 @@ use super::{
     egress::EgressPolicy,
     endpoint::Endpoint,
     event::{Format, check_extension_name},
+    options::Options,
     placement::BrokerObject,
     retry::RetryPolicy,
 };
-use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec, WhenFull};
+use crate::api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec};
 
 /// The limits on overrides. Each is a header, and servers take only so many.
 const MAX_OVERRIDES: usize = 64;
@@ -28,11 +29,12 @@ pub(crate) struct Settings {
     pub(crate) policy: RetryPolicy,
     pub(crate) format: Format,
     pub(crate) overrides: BTreeMap<String, String>,
-    pub(crate) when_full: WhenFull,
+    pub options: Options,
 }
 
 impl Settings {
-    pub(crate) fn of(spec: &PullSubscriptionSpec) -> Result<Self, String> {
+    pub(crate) fn of(spec: &PullSubscriptionSpec, broker: BrokerKind) -> Result<Self, String> {
+        let options = Options::of(spec, broker)?;
         let defaults = SubscriptionSettings::default();
         let (ten_seconds, ten_minutes) = (Duration::from_secs(10), Duration::from_mins(10));
         let ack_deadline =
@@ -60,6 +62,7 @@ impl Settings {
                 retention,
                 retain_acked: spec.retain_acked_messages.unwrap_or_default(),
                 mode: spec.mode.unwrap_or_default(),
+                ordered: options.order.is_some(),
             },
             policy: RetryPolicy::of(spec.delivery.as_ref())?,
             format: match spec.delivery.as_ref().and_then(|delivery| delivery.format.as_deref()) {
@@ -69,7 +72,7 @@ impl Settings {
                 Some(_) => return Err("delivery.format must be binary or json".to_owned()),
             },
             overrides,
-            when_full: spec.options.as_ref().and_then(|options| options.when_full).unwrap_or_default(),
+            options,
         })
     }
 }
@@ -114,7 +117,7 @@ impl Target {
     }
 
     /// The target of a PullSubscription. `None` while its events must wait, because a destination or setting
-    /// is unknown or wrong.
+    /// is unknown or wrong, or it is paused or about to be replayed.
     pub(crate) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, egress: EgressPolicy) -> Option<Self> {
         let (spec, status) = (pull.spec.as_ref().ok().filter(|_| !pull.meta.is_terminating())?, &pull.status);
         // A plain URL counts as soon as it is seen, so that a replica whose watch keeps up has
@@ -131,9 +134,13 @@ impl Target {
             Some(destination) => endpoint(destination, uri, ca_certs).map(Some),
             None => Some(None),
         };
+        let settings = Settings::of(spec, broker).ok()?;
+        if settings.options.paused || settings.options.pending_replay(pull).is_some() {
+            return None;
+        }
         Some(Self {
             subscription: pull.provisioned(broker)?,
-            settings: Settings::of(spec).ok()?,
+            settings,
             is_abandoned: pull.meta.annotation(ABANDONED_ANNOTATION).is_some(),
             is_subscriber_a_channel: false,
             sink: endpoint(&spec.sink, &status.sink_uri, &status.sink_ca_certs)?,
@@ -158,9 +165,7 @@ mod tests {
     fn more_overrides_than_a_request_can_carry_are_refused() {
         let settings = |count: usize, value: &str| {
             let extensions: BTreeMap<_, _> = (0..count).map(|number| (format!("e{number}"), value)).collect();
-            Settings::of(
-                &serde_json::from_value(spec(&json!({ "ceOverrides": { "extensions": extensions } }))).unwrap(),
-            )
+            settings(&json!({ "ceOverrides": { "extensions": extensions } }))
         };
         assert_eq!(settings(MAX_OVERRIDES, "x").unwrap().overrides.len(), MAX_OVERRIDES);
         assert!(settings(MAX_OVERRIDES + 1, "x").unwrap_err().contains("at most 64"));
@@ -174,7 +179,7 @@ mod tests {
     }
 
     fn settings(changes: &Value) -> Result<Settings, String> {
-        Settings::of(&fixture(&spec(changes)))
+        Settings::of(&fixture(&spec(changes)), BrokerKind::Memory)
     }
 
     fn target(changes: &Value, status: &Value) -> Option<Target> {

@@ -82,10 +82,12 @@ impl Caches {
     /// The broker ids of all the subscriptions to `topic` that a PullSubscription or a Channel names.
     pub(crate) fn subscriptions_named_on(&self, topic: &Topic) -> HashSet<String> {
         let topic = TopicName::from(topic);
-        let (pulls, channels) = (self.pull_subscriptions_by_topic.get(&topic), self.channels_by_topic.get(&topic));
-        let recorded =
-            channels.iter().flat_map(|channel| backlogs::of(channel).into_values()).map(|backlog| backlog.id);
-        pulls.iter().map(|pull| broker_id::of_pull(pull).to_owned()).chain(recorded).collect()
+        named_ids(&self.pull_subscriptions_by_topic.get(&topic), &self.channels_by_topic.get(&topic))
+    }
+
+    /// The broker ids of all the subscriptions that a PullSubscription or a Channel names.
+    pub(crate) fn all_subscriber_ids(&self) -> HashSet<String> {
+        named_ids(&self.pull_subscriptions.all(), &self.channels.all())
     }
 
     /// The Channel that owns `child`, if it exists. Anyone can write an owner reference.
@@ -93,4 +95,9 @@ impl Caches {
         let (name, _) = owning_channel(child)?;
         self.channels.get(&child.key().sibling(name)).filter(|channel| child.is_owned_by(&channel.meta))
     }
+}
+
+fn named_ids(pulls: &[Arc<PullSubscriptionObject>], channels: &[Arc<ChannelObject>]) -> HashSet<String> {
+    let recorded = channels.iter().flat_map(|channel| backlogs::of(channel).into_values()).map(|backlog| backlog.id);
+    pulls.iter().map(|pull| broker_id::of_pull(pull).to_owned()).chain(recorded).collect()
 }

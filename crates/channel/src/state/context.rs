@@ -6,7 +6,8 @@ use super::{caches::Caches, drops::Drops, repair::Repairs, topics::TopicStates};
 use crate::{
     broker::Broker,
     model::{
-        broker::{Topic, TopicName},
+        broker::{BrokerError, Subscription, Topic, TopicName},
+        parked,
         placement::BrokerObject,
     },
 };
@@ -22,6 +23,15 @@ pub(crate) struct State {
 }
 
 impl State {
+    /// How many events are parked for `subscription`, if the broker tells.
+    pub(crate) async fn parked_count(&self, subscription: &Subscription) -> Option<u64> {
+        let parked = parked::subscription(subscription);
+        match self.broker.check_subscription(&parked).await {
+            Err(BrokerError::SubscriptionMissing) => Some(0),
+            _ => self.broker.backlog(&parked).await,
+        }
+    }
+
     /// Whether a topic is so full that backlogs which may be given up should make space.
     pub(crate) async fn is_short_of_space(&self, topic: &Topic) -> bool {
         let name = TopicName::from(topic);

@@ -16,6 +16,7 @@ use crate::{
         backlogs,
         broker::{BrokerKind, Subscription, Topic, TopicName},
         child::SubscriberNames,
+        parked,
         placement::{self, BrokerObject},
     },
 };
@@ -77,6 +78,9 @@ impl MemorySync {
     fn remove_subscription(&self, subscription: &Subscription, names: &SubscriberNames) {
         if !self.caches.is_subscription_needed(subscription) {
             self.drops.discard(names, self.broker.remove_subscription(subscription));
+            for (_, events) in self.broker.remove_topic(&parked::subscription(subscription).topic) {
+                self.drops.discard(names, events);
+            }
         }
     }
 

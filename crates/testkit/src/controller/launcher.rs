@@ -190,6 +190,9 @@ impl<'a> Launcher<'a> {
             *argument = format!("{}={port}", flag_name(argument));
             ports.push(port);
         }
+        for argument in args.iter_mut().filter(|argument| flag_name(argument).ends_with("-socket")) {
+            *argument = format!("{}={}", flag_name(argument), directory.join("socket").display());
+        }
         // A server that has moved is no longer at the URL that the chart announces for it.
         let moved = args.iter().filter_map(|argument| argument.split_once("-bind-address="));
         let urls: Vec<_> =

@@ -28,6 +28,7 @@ use std::{
     path::Path,
     sync::Arc,
     thread::{self, JoinHandle},
+    time::SystemTime,
 };
 
 use async_trait::async_trait;
@@ -149,6 +150,11 @@ impl Broker for DiskBroker {
 
     async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
         self.view.queue(subscription).map(|queue| queue.backlog())
+    }
+
+    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+        let first = self.view.queue(subscription)?.first_waiting()?;
+        Some(self.cache.event(first).await.ok()??.published)
     }
 
     async fn close(&self) {

@@ -62,6 +62,13 @@ impl Queue {
         cursor.returned.len() as u64 + cursor.end.saturating_sub(cursor.next) + cursor.leased
     }
 
+    /// The key of the oldest event that is not leased.
+    pub(super) fn first_waiting(&self) -> Option<(u64, u64)> {
+        let cursor = self.cursor.lock();
+        let sequence = cursor.returned.keys().next().copied().or((cursor.next < cursor.end).then_some(cursor.next));
+        Some((self.topic, sequence?))
+    }
+
     fn check_exists(&self) -> Result<(), BrokerError> {
         if self.cursor.lock().is_deleted { Err(BrokerError::SubscriptionMissing) } else { Ok(()) }
     }

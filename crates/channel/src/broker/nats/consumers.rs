@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_nats::jetstream::{self, ErrorCode, response::Response};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
@@ -11,7 +12,7 @@ use super::{
     connection::Connection,
     streams::nanoseconds,
 };
-use crate::model::broker::{BrokerError, Subscription};
+use crate::model::broker::{BrokerError, Subscription, Topic};
 
 /// The `max_ack_pending` that is asked for first. If the server has a limit, it names that in its refusal.
 const TRIAL_ACK_PENDING: i64 = 100_000;
@@ -24,7 +25,17 @@ pub(super) struct ConsumerInfo {
     pub config: ConsumerConfig,
     pub num_pending: u64,
     pub num_ack_pending: u64,
+    pub delivered: Position,
+    ack_floor: Position,
+    created: Timestamp,
     cluster: Option<Cluster>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Position {
+    /// A count of deliveries, repeated ones included.
+    pub consumer_seq: u64,
+    pub stream_seq: u64,
 }
 
 #[derive(Deserialize)]
@@ -33,6 +44,20 @@ struct Cluster {
 }
 
 impl ConsumerInfo {
+    /// A sequence in the stream before which everything is acknowledged. `None` if nothing waits.
+    pub(super) fn first_unacknowledged(&self) -> Option<u64> {
+        match (self.num_ack_pending, self.num_pending) {
+            (0, 0) => None,
+            (0, _) => Some(self.delivered.stream_seq + 1),
+            _ => Some((self.ack_floor.stream_seq + 1).max(self.config.opt_start_seq.unwrap_or_default())),
+        }
+    }
+
+    /// The time before which it gets no message, unless it has been moved back.
+    pub(super) fn start_time(&self) -> Option<Timestamp> {
+        self.config.opt_start_seq.is_none().then_some(self.created)
+    }
+
     pub(super) fn awaits_leader(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none())
     }
@@ -47,6 +72,8 @@ pub(super) struct ConsumerConfig {
     pub max_batch: i64,
     pub max_bytes: i64,
     pub max_expires: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    opt_start_seq: Option<u64>,
     /// All other settings. An update replaces the whole, so those that we do not know must be sent back.
     #[serde(flatten)]
     other: Map<String, Value>,
@@ -76,6 +103,42 @@ impl ConsumerConfig {
 
 pub(super) async fn info(connection: &Connection, stream: &str, name: &str) -> Result<ConsumerInfo, BrokerError> {
     connection.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
+}
+
+/// Makes a consumer that is never read, and so keeps the messages since `start` in the stream.
+pub(super) async fn create_unread(
+    connection: &Connection,
+    topic: &Topic,
+    name: &str,
+    start: Timestamp,
+) -> Result<(), BrokerError> {
+    let mut config = ConsumerConfig { max_ack_pending: 1, ..ConsumerConfig::new(name) };
+    config.other.insert("deliver_policy".to_owned(), json!("by_start_time"));
+    config.other.insert("opt_start_time".to_owned(), json!(start));
+    create(connection, topic, name, &config).await
+}
+
+/// Makes a subscription's consumer with this `config`, to start at `sequence`.
+pub(super) async fn create_at(
+    connection: &Connection,
+    subscription: &Subscription,
+    config: ConsumerConfig,
+    sequence: u64,
+) -> Result<(), BrokerError> {
+    let mut config = ConsumerConfig { opt_start_seq: Some(sequence), ..config };
+    config.other.insert("deliver_policy".to_owned(), json!("by_start_sequence"));
+    create(connection, &subscription.topic, &subscription.id, &config).await
+}
+
+async fn create(
+    connection: &Connection,
+    topic: &Topic,
+    name: &str,
+    config: &ConsumerConfig,
+) -> Result<(), BrokerError> {
+    let stream = stream_name(topic);
+    let request = json!({ "stream_name": stream, "config": config });
+    connection.call::<IgnoredAny>(&format!("CONSUMER.CREATE.{stream}.{name}"), &request).await.map(drop)
 }
 
 /// Makes or updates a subscription's consumer, and returns whether it is new.

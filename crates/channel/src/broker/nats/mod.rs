@@ -6,16 +6,23 @@ mod auth;
 mod connection;
 mod consumers;
 mod format;
+mod in_order;
 mod leases;
 mod puller;
 mod read_ahead;
 mod receipt;
+mod replay;
 mod size_limits;
+mod sole_reader;
 mod streams;
 #[cfg(test)]
 mod tests;
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{
+    error::Error,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_trait::async_trait;
@@ -37,6 +44,7 @@ use self::{
     read_ahead::ReadAhead,
     receipt::StreamHandle,
     size_limits::SizeLimits,
+    sole_reader::SoleReader,
 };
 use super::{Broker, Receiver};
 use crate::model::{
@@ -51,6 +59,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 const MISSING_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many messages are read again at once. More could overrun the server's buffer for our connection.
 const MAX_REREADS: usize = 8;
+/// How full a stream may be before the events that it keeps only for a replay make space.
+const MAX_PERCENT_WITH_WINDOW: u8 = 75;
 
 pub(crate) struct NatsBroker {
     /// The connection for publishing and for the API.
@@ -98,6 +108,14 @@ impl NatsBroker {
         consumers::info(&self.writer, &stream_name(&subscription.topic), &subscription.id).await.map_err(unsubscribed)
     }
 
+    async fn consumer_names(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+        self.list(&format!("CONSUMER.NAMES.{}", stream_name(topic))).await
+    }
+
+    async fn delete_consumer(&self, topic: &Topic, name: &str) -> Result<(), BrokerError> {
+        self.delete(&format!("CONSUMER.DELETE.{}.{name}", stream_name(topic))).await
+    }
+
     async fn delete(&self, call: &str) -> Result<(), BrokerError> {
         match self.writer.call::<IgnoredAny>(call, &json!({})).await {
             Ok(_) | Err(BrokerError::TopicMissing | BrokerError::SubscriptionMissing) => Ok(()),
@@ -118,8 +136,19 @@ impl NatsBroker {
         }
     }
 
+    /// How many bytes a topic holds. If that is much, its replay window is shortened first.
+    async fn used_after_making_space(&self, topic: &Topic) -> Result<u64, BrokerError> {
+        let state = streams::info(&self.writer, topic).await?.state;
+        let usage = Usage { used: state.bytes, limit: self.limit(topic) };
+        if topic.replay_window.is_none() || !usage.reaches(MAX_PERCENT_WITH_WINDOW) {
+            return Ok(state.bytes);
+        }
+        self.halve_window(topic, &state).await?;
+        Ok(streams::info(&self.writer, topic).await?.state.bytes)
+    }
+
     async fn store(&self, topic: &Topic, subject: &String, event: &Event) -> Result<(), BrokerError> {
-        let used = || async { Ok(streams::info(&self.writer, topic).await?.state.bytes) };
+        let used = || Box::pin(self.used_after_making_space(topic));
         let size = format::stored_size(subject, event);
         let _permit = self.size_limits.acquire(subject, size, self.limit(topic), used).await?;
         let (headers, body) = (format::headers(event), event.body().clone());
@@ -149,6 +178,9 @@ impl Broker for NatsBroker {
             return streams::info(&self.writer, topic).await.map(|_| Provisioned::default());
         }
         let created = streams::ensure(&self.writer, topic, self.stream, self.limit(topic)).await?;
+        if !created || topic.replay_window.is_some() {
+            self.move_window(topic).await?;
+        }
         Ok(Provisioned { created, project: None })
     }
 
@@ -166,7 +198,7 @@ impl Broker for NatsBroker {
     }
 
     async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
-        self.delete(&format!("CONSUMER.DELETE.{}.{}", stream_name(&subscription.topic), subscription.id)).await
+        self.delete_consumer(&subscription.topic, &subscription.id).await
     }
 
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
@@ -180,20 +212,24 @@ impl Broker for NatsBroker {
         subscription: &Subscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
-        let stream = StreamHandle {
-            connection: self.reader.clone(),
-            name: stream_name(&subscription.topic),
-            rereads: Arc::clone(&self.rereads),
+        let (name, config) = (stream_name(&subscription.topic), self.consumer_info(subscription).await?.config);
+        let sole_reader = if settings.ordered {
+            Some(SoleReader::acquire(&self.reader, &name, &subscription.id).await?)
+        } else {
+            None
         };
+        let rereads = Arc::clone(&self.rereads);
+        let stream = StreamHandle { connection: self.reader.clone(), name, rereads, _sole_reader: sole_reader };
         let puller = Puller {
-            config: self.consumer_info(subscription).await?.config,
+            config,
             stream: Arc::new(stream),
             consumer: subscription.id.clone(),
             ack_deadline: settings.ack_deadline,
             leases: self.leases.clone(),
             read_ahead: self.read_ahead.clone(),
+            last_delivery: None,
         };
-        Ok(puller.start())
+        if settings.ordered { in_order::open(puller).await } else { Ok(puller.start()) }
     }
 
     async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
@@ -219,7 +255,9 @@ impl Broker for NatsBroker {
     }
 
     async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
-        self.list(&format!("CONSUMER.NAMES.{}", stream_name(topic))).await
+        let mut names = self.consumer_names(topic).await?;
+        names.retain(|name| !name.starts_with(replay::WINDOW_PREFIX));
+        Ok(names)
     }
 
     async fn usage(&self, topic: &Topic) -> Option<Usage> {
@@ -236,6 +274,14 @@ impl Broker for NatsBroker {
         }
         // NATS 2.9.10 counts a message in both figures after one is given back while nobody reads.
         Some(events.min(streams::info(&self.writer, &subscription.topic).await.ok()?.state.messages))
+    }
+
+    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+        self.oldest_unacknowledged(subscription).await.ok()?.map(SystemTime::from)
+    }
+
+    async fn seek(&self, subscription: &Subscription, to: SystemTime) -> Result<(), BrokerError> {
+        self.move_back(subscription, to.try_into().map_err(unavailable)?).await
     }
 
     async fn close(&self) {

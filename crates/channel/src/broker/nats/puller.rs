@@ -23,11 +23,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     api::{unavailable, unsubscribed},
-    consumers::{self, ConsumerConfig, ConsumerInfo},
+    consumers::{self, ConsumerConfig, ConsumerInfo, Position},
     format,
     leases::{Leases, MIN_ACK_WAIT},
     read_ahead::{Expected, OWN_BYTES, PullPermit, PullSize, ReadAhead},
     receipt::{StreamHandle, StreamReceipt},
+    streams::duration,
 };
 use crate::{
     broker::{Message, Receiver},
@@ -54,6 +55,8 @@ pub(super) struct Puller {
     pub ack_deadline: Duration,
     pub leases: Leases,
     pub read_ahead: ReadAhead,
+    /// The consumer's count of deliveries at the last message, if none may be missed.
+    pub last_delivery: Option<u64>,
 }
 
 struct Pulling {
@@ -106,6 +109,25 @@ impl Puller {
         Box::new(Pulling { pulled, last: None, _task: AbortOnDropHandle::new(task) })
     }
 
+    /// From now on, a delivery that goes to another reader or is lost on its way is an error.
+    pub(super) fn follow_deliveries_after(&mut self, count: u64) {
+        self.last_delivery = Some(count);
+    }
+
+    /// The next message, with its sequence in the stream, if there is one now.
+    pub(super) async fn pull_one(&mut self) -> Result<Option<(u64, Message)>, BrokerError> {
+        let stream = Arc::clone(&self.stream);
+        let (client, subject) = (stream.connection.client(), format!("{}.{}", stream.name, self.consumer));
+        let (size, _permit) = self.read_ahead.acquire(Expected::Large { over: usize::MAX }, client.max_payload()).await;
+        let (request, reply, mut pulled) = (request(size, &self.config), Subject::from(client.new_inbox()), None);
+        let mut answers = client.subscribe(reply.clone()).await.map_err(unavailable)?;
+        let pull = self.pull(&request, &reply, &mut answers, |sequence, message| pulled = Some((sequence, message)));
+        if let End::Refused(words) = stream.connection.run(&subject, pull).await?.end {
+            self.adopt_limits(size, &request, &words).await?;
+        }
+        Ok(pulled)
+    }
+
     async fn keep_pulling(
         &mut self,
         sender: &mpsc::UnboundedSender<Pulled>,
@@ -126,7 +148,7 @@ impl Puller {
             // Each pull has its own subject, so that a late status is not taken for the next pull's.
             number += 1;
             let reply = Subject::from(format!("{inbox}.{number}"));
-            let forward = |message| drop(sender.send(Ok((message, Arc::clone(&turn)))));
+            let forward = |_, message| drop(sender.send(Ok((message, Arc::clone(&turn)))));
             let Outcome { count, bytes, end } = self.pull(&request, &reply, &mut answers, forward).await?;
             permit.shrink_to(bytes);
 
@@ -151,13 +173,13 @@ impl Puller {
         }
     }
 
-    /// Sends one pull, and forwards its messages.
+    /// Sends one pull, and forwards its messages with their sequences in the stream.
     async fn pull(
-        &self,
+        &mut self,
         request: &BatchConfig,
         reply: &Subject,
         answers: &mut Subscriber,
-        forward: impl Fn(Message),
+        mut forward: impl FnMut(u64, Message),
     ) -> Result<Outcome, BrokerError> {
         let StreamHandle { connection, name, .. } = &*self.stream;
         let subject = connection.api_subject(&format!("CONSUMER.MSG.NEXT.{name}.{}", self.consumer));
@@ -172,8 +194,9 @@ impl Puller {
             let Some(status) = answer.status.filter(|&status| status != StatusCode::OK) else {
                 outcome.count += 1;
                 outcome.bytes += answer.length;
-                if let Some(message) = self.leased(answer) {
-                    forward(message);
+                if let Some((position, message)) = self.leased(answer) {
+                    self.count_delivery(position.consumer_seq)?;
+                    forward(position.stream_seq, message);
                 }
                 continue;
             };
@@ -197,6 +220,15 @@ impl Puller {
         Ok(outcome)
     }
 
+    fn count_delivery(&mut self, count: u64) -> Result<(), BrokerError> {
+        match &mut self.last_delivery {
+            Some(last) if count != *last + 1 => return Err(unavailable("a message did not reach its ordered reader")),
+            Some(last) => *last = count,
+            None => {}
+        }
+        Ok(())
+    }
+
     /// The next message or status. `None` if the pull is lost.
     async fn next_answer(&self, answers: &mut Subscriber) -> Result<Option<async_nats::Message>, BrokerError> {
         // The consumer's info comes over the same connection, so it cannot overtake answers that are merely slow.
@@ -212,7 +244,7 @@ impl Puller {
     }
 
     /// The consumer's info, as soon as it has a leader. Not every server tells a pull that its consumer is gone.
-    async fn consumer_info(&self) -> Result<ConsumerInfo, BrokerError> {
+    pub(super) async fn consumer_info(&self) -> Result<ConsumerInfo, BrokerError> {
         let StreamHandle { connection, name, .. } = &*self.stream;
         for _ in 0..LEADER_POLLS {
             let pause = sleep(LEADER_POLL);
@@ -236,15 +268,17 @@ impl Puller {
     }
 
     /// `None` for a stray message, which JetStream did not send.
-    fn leased(&self, message: async_nats::Message) -> Option<Message> {
+    fn leased(&self, message: async_nats::Message) -> Option<(Position, Message)> {
         let message = jetstream::Message { message, context: self.stream.connection.jetstream().clone() };
         let info = message.info().ok()?;
         let (sequence, published) = (info.stream_sequence, SystemTime::from(info.published));
+        let position = Position { consumer_seq: info.consumer_sequence, stream_seq: sequence };
         // The leader may be about to change the consumer, so a lease must suit the old and the new wait.
         let ack_wait = duration(self.config.ack_wait).min(self.ack_deadline).max(MIN_ACK_WAIT);
         let lease = self.leases.hold(message.reply.clone()?, ack_wait);
         let receipt = Box::new(StreamReceipt { lease, stream: Arc::clone(&self.stream), sequence, published });
-        Some(Message { event: format::event(message.headers.as_ref(), &message.payload), published, receipt })
+        let event = format::event(message.headers.as_ref(), &message.payload);
+        Some((position, Message { event, published, receipt }))
     }
 }
 
@@ -263,10 +297,6 @@ fn request(size: PullSize, limits: &ConsumerConfig) -> BatchConfig {
         idle_heartbeat: if expiry >= HEARTBEAT * 2 { HEARTBEAT } else { Duration::ZERO },
         ..BatchConfig::default()
     }
-}
-
-fn duration(nanoseconds: i64) -> Duration {
-    Duration::from_nanos(nanoseconds.unsigned_abs())
 }
 
 /// How many of a pull's messages the server has not sent, as the status that ends the pull tells.

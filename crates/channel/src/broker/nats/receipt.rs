@@ -9,7 +9,7 @@ use async_nats::jetstream::{
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::{api::unavailable, connection::Connection, format, leases::Lease};
+use super::{api::unavailable, connection::Connection, format, leases::Lease, sole_reader::SoleReader};
 use crate::{
     broker::Receipt,
     model::{broker::BrokerError, event::Event},
@@ -21,6 +21,8 @@ pub(super) struct StreamHandle {
     pub name: String,
     /// The turns to read a message again, which all streams share.
     pub rereads: Arc<Semaphore>,
+    /// For an ordered receiver. It is here, so that it lasts until the last of its messages is settled.
+    pub _sole_reader: Option<SoleReader>,
 }
 
 pub(super) struct StreamReceipt {

@@ -104,11 +104,8 @@ impl Allowance {
         let free = limit.saturating_sub(used.await?).saturating_sub(in_flight);
         let mut bytes = self.bytes.lock();
         (bytes.limit, bytes.left) = (limit, free.min(size.max(limit / PARTS)));
-        if bytes.take(size, limit) {
-            return Ok(());
-        }
-        *found_full = Some((Instant::now(), size));
-        Err(BrokerError::Full)
+        *found_full = (!bytes.take(size, limit)).then(|| (Instant::now(), size));
+        found_full.map_or(Ok(()), |_| Err(BrokerError::Full))
     }
 }
 

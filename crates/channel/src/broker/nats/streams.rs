@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_nats::jetstream::{ErrorCode, response::Response};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
@@ -26,6 +27,9 @@ pub(super) struct StreamInfo {
 pub(super) struct StreamState {
     pub bytes: u64,
     pub messages: u64,
+    /// When the first and the last message were stored.
+    pub first_ts: Timestamp,
+    pub last_ts: Timestamp,
 }
 
 /// The settings of a stream that are ours to change. Times are in nanoseconds.
@@ -70,6 +74,10 @@ impl StreamConfig {
 
 pub(super) fn nanoseconds(duration: Duration) -> i64 {
     i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
+}
+
+pub(super) fn duration(nanoseconds: i64) -> Duration {
+    Duration::from_nanos(nanoseconds.unsigned_abs())
 }
 
 pub(super) async fn info(connection: &Connection, topic: &Topic) -> Result<StreamInfo, BrokerError> {

@@ -10,6 +10,7 @@ use std::{
 use bytes::Bytes;
 use data_encoding::BASE64;
 use google_cloud_pubsub::model::Message;
+use sha2::{Digest, Sha256};
 
 use super::{
     headers::{Headers, event},
@@ -49,6 +50,11 @@ pub(super) fn encode(event: &Event) -> Result<Message, BrokerError> {
     attributes.extend(context.into_iter().take(MAX_ATTRIBUTES - attributes.len()));
     let message = Message::new().set_attributes(attributes).set_data(data);
     if size(&message) > MAX_MESSAGE_BYTES { Err(BrokerError::TooLarge) } else { Ok(message) }
+}
+
+/// A key as Pub/Sub takes it. One that is too long is replaced by its hash.
+pub(super) fn ordering_key(key: &str) -> String {
+    if key.len() <= MAX_VALUE_BYTES { key.to_owned() } else { BASE64.encode(&Sha256::digest(key)) }
 }
 
 pub(super) fn size(message: &Message) -> usize {

@@ -149,7 +149,10 @@ impl Broker for PubSubBroker {
     }
 
     async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
-        let (client, message) = (self.client(topic)?, message::encode(event)?);
+        let (client, mut message) = (self.client(topic)?, message::encode(event)?);
+        if let Some(key) = topic.order.as_ref().and_then(|order| order.key(event)) {
+            message.ordering_key = message::ordering_key(&key);
+        }
         client.session.check().await?;
         let Err(error) = client.session.publisher(&client.topic).await?.publish(message).await? else { return Ok(()) };
         client.session.note(&error);
@@ -167,6 +170,9 @@ impl Broker for PubSubBroker {
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         let client = self.client(&subscription.topic)?;
         client.session.check().await?;
+        if settings.ordered {
+            client.check_ordered(subscription).await?;
+        }
         let name = client.name_of(subscription);
         let origin = Origin { topic: client.topic, subscription: subscription.id.clone(), mode: settings.mode };
         Ok(Box::new(receiver::open(client.session, name, origin, settings, &self.streams).await?))

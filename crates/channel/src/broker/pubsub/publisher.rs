@@ -30,9 +30,9 @@ const SMALL_MESSAGE_BYTES: usize = 64 << 10;
 const OVERHEAD: usize = 1 << 10;
 
 pub(super) struct TopicPublisher {
+    client: BasePublisher,
+    topic: String,
     batched: Publisher,
-    /// The publisher that sends each message in a request of its own.
-    single: Publisher,
     memory: Arc<Semaphore>,
 }
 
@@ -40,17 +40,23 @@ impl TopicPublisher {
     pub(super) fn new(client: &BasePublisher, topic: &str) -> Self {
         Self {
             batched: client.publisher(topic).set_delay_threshold(BATCH_DELAY).build(),
-            single: client.publisher(topic).set_message_count_threshold(1).build(),
+            client: client.clone(),
+            topic: topic.to_owned(),
             memory: Arc::new(Semaphore::new(MAX_PENDING_BYTES)),
         }
     }
 
     /// Publishes a message. The outer error is this process's own, and the inner one is Pub/Sub's answer.
     pub(super) async fn publish(&self, message: Message) -> Result<Result<(), CallError>, BrokerError> {
+        let single = || self.client.publisher(&self.topic).set_message_count_threshold(1).build();
         let answer = async {
+            // A publisher keeps a task for every ordering key that it has seen, and refuses a key after one failure.
+            if !message.ordering_key.is_empty() {
+                return self.send(&single(), message).await;
+            }
             match self.send(&self.batched, message.clone()).await? {
                 // One invalid message fails its whole batch, and the answer does not say which.
-                Err(error) if error.is(Code::InvalidArgument) => self.send(&self.single, message).await,
+                Err(error) if error.is(Code::InvalidArgument) => self.send(&single(), message).await,
                 answer => Ok(answer),
             }
         };

@@ -34,6 +34,7 @@ impl TopicClient<'_> {
                 self.find_topic().await?.ok_or(BrokerError::TopicMissing)?;
                 self.delete_by_name(&name).await?;
             }
+            Some(found) if settings.ordered && !found.enable_message_ordering => return Err(unordered(&name)),
             Some(found) => {
                 let mut paths = differences(&found, &wanted);
                 // The emulator lets nothing expire, and refuses to be told so.
@@ -65,6 +66,12 @@ impl TopicClient<'_> {
         }
     }
 
+    pub(super) async fn check_ordered(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+        let name = self.name_of(subscription);
+        let found = self.find_subscription(&name).await?.ok_or(BrokerError::SubscriptionMissing)?;
+        if found.enable_message_ordering { Ok(()) } else { Err(unordered(&name)) }
+    }
+
     async fn find_subscription(&self, name: &str) -> Result<Option<model::Subscription>, BrokerError> {
         let request = self.session.subscriptions().await?.get_subscription().set_subscription(name);
         self.session.unless_absent("read", name, request.send()).await
@@ -89,6 +96,10 @@ impl TopicClient<'_> {
     }
 }
 
+fn unordered(name: &str) -> BrokerError {
+    BrokerError::Refused(format!("{name} was made without order, which Pub/Sub cannot add later; set ordered to false"))
+}
+
 pub(super) fn is_detached(subscription: &model::Subscription) -> bool {
     subscription.topic == DELETED_TOPIC || subscription.detached
 }
@@ -101,6 +112,7 @@ fn wanted(settings: SubscriptionSettings) -> model::Subscription {
         .set_ack_deadline_seconds(seconds(settings.ack_deadline).clamp(10, 600))
         .set_message_retention_duration(period(seconds(settings.retention).clamp(600, 31 * 24 * 3600)))
         .set_retain_acked_messages(settings.retain_acked)
+        .set_enable_message_ordering(settings.ordered)
         // Without a time to live it never expires. Without the policy it would, after 31 idle days.
         .set_expiration_policy(ExpirationPolicy::new())
         // For messages that a replica gives back, or dies with. The dispatcher does its own waiting.
@@ -124,11 +136,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::{Mode, fixture};
+    use crate::api::fixture;
 
     fn settings(ack_deadline: u64, retention: u64) -> SubscriptionSettings {
         let [ack_deadline, retention] = [ack_deadline, retention].map(Duration::from_secs);
-        SubscriptionSettings { ack_deadline, retention, retain_acked: false, mode: Mode::default() }
+        SubscriptionSettings { ack_deadline, retention, ..SubscriptionSettings::default() }
     }
 
     #[test]

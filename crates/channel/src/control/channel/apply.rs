@@ -82,7 +82,7 @@ impl<'a> Applier<'a> {
             }
             Err(fault) => undeleted.push(fault),
         }
-        Checks { topic, subscribers, dead_letter_sink, undeleted, health: plan.health }
+        Checks { topic, subscribers, applied: plan.applied, dead_letter_sink, undeleted, health: plan.health }
     }
 
     /// Deletes the backlogs that have expired, and records the others. No child may be deleted unless this succeeds.

@@ -12,8 +12,9 @@ use super::names::{ManagedMetadata, Names};
 use crate::{
     api::{
         Address, ChannelObject, ChannelSpec, Check, Delivery, Destination, GoogleAccess, Mode, NotReady,
-        PULL_SUBSCRIPTION_FINALIZER, PropagationPolicy, PullSubscription, PullSubscriptionObject, PullSubscriptionSpec,
-        Subscriber, SubscriberOptions, TOPIC_FINALIZER, Topic, TopicObject, TopicSpec, current_readiness,
+        OPTIONS_ANNOTATION, PULL_SUBSCRIPTION_FINALIZER, PropagationPolicy, PullSubscription, PullSubscriptionObject,
+        PullSubscriptionSpec, Subscriber, SubscriberOptions, TOPIC_FINALIZER, Topic, TopicObject, TopicSpec,
+        current_readiness,
     },
     model::{
         broker::BrokerKind,
@@ -60,6 +61,8 @@ pub(super) struct Parent<'a> {
 pub(super) struct DesiredSubscriber<'a> {
     pub entry: &'a Subscriber,
     pub options: SubscriberOptions,
+    /// The options annotation of its Subscription. The child keeps a copy, for when that cannot be read.
+    pub annotation: Option<&'a str>,
     /// The broker id of its backlog, if it has one yet.
     pub backlog_id: Option<&'a str>,
     pub is_abandoned: bool,
@@ -73,6 +76,8 @@ impl Parent<'_> {
             topic: placement::channel_topic_id(self.channel),
             propagation_policy: Some(PropagationPolicy::CreateDelete),
             max_size: self.spec.max_size.clone(),
+            ordering_key: self.spec.ordering_key.clone(),
+            replay_window: self.spec.replay_window.clone(),
             google: google(&self.spec.google, current.map(|spec| &spec.google)),
         };
         let Some(child) = child else {
@@ -171,6 +176,7 @@ impl Parent<'_> {
             transformer: transformer.map(Destination::from),
             delivery: delivery.map(|delivery| Delivery { unknown: BTreeMap::new(), ..delivery }),
             options: (*options != SubscriberOptions::default()).then(|| options.clone()),
+            ordering_key: self.spec.ordering_key.clone(),
             google: self.spec.google.normalized(),
             ..PullSubscriptionSpec::default()
         })
@@ -184,6 +190,7 @@ impl Parent<'_> {
     ) -> ManagedMetadata {
         let mut managed = ManagedMetadata::of_pull_subscription(&self.channel.meta, name);
         managed.annotations.insert(SUBSCRIBER_ANNOTATION, desired.entry.name.clone());
+        managed.annotations.insert(OPTIONS_ANNOTATION, desired.annotation.map(str::to_owned));
         managed.annotations.insert(ABANDONED_ANNOTATION, desired.is_abandoned.then(|| "true".to_owned()));
         if let Some(id) = desired.backlog_id
             && Some(id) != uid

@@ -79,6 +79,10 @@ pub(super) fn of_channel(
         let message = format!("maxSize has no effect, as the {} broker sets no limit on a topic", broker.name());
         own.well_configured = Err(NotReady::blocked("MaxSizeUnsupported", message));
     }
+    if spec.replay_window.is_some() && !broker.can_replay() {
+        let message = format!("replayWindow has no effect, as the {} broker does not replay", broker.name());
+        own.well_configured = Err(NotReady::blocked("ReplayUnsupported", message));
+    }
     if !all_recorded {
         let message = "the record of backlogs is full, so some subscribers' events would not survive a restore";
         own.well_configured = Err(NotReady::blocked("TooManySubscribers", message));

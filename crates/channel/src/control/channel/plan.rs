@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use reconcile_core::Meta;
+use reconcile_core::{Meta, Object};
 
 use super::{
     backlogs::{Holder, grace_left, update},
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     api::{
-        ChannelObject, NotReady, OPTIONS_ANNOTATION, PullSubscription, PullSubscriptionObject, Subscriber,
-        SubscriberOptions, Topic, TopicObject,
+        AppliedOptions, ChannelObject, NotReady, OPTIONS_ANNOTATION, PullSubscription, PullSubscriptionObject,
+        Subscriber, SubscriberOptions, Topic, TopicObject,
     },
     model::{
         backlogs::{self, Backlogs},
@@ -60,6 +60,8 @@ pub(super) struct Plan {
     pub topic: Step<Topic>,
     /// A step for each of the spec's subscribers.
     pub subscribers: Vec<Step<PullSubscription>>,
+    /// The options that each of them has in force.
+    pub applied: Vec<AppliedOptions>,
     /// Children that nothing in the spec asks for.
     pub obsolete_topics: Vec<Meta>,
     pub obsolete_pull_subscriptions: Vec<Meta>,
@@ -163,6 +165,7 @@ pub(super) fn plan(observed: &Observed) -> Plan {
     Plan {
         topic: parent.topic(topic.map(Arc::as_ref), observed.topic_named),
         subscribers,
+        applied: matched.iter().map(Matched::applied).collect(),
         obsolete_topics: live(other_topics.map(|topic| &topic.meta)),
         obsolete_pull_subscriptions: live(obsolete.iter().map(|pull| &pull.meta)),
         expired: expired.into_iter().map(|(uid, _)| uid.clone()).collect(),
@@ -212,6 +215,15 @@ impl<'a> Matched<'a> {
         }
     }
 
+    fn applied(&self) -> AppliedOptions {
+        let Some(Object { spec: Ok(spec), status, .. }) = self.child else { return AppliedOptions::default() };
+        AppliedOptions {
+            options: spec.options.clone().map(Box::new),
+            replayed_from: status.replayed_from.clone(),
+            redriven_before: status.redriven_before.clone(),
+        }
+    }
+
     fn is_abandoned(&self) -> bool {
         match self.subscription {
             Some(Lookup::Missing { .. }) => !self.is_being_restored,
@@ -222,22 +234,24 @@ impl<'a> Matched<'a> {
         }
     }
 
+    /// The options annotation of its Subscription, or the last that was seen.
+    fn annotation(&self) -> Option<&'a str> {
+        match self.subscription? {
+            Lookup::Found { options } => options.as_deref(),
+            Lookup::Missing { .. } | Lookup::Unknown => self.child?.meta.annotation(OPTIONS_ANNOTATION),
+        }
+    }
+
     /// The subscriber's options. The Channel's item for it wins field by field, then its Subscription's annotation,
     /// and then the Channel's default.
     fn options(&self, observed: &Observed) -> Result<SubscriberOptions, NotReady> {
-        let own = match self.subscription {
-            Some(Lookup::Found { options: Some(text) }) => SubscriberOptions::parse(text).map_err(|error| {
-                let name = self.entry.display_name();
-                NotReady::invalid(
-                    INVALID_SUBSCRIBER,
-                    format!("the annotation {OPTIONS_ANNOTATION} of {name} is not valid: {error}"),
-                )
-            })?,
-            Some(Lookup::Missing { .. } | Lookup::Unknown) => {
-                self.child.and_then(|child| child.spec.as_ref().ok()?.options.clone()).unwrap_or_default()
-            }
-            Some(Lookup::Found { options: None }) | None => SubscriberOptions::default(),
-        };
+        let own = SubscriberOptions::parse(self.annotation().unwrap_or_default()).map_err(|error| {
+            let name = self.entry.display_name();
+            NotReady::invalid(
+                INVALID_SUBSCRIBER,
+                format!("the annotation {OPTIONS_ANNOTATION} of {name} is not valid: {error}"),
+            )
+        })?;
         let items = &observed.parent.spec.subscriber_options;
         let named = items.iter().filter(|item| self.entry.is_named_by(item)).map(|item| &item.options);
         let defaults = items.iter().filter(|item| item.is_default()).map(|item| &item.options);
@@ -253,14 +267,27 @@ impl<'a> Matched<'a> {
         backlogs: &Backlogs,
         topic_exists: bool,
     ) -> Result<Step<PullSubscription>, NotReady> {
+        let (options, mistake) = match (self.options(observed), self.child) {
+            (Ok(options), _) => (options, None),
+            // The mistake may be in a filter or a limit, so the events wait until it is mended.
+            (Err(mistake), Some(child)) => {
+                let last = child.spec.as_ref().ok().and_then(|spec| spec.options.clone()).unwrap_or_default();
+                (SubscriberOptions { paused: Some(true), ..last }, Some(mistake))
+            }
+            (Err(mistake), None) => return Err(mistake),
+        };
         let desired = DesiredSubscriber {
             entry: self.entry,
-            options: self.options(observed)?,
+            options,
+            annotation: self.annotation(),
             backlog_id: backlogs.get(&self.entry.uid).map(|backlog| backlog.id.as_str()),
             is_abandoned: self.is_abandoned(),
         };
         match self.child {
-            Some(child) => observed.parent.pull_subscription(&desired, child),
+            Some(child) => match (observed.parent.pull_subscription(&desired, child), mistake) {
+                (Ok(Step::Keep(_)) | Err(_), Some(mistake)) => Err(mistake),
+                (step, _) => step,
+            },
             None if topic_exists => observed.parent.new_pull_subscription(&desired, observed.pull_subscription_named),
             None => Err(NotReady::pending("TopicNotReady", "the channel's Topic is not ready")),
         }

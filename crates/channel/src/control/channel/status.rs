@@ -6,8 +6,8 @@ use reconcile_core::Notice;
 use super::{children::NOT_OWNED, health::ChannelHealth};
 use crate::{
     api::{
-        Address, ChannelObject, ChannelSpec, ChannelStatus, Check, Fault, Health, NotReady, SubscribableStatus,
-        SubscriberStatus, TopicStatus, conditions,
+        Address, AppliedOptions, ChannelObject, ChannelSpec, ChannelStatus, Check, Fault, Health, NotReady,
+        SubscribableStatus, SubscriberStatus, TopicStatus, conditions,
     },
     model::placement,
 };
@@ -16,6 +16,7 @@ pub(super) struct Checks {
     pub topic: Check,
     /// One for each of the spec's subscribers.
     pub subscribers: Vec<Check>,
+    pub applied: Vec<AppliedOptions>,
     pub dead_letter_sink: Option<Result<Address, NotReady>>,
     /// Why obsolete children and backlogs are still there.
     pub undeleted: Vec<NotReady>,
@@ -30,6 +31,7 @@ impl Checks {
         Self {
             topic: Err(not_ready.clone()),
             subscribers,
+            applied: Vec::new(),
             dead_letter_sink: None,
             undeleted: Vec::new(),
             health: ChannelHealth::default(),
@@ -94,6 +96,7 @@ pub(super) fn status(
             message: check.as_ref().err().map(|not_ready| not_ready.message.clone()).unwrap_or_default(),
             delivering: Fault::of(&health.delivering),
             well_configured: Fault::of(&health.well_configured),
+            applied: checks.applied.get(index).cloned().unwrap_or_default(),
         });
     }
 

@@ -121,6 +121,7 @@ impl Namespace {
         let plan = self.plan(channel);
         assert!(plan.obsolete_topics.is_empty() && plan.obsolete_pull_subscriptions.is_empty(), "{plan:?}");
         Checks {
+            applied: plan.applied.clone(),
             topic: kept(plan.topic),
             subscribers: plan.subscribers.into_iter().map(kept).collect(),
             dead_letter_sink: self.dead_letter_sink.clone(),
@@ -335,7 +336,8 @@ fn the_channels_item_wins_over_the_annotation_which_wins_over_the_default() {
         namespace.subscriptions.insert("a".to_owned(), Lookup::Unknown);
         assert_eq!(namespace.checks(&channel).subscribers, [Ok(())], "a failed read changes nothing");
         namespace.subscriptions.insert("a".to_owned(), Lookup::Found { options: Some("whenful: Shed".to_owned()) });
-        assert!(namespace.checks(&channel).subscribers[0].as_ref().unwrap_err().message.contains("whenful"));
+        assert!(namespace.converge(&channel).subscribers[0].as_ref().unwrap_err().message.contains("whenful"));
+        assert_eq!(namespace.pulls["cre-sub-a"]["spec"]["options"]["paused"], true);
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) fn plan(
 ) -> Result<Plan, NotReady> {
     let not_yet = || NotReady::pending("NotSubscribed", "the rest of the spec must be valid first");
     let (Ok(spec), Some(subscription)) = (&pull.spec, subscription(pull, channel)) else { return Err(not_yet()) };
-    let settings = Settings::of(spec).ok().map(|settings| settings.subscription);
+    let settings = Settings::of(spec, running).ok().map(|settings| settings.subscription);
     // A subscription that has never worked must not fill the channel. One that has keeps its backlog.
     if !(is_deliverable && settings.is_some()) && pull.recorded_broker().is_none() {
         return Err(not_yet());

@@ -7,7 +7,7 @@ use reconcile_core::{Events, Key, Next, Notice, Outcome};
 
 use super::{
     plan::{self, Plan, confined},
-    status::{Checks, FAILED, Resolved, health, status},
+    status::{Checks, FAILED, Resolved, SETTINGS_FAILED, health, status},
 };
 use crate::{
     api::{ChannelObject, Check, Destination, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, is_ready},
@@ -17,9 +17,10 @@ use crate::{
         finalizer,
     },
     model::{
-        broker::{BrokerError, Provisioned},
+        broker::{BrokerError, Provisioned, Subscription, TopicName},
         broker_id,
         child::{self, SubscriberNames},
+        options::{REPLAYED_ANNOTATION, check_replay},
         placement::{self, BrokerObject},
         target::Settings,
     },
@@ -43,8 +44,10 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
         return finalize(&reconciler, &pull).await;
     }
     let stands_alone = child::stands_alone(&pull.meta, pull.recorded_broker());
-    let annotation = stands_alone.then(|| broker_id::annotation(&key, broker_id::of_pull(&pull)));
-    let pull = finalizer::add(cache, pull, PULL_SUBSCRIPTION_FINALIZER, annotation.as_slice()).await?;
+    let id = stands_alone.then(|| broker_id::annotation(&key, broker_id::of_pull(&pull)));
+    let replayed = pull.status.replayed_from.clone().map(|from| (REPLAYED_ANNOTATION, from));
+    let annotations: Vec<_> = id.into_iter().chain(replayed).collect();
+    let pull = finalizer::add(cache, pull, PULL_SUBSCRIPTION_FINALIZER, &annotations).await?;
 
     let (channel, regarding) = (caches.channel_of(&pull.meta), cache.reference(&pull.meta));
     let identity = context.identities.configure(cache, (&*pull).into()).await;
@@ -71,6 +74,12 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     identity.record(&mut status, &pull.status.conditions);
     if status != pull.status {
         cache.replace_status(&pull.meta, &status).await?;
+        if let Some(from) = checks.replayed_from {
+            events.publish(
+                regarding.clone(),
+                Notice::normal("Replaying", format!("sending the events since {from} again")),
+            );
+        }
         if channel.is_none() && is_ready(&status.conditions) && !is_ready(&pull.status.conditions) {
             events.publish(regarding, Notice::normal("PullSubscriptionReconciled", "events are being delivered"));
         }
@@ -87,7 +96,7 @@ async fn converge(
     channel: Option<&ChannelObject>,
     identity: Check,
 ) -> Checks {
-    let mut checks = Checks::of(pull);
+    let (mut checks, broker, mut replay) = (Checks::of(pull), context.state.broker.kind(), None);
     if let Ok(spec) = &pull.spec {
         let resolve =
             async |destination: &Destination, reason, field| resolve(context, pull, destination, reason, field).await;
@@ -98,15 +107,31 @@ async fn converge(
         if let Some(sink) = spec.dead_letter_sink() {
             checks.dead_letter_sink = Some(resolve(sink, "InvalidDeadLetterSink", "the dead-letter sink").await);
         }
-        checks.settings =
-            Settings::of(spec).map(drop).map_err(|error| NotReady::invalid("DataPlaneReconcileFailed", error));
+        match Settings::of(spec, broker) {
+            Ok(settings) => replay = settings.options.pending_replay(pull),
+            Err(error) => checks.settings = Err(NotReady::invalid(SETTINGS_FAILED, error)),
+        }
     }
-    let plan = plan::plan(pull, channel, context.state.broker.kind(), checks.is_deliverable());
-    checks.subscribed = match (plan, identity) {
-        (Ok(plan), Ok(())) => subscribe(&context.state, &plan).await,
-        (Err(not_ready), _) | (_, Err(not_ready)) => Err(not_ready),
-    };
+    match plan::plan(pull, channel, broker, checks.is_deliverable()).and_then(|plan| identity.map(|()| plan)) {
+        Ok(plan) => {
+            checks.subscribed = subscribe(&context.state, &plan).await;
+            if let Some(from) = replay.filter(|_| checks.subscribed.is_ok()) {
+                checks.settings = seek(&context.state, &plan.subscription, from).await;
+                checks.replayed_from = checks.settings.is_ok().then_some(from);
+            }
+        }
+        Err(not_ready) => checks.subscribed = Err(not_ready),
+    }
     checks
+}
+
+/// Nothing is delivered until the status records this, so doing it again after a crash sends no event twice.
+async fn seek(state: &State, subscription: &Subscription, from: Timestamp) -> Check {
+    let topics = state.caches.topics_by_id.get(&TopicName::from(&subscription.topic));
+    let window = topics.iter().filter_map(|topic| topic.on_broker()?.replay_window).max();
+    check_replay(from, window, Timestamp::now()).map_err(|error| NotReady::blocked(SETTINGS_FAILED, error))?;
+    let sought = state.broker.seek(subscription, from.into()).await;
+    sought.map_err(|error| NotReady::failed(SETTINGS_FAILED, format!("cannot replay: {error}")))
 }
 
 async fn resolve(

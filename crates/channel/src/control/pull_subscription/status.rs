@@ -5,17 +5,19 @@ use reconcile_core::Object;
 
 use crate::{
     api::{
-        Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionStatus,
-        Requeue, conditions,
+        Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionSpec,
+        PullSubscriptionStatus, Requeue, conditions,
     },
     model::{
         broker::{BrokerKind, Provisioned},
         failing::Failing,
+        options::{self, REDRIVEN_ANNOTATION},
         placement::BrokerObject,
     },
 };
 
 pub(super) const FAILED: &str = "SubscriptionReconcileFailed";
+pub(super) const SETTINGS_FAILED: &str = "DataPlaneReconcileFailed";
 
 pub(super) type Resolved = Result<Address, NotReady>;
 
@@ -28,6 +30,8 @@ pub(super) struct Checks {
     pub subscribed: Result<Provisioned, NotReady>,
     /// Whether the broker lets the dispatcher read.
     pub pulling: Check,
+    /// The time to which this pass has moved the subscription back.
+    pub replayed_from: Option<Timestamp>,
 }
 
 impl Checks {
@@ -44,6 +48,7 @@ impl Checks {
                 Some(Failing::Pulls(cause)) => Err(NotReady::blocked(FAILED, format!("cannot read events: {cause}"))),
                 _ => Ok(()),
             },
+            replayed_from: None,
         }
     }
 
@@ -65,7 +70,7 @@ impl Checks {
     pub(super) fn faults(&self) -> Vec<(&'static str, &NotReady)> {
         let destinations = self.destinations().map(|resolved| ("InvalidSink", resolved.as_ref().err()));
         let others = [
-            ("DataPlaneReconcileFailed", self.settings.as_ref().err()),
+            (SETTINGS_FAILED, self.settings.as_ref().err()),
             (FAILED, self.subscription_fault().filter(|not_ready| !not_ready.is_pending())),
         ];
         destinations.chain(others).filter_map(|(reason, not_ready)| Some((reason, not_ready?))).collect()
@@ -75,6 +80,9 @@ impl Checks {
 /// `dead_letter_channel` is the Channel that its dead letters go to, if they go to one of ours.
 pub(super) fn health(pull: &PullSubscriptionObject, dead_letter_channel: Option<&ChannelObject>) -> Health {
     let delivering = match Failing::of(&pull.meta) {
+        _ if pull.spec.as_ref().is_ok_and(PullSubscriptionSpec::is_paused) => {
+            Err(NotReady::blocked("SubscriberPaused", "it is paused, and its events wait"))
+        }
         Some(Failing::Requests(cause)) => Err(NotReady::blocked("SubscriberFailing", cause)),
         _ => Ok(()),
     };
@@ -111,6 +119,11 @@ pub(super) fn status(
     let mut status = PullSubscriptionStatus {
         observed_generation: Some(pull.meta.generation),
         conditions: conditions(needed, informative, &old.conditions, now),
+        replayed_from: checks
+            .replayed_from
+            .map(|from| from.to_string())
+            .or(options::replayed_from(pull).map(str::to_owned)),
+        redriven_before: pull.meta.annotation(REDRIVEN_ANNOTATION).map(str::to_owned),
         ..old.clone()
     };
     let same_spec = old.observed_generation == status.observed_generation;
@@ -152,6 +165,7 @@ mod tests {
             settings: Ok(()),
             subscribed: Ok(Provisioned::default()),
             pulling: Ok(()),
+            replayed_from: None,
         };
         checks(&mut found);
         status(&pull, BrokerKind::Memory, &found, &Health::default(), Timestamp::UNIX_EPOCH)

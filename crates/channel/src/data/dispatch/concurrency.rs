@@ -89,9 +89,20 @@ impl ConcurrencyLimiter {
         (failing_for? >= duration).then(|| state.cause.clone())
     }
 
+    /// When a request last failed, and why.
+    pub(super) fn last_failure(&self) -> Option<(Instant, String)> {
+        let state = self.state.lock();
+        Some((state.flow.last_failure()?, state.cause.clone()))
+    }
+
+    pub(super) fn set_max(&self, max: usize) {
+        self.state.lock().flow.set_max(max);
+        self.resize(0);
+    }
+
     /// Forgets what the destination has answered, for when it is replaced.
     pub(super) fn reset(&self) {
-        self.state.lock().flow = Flow::default();
+        self.state.lock().flow.reset();
         self.resize(0);
     }
 

@@ -5,11 +5,16 @@
 use std::{
     borrow::Cow,
     collections::BTreeMap,
+    num::NonZeroU32,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use tokio::time::{Instant, sleep};
+use reconcile_core::backoff::Backoff;
+use tokio::{
+    sync::watch::error::RecvError,
+    time::{Instant, sleep},
+};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
@@ -22,6 +27,7 @@ use super::{
 };
 use crate::{
     model::{
+        broker::BrokerError,
         endpoint::Endpoint,
         event::Event,
         flow::Signal,
@@ -34,6 +40,8 @@ use crate::{
 
 /// An event that waits longer than this gives back its memory, and is woken early if its destination returns.
 const LONG_WAIT: Duration = Duration::from_secs(3);
+const PARK_AGAIN: Backoff = Backoff { min: Duration::from_secs(1), max: Duration::from_mins(1) };
+const UNTIL_CHANGED: Duration = Duration::from_hours(1);
 const REREAD_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a stage sends.
@@ -68,12 +76,24 @@ impl Payload<'_> {
 enum StageResult {
     Delivered(Option<Reply>),
     GivenUp(DropReason, Box<Failure>),
+    Filtered,
     NoDestination,
 }
 
-/// The delivery ends without an acknowledgement: the subscriber is gone, the process is stopping, or the broker has
-/// lost the message.
-pub(super) struct Interrupted;
+/// Why a delivery ends without an acknowledgement.
+#[derive(PartialEq, Eq)]
+pub(super) enum Interrupted {
+    /// The subscriber is gone, or the process is stopping.
+    Stopped,
+    /// The broker no longer has the message.
+    Lost,
+}
+
+impl From<RecvError> for Interrupted {
+    fn from(_: RecvError) -> Self {
+        Self::Stopped
+    }
+}
 
 pub(super) struct Delivery {
     subscriber: Arc<Subscriber>,
@@ -106,6 +126,7 @@ impl Delivery {
                 self.subscriber.counters.delivered.inc();
                 self.subscriber.dispatch.context.metrics.latency.observe(self.event.age().as_secs_f64());
             }
+            StageResult::Filtered => drop(self.subscriber.filtered().inc()),
             StageResult::GivenUp(reason, failure) => Box::pin(self.give_up(reason, failure)).await?,
         }
         self.event.ack();
@@ -119,10 +140,36 @@ impl Delivery {
                 return Ok(());
             }
             StageResult::GivenUp(reason, failure) => (reason, failure),
-            StageResult::NoDestination => (reason, failure),
+            StageResult::NoDestination | StageResult::Filtered => (reason, failure),
         };
-        self.subscriber.drop_event(&self.event.name(), reason, &failure.summary());
+        if !self.park(&format!("{}: {}", reason.name(), failure.summary())).await? {
+            self.subscriber.drop_event(&self.event.name(), reason, &failure.summary());
+        }
         Ok(())
+    }
+
+    /// Parks the event if the options ask for that, and returns whether it did. While it cannot, the event waits.
+    async fn park(&mut self, cause: &str) -> Result<bool, Interrupted> {
+        let mut failures = 0_u32;
+        loop {
+            let target = self.target().await?;
+            if !target.settings.options.park {
+                return Ok(false);
+            }
+            if !self.event.has_memory() {
+                self.admit(Stage::DeadLetter).await;
+            }
+            let event = self.load().await?;
+            match self.subscriber.park(&target, &event, cause).await {
+                Ok(()) => return Ok(true),
+                Err(BrokerError::TooLarge) => return Ok(false),
+                Err(_) if self.shed.is_some() => return Ok(false),
+                Err(error) => self.subscriber.log_failure("cannot park an event; retrying", &error.to_string()),
+            }
+            drop(event);
+            self.pause(PARK_AGAIN.jittered(failures), None).await?;
+            failures = failures.saturating_add(1);
+        }
     }
 
     /// Sends until the payload is taken or the policy gives up. Each attempt goes by the latest spec.
@@ -138,15 +185,24 @@ impl Delivery {
                 let failure = last.map_or_else(|| Failure::local(endpoint, cause, None), |last| last.failure);
                 return Ok(StageResult::GivenUp(reason, failure));
             }
-            if needs_permit {
+            if needs_permit || self.permit.is_none() {
                 // The spec may change, and the event may be shed, while it waits for the permit.
                 Box::pin(self.admit(stage)).await;
-                self.targets.has_changed().map_err(|_| Interrupted)?;
                 needs_permit = false;
                 continue;
             }
 
-            let event = self.outgoing(payload).await?;
+            let (event, options) = (self.outgoing(payload).await?, &target.settings.options);
+            if stage == Stage::Subscriber {
+                if !options.filters.matches(&event) {
+                    return Ok(StageResult::Filtered);
+                }
+                if let Some(rate) = options.max_rate
+                    && !Box::pin(self.keep_to(rate)).await?
+                {
+                    continue;
+                }
+            }
             let (limiter, started) = (self.subscriber.limiter(stage), Instant::now());
             let failure = match self.attempt(stage, &event, &target, endpoint).await {
                 Ok(reply) => {
@@ -162,6 +218,15 @@ impl Delivery {
                 Ok(attempt) => (last, needs_permit) = (Some(attempt), true),
                 Err(result) => return Ok(result),
             }
+        }
+    }
+
+    /// Waits for the turn of one request. It is false if the spec changes first.
+    async fn keep_to(&mut self, rate: NonZeroU32) -> Result<bool, Interrupted> {
+        tokio::select! {
+            biased;
+            changed = self.targets.changed() => Ok(changed.map(|()| false)?),
+            () = self.subscriber.pacer.wait(rate) => Ok(true),
         }
     }
 
@@ -195,12 +260,12 @@ impl Delivery {
                 Ok(None) => {
                     self.subscriber
                         .log_failure("a waiting event has left the broker", "it was purged or taken elsewhere");
-                    return Err(Interrupted);
+                    return Err(Interrupted::Lost);
                 }
                 Err(error) => self.subscriber.log_failure("cannot read from the broker; retrying", &error.to_string()),
             }
             Box::pin(sleep(REREAD_PAUSE)).await;
-            self.targets.has_changed().map_err(|_| Interrupted)?;
+            self.targets.has_changed()?;
         }
     }
 
@@ -248,7 +313,9 @@ impl Delivery {
         let policy = match stage {
             // There is no further place for the event, so it stays in the broker for as long as it may.
             Stage::DeadLetter => target.settings.policy.endless(),
-            _ if failure.retry.is_none() => return Ok(Err(StageResult::GivenUp(DropReason::Rejected, failure))),
+            _ if failure.retry.is_none() && !target.settings.options.retry_client_errors => {
+                return Ok(Err(StageResult::GivenUp(DropReason::Rejected, failure)));
+            }
             _ => target.settings.policy,
         };
         let attempt = FailedAttempt {
@@ -287,7 +354,7 @@ impl Delivery {
         }
         tokio::select! {
             () = sleep(wait) => {}
-            changed = self.targets.changed() => changed.map_err(|_| Interrupted)?,
+            changed = self.targets.changed() => changed?,
             wake = self.subscriber.waiting.wait(self.event.published, self.event.size, woken_with) => {
                 if let Wake::Shed(token) = wake {
                     self.shed = Some(token);
@@ -308,13 +375,14 @@ impl Delivery {
         }
     }
 
-    /// The latest target, once there is one.
+    /// The latest target, once there is one. A wait for it gives up the permit, as the limits may have changed by then.
     async fn target(&mut self) -> Result<Arc<Target>, Interrupted> {
         loop {
+            self.targets.has_changed()?;
             if let Some(target) = &*self.targets.borrow_and_update() {
                 return Ok(Arc::clone(target));
             }
-            self.targets.changed().await.map_err(|_| Interrupted)?;
+            Box::pin(self.pause(UNTIL_CHANGED, None)).await?;
         }
     }
 

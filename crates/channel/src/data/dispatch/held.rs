@@ -36,6 +36,12 @@ struct Released {
     _permit: MemoryPermit,
 }
 
+impl Content {
+    fn released(event: &Event, permit: MemoryPermit) -> Self {
+        Self::Released(Box::new(Released { name: EventName::of(event), hops: hops::of(event), _permit: permit }))
+    }
+}
+
 /// What an event may do next.
 pub(super) enum Admission {
     Send(RequestPermit),
@@ -90,13 +96,29 @@ impl HeldEvent {
                 return;
             }
             let Some(permit) = subscriber.limits.try_acquire_released() else { return };
-            self.content = Content::Released(Box::new(Released {
-                name: EventName::of(event),
-                hops: hops::of(event),
-                _permit: permit,
-            }));
+            self.content = Content::released(event, permit);
         }
         self.memory = None;
+    }
+
+    /// Waits until there is room for the event to queue behind others of its key. It may be cancelled.
+    pub(super) async fn queue(&mut self, subscriber: &Subscriber) {
+        let limits = &subscriber.limits;
+        if limits.has_room_to_queue(self.size) || !self.receipt.can_reread() {
+            self.memory = Some(limits.acquire_queued(self.size).await);
+            return;
+        }
+        let permit = limits.acquire_queued(0).await;
+        if let Content::Loaded(event) = &self.content {
+            self.content = Content::released(event, permit);
+        }
+    }
+
+    pub(super) fn loaded(&self) -> Option<&Event> {
+        match &self.content {
+            Content::Loaded(event) => Some(event),
+            Content::Released(_) => None,
+        }
     }
 
     pub(super) fn has_memory(&self) -> bool {

@@ -28,6 +28,8 @@ const OVERHEAD: usize = 2 << 10;
 /// How many events may wait for a retry without their bytes, in all and for one subscriber.
 const RELEASED_EVENTS: u32 = 16 << 10;
 const SUBSCRIBER_RELEASED_EVENTS: u32 = 12 << 10;
+/// How many of a subscriber's places for those must stay free, for an event to keep its bytes in a key's queue.
+const FREE_WHILE_QUEUED: usize = 10 << 10;
 
 /// Memory that has been taken, until it is dropped.
 pub(super) struct MemoryPermit([Option<OwnedSemaphorePermit>; 3]);
@@ -136,10 +138,27 @@ impl SubscriberLimits {
         let [own, shared] = self.released.each_ref().map(|limit| Arc::clone(limit).try_acquire_owned().ok());
         Some(MemoryPermit([Some(own?), Some(shared?), None]))
     }
+
+    /// Waits for the permit for an event to queue behind others of its key, with `size` of its bytes. It comes from the
+    /// places for released events, as the head of the queue may need all the other memory.
+    pub(super) async fn acquire_queued(&self, size: usize) -> MemoryPermit {
+        let ([own, shared], places) = (&self.released, places(size).min(SUBSCRIBER_RELEASED_EVENTS));
+        MemoryPermit([take(own, places).await, take(shared, places).await, None])
+    }
+
+    /// Whether there is so much room that a queued event need not be read again.
+    pub(super) fn has_room_to_queue(&self, size: usize) -> bool {
+        self.released.iter().all(|limit| limit.available_permits() >= FREE_WHILE_QUEUED + places(size) as usize)
+    }
 }
 
 fn cost(size: usize) -> u32 {
     u32::try_from(size.saturating_add(OVERHEAD)).unwrap_or(u32::MAX).min(NAMESPACE_BYTES)
+}
+
+/// How many released events take as much memory as an event of this size.
+fn places(size: usize) -> u32 {
+    cost(size).div_ceil(cost(0))
 }
 
 fn semaphore(permits: u32) -> Arc<Semaphore> {

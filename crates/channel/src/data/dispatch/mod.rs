@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! Dispatcher --one for each PullSubscription--> Subscriber --one for each event--> Delivery --> Attempt
+//!                                                  |--if it is ordered--> OrderedDeliveries --in turn--> Delivery
 //!                                                  `--while it fails--> Monitor, Reporter
 //! ```
 
@@ -9,21 +10,23 @@ mod clients;
 mod concurrency;
 mod delivery;
 mod held;
+mod key_queues;
 mod limits;
 mod monitor;
+mod ordered;
+mod pacer;
+mod parking;
 mod reader;
 mod report;
 mod request;
 mod subscriber;
+mod subscribers;
 mod waiting;
 
-use std::{collections::HashMap, panic::resume_unwind, sync::Arc, time::Duration};
+use std::{panic::resume_unwind, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{
-    Key,
-    service::{Labels, Metrics},
-};
+use reconcile_core::{Key, KeyedLock, service::Metrics};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -31,12 +34,13 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub(super) use self::subscribers::Subscribers;
 use self::{
     clients::Clients,
     limits::{EventLimits, MemoryPool},
     monitor::Monitor,
     subscriber::{DispatchContext, Subscriber, Targets},
-    waiting::Stage,
+    subscribers::SubscriberHandle,
 };
 use crate::{
     api::PullSubscriptionObject,
@@ -45,18 +49,9 @@ use crate::{
 };
 
 pub(crate) struct Dispatcher {
-    dispatch: Arc<DispatchContext>,
+    subscribers: Subscribers,
     changes: mpsc::UnboundedReceiver<Key>,
-    /// The handles are shared with the gauge of the backlogs' ages.
-    handles: Arc<Mutex<HashMap<Key, SubscriberHandle>>>,
-    subscribers: JoinSet<()>,
-}
-
-/// Dropping it ends its subscriber, and every delivery that is not in a request.
-struct SubscriberHandle {
-    uid: String,
-    subscriber: Arc<Subscriber>,
-    target: watch::Sender<Option<Arc<Target>>>,
+    tasks: JoinSet<()>,
 }
 
 impl Dispatcher {
@@ -65,11 +60,6 @@ impl Dispatcher {
         context.state.caches.pull_subscriptions.on_change(move |old, new| {
             // There is no receiver once the dispatcher has stopped.
             let _ = new.or(old).map(|pull| sender.send(pull.meta.key()));
-        });
-        let handles = Arc::<Mutex<HashMap<_, _>>>::default();
-        registry.gauge("channel_backlog_age_seconds", "The age of the oldest event that waits on this replica", {
-            let handles = Arc::clone(&handles);
-            move || handles.lock().values().map(SubscriberHandle::backlog_age).collect()
         });
         let dispatch = DispatchContext {
             context: Arc::clone(context),
@@ -80,8 +70,18 @@ impl Dispatcher {
             shed_after,
             large_probes_until: Mutex::new(Instant::now()),
             deliveries: TaskTracker::new(),
+            ordered_readers: KeyedLock::default(),
         };
-        Self { dispatch: Arc::new(dispatch), changes, handles, subscribers: JoinSet::new() }
+        let subscribers = Subscribers { dispatch: Arc::new(dispatch), handles: Arc::default() };
+        registry.gauge("channel_backlog_age_seconds", "The age of the oldest event that waits", {
+            let subscribers = subscribers.clone();
+            move || subscribers.backlog_ages()
+        });
+        Self { subscribers, changes, tasks: JoinSet::new() }
+    }
+
+    pub(crate) fn subscribers(&self) -> Subscribers {
+        self.subscribers.clone()
     }
 
     /// Follows the cache until `stop`. Then requests under way finish, and other events go back to the broker.
@@ -90,25 +90,27 @@ impl Dispatcher {
             tokio::select! {
                 () = stop.cancelled() => break,
                 Some(key) = self.changes.recv() => self.sync(key),
-                Some(ended) = self.subscribers.join_next() => {
+                Some(ended) = self.tasks.join_next() => {
                     if let Err(Ok(panic)) = ended.map_err(tokio::task::JoinError::try_into_panic) {
                         resume_unwind(panic);
                     }
                 }
             }
         }
-        self.handles.lock().clear();
-        self.subscribers.join_all().await;
-        self.dispatch.deliveries.close();
-        self.dispatch.deliveries.wait().await;
-        self.dispatch.context.state.broker.close().await;
+        let Subscribers { dispatch, handles } = self.subscribers;
+        handles.lock().clear();
+        self.tasks.join_all().await;
+        dispatch.deliveries.close();
+        dispatch.deliveries.wait().await;
+        dispatch.context.state.broker.close().await;
     }
 
     /// Starts, updates or ends the subscriber of one PullSubscription.
     fn sync(&mut self, key: Key) {
-        let Context { state, metrics, .. } = &*self.dispatch.context;
+        let Subscribers { dispatch, handles } = &self.subscribers;
+        let Context { state, metrics, .. } = &*dispatch.context;
         let pull = state.caches.pull_subscriptions.get(&key).filter(|pull| !pull.meta.is_terminating());
-        let mut handles = self.handles.lock();
+        let mut handles = handles.lock();
         if let Some(handle) = handles.get(&key)
             && pull.as_ref().is_none_or(|pull| !handle.is_for(pull))
         {
@@ -118,46 +120,27 @@ impl Dispatcher {
         }
         let Some(pull) = pull else { return };
 
+        let target = target_of(&dispatch.context, &pull);
+        if handles.get(&key).zip(target.as_ref()).is_some_and(|(handle, target)| handle.must_restart_for(target)) {
+            handles.remove(&key);
+        }
         let handle = handles.entry(key).or_insert_with_key(|key| {
-            let subscriber = Subscriber::new(&self.dispatch, key.clone(), SubscriberNames::of(&pull.meta));
+            let subscriber = Subscriber::new(dispatch, key.clone(), SubscriberNames::of(&pull.meta));
             let (target, targets) = watch::channel(None);
-            self.subscribers.spawn(serve(Arc::clone(&subscriber), targets));
-            SubscriberHandle { uid: pull.meta.uid.clone(), subscriber, target }
+            self.tasks.spawn(serve(Arc::clone(&subscriber), targets));
+            SubscriberHandle { uid: pull.meta.uid.clone(), position: None, subscriber, target }
         });
-        handle.set_target(target_of(&self.dispatch.context, &pull));
+        handle.set_target(target);
         if Failing::of(&pull.meta).is_some() {
             handle.subscriber.trouble.notify_one();
         }
     }
 }
 
-impl SubscriberHandle {
-    fn is_for(&self, pull: &PullSubscriptionObject) -> bool {
-        self.uid == pull.meta.uid && self.subscriber.names == SubscriberNames::of(&pull.meta)
-    }
-
-    fn set_target(&self, new: Option<Target>) {
-        let old = self.target.borrow().clone();
-        if old.as_deref() == new.as_ref() {
-            return;
-        }
-        if old.as_deref().map(Target::endpoints) != new.as_ref().map(Target::endpoints) {
-            for stage in Stage::ALL {
-                self.subscriber.limiter(stage).reset();
-            }
-        }
-        self.target.send_replace(new.map(Arc::new));
-    }
-
-    fn backlog_age(&self) -> (Labels, usize) {
-        let age = self.subscriber.waiting.oldest().and_then(|published| published.elapsed().ok()).unwrap_or_default();
-        (self.subscriber.names.labels(), age.as_secs().try_into().unwrap_or(usize::MAX))
-    }
-}
-
 async fn serve(subscriber: Arc<Subscriber>, targets: Targets) {
     tokio::select! {
         () = subscriber.read_all(targets.clone()) => {}
+        never = subscriber.redrive_on_request(targets.clone()) => match never {},
         never = Monitor::new(&subscriber, targets).run() => match never {},
     }
 }

@@ -108,7 +108,7 @@ impl<'a> Monitor<'a> {
         let may_shed = if target.is_abandoned {
             has_failed_for(Duration::ZERO)
         } else {
-            target.settings.when_full == WhenFull::Shed
+            target.settings.options.when_full == WhenFull::Shed
                 && has_failed_for(self.subscriber.dispatch.shed_after)
                 && state.caches.pull_subscriptions_by_topic.any(&topic, is_healthy_other)
         };

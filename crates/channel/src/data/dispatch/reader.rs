@@ -8,7 +8,8 @@ use tokio::time::{Instant, sleep};
 use super::{
     delivery::Delivery,
     held::HeldEvent,
-    subscriber::{EventName, Subscriber, Targets},
+    ordered::OrderedDeliveries,
+    subscriber::{Subscriber, Targets},
 };
 use crate::{
     broker::Message,
@@ -16,7 +17,6 @@ use crate::{
         broker::{BrokerError, TopicName},
         target::Target,
     },
-    state::drops::DropReason,
 };
 
 const REOPEN: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(3) };
@@ -34,10 +34,12 @@ impl Subscriber {
             let same_source = |new: &Arc<Target>| {
                 (&new.subscription, new.settings.subscription) == (&target.subscription, target.settings.subscription)
             };
+            // An ordered receiver outlasts a pause, because a new one would have to take all events back.
+            let outlasts_pause = target.settings.subscription.ordered;
             let for_deliveries = targets.clone();
             tokio::select! {
                 never = self.keep_reading(&target, &for_deliveries) => match never {},
-                _closed_or_changed = targets.wait_for(|new| !new.as_ref().is_some_and(same_source)) => {}
+                _closed_or_changed = targets.wait_for(|new| !new.as_ref().map_or(outlasts_pause, same_source)) => {}
             }
         }
     }
@@ -58,21 +60,25 @@ impl Subscriber {
         targets: &Targets,
         failures: &mut u32,
     ) -> Result<Infallible, BrokerError> {
+        let mut ordered = match target.settings.options.order.clone() {
+            Some(order) => Some(OrderedDeliveries::start(self, targets, &target.subscription, Some(order)).await),
+            None => None,
+        };
         let mut receiver =
             self.dispatch.context.state.broker.receive(&target.subscription, target.settings.subscription).await?;
         self.reading.lock().opened = Some(Instant::now());
         loop {
             let Message { event, published, receipt } = receiver.next().await?;
             *failures = 0;
-            match event {
-                Ok(event) => {
+            match (event, &mut ordered) {
+                (Ok(event), Some(ordered)) => {
+                    Box::pin(ordered.deliver(HeldEvent::new(event, published, receipt))).await;
+                }
+                (Ok(event), None) => {
                     let delivery = Delivery::admitted(self, targets, HeldEvent::new(event, published, receipt)).await;
                     self.dispatch.deliveries.spawn(delivery.run());
                 }
-                Err(error) => {
-                    self.drop_event(&EventName::default(), DropReason::Undecodable, &error.to_string());
-                    receipt.ack();
-                }
+                (Err(error), _) => self.drop_undecodable(&error, receipt),
             }
         }
     }

@@ -4,9 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
-use reconcile_core::Key;
+use prometheus_client::metrics::counter::Counter;
+use reconcile_core::{Key, KeyedLock};
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, OwnedMutexGuard, watch},
     time::Instant,
 };
 use tokio_util::task::TaskTracker;
@@ -16,11 +17,19 @@ use super::{
     clients::Clients,
     concurrency::ConcurrencyLimiter,
     limits::{EventLimits, MemoryPool, NamespaceQuota, SubscriberLimits},
+    pacer::Pacer,
     waiting::{Stage, Waiting},
 };
 use crate::{
+    broker::Receipt,
     data::{context::Context, metrics::DeliveryCounters},
-    model::{child::SubscriberNames, event::Event, rate_limit::RateLimit, target::Target},
+    model::{
+        broker::Subscription,
+        child::SubscriberNames,
+        event::{Event, InvalidEvent},
+        rate_limit::RateLimit,
+        target::Target,
+    },
     state::{State, drops::DropReason},
 };
 
@@ -36,6 +45,14 @@ pub(super) struct DispatchContext {
     /// The time up to which probes with large events have used their share of the broker's bandwidth.
     pub large_probes_until: Mutex<Instant>,
     pub deliveries: TaskTracker,
+    /// A lock for each subscription that is read in order, by namespace and id.
+    pub ordered_readers: KeyedLock<(String, String)>,
+}
+
+impl DispatchContext {
+    pub(super) async fn lock_for_reading(&self, subscription: &Subscription) -> OwnedMutexGuard<()> {
+        self.ordered_readers.lock((subscription.topic.namespace.clone(), subscription.id.clone())).await
+    }
 }
 
 /// The latest target, or `None` while deliveries must wait. It closes when they must end.
@@ -51,6 +68,7 @@ pub(super) struct Subscriber {
     pub limits: SubscriberLimits,
     pub reply_memory: NamespaceQuota,
     pub waiting: Waiting,
+    pub pacer: Pacer,
     pub reading: Mutex<Reading>,
     /// Wakes the monitor, which sleeps while all is well.
     pub trouble: Notify,
@@ -70,8 +88,8 @@ pub(super) struct Reading {
 /// The attributes by which the log names an event.
 #[derive(Clone, Default)]
 pub(super) struct EventName {
-    id: Option<String>,
-    source: Option<String>,
+    pub id: Option<String>,
+    pub source: Option<String>,
 }
 
 impl EventName {
@@ -93,6 +111,7 @@ impl Subscriber {
             reply_memory: dispatch.reply_memory.quota_of(&names.namespace),
             names,
             waiting: Waiting::default(),
+            pacer: Pacer::default(),
             reading: Mutex::default(),
             trouble: Notify::new(),
             limiters: Default::default(),
@@ -108,12 +127,26 @@ impl Subscriber {
         &self.limiters[stage as usize]
     }
 
+    /// The count of filtered events. As that of parked ones, its series exists only once it is asked for.
+    pub(super) fn filtered(&self) -> &Counter {
+        self.counters.filtered.get_or_init(|| self.dispatch.context.metrics.filtered(&self.names.labels()))
+    }
+
+    pub(super) fn parked(&self) -> &Counter {
+        self.counters.parked.get_or_init(|| self.dispatch.context.metrics.parked(&self.names.labels()))
+    }
+
     /// Logs a failure that will be retried, unless one was logged just now.
     pub(super) fn log_failure(&self, message: &str, cause: &str) {
         if self.log_limit.allows() {
             let SubscriberNames { channel, subscriber, .. } = &self.names;
             warn!(subscription = %self.key, channel, subscriber, cause, "{message}");
         }
+    }
+
+    pub(super) fn drop_undecodable(&self, error: &InvalidEvent, receipt: Box<dyn Receipt>) {
+        self.drop_event(&EventName::default(), DropReason::Undecodable, &error.to_string());
+        receipt.ack();
     }
 
     pub(super) fn drop_event(&self, EventName { id, source }: &EventName, reason: DropReason, cause: &str) {

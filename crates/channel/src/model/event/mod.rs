@@ -218,6 +218,12 @@ impl Event {
         Cow::Owned(Self::assemble(&headers, &self.body, Format::Binary))
     }
 
+    /// The event with one of the headers that travel beside it replaced or removed. `value` must be fit for a header.
+    pub(crate) fn with_header(&self, name: &str, value: Option<&str>) -> Self {
+        let others = self.headers().filter(|&(other, _)| other != name);
+        Self::assemble(&others.chain(value.map(|value| (name, value))).collect::<Vec<_>>(), &self.body, self.format)
+    }
+
     /// A reply that continues the trace of `cause`, unless it carries a trace of its own.
     pub(crate) fn continuing(self, cause: &Self) -> Self {
         if self.headers().any(|(name, _)| name == "traceparent") {

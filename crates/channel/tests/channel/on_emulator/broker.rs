@@ -7,7 +7,9 @@ use testkit::{Context, Launcher, Result, ensure, eventually};
 
 use super::{Cloud, owner, uid};
 use crate::{
+    incident::{Abilities, follow_the_guide},
     loss::assert_nothing_is_lost,
+    order::assert_order_is_kept,
     world::{address, arrival, door, expect_status, subscriber, text},
 };
 
@@ -16,9 +18,28 @@ use crate::{
 async fn pubsub_loses_nothing_to_a_killed_replica_and_a_subscriber_outage() -> Result {
     let events = std::env::var("QUINTET_PUBSUB_LOSS_EVENTS").map_or(Ok(5_000), |events| events.parse())?;
     let cloud = Cloud::start().await?;
-    let values =
-        format!("broker=pubsub,pubsub.emulatorHost={},pubsub.project={}", cloud.emulator.host(), cloud.project);
-    assert_nothing_is_lost(&cloud.world, cloud.world.launcher().set(&values), events, "10s", async { Ok(()) }).await
+    assert_nothing_is_lost(&cloud.world, emulated(&cloud), events, "10s", async { Ok(()) }).await
+}
+
+/// No replica is stopped, as the emulator, unlike Pub/Sub, does not keep the order of what it delivers again.
+#[tokio::test]
+async fn pubsub_keeps_order_with_two_replicas_and_a_subscriber_that_fails_at_random() -> Result {
+    let cloud = Cloud::start().await?;
+    assert_order_is_kept(&cloud.world, emulated(&cloud), (2, 30), None::<std::future::Ready<_>>).await
+}
+
+#[tokio::test]
+async fn the_incident_guide_works_on_pubsub_and_a_deleted_channel_leaves_nothing() -> Result {
+    let cloud = Cloud::start().await?;
+    let _controller = follow_the_guide(&cloud.world, emulated(&cloud), Abilities::Neither).await?;
+    cloud.delete("default", "orders").await?;
+    assert_eq!([cloud.ids("topics").await?, cloud.ids("subscriptions").await?], [[""; 0]; 2]);
+    Ok(())
+}
+
+fn emulated(cloud: &Cloud) -> Launcher<'_> {
+    let (host, project) = (cloud.emulator.host(), &cloud.project);
+    cloud.world.launcher().set(&format!("broker=pubsub,pubsub.emulatorHost={host},pubsub.project={project}"))
 }
 
 #[tokio::test]

@@ -93,6 +93,7 @@ async fn fixture() -> Fixture {
 
 suite::every_broker!(fixture().await);
 suite::bounded_broker!(fixture().await);
+suite::replaying_broker!(fixture().await);
 
 mod on_a_current_server {
     use super::*;
@@ -105,6 +106,7 @@ mod on_a_current_server {
 
     suite::every_broker!(fixture().await);
     suite::bounded_broker!(fixture().await);
+    suite::replaying_broker!(fixture().await);
 
     #[tokio::test]
     async fn another_domain_is_not_reached() -> Result {
