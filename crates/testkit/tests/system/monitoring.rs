@@ -81,6 +81,10 @@ impl System {
             nodes.expect("web-01", "/metadata/labels/team", "pools").await?;
             nodes.patch("web-01", json!({ "metadata": { "labels": { "team": "third" } } })).await?;
         }
+        let options = json!([{ "park": true, "filters": [{ "exact": { "type": "a" } }] }]);
+        let subscribers = json!([{ "uid": "picky", "subscriberUri": self.subscriber.url() }]);
+        let channel = json!({ "metadata": { "name": "picky" }, "spec": { "subscribers": subscribers, "subscriberOptions": options } });
+        self.cluster.objects("messaging.cloud.google.com/v1beta1", "Channel").within("default").create(channel).await?;
         let ingress = self.controllers[3].url("--ingress-bind-address")?;
         http_client()?.post(ingress + "/no/channel").send().await?;
         Ok(())
