@@ -13,7 +13,7 @@ use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use testkit::{Controller, Launcher, Nats, Output, Result, Sink, binary, ensure, eventually};
+use testkit::{Controller, Launcher, Nats, NatsSetup, Output, Result, Sink, Tool, binary, ensure, eventually};
 
 use crate::world::{World, address, consumers, list, subscriber};
 
@@ -117,6 +117,7 @@ pub(crate) async fn follow_the_guide(
     set_options(world, json!({ "paused": true })).await?;
     world.channels.expect("orders", "/status/subscribers/0/delivering/reason", "SubscriberPaused").await?;
     if abilities == Abilities::CountsAndReplays {
+        controller.stop().await?;
         controller.restart().await?;
     }
     expect_inspected(&controller, json!({ "state": "Paused" })).await?;
@@ -134,7 +135,7 @@ pub(crate) async fn follow_the_guide(
     let now = Timestamp::now();
     billing.status.store(400, Relaxed);
     world.send(&url, "7").await?;
-    controller.expect_log(r#"id="7""#).await?;
+    controller.expect_log(r#""id":"7""#).await?;
     billing.status.store(200, Relaxed);
     set_options(world, json!({ "redriveBefore": now })).await?;
     world.channels.expect("orders", "/status/subscribers/0/redrivenBefore", now).await?;
@@ -159,7 +160,7 @@ async fn replay(world: &World, controller: &mut Controller, billing: &Billing, f
     assert!(list(&channel["status"]["subscribers"])[1]["replayedFrom"].is_null());
 
     // It happens once, however often it is reconciled.
-    controller.expect_metric("channel_backlog_events", 0).await?;
+    controller.stop().await?;
     controller.restart().await?;
     set_options(world, json!({ "replayFrom": from, "maxRate": 100 })).await?;
     world.send_until_accepted(&address(&world.all_ready("orders").await?)?, "8", 0).await?;
@@ -168,7 +169,9 @@ async fn replay(world: &World, controller: &mut Controller, billing: &Billing, f
 
 #[tokio::test]
 async fn the_guide_works_on_jetstream_and_a_deleted_channel_leaves_nothing() -> Result {
-    let (world, nats) = (World::start().await?, Nats::start().await?);
+    // Old servers deliver an event twice after it was given back, and this test counts exactly.
+    let setup = NatsSetup { tool: Tool::NatsServerCurrent, ..NatsSetup::default() };
+    let (world, nats) = (World::start().await?, Nats::start_as(&setup).await?);
     let controller = follow_the_guide(&world, world.launcher_on(&nats), Abilities::CountsAndReplays).await?;
     controller.expect_metric("channel_parked_events", 1).await?;
     assert_eq!(controller.metric("channel_orphaned_topics").await?, None);

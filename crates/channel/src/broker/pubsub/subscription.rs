@@ -12,6 +12,8 @@ use crate::model::broker::{BrokerError, Subscription, SubscriptionSettings};
 /// What a subscription's topic is once that has been deleted. A new topic of its name changes nothing.
 const DELETED_TOPIC: &str = "_deleted-topic_";
 const EXPIRATION_POLICY: &str = "expiration_policy";
+/// The longest retention that the emulator takes.
+const EMULATED_RETENTION: Duration = Duration::from_hours(7 * 24);
 
 impl TopicClient<'_> {
     /// Creates or updates a subscription, and returns whether it had to be created.
@@ -22,7 +24,8 @@ impl TopicClient<'_> {
         emulated: bool,
     ) -> Result<bool, BrokerError> {
         let (admin, name) = (self.session.subscriptions().await?, self.name_of(subscription));
-        let mut wanted = wanted(settings).set_name(&name).set_topic(&self.topic);
+        let retention = if emulated { settings.retention.min(EMULATED_RETENTION) } else { settings.retention };
+        let mut wanted = wanted(SubscriptionSettings { retention, ..settings }).set_name(&name).set_topic(&self.topic);
         // The emulator gets no retry policy, as it then takes quadratic time over a dead replica's messages and stalls.
         wanted.retry_policy.take_if(|_| emulated);
         match self.find_subscription(&name).await? {
