@@ -44,6 +44,8 @@ disk:
   # How much all channels together may hold.
   # @schema {type: [string, integer]}
   totalSize: 4Gi
+  # With broker `nats` or `pubsub`: take over the Channels that are on disk, and deliver what waits there.
+  drain: false
 
 nats:
   # The servers, separated by commas, such as `nats://nats.nats:4222`. `tls://` requires TLS.

@@ -28,8 +28,9 @@ pub use self::cli::Cli;
 use self::{
     broker::{
         Broker,
-        disk::DiskBroker,
-        memory::{Limits, MemoryBroker},
+        disk::{DiskBroker, DrainingBroker},
+        limits::Limits,
+        memory::MemoryBroker,
         nats::NatsBroker,
         pubsub::PubSubBroker,
     },
@@ -76,6 +77,11 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
                 Identities::new(&service, &caches, args, credential_cache.clone(), settings.broker_check_interval);
             (Arc::new(PubSubBroker::new(args, credential_cache)), None)
         }
+    };
+    let broker = if settings.disk.drain {
+        Arc::new(DrainingBroker::start(&service, &settings.disk, broker).await?)
+    } else {
+        broker
     };
     let state = Arc::new(State {
         repairs: Repairs::new(&caches, settings.broker_check_interval),

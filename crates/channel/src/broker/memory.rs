@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Broker, Message, Receipt, Receiver};
+use super::{Broker, Message, Receipt, Receiver, limits::Limits};
 use crate::model::{
     broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
     event::Event,
@@ -22,18 +22,7 @@ use crate::model::{
 
 /// What a stored event costs beyond its own bytes.
 const OVERHEAD: u64 = 256;
-/// One in this many bytes of the total is kept for small topics, so that full channels stop no others.
-const RESERVE_ONE_IN: u64 = 8;
-/// The most that a small topic holds. It has room for an event of 64 KiB, which CloudEvents obliges us to take.
-const SMALL_TOPIC: u64 = 64 * 1024 + OVERHEAD;
 const DRAIN_POLL: Duration = Duration::from_millis(20);
-
-/// How many bytes one topic, and all topics together, may hold.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub topic: u64,
-    pub total: u64,
-}
 
 pub(crate) struct MemoryBroker {
     limits: Limits,
@@ -170,21 +159,12 @@ impl MemoryBroker {
 
     fn store(&self, topic: &StoredTopic, limit: u64, event: &Event) -> Result<(), BrokerError> {
         let cost = cost(event);
-        let total_limit = |topic_holds| match topic_holds {
-            ..=SMALL_TOPIC => self.limits.total,
-            _ => self.limits.total - self.limits.total / RESERVE_ONE_IN,
-        };
-        if cost > limit.min(total_limit(cost)) {
-            return Err(BrokerError::TooLarge);
-        }
         // The bytes are counted before the check and released by dropping `stored`, so two calls cannot both
         // take the last of them.
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
         let (published, sequence) = (SystemTime::now(), topic.count.fetch_add(1, Relaxed));
         let stored = Stored { event: event.clone(), published, sequence, meter: Arc::clone(&topic.meter) };
-        if used + cost > limit || total + cost > total_limit(used + cost) {
-            return Err(BrokerError::Full);
-        }
+        Limits { topic: limit, ..self.limits }.admit(cost, used, total)?;
         let stored = Arc::new(stored);
         for queue in topic.queues.values() {
             queue.unacknowledged.fetch_add(1, Relaxed);

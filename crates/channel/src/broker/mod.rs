@@ -5,7 +5,7 @@
 //! message leased.
 
 pub(crate) mod disk;
-mod limits;
+pub(crate) mod limits;
 pub(crate) mod memory;
 pub(crate) mod nats;
 pub(crate) mod pubsub;
@@ -17,7 +17,9 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 
 use crate::model::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
+    broker::{
+        BrokerError, BrokerKind, Provisioned, Running, Subscription, SubscriptionSettings, Topic, TopicName, Usage,
+    },
     event::{Event, InvalidEvent},
     retry::Progress,
 };
@@ -29,6 +31,11 @@ use crate::model::{
 #[async_trait]
 pub(crate) trait Broker: Send + Sync {
     fn kind(&self) -> BrokerKind;
+
+    /// Which objects it may serve.
+    fn running(&self) -> Running {
+        self.kind().into()
+    }
 
     /// Checks that a topic exists, and makes it if it does not and `create` is set.
     async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError>;

@@ -85,7 +85,7 @@ impl Cleanup<'_> {
         failed: &'static str,
         delete: impl Future<Output = Result<(), BrokerError>>,
     ) -> Check {
-        if let Some(other) = placement::other_durable_broker(self.context.state.broker.kind(), self.broker) {
+        if let Some(other) = placement::other_durable_broker(self.context.state.broker.running(), self.broker) {
             let note = format!("the {kind} {id} was left on the {other} broker");
             self.events.publish(self.regarding.clone(), Notice::warning(failed, note));
             return Ok(());

@@ -52,6 +52,20 @@ impl BrokerKind {
     }
 }
 
+/// The broker that this process runs with.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Running {
+    pub kind: BrokerKind,
+    /// Whether it takes over the objects of the disk broker, and delivers their events.
+    pub drains_disk: bool,
+}
+
+impl From<BrokerKind> for Running {
+    fn from(kind: BrokerKind) -> Self {
+        Self { kind, drains_disk: false }
+    }
+}
+
 /// A topic, and as whom to reach it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Topic {

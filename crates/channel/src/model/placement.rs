@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use reconcile_core::{Meta, Notice};
 
 use super::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, Topic},
+    broker::{BrokerError, BrokerKind, Provisioned, Running, Subscription, Topic},
     broker_id::{self, SUBSCRIPTION_PREFIX, TOPIC_PREFIX},
     child,
     order::Order,
@@ -18,16 +18,18 @@ use crate::api::{
 };
 
 /// Whether the `running` broker may serve an object whose status has `recorded` a broker.
-pub(crate) fn check(running: BrokerKind, recorded: Option<&str>, access: &GoogleAccess) -> Check {
-    let name = running.name();
+pub(crate) fn check(running: Running, recorded: Option<&str>, access: &GoogleAccess) -> Check {
+    let name = running.kind.name();
     if let Some(recorded) = other_durable_broker(running, recorded) {
+        let can_drain = recorded == BrokerKind::Disk.name() && running.kind != BrokerKind::Memory;
+        let remedy = if can_drain { "move them with --disk-drain" } else { "delete it and create it again" };
         let message = format!(
             "its events are on the {recorded} broker, but this controller runs with --broker={name}; \
-             go back to {recorded}, or delete it and create it again"
+             go back to {recorded}, or {remedy}"
         );
         return Err(NotReady::invalid("BrokerMismatch", message));
     }
-    if !running.is_google() && !access.is_empty() {
+    if !running.kind.is_google() && !access.is_empty() {
         let message = format!(
             "project, secret and googleServiceAccount are for Pub/Sub, but this controller runs with --broker={name}"
         );
@@ -37,8 +39,9 @@ pub(crate) fn check(running: BrokerKind, recorded: Option<&str>, access: &Google
 }
 
 /// The broker that holds an object's events, if this process cannot reach them and they are still there.
-pub(crate) fn other_durable_broker(running: BrokerKind, recorded: Option<&str>) -> Option<&str> {
-    recorded.filter(|&recorded| recorded != running.name() && recorded != BrokerKind::Memory.name())
+pub(crate) fn other_durable_broker(running: Running, recorded: Option<&str>) -> Option<&str> {
+    let served = [Some(running.kind), Some(BrokerKind::Memory), running.drains_disk.then_some(BrokerKind::Disk)];
+    recorded.filter(|&recorded| served.iter().flatten().all(|kind| kind.name() != recorded))
 }
 
 /// The warning for an object that has just been provisioned, if that means that events were lost.
@@ -58,6 +61,13 @@ pub(crate) fn loss_warning(
 }
 
 pub(crate) fn moved_warning(from: &str, to: &str) -> Notice {
+    // Only a drain lets an object leave the disk.
+    if from == BrokerKind::Disk.name() {
+        return Notice::normal(
+            "BrokerChanged",
+            format!("moved from {from} to {to}; waiting events are still delivered"),
+        );
+    }
     Notice::warning("BrokerChanged", format!("moved from {from} to {to}; events that were not delivered are lost"))
 }
 
@@ -226,12 +236,14 @@ mod tests {
             (BrokerKind::Nats, Some("memory"), json!({}), None),
             (BrokerKind::Nats, Some("nats"), json!({}), None),
             (BrokerKind::Memory, Some("nats"), json!({}), Some("BrokerMismatch")),
+            (BrokerKind::Nats, Some("disk"), json!({}), Some("BrokerMismatch")),
+            (BrokerKind::Disk, Some("memory"), json!({}), None),
             (BrokerKind::Nats, Some("pubsub"), json!({}), Some("BrokerMismatch")),
             (BrokerKind::Nats, None, json!({ "project": "p" }), Some("BrokerNotPubSub")),
             (BrokerKind::Memory, None, json!({ "secret": { "name": "s", "key": "k" } }), Some("BrokerNotPubSub")),
         ];
         for (running, recorded, access, reason) in cases {
-            let refusal = check(running, recorded, &fixture(&access)).err();
+            let refusal = check(running.into(), recorded, &fixture(&access)).err();
             assert_eq!(
                 refusal.map(|not_ready| not_ready.reason).as_deref(),
                 reason,

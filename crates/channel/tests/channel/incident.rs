@@ -183,6 +183,13 @@ async fn the_guide_works_on_jetstream_and_a_deleted_channel_leaves_nothing() -> 
 }
 
 #[tokio::test]
+async fn the_guide_works_on_disk() -> Result {
+    let world = World::start().await?;
+    let controller = follow_the_guide(&world, world.launcher().set("broker=disk"), Abilities::CountsAndReplays).await?;
+    controller.expect_metric("channel_parked_events", 1).await
+}
+
+#[tokio::test]
 async fn the_guide_works_in_memory_and_parked_events_do_not_hold_up_a_shutdown() -> Result {
     let world = World::start().await?;
     let mut controller = follow_the_guide(&world, world.launcher(), Abilities::Counts).await?;

@@ -5,6 +5,7 @@ mod binder;
 mod channels;
 mod commands;
 mod delivery;
+mod drain;
 mod flow;
 mod incident;
 mod ingress;

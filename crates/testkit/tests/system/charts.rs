@@ -52,6 +52,36 @@ fn impossible_settings_and_typos_are_refused_with_the_reason() {
     }
     assert!(refusal("nodepool", "replicaCount=2,leaderElection.enabled=false").contains("leaderElection.enabled"));
     assert!(refusal("channel", "replicaCount=2").contains("memory"));
+    for (values, remedy) in [
+        ("broker=disk,replicaCount=2", "move to broker nats or pubsub"),
+        ("broker=disk,strategy.type=RollingUpdate", "leave strategy empty"),
+        ("disk.drain=true", "needs broker nats or pubsub"),
+        ("broker=pubsub,disk.drain=true,replicaCount=2", "once the disk is drained"),
+    ] {
+        assert!(refusal("channel", values).contains(remedy), "{values}");
+    }
+}
+
+#[test]
+fn only_the_disk_broker_gets_a_claim_and_its_pod_can_use_that() -> Result {
+    assert_eq!(render("channel", &[])?.all("PersistentVolumeClaim").count(), 0);
+
+    let chart = render("channel", &["--set=broker=disk,disk.size=20Gi,disk.storageClass=fast"])?;
+    let (claim, deployment) =
+        (chart.all("PersistentVolumeClaim").next().unwrap(), chart.all("Deployment").next().unwrap());
+    assert_eq!(claim["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+    assert_eq!(
+        [&claim["spec"]["resources"]["requests"]["storage"], &claim["spec"]["storageClassName"]],
+        ["20Gi", "fast"]
+    );
+    assert_eq!(deployment["spec"]["strategy"], json!({ "type": "Recreate" }));
+    assert_eq!(chart.pod()?.security_context.unwrap().fs_group, Some(65532));
+
+    let chart = render("channel", &["--set=broker=disk,disk.existingClaim=mine,podSecurityContext.fsGroup=7"])?;
+    assert_eq!(chart.all("PersistentVolumeClaim").count(), 0);
+    assert_eq!(chart.pod()?.volumes.unwrap()[0].persistent_volume_claim.as_ref().unwrap().claim_name, "mine");
+    assert_eq!(chart.pod()?.security_context.unwrap().fs_group, Some(7));
+    Ok(())
 }
 
 #[test]

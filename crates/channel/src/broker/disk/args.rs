@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use reconcile_core::service::Switch;
 
 use crate::model::size::parse_size;
 
@@ -20,4 +21,8 @@ pub(crate) struct DiskArgs {
     /// How much all channels together may hold. The file can be twice as large.
     #[arg(long = "disk-total-size", default_value = "4Gi", value_name = "SIZE", value_parser = parse_size)]
     pub total_size: u64,
+
+    /// With --broker=nats or pubsub: take over the disk broker's Channels, and deliver what waits in --disk-path.
+    #[arg(long = "disk-drain", default_value_t = false, switch = ())]
+    pub drain: bool,
 }

@@ -1,6 +1,9 @@
 //! All topics as the writer sees them, and the transaction that applies a batch to them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
 
 use super::{
     cache::Chunk,
@@ -26,6 +29,10 @@ pub(super) struct Catalog {
     numbers: HashMap<TopicName, u64>,
     /// The topics that need a sweep.
     unswept: BTreeSet<u64>,
+    /// The topics that have a replay window.
+    windowed: BTreeSet<u64>,
+    /// Whether the windows are to be checked for events that have become too old.
+    are_windows_due: bool,
     /// The size of all chunks.
     pub bytes: u64,
 }
@@ -68,12 +75,20 @@ impl Catalog {
         if topic.needs_sweep() {
             self.unswept.insert(topic.number);
         }
+        if topic.record.window.is_some() {
+            self.windowed.insert(topic.number);
+        }
         self.bytes += topic.record.bytes;
         self.topics.insert(topic.number, topic);
     }
 
     pub(super) fn needs_sweep(&self) -> bool {
-        !self.unswept.is_empty()
+        !self.unswept.is_empty() || (self.are_windows_due && !self.windowed.is_empty())
+    }
+
+    /// Has the next transaction end the windows of events that have become too old.
+    pub(super) fn note_time_passed(&mut self) {
+        self.are_windows_due = true;
     }
 
     /// Applies a batch. Events are refused past `ceiling` bytes in all, which is what the volume has space for.
@@ -95,20 +110,14 @@ impl Catalog {
                 applied.changed_topics.insert(lease.topic);
             }
         }
-        self.sweep(transaction, &mut applied.changed_topics)?;
+        // Twice a batch, so that deleting keeps up with publishing.
+        let mut budget = 2 * BATCH_BYTES as u64;
+        self.sweep(transaction, &mut budget, &mut applied.changed_topics)?;
+        self.move_windows(transaction, &requests, ceiling, &mut budget, &mut applied.changed_topics)?;
         for request in requests {
-            let changed = match request {
-                Request::Publish { topic, limits, event } => self.publish(topic, limits, ceiling, event),
-                Request::CreateTopic(name) => Ok(self.create_topic(transaction, name)?),
-                Request::DeleteTopic(name) => Ok(self.delete_topic(transaction, &name)?),
-                Request::Subscribe(name, id) => match self.named(&name) {
-                    Some(topic) => Ok(topic.subscribe(transaction, &id)?.then_some(topic.number)),
-                    None => Err(BrokerError::TopicMissing),
-                },
-                Request::Unsubscribe(name, id) => Ok(self.unsubscribe(transaction, &name, &id)?),
-            };
-            applied.changed_topics.extend(changed.iter().flatten());
-            applied.replies.push(changed.map(|topic| topic.is_some()));
+            let (topic, reply) = self.serve(transaction, request, ceiling)?;
+            applied.changed_topics.extend(topic);
+            applied.replies.push(reply);
         }
         for number in &applied.changed_topics {
             let Some(topic) = self.topics.get_mut(number) else { continue };
@@ -123,65 +132,147 @@ impl Catalog {
         Ok(applied)
     }
 
-    fn sweep(&mut self, transaction: &mut Transaction<'_>, changed: &mut BTreeSet<u64>) -> Result<(), DiskError> {
-        // Twice a batch, so that deleting keeps up with publishing.
-        let mut budget = 2 * BATCH_BYTES as u64;
-        while budget > 0
+    fn sweep(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        budget: &mut u64,
+        changed: &mut BTreeSet<u64>,
+    ) -> Result<(), DiskError> {
+        while *budget > 0
             && let Some(topic) = self.unswept.pop_first().and_then(|number| self.topics.get_mut(&number))
         {
             let before = topic.record.bytes;
-            topic.sweep(transaction, &mut budget)?;
+            topic.sweep(transaction, budget)?;
             self.bytes -= before - topic.record.bytes;
             changed.insert(topic.number);
         }
         Ok(())
     }
 
-    // Each of these returns the number of the topic that it changed, if any.
+    /// Shortens replay windows, so that the events of `requests` leave their topics and the total a quarter free.
+    fn move_windows(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        requests: &[Request],
+        ceiling: u64,
+        budget: &mut u64,
+        changed: &mut BTreeSet<u64>,
+    ) -> Result<(), DiskError> {
+        if self.windowed.is_empty() {
+            return Ok(());
+        }
+        let (mut topics_allowed, mut total_allowed, mut incoming) = (HashMap::new(), ceiling, 0);
+        for request in requests {
+            if let Request::Publish { topic, limits, event } = request {
+                let cost = Entry::size_of(event) as u64;
+                // An event that can never fit must not empty the window.
+                if limits.admit(cost, 0, 0).is_ok() {
+                    let allowed = topics_allowed.entry(*topic).or_insert(limits.topic / 4 * 3);
+                    *allowed = allowed.saturating_sub(cost);
+                    (total_allowed, incoming) = (total_allowed.min(limits.total / 4 * 3), incoming + cost);
+                }
+            }
+        }
+        for number in &self.windowed {
+            let Some(topic) = self.topics.get_mut(number) else { continue };
+            let (before, allowed) = (topic.record.bytes, topics_allowed.get(number).copied().unwrap_or(u64::MAX));
+            let excess = before.saturating_sub(allowed).max((self.bytes + incoming).saturating_sub(total_allowed));
+            if excess > 0 || self.are_windows_due {
+                topic.move_window(transaction, excess, budget)?;
+                self.bytes -= before - topic.record.bytes;
+                changed.insert(*number);
+            }
+        }
+        self.are_windows_due &= *budget == 0;
+        Ok(())
+    }
 
-    fn publish(&mut self, number: u64, limits: Limits, ceiling: u64, event: Event) -> Result<Option<u64>, BrokerError> {
+    /// Returns the number of the topic that the request may have changed, and its reply.
+    fn serve(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        request: Request,
+        ceiling: u64,
+    ) -> Result<(Option<u64>, Reply), DiskError> {
+        Ok(match request {
+            Request::Publish { topic, limits, event } => {
+                (Some(topic), self.publish(topic, limits, ceiling, event).map(|()| false))
+            }
+            Request::EnsureTopic(name, window) => {
+                let (number, is_new) = self.ensure_topic(transaction, name, window)?;
+                (Some(number), Ok(is_new))
+            }
+            Request::DeleteTopic(name) => {
+                self.named(&name).map(|topic| topic.delete(transaction)).transpose()?;
+                let number = self.numbers.remove(&name);
+                self.windowed.retain(|&windowed| Some(windowed) != number);
+                (number, Ok(false))
+            }
+            Request::Subscribe(name, id) => match self.named(&name) {
+                Some(topic) => (Some(topic.number), Ok(topic.subscribe(transaction, &id)?)),
+                None => (None, Err(BrokerError::TopicMissing)),
+            },
+            Request::Unsubscribe(name, id) => match self.subscription(&name, &id) {
+                Some((topic, number)) => {
+                    (Some(topic.number), Ok(topic.unsubscribe(transaction, number).map(|()| false)?))
+                }
+                None => (None, Ok(false)),
+            },
+            Request::Seek(name, id, to) => match self.subscription(&name, &id) {
+                Some((topic, number)) => (Some(topic.number), Ok(topic.seek(transaction, number, to).map(|()| false)?)),
+                None => (None, Err(BrokerError::SubscriptionMissing)),
+            },
+        })
+    }
+
+    fn publish(&mut self, number: u64, limits: Limits, ceiling: u64, event: Event) -> Result<(), BrokerError> {
         let topic = self.topics.get_mut(&number).filter(|it| !it.record.deleted).ok_or(BrokerError::TopicMissing)?;
         let cost = Entry::size_of(&event) as u64;
         limits.admit(cost, topic.record.bytes, self.bytes)?;
-        if topic.subscriptions.is_empty() {
-            return Ok(None);
+        if topic.subscriptions.is_empty() && topic.record.window.is_none() {
+            return Ok(());
         }
         if self.bytes + cost > ceiling {
             return Err((&DiskError::VolumeFull).into());
         }
         topic.append(event);
         self.bytes += cost;
-        Ok(Some(number))
+        Ok(())
     }
 
-    fn create_topic(&mut self, transaction: &mut Transaction<'_>, name: TopicName) -> Result<Option<u64>, DiskError> {
-        if self.numbers.contains_key(&name) {
-            return Ok(None);
-        }
-        let (number, TopicName { namespace, id }) = (transaction.new_number()?, name);
-        self.insert(StoredTopic::new(number, TopicRecord { namespace, id, ..TopicRecord::default() }));
-        Ok(Some(number))
-    }
-
-    fn delete_topic(&mut self, transaction: &mut Transaction<'_>, name: &TopicName) -> Result<Option<u64>, DiskError> {
-        let Some(topic) = self.named(name) else { return Ok(None) };
-        topic.delete(transaction)?;
-        Ok(self.numbers.remove(name))
-    }
-
-    fn unsubscribe(
+    /// Returns the topic's number, and whether it is new.
+    fn ensure_topic(
         &mut self,
         transaction: &mut Transaction<'_>,
-        name: &TopicName,
-        id: &str,
-    ) -> Result<Option<u64>, DiskError> {
-        let Some(topic) = self.named(name) else { return Ok(None) };
-        let Some(subscription) = topic.subscription_number(id) else { return Ok(None) };
-        topic.unsubscribe(transaction, subscription)?;
-        Ok(Some(topic.number))
+        name: TopicName,
+        window: Option<Duration>,
+    ) -> Result<(u64, bool), DiskError> {
+        let (number, is_new) = if let Some(topic) = self.named(&name) {
+            topic.set_window(window);
+            (topic.number, false)
+        } else {
+            let (number, TopicName { namespace, id }) = (transaction.new_number()?, name);
+            let mut topic = StoredTopic::new(number, TopicRecord { namespace, id, ..TopicRecord::default() });
+            topic.set_window(window);
+            self.insert(topic);
+            (number, true)
+        };
+        if window.is_some() {
+            self.windowed.insert(number);
+        } else {
+            self.windowed.remove(&number);
+        }
+        Ok((number, is_new))
     }
 
     fn named(&mut self, name: &TopicName) -> Option<&mut StoredTopic> {
         self.topics.get_mut(self.numbers.get(name)?)
+    }
+
+    /// A subscription's topic and number.
+    fn subscription(&mut self, name: &TopicName, id: &str) -> Option<(&mut StoredTopic, u64)> {
+        let topic = self.named(name)?;
+        let number = topic.subscription_number(id)?;
+        Some((topic, number))
     }
 }

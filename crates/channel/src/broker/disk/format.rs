@@ -23,7 +23,7 @@ const ENTRY_HEADER_BYTES: usize = 24;
 /// The number of a topic or subscription, and a sequence where the table needs one.
 pub(super) type Key = (u64, u64);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct TopicRecord {
     pub namespace: String,
     pub id: String,
@@ -33,6 +33,15 @@ pub(super) struct TopicRecord {
     pub bytes: u64,
     /// A deleted topic keeps its record until its chunks are gone.
     pub deleted: bool,
+    pub window: Option<WindowRecord>,
+}
+
+/// What a topic keeps for a replay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct WindowRecord {
+    pub length: Duration,
+    /// Every event from this sequence on is stored, acknowledged or not.
+    pub from: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

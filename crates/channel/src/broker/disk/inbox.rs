@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     mem,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -32,11 +32,17 @@ const GATHER_STEP: Duration = Duration::from_micros(250);
 const GATHER_STEPS: usize = 12;
 
 pub(super) enum Request {
-    Publish { topic: u64, limits: Limits, event: Event },
-    CreateTopic(TopicName),
+    Publish {
+        topic: u64,
+        limits: Limits,
+        event: Event,
+    },
+    /// Makes a topic, or sets the length of its replay window.
+    EnsureTopic(TopicName, Option<Duration>),
     DeleteTopic(TopicName),
     Subscribe(TopicName, String),
     Unsubscribe(TopicName, String),
+    Seek(TopicName, String, SystemTime),
 }
 
 impl Request {
@@ -45,7 +51,7 @@ impl Request {
     }
 }
 
-/// Whether a request changed anything.
+/// Whether a request made a topic or a subscription.
 pub(super) type Reply = Result<bool, BrokerError>;
 
 /// One event of one subscription.

@@ -12,6 +12,7 @@
 mod args;
 mod cache;
 mod catalog;
+mod drain;
 mod error;
 mod format;
 mod inbox;
@@ -22,21 +23,26 @@ mod tests;
 mod topic;
 mod view;
 mod volume;
+mod window;
 mod writer;
 
 use std::{
     path::Path,
     sync::Arc,
     thread::{self, JoinHandle},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use reconcile_core::service::Fatal;
-use tokio::task::spawn_blocking;
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep},
+};
+use tracing::info;
 
-pub(crate) use self::args::DiskArgs;
+pub(crate) use self::{args::DiskArgs, drain::DrainingBroker};
 use self::{
     cache::ChunkCache,
     error::DiskError,
@@ -53,6 +59,10 @@ use crate::model::{
     event::Event,
 };
 
+/// How long to wait for the lock. The successor of a deleted pod starts while that one is still stopping.
+const LOCK_WAIT: Duration = Duration::from_secs(15);
+const LOCK_POLL: Duration = Duration::from_millis(100);
+
 pub(crate) struct DiskBroker {
     limits: Limits,
     inbox: Arc<Inbox>,
@@ -65,11 +75,20 @@ impl DiskBroker {
     pub(crate) async fn open(args: &DiskArgs) -> Result<Self, Fatal> {
         let path = args.path.clone().ok_or_else(|| Fatal::new("the disk broker needs --disk-path"))?;
         let limits = Limits { topic: args.channel_size, total: args.total_size };
-        let opened = spawn_blocking(move || {
-            Self::start(&path, limits, store::plain_file())
-                .map_err(|error| format!("cannot use --disk-path {}: {error}", path.display()))
-        });
-        opened.await.unwrap_or_else(|error| Err(error.to_string())).map_err(Fatal::new)
+        let start = async || {
+            let path = path.clone();
+            let started = spawn_blocking(move || Self::start(&path, limits, store::plain_file())).await;
+            started.unwrap_or_else(|error| Err(DiskError::Io(error.into())))
+        };
+        let (mut result, deadline) = (start().await, Instant::now() + LOCK_WAIT);
+        if matches!(result, Err(DiskError::Locked)) {
+            info!(path = %path.display(), "waiting for another process to release the directory");
+        }
+        while matches!(result, Err(DiskError::Locked)) && Instant::now() < deadline {
+            sleep(LOCK_POLL).await;
+            result = start().await;
+        }
+        result.map_err(|error| Fatal::new(format!("cannot use --disk-path {}: {error}", path.display())))
     }
 
     fn start(directory: &Path, limits: Limits, opener: Opener) -> Result<Self, DiskError> {
@@ -80,6 +99,11 @@ impl DiskBroker {
         let writer = thread::Builder::new().name("disk-writer".to_owned()).spawn(|| writer.run())?;
         Ok(Self { limits, inbox, cache, view, writer: Mutex::new(Some(writer)) })
     }
+
+    fn reader(&self, subscription: &Subscription) -> Option<Arc<Reader>> {
+        let queue = self.view.queue(subscription)?;
+        Some(Arc::new(Reader { queue, cache: Arc::clone(&self.cache), inbox: Arc::clone(&self.inbox) }))
+    }
 }
 
 #[async_trait]
@@ -89,10 +113,10 @@ impl Broker for DiskBroker {
     }
 
     async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
-        let created = match self.view.with_topic(topic, |_| ()) {
-            Some(()) => false,
-            None if create => self.inbox.request(Request::CreateTopic(topic.into())).await?,
-            None => return Err(BrokerError::TopicMissing),
+        let created = match self.view.with_topic(topic, |stored| stored.window) {
+            Some(window) if !create || window == topic.replay_window => false,
+            None if !create => return Err(BrokerError::TopicMissing),
+            _ => self.inbox.request(Request::EnsureTopic(topic.into(), topic.replay_window)).await?,
         };
         Ok(Provisioned { created, project: None })
     }
@@ -127,8 +151,7 @@ impl Broker for DiskBroker {
         subscription: &Subscription,
         _: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
-        let queue = self.view.queue(subscription).ok_or(BrokerError::SubscriptionMissing)?;
-        Ok(Box::new(Arc::new(Reader { queue, cache: Arc::clone(&self.cache), inbox: Arc::clone(&self.inbox) })))
+        Ok(Box::new(self.reader(subscription).ok_or(BrokerError::SubscriptionMissing)?))
     }
 
     async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
@@ -155,6 +178,10 @@ impl Broker for DiskBroker {
     async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
         let first = self.view.queue(subscription)?.first_waiting()?;
         Some(self.cache.event(first).await.ok()??.published)
+    }
+
+    async fn seek(&self, Subscription { topic, id }: &Subscription, to: SystemTime) -> Result<(), BrokerError> {
+        self.inbox.request(Request::Seek(topic.into(), id.clone(), to)).await.map(drop)
     }
 
     async fn close(&self) {

@@ -24,7 +24,8 @@ pub(super) struct Queue {
     pub number: u64,
     topic: u64,
     cursor: Mutex<Cursor>,
-    changed: Notify,
+    /// Notified when an event arrives or is returned, and when the subscription is deleted.
+    pub changed: Notify,
 }
 
 struct Cursor {
@@ -95,25 +96,31 @@ pub(super) struct Reader {
     pub inbox: Arc<Inbox>,
 }
 
+impl Reader {
+    /// The next message, if one is waiting.
+    pub(super) async fn try_next(self: &Arc<Self>) -> Result<Option<Message>, BrokerError> {
+        self.queue.check_exists()?;
+        let Some((sequence, progress)) = self.queue.pop() else { return Ok(None) };
+        // The lease is made before the read, so that it gives the event back if this call is cancelled.
+        let receipt = Box::new(Lease { reader: Arc::clone(self), sequence, progress, is_acknowledged: false });
+        if let Some(stored) = self.cache.event((self.queue.topic, sequence)).await? {
+            return Ok(Some(Message { event: stored.event, published: stored.published, receipt }));
+        }
+        self.queue.check_exists()?;
+        Ok(Some(Message { event: Err(InvalidEvent::Damaged), published: SystemTime::now(), receipt }))
+    }
+}
+
 #[async_trait]
 impl Receiver for Arc<Reader> {
     async fn next(&mut self) -> Result<Message, BrokerError> {
-        let queue = &self.queue;
-        let (sequence, progress) = loop {
-            let changed = queue.changed.notified();
-            queue.check_exists()?;
-            match queue.pop() {
-                Some(lowest) => break lowest,
+        loop {
+            let changed = self.queue.changed.notified();
+            match self.try_next().await? {
+                Some(message) => return Ok(message),
                 None => changed.await,
             }
-        };
-        // The lease is made before the read, so that it gives the event back if this call is cancelled.
-        let receipt = Box::new(Lease { reader: Arc::clone(self), sequence, progress, is_acknowledged: false });
-        if let Some(stored) = self.cache.event((queue.topic, sequence)).await? {
-            return Ok(Message { event: stored.event, published: stored.published, receipt });
         }
-        queue.check_exists()?;
-        Ok(Message { event: Err(InvalidEvent::Damaged), published: SystemTime::now(), receipt })
     }
 }
 

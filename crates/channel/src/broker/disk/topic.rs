@@ -24,6 +24,8 @@ pub(super) enum Settlement {
 pub(super) struct StoredTopic {
     pub number: u64,
     pub record: TopicRecord,
+    /// The record as the file has it.
+    saved: Option<TopicRecord>,
     /// The subscriptions, by number.
     pub subscriptions: BTreeMap<u64, StoredSubscription>,
     /// The sequences that were acknowledged, and whose chunks [`Self::sweep`] has yet to look at.
@@ -62,7 +64,7 @@ impl StoredTopic {
         // An earlier process may have left a sweep unfinished.
         let unswept_from = (record.bytes > 0 || record.deleted).then_some(0);
         let (subscriptions, acknowledged, appended) = Default::default();
-        Self { number, record, subscriptions, acknowledged, unswept_from, appended }
+        Self { number, record, saved: None, subscriptions, acknowledged, unswept_from, appended }
     }
 
     pub(super) fn name(&self) -> TopicName {
@@ -74,10 +76,24 @@ impl StoredTopic {
         let is_new = self.subscription_number(id).is_none();
         if is_new {
             let record = SubscriptionRecord { topic: self.number, id: id.to_owned(), next: self.record.end };
-            let subscription = StoredSubscription { is_changed: true, ..StoredSubscription::new(record) };
-            self.subscriptions.insert(transaction.new_number()?, subscription);
+            self.add_subscription(transaction, record, BTreeMap::new())?;
         }
         Ok(is_new)
+    }
+
+    pub(super) fn add_subscription(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        record: SubscriptionRecord,
+        pending: BTreeMap<u64, Option<Progress>>,
+    ) -> Result<(), DiskError> {
+        let number = transaction.new_number()?;
+        let mut subscription = StoredSubscription { is_changed: true, ..StoredSubscription::new(record) };
+        for (sequence, progress) in pending {
+            subscription.set_pending(transaction, (number, sequence), progress)?;
+        }
+        self.subscriptions.insert(number, subscription);
+        Ok(())
     }
 
     pub(super) fn subscription_number(&self, id: &str) -> Option<u64> {
@@ -86,7 +102,7 @@ impl StoredTopic {
 
     pub(super) fn unsubscribe(&mut self, transaction: &mut Transaction<'_>, number: u64) -> Result<(), DiskError> {
         let Some(subscription) = self.subscriptions.remove(&number) else { return Ok(()) };
-        self.unswept_from = Some(0);
+        self.sweep_all();
         for &sequence in subscription.pending.keys() {
             transaction.remove(Table::Pending, (number, sequence))?;
         }
@@ -97,7 +113,8 @@ impl StoredTopic {
         while let Some(&number) = self.subscriptions.keys().next() {
             self.unsubscribe(transaction, number)?;
         }
-        (self.record.deleted, self.unswept_from) = (true, Some(0));
+        (self.record.deleted, self.record.window) = (true, None);
+        self.sweep_all();
         Ok(())
     }
 
@@ -162,10 +179,12 @@ impl StoredTopic {
             }
         }
         if self.is_gone() {
-            transaction.remove(Table::Topics, (self.number, 0))
-        } else {
-            transaction.put_record(Table::Topics, (self.number, 0), &self.record)
+            transaction.remove(Table::Topics, (self.number, 0))?;
+        } else if self.saved.as_ref() != Some(&self.record) {
+            transaction.put_record(Table::Topics, (self.number, 0), &self.record)?;
+            self.saved = Some(self.record.clone());
         }
+        Ok(())
     }
 
     /// Whether it is deleted, and so are its chunks.
@@ -177,17 +196,26 @@ impl StoredTopic {
         self.unswept_from.is_some() || !self.acknowledged.is_empty()
     }
 
-    /// Deletes the events that no subscription needs. It reads about `budget` bytes at most, and subtracts them, so
+    /// Has [`Self::sweep`] look at every chunk.
+    pub(super) fn sweep_all(&mut self) {
+        self.unswept_from = Some(0);
+    }
+
+    /// The sequence from which some subscription needs every event.
+    pub(super) fn unread_from(&self) -> u64 {
+        self.subscriptions.values().map(|subscription| subscription.record.next).min().unwrap_or(u64::MAX)
+    }
+
+    /// Deletes the events that nothing needs. It reads about `budget` bytes at most, and subtracts them, so
     /// that the removal of a large backlog does not hold up producers.
     pub(super) fn sweep(&mut self, transaction: &mut Transaction<'_>, budget: &mut u64) -> Result<(), DiskError> {
-        let slowest = self.subscriptions.values().map(|subscription| subscription.record.next).min();
-        let unread_from = slowest.unwrap_or(u64::MAX);
+        let kept_from = self.unread_from().min(self.record.window.map_or(u64::MAX, |window| window.from));
         while *budget > 0
             && let Some(from) = self.acknowledged.first().copied().or(self.unswept_from)
         {
-            let chunk = if from < unread_from { transaction.chunk((self.number, from))? } else { None };
-            // A chunk that some subscription has not read to its end stays, and so do all later ones.
-            let chunk = chunk.filter(|chunk| chunk.key.1 < unread_from);
+            let chunk = if from < kept_from { transaction.chunk((self.number, from))? } else { None };
+            // A chunk that is partly unread or in the window stays, and so do all later ones.
+            let chunk = chunk.filter(|chunk| chunk.key.1 < kept_from);
             let swept_to = chunk.as_ref().map(|chunk| chunk.key.1 + 1);
             if self.acknowledged.is_empty() {
                 self.unswept_from = swept_to;
@@ -196,36 +224,41 @@ impl StoredTopic {
             }
             if let Some(chunk) = chunk {
                 *budget = budget.saturating_sub(chunk.bytes());
-                let freed = self.shrink(transaction, from, &chunk)?;
-                self.record.bytes = self.record.bytes.saturating_sub(freed);
+                self.shrink(transaction, from, &chunk)?;
             }
         }
         Ok(())
     }
 
-    /// Takes the acknowledged events out of a chunk that every subscription has read. Returns the bytes freed.
-    fn shrink(&self, transaction: &mut Transaction<'_>, from: u64, chunk: &StoredChunk) -> Result<u64, DiskError> {
+    /// Takes the acknowledged events out of a chunk that every subscription has read. It was found at sequence `from`.
+    pub(super) fn shrink(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        from: u64,
+        chunk: &StoredChunk,
+    ) -> Result<(), DiskError> {
         let is_pending = |first, last| {
             self.subscriptions.values().any(|subscription| subscription.pending.range(first..=last).next().is_some())
         };
-        let Some(content) = chunk.content() else {
-            if is_pending(from.min(chunk.key.1), chunk.key.1) {
-                return Ok(0);
+        let bytes_left = match chunk.content() {
+            None if is_pending(from.min(chunk.key.1), chunk.key.1) => return Ok(()),
+            None => transaction.set_aside(chunk).map(|()| 0)?,
+            Some(content) => {
+                let needed = Entry::read_all(content).filter(|entry| is_pending(entry.sequence, entry.sequence));
+                let needed: Vec<_> = needed.map(|entry| entry.bytes).collect();
+                let bytes: usize = needed.iter().map(|entry| entry.len()).sum();
+                if needed.is_empty() {
+                    transaction.remove(Table::Events, chunk.key)?;
+                } else if bytes <= content.len() / 2 {
+                    // An event that keeps failing must not keep its neighbours in the file.
+                    transaction.put(Table::Events, chunk.key, needed.concat())?;
+                } else {
+                    return Ok(());
+                }
+                bytes as u64
             }
-            transaction.set_aside(chunk)?;
-            return Ok(chunk.bytes());
         };
-        let needed = Entry::read_all(content).filter(|entry| is_pending(entry.sequence, entry.sequence));
-        let needed: Vec<_> = needed.map(|entry| entry.bytes).collect();
-        let needed_bytes: usize = needed.iter().map(|entry| entry.len()).sum();
-        if needed.is_empty() {
-            transaction.remove(Table::Events, chunk.key)?;
-        } else if needed_bytes <= content.len() / 2 {
-            // An event that keeps failing must not keep its neighbours in the file.
-            transaction.put(Table::Events, chunk.key, needed.concat())?;
-        } else {
-            return Ok(0);
-        }
-        Ok((content.len() - needed_bytes) as u64)
+        self.record.bytes = self.record.bytes.saturating_sub(chunk.bytes() - bytes_left);
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The topics as of the last commit, which every caller can read without waiting for the writer.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 
@@ -15,6 +15,7 @@ pub(super) struct View {
 pub(super) struct TopicView {
     pub number: u64,
     pub bytes: u64,
+    pub window: Option<Duration>,
     /// The subscriptions, by id.
     pub queues: HashMap<String, Arc<Queue>>,
 }
@@ -38,6 +39,14 @@ impl View {
         self.topics.read().keys().cloned().collect()
     }
 
+    /// The subscriptions that have events, each with its topic, its id and their number.
+    pub(super) fn backlogs(&self) -> Vec<(TopicName, String, u64)> {
+        let topics = self.topics.read();
+        let queues = topics.iter().flat_map(|(name, topic)| topic.queues.iter().map(move |queue| (name, queue)));
+        let waiting = queues.filter(|(_, (_, queue))| queue.backlog() > 0);
+        waiting.map(|(name, (id, queue))| (name.clone(), id.clone(), queue.backlog())).collect()
+    }
+
     /// Shows all of a catalog that was just loaded. The queues that it still has keep their leases.
     pub(super) fn replace(&self, catalog: &Catalog) {
         self.topics.write().retain(|_, topic| catalog.topics.contains_key(&topic.number));
@@ -53,7 +62,7 @@ impl View {
                 topics.remove(&name);
             }
             if !stored.record.deleted {
-                let new = || TopicView { number: stored.number, bytes: 0, queues: HashMap::new() };
+                let new = || TopicView { number: stored.number, bytes: 0, window: None, queues: HashMap::new() };
                 topics.entry(name).or_insert_with(new).update(stored);
             }
         }
@@ -63,6 +72,7 @@ impl View {
 impl TopicView {
     fn update(&mut self, stored: &StoredTopic) {
         self.bytes = stored.record.bytes;
+        self.window = stored.record.window.map(|window| window.length);
         for (_, queue) in self.queues.extract_if(|_, queue| !stored.subscriptions.contains_key(&queue.number)) {
             queue.delete();
         }

@@ -80,6 +80,7 @@ impl Writer {
             let is_tick = Instant::now() >= self.next_tick;
             if is_tick {
                 self.next_tick = Instant::now() + TICK;
+                self.catalog.note_time_passed();
             }
             let replies = match &self.failure {
                 Some(failure) if !is_tick && !batch.is_last => Err(failure.error.clone()),

@@ -52,7 +52,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     let channel = finalizer::add(&caches.channels, channel, CHANNEL_FINALIZER, &annotations).await?;
 
     let served = channel.spec.as_ref().map_err(|error| NotReady::invalid("InvalidSpec", error)).and_then(|spec| {
-        placement::check(context.state.broker.kind(), channel.recorded_broker(), &spec.google).map(|()| spec)
+        placement::check(context.state.broker.running(), channel.recorded_broker(), &spec.google).map(|()| spec)
     });
     let (identity, lookups) = match served {
         Ok(spec) => (

@@ -3,7 +3,7 @@
 use crate::{
     api::{ChannelObject, Destination, NotReady, PullSubscriptionObject},
     model::{
-        broker::{BrokerKind, Subscription, SubscriptionSettings},
+        broker::{Running, Subscription, SubscriptionSettings},
         placement::{self, BrokerObject},
         target::Settings,
     },
@@ -21,12 +21,12 @@ pub(super) struct Plan {
 pub(super) fn plan(
     pull: &PullSubscriptionObject,
     channel: Option<&ChannelObject>,
-    running: BrokerKind,
+    running: Running,
     is_deliverable: bool,
 ) -> Result<Plan, NotReady> {
     let not_yet = || NotReady::pending("NotSubscribed", "the rest of the spec must be valid first");
     let (Ok(spec), Some(subscription)) = (&pull.spec, subscription(pull, channel)) else { return Err(not_yet()) };
-    let settings = Settings::of(spec, running).ok().map(|settings| settings.subscription);
+    let settings = Settings::of(spec, running.kind).ok().map(|settings| settings.subscription);
     // A subscription that has never worked must not fill the channel. One that has keeps its backlog.
     if !(is_deliverable && settings.is_some()) && pull.recorded_broker().is_none() {
         return Err(not_yet());
@@ -61,6 +61,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::broker::BrokerKind;
     use crate::{
         api::fixture,
         model::{
@@ -90,7 +91,7 @@ mod tests {
             (json!({ "metadata": { "labels": labels("copied-from") } }), true, Ok("cre-pull-new")),
         ];
         for (changes, is_deliverable, expected) in cases {
-            let plan = plan(&pull(&changes), None, BrokerKind::Nats, is_deliverable);
+            let plan = plan(&pull(&changes), None, BrokerKind::Nats.into(), is_deliverable);
             assert_eq!(
                 plan.as_ref().map(|plan| &*plan.subscription.id).map_err(|error| &*error.reason),
                 expected,

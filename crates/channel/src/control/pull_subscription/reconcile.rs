@@ -112,7 +112,9 @@ async fn converge(
             Err(error) => checks.settings = Err(NotReady::invalid(SETTINGS_FAILED, error)),
         }
     }
-    match plan::plan(pull, channel, broker, checks.is_deliverable()).and_then(|plan| identity.map(|()| plan)) {
+    match plan::plan(pull, channel, context.state.broker.running(), checks.is_deliverable())
+        .and_then(|plan| identity.map(|()| plan))
+    {
         Ok(plan) => {
             checks.subscribed = subscribe(&context.state, &plan).await;
             if let Some(from) = replay.filter(|_| checks.subscribed.is_ok()) {

@@ -3,7 +3,7 @@
 use crate::{
     api::{ChannelObject, NotReady, TopicObject},
     model::{
-        broker::{BrokerKind, Topic},
+        broker::{Running, Topic},
         placement::{self, BrokerObject},
     },
 };
@@ -26,15 +26,11 @@ pub(super) enum IfMissing {
 }
 
 /// `channel` is the Channel that owns the Topic, if any does.
-pub(super) fn plan(
-    object: &TopicObject,
-    channel: Option<&ChannelObject>,
-    running: BrokerKind,
-) -> Result<Plan, NotReady> {
+pub(super) fn plan(object: &TopicObject, channel: Option<&ChannelObject>, running: Running) -> Result<Plan, NotReady> {
     let spec = object.spec.as_ref().map_err(|error| NotReady::invalid(FAILED, error))?;
     placement::check(running, object.recorded_broker(), &spec.google)?;
     placement::check_adopted(&object.meta, object.recorded_broker(), channel.is_some())?;
-    let if_missing = match (spec.creates(), object.provisioned(running)) {
+    let if_missing = match (spec.creates(), object.provisioned(running.kind)) {
         (false, _) => IfMissing::Report,
         (true, None) => IfMissing::Create,
         (true, Some(_)) => IfMissing::Recreate,
@@ -67,6 +63,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::broker::BrokerKind;
     use crate::{api::fixture, model::child::CONTROLLER_LABEL};
 
     fn topic(changes: &Value) -> TopicObject {
@@ -86,18 +83,22 @@ mod tests {
             (json!({ "spec": { "propagationPolicy": "NoCreateNoDelete" } }), IfMissing::Report),
         ];
         for (changes, expected) in cases {
-            assert_eq!(plan(&topic(&changes), None, BrokerKind::Nats).unwrap().if_missing, expected, "{changes}");
+            assert_eq!(
+                plan(&topic(&changes), None, BrokerKind::Nats.into()).unwrap().if_missing,
+                expected,
+                "{changes}"
+            );
         }
     }
 
     #[test]
     fn a_restored_child_neither_makes_nor_deletes_its_topic_without_its_channel() {
         let restored = topic(&json!({ "metadata": { "labels": { CONTROLLER_LABEL.0: CONTROLLER_LABEL.1 } } }));
-        assert_eq!(plan(&restored, None, BrokerKind::Nats).unwrap_err().reason, "ChannelMissing");
+        assert_eq!(plan(&restored, None, BrokerKind::Nats.into()).unwrap_err().reason, "ChannelMissing");
         assert_eq!(to_delete(&restored, None), None);
 
         let channel = fixture(&json!({ "metadata": { "uid": "new" }, "status": { "topicId": "cre-chan-old" } }));
-        assert_eq!(plan(&restored, Some(&channel), BrokerKind::Nats).unwrap().topic.owner, "old");
+        assert_eq!(plan(&restored, Some(&channel), BrokerKind::Nats.into()).unwrap().topic.owner, "old");
         assert_eq!(to_delete(&topic(&json!({})), None).unwrap().owner, "u");
     }
 

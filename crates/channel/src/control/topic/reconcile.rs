@@ -51,7 +51,8 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
 
     let (channel, regarding) = (caches.channel_of(&topic.meta), caches.topics.reference(&topic.meta));
     let identity = context.identities.configure(&caches.topics, (&*topic).into()).await;
-    let plan = plan::plan(&topic, channel.as_deref(), broker.kind()).and_then(|plan| identity.check().map(|()| plan));
+    let plan =
+        plan::plan(&topic, channel.as_deref(), broker.running()).and_then(|plan| identity.check().map(|()| plan));
     let provisioned = match &plan {
         Ok(plan) => provision(&context.state, plan).await,
         Err(not_ready) => Err(not_ready.clone()),

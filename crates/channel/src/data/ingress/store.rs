@@ -11,7 +11,7 @@ use super::{rejection::Rejection, routes::Route};
 use crate::{
     api::PullSubscriptionObject,
     model::{
-        broker::{BrokerError, BrokerKind, Subscription},
+        broker::{BrokerError, Running, Subscription},
         event::Event,
         placement::{self, BrokerObject},
     },
@@ -65,7 +65,8 @@ async fn publish(state: &State, route: &Route, event: &Event) -> Result<(), Brok
 
 async fn check_subscriptions(state: &State, route: &Route) -> Result<(), BrokerError> {
     let pulls = state.caches.pull_subscriptions_by_topic.get(&route.name);
-    let expected: Vec<_> = pulls.iter().filter_map(|pull| expected_subscription(pull, state.broker.kind())).collect();
+    let expected: Vec<_> =
+        pulls.iter().filter_map(|pull| expected_subscription(pull, state.broker.running())).collect();
     let checks =
         stream::iter(expected).map(|subscription| async move { state.broker.check_subscription(&subscription).await });
     let mut checks = checks.buffer_unordered(CHECK_CONCURRENCY);
@@ -80,7 +81,7 @@ async fn check_subscriptions(state: &State, route: &Route) -> Result<(), BrokerE
 }
 
 /// The subscription of a PullSubscription that has had one, and whose reconciler would make it again.
-fn expected_subscription(pull: &PullSubscriptionObject, running: BrokerKind) -> Option<Subscription> {
+fn expected_subscription(pull: &PullSubscriptionObject, running: Running) -> Option<Subscription> {
     let (spec, recorded) = (pull.spec.as_ref().ok()?, pull.recorded_broker()?);
     let is_served = placement::check(running, Some(recorded), &spec.google).is_ok();
     (is_served && !pull.meta.is_terminating()).then(|| placement::subscription_of(pull, spec))

@@ -7,6 +7,7 @@ use testkit::{Context, Launcher, Result, ensure, eventually};
 
 use super::{Cloud, owner, uid};
 use crate::{
+    drain::assert_the_disk_drains,
     incident::{Abilities, follow_the_guide},
     loss::assert_nothing_is_lost,
     order::assert_order_is_kept,
@@ -40,6 +41,12 @@ async fn the_incident_guide_works_on_pubsub_and_a_deleted_channel_leaves_nothing
 fn emulated(cloud: &Cloud) -> Launcher<'_> {
     let (host, project) = (cloud.emulator.host(), &cloud.project);
     cloud.world.launcher().set(&format!("broker=pubsub,pubsub.emulatorHost={host},pubsub.project={project}"))
+}
+
+#[tokio::test]
+async fn the_disk_drains_into_pubsub() -> Result {
+    let cloud = Cloud::start().await?;
+    assert_the_disk_drains(&cloud.world, emulated(&cloud), "pubsub").await
 }
 
 #[tokio::test]

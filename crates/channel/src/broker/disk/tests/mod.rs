@@ -1,18 +1,23 @@
 //! The broker suite on disk, and what only this broker does.
 
+mod damage;
+mod power_loss;
+
 use std::{
     path::Path,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use futures::future::join_all;
 use tempfile::tempdir;
 
-use super::{DiskBroker, store};
+use super::{DiskBroker, DrainingBroker, store};
 use crate::{
     broker::{
         Message,
         limits::Limits,
+        memory::MemoryBroker,
         suite::{self, Fixture, next, take, until},
     },
     model::{
@@ -35,6 +40,7 @@ fn limited(total: u64) -> Fixture {
 
 suite::every_broker!(limited(UNLIMITED.total));
 suite::bounded_broker!(limited(UNLIMITED.total));
+suite::replaying_broker!(limited(UNLIMITED.total));
 
 /// Publishes events with these numbers as their ids, all at once, so that they share chunks.
 async fn publish_together(fixture: &Fixture, topic: &Topic, numbers: std::ops::Range<usize>, bytes: usize) {
@@ -156,4 +162,61 @@ async fn steady_traffic_does_not_grow_the_file() {
         largest = largest.max(directory.path().join(store::FILE_NAME).metadata().unwrap().len());
     }
     assert!(largest < 3 << 20, "the file grew to {largest} bytes");
+}
+
+#[tokio::test]
+async fn a_drain_hands_out_the_disks_events_first_also_when_one_is_returned() {
+    let directory = tempdir().unwrap();
+    let fixture = open(directory.path());
+    let subscription = fixture.subscribed("orders").await;
+    fixture.publish(&subscription.topic, &["1", "2"]).await;
+    fixture.broker.close().await;
+    let disk = DiskBroker::start(directory.path(), UNLIMITED, store::plain_file()).unwrap();
+    let fixture = Fixture::new(DrainingBroker { disk, target: Arc::new(MemoryBroker::new(UNLIMITED)) }, ());
+    fixture.subscribed("orders").await;
+    fixture.publish(&subscription.topic, &["3", "4"]).await;
+    assert_eq!(fixture.broker.backlog(&subscription).await, Some(4));
+
+    let mut receiver = fixture.receive(&subscription).await;
+    let first = next(&mut receiver).await;
+    assert_eq!([take(&mut receiver, 1).await, take(&mut receiver, 1).await], [["2"], ["3"]]);
+    drop(first);
+    assert_eq!([take(&mut receiver, 1).await, take(&mut receiver, 1).await], [["1"], ["4"]]);
+}
+
+#[tokio::test]
+async fn a_window_and_a_seek_outlast_a_restart_and_a_late_acknowledgement() {
+    let directory = tempdir().unwrap();
+    let fixture = open(directory.path());
+    let topic = Topic { replay_window: Some(Duration::from_hours(1)), ..fixture.topic("orders") };
+    let subscription = fixture.subscribe(&topic, "reader").await;
+    fixture.publish(&topic, &["0", "1"]).await;
+    let between = SystemTime::now();
+    fixture.publish(&topic, &["2", "3", "4"]).await;
+    let mut receiver = fixture.receive(&subscription).await;
+    let _failing = next(&mut receiver).await;
+    take(&mut receiver, 2).await;
+    let late = next(&mut receiver).await;
+    take(&mut receiver, 1).await;
+
+    fixture.broker.seek(&subscription, between).await.unwrap();
+    late.receipt.ack();
+    fixture.broker.close().await;
+
+    let fixture = open(directory.path());
+    assert_eq!(fixture.broker.backlog(&subscription).await, Some(4));
+    assert_eq!(take(&mut fixture.receive(&subscription).await, 4).await, ["0", "2", "3", "4"]);
+    fixture.broker.ensure_topic(&Topic { replay_window: None, ..topic }, true).await.unwrap();
+    until("nothing is kept", async || used(&fixture, &subscription).await == 0).await;
+}
+
+#[tokio::test]
+async fn one_topics_window_gives_way_to_the_events_of_another() {
+    let fixture = limited(800_000);
+    let unread = Topic { replay_window: Some(Duration::from_hours(1)), ..fixture.topic("unread") };
+    fixture.broker.ensure_topic(&unread, true).await.unwrap();
+    publish_together(&fixture, &unread, 0..25, 20_000).await;
+    assert!(fixture.broker.usage(&unread).await.unwrap().used > 500_000);
+
+    assert_eq!(fixture.fill(&fixture.subscribed("orders").await.topic).await.len(), 34);
 }

@@ -1,0 +1,11 @@
+# Durable channels on one volume, with nothing else installed. For the event bus, also set bindSubscriptions.
+broker: disk
+
+disk:
+  # From the cluster's default StorageClass. It has room for twice what all channels may hold.
+  size: 10Gi
+
+# The memory covers all that the dispatcher can hold during an outage, and the broker's caches.
+resources:
+  requests:
+    memory: 256Mi
