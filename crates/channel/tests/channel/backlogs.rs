@@ -22,6 +22,12 @@ async fn backlogs_outlast_what_people_do_in_memory() -> Result {
     backlogs_outlast_what_people_do(&world, world.launcher()).await
 }
 
+#[tokio::test]
+async fn backlogs_outlast_what_people_do_on_disk() -> Result {
+    let world = World::start().await?;
+    backlogs_outlast_what_people_do(&world, world.launcher().set("broker=disk")).await
+}
+
 async fn backlogs_outlast_what_people_do(world: &World, launcher: Launcher<'_>) -> Result {
     let launcher = launcher.set("bindSubscriptions=true,backlogGrace=1h");
     let mut controller = launcher.start().await?;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::try_join_all;
 use http::StatusCode;
 use serde_json::{Value, json};
-use testkit::{Context, Controller, Nats, Port, Result, Sink, ensure, eventually};
+use testkit::{Context, Controller, Launcher, Nats, Port, Result, Sink, ensure, eventually};
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep},
@@ -17,14 +17,24 @@ use crate::world::{Switched, World, address, arrival, door, ids, requests, subsc
 #[tokio::test]
 async fn the_dispatcher_adapts_to_its_subscribers() -> Result {
     let (world, nats) = (World::start().await?, Nats::start().await?);
-    let controller = world.launcher_on(&nats).start().await?;
+    adapt_to_subscribers(&world, world.launcher_on(&nats)).await
+}
+
+#[tokio::test]
+async fn the_dispatcher_adapts_to_its_subscribers_on_disk() -> Result {
+    let world = World::start().await?;
+    adapt_to_subscribers(&world, world.launcher().set("broker=disk")).await
+}
+
+async fn adapt_to_subscribers(world: &World, launcher: Launcher<'_>) -> Result {
+    let controller = launcher.start().await?;
     try_join!(
-        a_small_subscriber_gets_all_of_a_burst(&world, &controller),
-        a_subscriber_that_returns_gets_its_backlog_before_it_is_due(&world),
-        loops_end_as_counted_drops(&world, &controller),
+        a_small_subscriber_gets_all_of_a_burst(world, &controller),
+        a_subscriber_that_returns_gets_its_backlog_before_it_is_due(world),
+        loops_end_as_counted_drops(world, &controller),
     )?;
-    large_events_that_always_fail_let_good_ones_pass(&world).await?;
-    many_dead_subscribers_do_not_hold_up_a_healthy_one(&world).await
+    large_events_that_always_fail_let_good_ones_pass(world).await?;
+    many_dead_subscribers_do_not_hold_up_a_healthy_one(world).await
 }
 
 fn with_delivery(uid: &str, sink: &Sink, delivery: Value) -> Value {

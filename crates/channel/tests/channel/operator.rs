@@ -8,7 +8,9 @@ use futures::future::try_join_all;
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use testkit::{CancellationToken, Context, Controller, Nats, Result, Sink, ensure, eventually, eventually_within};
+use testkit::{
+    CancellationToken, Context, Controller, Launcher, Nats, Result, Sink, ensure, eventually, eventually_within,
+};
 use tokio::{time::sleep, try_join};
 
 use crate::world::{World, consumers, door, restore, subscription, text};
@@ -167,9 +169,23 @@ fn logged_drops(controller: &Controller) -> Result<BTreeSet<(String, String)>> {
 
 #[tokio::test]
 async fn every_accepted_event_is_accounted_for_whatever_an_operator_does() -> Result {
+    let (world, nats) = (World::start().await?, Nats::start().await?);
+    operate_under_load(&world, world.launcher_on(&nats)).await?;
+    let on_broker: Vec<_> = consumers(&nats).await?.values().map(BTreeSet::len).collect();
+    assert_eq!(on_broker, [SUBSCRIBERS.len()]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_accepted_event_is_accounted_for_on_disk() -> Result {
+    let world = World::start().await?;
+    operate_under_load(&world, world.launcher().set("broker=disk")).await
+}
+
+async fn operate_under_load(world: &World, launcher: Launcher<'_>) -> Result {
     let seed = env::var("QUINTET_OPERATOR_SEED").map_or(Ok(1), |seed| seed.parse())?;
-    let (world, nats, sink) = (World::start().await?, Nats::start().await?, Sink::start().await?);
-    let mut controller = world.launcher_on(&nats).set("bindSubscriptions=true").start().await?;
+    let sink = Sink::start().await?;
+    let mut controller = launcher.set("bindSubscriptions=true").start().await?;
     let tally = Arc::<Mutex<Tally>>::default();
     sink.respond({
         let (tally, random) = (Arc::clone(&tally), Mutex::new(fastrand::Rng::with_seed(seed)));
@@ -190,7 +206,7 @@ async fn every_accepted_event_is_accounted_for_whatever_an_operator_does() -> Re
     world.channel("orders", json!({})).await?;
     try_join_all(SUBSCRIBERS.map(|name| world.subscriptions.create(manifest(name, &sink)))).await?;
     let (url, done) = (door(&controller, "orders")?, CancellationToken::new());
-    let mut operator = Operator { world: &world, sink: &sink, tally: &tally, controller: &mut controller };
+    let mut operator = Operator { world, sink: &sink, tally: &tally, controller: &mut controller };
     operator.expect_ready().await?;
 
     let produce = async {
@@ -229,8 +245,7 @@ async fn every_accepted_event_is_accounted_for_whatever_an_operator_does() -> Re
     })
     .await?;
     controller.expect_metric("channel_backlog_events", 0).await?;
-    let on_broker: Vec<_> = consumers(&nats).await?.values().map(BTreeSet::len).collect();
-    assert_eq!(on_broker, [SUBSCRIBERS.len()]);
+    controller.expect_metric("channel_storage_used_bytes", 0).await?;
     eprintln!("{} events are accounted for", tally.lock().accepted.len());
     Ok(())
 }

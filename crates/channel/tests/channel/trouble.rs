@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use serde_json::{Value, json};
-use testkit::{Context, Controller, Nats, Objects, Result, Sink, ensure, eventually};
+use testkit::{Context, Controller, Launcher, Nats, Objects, Result, Sink, ensure, eventually};
 use tokio::try_join;
 
 use crate::world::{
@@ -31,17 +31,27 @@ async fn subscribe(world: &World, subscription: Value) -> Result<Value> {
 #[tokio::test]
 async fn trouble_is_shown_and_a_dead_subscriber_holds_up_others_only_if_asked_to() -> Result {
     let (world, nats) = (World::start().await?, Nats::start().await?);
-    let values = "bindSubscriptions=true,nats.stream.maxSize=200k,shedAfter=2s,backlogGrace=1h";
-    let controller = world.launcher_on(&nats).set(values).start().await?;
-    try_join!(
-        a_blocking_subscriber_fills_its_channel_and_loses_nothing(&world, &controller),
-        a_shed_subscriber_gives_way(&world, &controller),
-        a_removed_subscriber_gives_way(&world),
-        an_entry_without_its_subscription_gives_way_only_when_it_fails(&world, &controller),
-        an_entry_that_was_left_behind_hands_over_to_its_successor(&world),
-        likely_mistakes_are_warned_of(&world, &controller),
-    )?;
+    let _controller = Box::pin(show_trouble(&world, world.launcher_on(&nats).set("nats.stream.maxSize=200k"))).await?;
     an_orphaned_consumer_gives_way(&world, &nats).await
+}
+
+#[tokio::test]
+async fn trouble_is_shown_on_disk() -> Result {
+    let world = World::start().await?;
+    Box::pin(show_trouble(&world, world.launcher().set("broker=disk,disk.channelSize=200k"))).await.map(drop)
+}
+
+async fn show_trouble(world: &World, launcher: Launcher<'_>) -> Result<Controller> {
+    let controller = launcher.set("bindSubscriptions=true,shedAfter=2s,backlogGrace=1h").start().await?;
+    try_join!(
+        a_blocking_subscriber_fills_its_channel_and_loses_nothing(world, &controller),
+        a_shed_subscriber_gives_way(world, &controller),
+        a_removed_subscriber_gives_way(world),
+        an_entry_without_its_subscription_gives_way_only_when_it_fails(world, &controller),
+        an_entry_that_was_left_behind_hands_over_to_its_successor(world),
+        likely_mistakes_are_warned_of(world, &controller),
+    )?;
+    Ok(controller)
 }
 
 async fn a_blocking_subscriber_fills_its_channel_and_loses_nothing(world: &World, controller: &Controller) -> Result {
