@@ -1,4 +1,5 @@
 # A channel and one subscriber. The Subscription needs Knative Eventing, or the chart's bindSubscriptions.
+# Install the chart with broker=disk, so that waiting events outlast its pod.
 apiVersion: messaging.cloud.google.com/v1beta1
 kind: Channel
 metadata:
