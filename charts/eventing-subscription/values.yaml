@@ -36,12 +36,20 @@ delivery:
   # other subscribers go on. Block keeps them, and producers get 429.
   # @schema {enum: [Shed, Block]}
   whenFull: Shed
+  # A host that gets the events of every v1alpha2 sink in place of its Service. Only for a channel that runs outside
+  # the cluster, as in the demo.
+  sinkHost: ""
 
 publisher:
   # Take events from producers on every replica. Callers are not authenticated.
   enabled: true
+  # Answer /publish as Kyma does: 204 without a body, whether or not anybody subscribes.
+  noContent: false
+  # The start of the event types that name their own application. Empty for Kyma's, sap.kyma.custom. Another needs
+  # activateAll.
+  eventTypePrefix: ""
   service:
-    # Empty for the release's name. Kyma's producers know it as event-publish-service.
+    # Empty for the release's name. Kyma's is eventing-publisher-proxy, and was event-publish-service in 1.x.
     name: ""
     # The Service's port.
     # @schema {minimum: 1, maximum: 65535}

@@ -34,6 +34,15 @@
 {{- with .whenFull }}
 - --when-full={{ . }}
 {{- end }}
+{{- with .sinkHost }}
+- {{ print "--sink-host=" . | quote }}
+{{- end }}
+{{- end }}
+{{- if .Values.publisher.noContent }}
+- --publish-no-content=true
+{{- end }}
+{{- with .Values.publisher.eventTypePrefix }}
+- {{ print "--event-type-prefix=" . | quote }}
 {{- end }}
 - --publish-bind-address={{ .Values.publisher.enabled | ternary ":8082" "0" }}
 {{- end }}

@@ -17,6 +17,10 @@ rules:
   - apiGroups: [applicationconnector.kyma-project.io]
     resources: [eventactivations]
     verbs: [list, watch, patch]
+  # A v1alpha2 sink must name a Service that exists. Only the names are read.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,19 +2,24 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{Cache, Ignored, Index, Key, Meta, Object, Service, Source, cache::Part};
+use k8s_openapi::api::core::v1;
+use reconcile_core::{Cache, Ignored, Index, Key, Meta, Service, Source, cache::Part};
+use tracing::info;
 
 use crate::{
     api::{
         knative::{Binding, BindingSpec, Channel, KnativeStatus, binding_kind},
         kyma::{
-            Activation, ActivationResource, ActivationSpec, Subscription, SubscriptionResource, SubscriptionStatus,
-            is_ready, topic_of,
+            Activation, ActivationResource, ActivationSpec, GROUP, Subscription, SubscriptionStatus, is_ready,
+            topics_of,
         },
     },
     metadata, names, precedence,
     settings::Settings,
-    topic::{ParsedSpec, Topic},
+    spec::ParsedSpec,
+    spellings::Spellings,
+    target::{self, DELIVERY_ANNOTATION, Invalid, OPTIONS_ANNOTATION, Target},
+    topic::Topic,
 };
 
 const KNATIVE_HINT: &str = "Install Knative Eventing, or Quintet's channel controller with --bind-subscriptions.";
@@ -49,8 +54,11 @@ impl Grant {
         Some(Self { namespace: activation.meta.namespace.clone()?, source })
     }
 
-    pub(crate) fn needed_by(subscription: &Subscription) -> Option<Self> {
-        Some(Self::new(&subscription.meta.key(), topic_of(subscription)?))
+    pub(crate) fn needed_by(subscription: &Subscription) -> Vec<Self> {
+        let key = subscription.meta.key();
+        let mut grants: Vec<_> = topics_of(subscription).iter().map(|topic| Self::new(&key, topic)).collect();
+        grants.dedup();
+        grants
     }
 
     /// The grant under which a binding of ours delivers. Its Subscription may be invalid or missing by now.
@@ -66,45 +74,58 @@ pub(crate) struct Bus {
     pub(crate) activations: Cache<ActivationSpec>,
     pub(crate) channels: Cache<Ignored, KnativeStatus>,
     pub(crate) bindings: Cache<BindingSpec, KnativeStatus>,
+    pub(crate) services: Cache,
 
     pub(crate) subscriptions_by_topic: Index<Topic, ParsedSpec, SubscriptionStatus>,
     pub(crate) unready_by_topic: Index<Topic, ParsedSpec, SubscriptionStatus>,
     pub(crate) subscriptions_by_grant: Index<Grant, ParsedSpec, SubscriptionStatus>,
+    pub(crate) subscriptions_by_service: Index<Key, ParsedSpec, SubscriptionStatus>,
     pub(crate) activations_by_grant: Index<Grant, ActivationSpec>,
     pub(crate) channels_by_topic: Index<Topic, Ignored, KnativeStatus>,
     pub(crate) bindings_by_grant: Index<Grant, BindingSpec, KnativeStatus>,
     /// Bindings by their channel's name. The kind is left out, so that a generic Channel's backing channel counts too.
     pub(crate) bindings_by_channel: Index<String, BindingSpec, KnativeStatus>,
+    /// The bindings that are named after a type, by their Subscription. Its own name leads to any other.
+    typed_bindings: Index<Key, BindingSpec, KnativeStatus>,
+    pub(crate) spellings: Spellings,
 }
 
 impl Bus {
-    /// Starts the four watches.
+    /// Starts the watches.
     pub(crate) fn watch(service: &mut Service, settings: Settings) -> Self {
         let client = service.client().clone();
-        let trim = |meta: &mut Meta| {
-            meta.labels.clear();
-            meta.annotations.retain(|key, _| key == metadata::UID_ANNOTATION);
-        };
         let knative = |kind| Source::named(&client, kind).in_namespace(&settings.channel_namespace);
 
-        let subscriptions = service.watch(Source::of::<SubscriptionResource>(&client).trimmed(trim));
-        let activations = service.watch(Source::of::<ActivationResource>(&client).trimmed(trim));
+        // Our CRD shows every field in both versions, and Kyma's has only one of them.
+        let subscriptions = service.watch(Source::preferred(&client, GROUP, "subscriptions").trimmed(trim));
+        let activations = watch_activations(service, &settings);
         let channels = service.watch_with_hint(knative(settings.channel_kind.clone()), CHANNEL_HINT);
         let bindings = service.watch_with_hint::<BindingSpec, _>(knative(binding_kind()), KNATIVE_HINT);
+        let services = service.watch(Source::of::<v1::Service>(&client).metadata_only().trimmed(trim_to_name));
+
+        let spellings = Spellings::default();
+        spellings.track(&subscriptions, |subscription| topics_of(subscription).to_vec());
+        spellings.track(&channels, |channel| Vec::from_iter(metadata::topic(&channel.meta)));
+        spellings.track(&bindings, |binding| Vec::from_iter(metadata::topic(&binding.meta)));
         Self {
-            subscriptions_by_topic: subscriptions.index(|subscription| topic_of(subscription).cloned()),
-            unready_by_topic: subscriptions
-                .index(|subscription| topic_of(subscription).filter(|_| !is_ready(subscription)).cloned()),
+            subscriptions_by_topic: subscriptions.index(|subscription| topics_of(subscription).to_vec()),
+            unready_by_topic: subscriptions.index(|it| if is_ready(it) { Vec::new() } else { topics_of(it).to_vec() }),
             subscriptions_by_grant: subscriptions.index(Grant::needed_by),
+            subscriptions_by_service: subscriptions.index(|it| Some(it.meta.key().sibling(target::service_of(it)?))),
             activations_by_grant: activations.index(Grant::given_by),
             channels_by_topic: channels.index(|channel| metadata::topic(&channel.meta)),
             bindings_by_grant: bindings.index(Grant::used_by),
             bindings_by_channel: bindings.index(|binding| Some(binding.spec.as_ref().ok()?.channel.name.clone())),
+            typed_bindings: bindings.index(|Binding { meta, .. }| {
+                metadata::subscription(meta).filter(|key| names::sole_binding(key) != meta.name)
+            }),
+            spellings,
             settings,
             subscriptions,
             activations,
             channels,
             bindings,
+            services,
         }
     }
 
@@ -124,16 +145,18 @@ impl Bus {
         }
     }
 
-    fn is_activated(&self, subscription: &Subscription) -> bool {
-        Grant::needed_by(subscription).is_some_and(|grant| self.allows(&grant))
+    /// Where and how `subscription` is to get its events.
+    pub(crate) fn target(&self, subscription: &Subscription) -> Result<Target, Invalid> {
+        let has_service = |name: &str| self.services.get(&subscription.meta.key().sibling(name)).is_some();
+        Target::of(subscription, &self.settings, has_service)
     }
 
     /// Whether a Subscription, in any namespace, is to receive `topic`.
     pub(crate) fn is_wanted(&self, topic: &Topic) -> bool {
-        self.subscriptions_by_topic.any(topic, |subscription @ Object { meta, spec, .. }| {
-            !meta.is_terminating()
-                && spec.as_ref().is_ok_and(|parsed| parsed.endpoint.is_ok())
-                && self.is_activated(subscription)
+        self.subscriptions_by_topic.get(topic).iter().any(|subscription| {
+            !subscription.meta.is_terminating()
+                && self.allows(&Grant::new(&subscription.meta.key(), topic))
+                && self.target(subscription).is_ok()
         })
     }
 
@@ -146,7 +169,10 @@ impl Bus {
     /// Whether finding no user of a channel means that it has none. A watch that is failing or
     /// partway through a list may have missed one.
     pub(crate) fn can_trust_absence(&self) -> bool {
-        is_synced(&self.subscriptions) && is_synced(&self.activations) && is_synced(&self.bindings)
+        is_synced(&self.subscriptions)
+            && is_synced(&self.bindings)
+            && is_synced(&self.services)
+            && (self.settings.activate_all || is_synced(&self.activations))
     }
 
     /// The channel that carries `topic`.
@@ -159,10 +185,47 @@ impl Bus {
         Grant::given_by(activation).map(|grant| self.subscriptions_by_grant.get(&grant)).unwrap_or_default()
     }
 
-    /// Where the Knative Subscription that serves `subscription` is, or will be.
-    pub(crate) fn binding_key(&self, subscription: &Key) -> Key {
-        self.settings.key(names::binding(subscription))
+    /// Whatever has the name of the Knative Subscription that brings `topic` to `subscription`.
+    pub(crate) fn binding(&self, subscription: &Key, topic: &Topic) -> Option<Arc<Binding>> {
+        self.bindings.get(&self.settings.key(names::binding(subscription, topic)))
     }
+
+    /// The Knative Subscriptions that have a name of `subscription`, whatever its spec says now.
+    pub(crate) fn bindings_of(&self, subscription: &Key) -> Vec<Arc<Binding>> {
+        let mut bindings = self.typed_bindings.get(subscription);
+        bindings.extend(self.bindings.get(&self.settings.key(names::sole_binding(subscription))));
+        bindings
+    }
+}
+
+/// With `--activate-all` the kind need not be served, and today's Kyma does not have it. Where it is served, it is
+/// still watched, so that finalizers from earlier are removed.
+fn watch_activations(service: &mut Service, settings: &Settings) -> Cache<ActivationSpec> {
+    let source = Source::of::<ActivationResource>(service.client()).trimmed(trim);
+    if !settings.activate_all {
+        return service.watch(source);
+    }
+    let activations = service.tasks().watch(source);
+    let (cache, stopping) = (activations.clone(), service.tasks().stopping());
+    service.tasks().spawn("EventActivation check", async move {
+        if cache.filled().await.is_err_and(|error| error.is_not_found()) {
+            cache.stop();
+            info!("EventActivations are not served, and with --activate-all they are not needed");
+        }
+        stopping.cancelled().await;
+    });
+    activations
+}
+
+fn trim(meta: &mut Meta) {
+    meta.labels.clear();
+    meta.annotations
+        .retain(|key, _| [metadata::UID_ANNOTATION, OPTIONS_ANNOTATION, DELIVERY_ANNOTATION].contains(&key));
+}
+
+fn trim_to_name(meta: &mut Meta) {
+    let Meta { name, namespace, resource_version, .. } = std::mem::take(meta);
+    *meta = Meta { name, namespace, resource_version, ..Meta::default() };
 }
 
 fn is_synced<Spec: Part, Status: Part + Default>(cache: &Cache<Spec, Status>) -> bool {

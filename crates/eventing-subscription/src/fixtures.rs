@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use reconcile_core::{Ignored, Key, Meta, Object};
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
 
 use crate::{
     Cli,
@@ -16,7 +16,9 @@ use crate::{
     metadata::{ManagedMetadata, UID_ANNOTATION},
     names,
     settings::Settings,
-    topic::{ParsedSpec, Topic},
+    spec::ParsedSpec,
+    target::Target,
+    topic::Topic,
 };
 
 const ENDPOINT: &str = "http://billing.team-a";
@@ -38,8 +40,15 @@ pub(crate) fn meta_with(name: &str, metadata: &ManagedMetadata) -> Meta {
 }
 
 pub(crate) fn condition(type_: &str, holds: bool) -> Condition {
-    let (reason, message) = Default::default();
-    Condition { type_: type_.to_owned(), status: holds.into(), last_transition_time: None, reason, message }
+    Condition { type_: type_.to_owned(), status: holds.into(), ..Condition::default() }
+}
+
+/// A `v1alpha2` spec for the shop's orders, except as `changes` says.
+pub(crate) fn v1alpha2_spec(changes: &Value) -> ParsedSpec {
+    let sink = "http://billing.team-a.svc.cluster.local";
+    let mut spec = json!({ "source": "shop", "types": ["order.created.v1"], "sink": sink });
+    spec.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    from_value(spec).unwrap()
 }
 
 pub(crate) fn subscription() -> Subscription {
@@ -47,9 +56,11 @@ pub(crate) fn subscription() -> Subscription {
         "namespace": "team-a", "name": "billing", "uid": "1",
         "finalizers": [SUBSCRIPTION_FINALIZER], "annotations": { UID_ANNOTATION: "1" },
     });
+    let spec =
+        json!({ "source_id": "shop", "event_type": "order.created", "event_type_version": "v1", "endpoint": ENDPOINT });
     Object {
         meta: from_value(meta).unwrap(),
-        spec: Ok(ParsedSpec { topic: orders(), endpoint: Ok(ENDPOINT.to_owned()), unknown_fields: Vec::new() }),
+        spec: Ok(from_value(spec).unwrap()),
         status: SubscriptionStatus::default(),
     }
 }
@@ -70,6 +81,7 @@ pub(crate) fn kyma_channel(name: &str) -> Channel {
 
 pub(crate) fn binding() -> Binding {
     let (key, settings) = (Key::namespaced("team-a", "billing"), settings(&[]));
+    let options = Target::of(&subscription(), &settings, |_| true).unwrap().options;
     let spec = BindingSpec {
         channel: settings.channel_reference(&names::channel(&orders())),
         subscriber: Destination::at(ENDPOINT),
@@ -77,7 +89,7 @@ pub(crate) fn binding() -> Binding {
         delivery: settings.delivery,
     };
     Object {
-        meta: meta_with(&names::binding(&key), &ManagedMetadata::of_binding(&orders(), &key, settings.when_full)),
+        meta: meta_with(&names::sole_binding(&key), &ManagedMetadata::of_binding(&orders(), &key, &options)),
         spec: Ok(spec),
         status: ready(),
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use kube::core::{GroupVersion, GroupVersionKind};
-use reconcile_core::service::{Switch, http::BindAddress, parse_duration, parse_name};
+use reconcile_core::service::{Fatal, Switch, http::BindAddress, parse_duration, parse_name};
 use serde_json::{Map, Value};
 
 use crate::{
-    api::knative::{Delivery, Destination, parse_http_url},
-    settings::{Settings, WhenFull},
+    api::knative::{Delivery, Destination, iso_8601, parse_http_url},
+    settings::{PublisherSettings, Settings, WhenFull},
+    subject::KYMA_PREFIX,
 };
 
 #[derive(Debug, clap::Args)]
@@ -42,6 +42,14 @@ pub(crate) struct Flags {
     #[arg(long, default_value = ":8082", value_name = "ADDRESS")]
     pub(crate) publish_bind_address: BindAddress,
 
+    /// Answer /publish as Kyma does: 204 without a body, whether or not anybody subscribes.
+    #[arg(long, default_value_t = false, switch = ())]
+    publish_no_content: bool,
+
+    /// The start of the event types that name their own application. Another than Kyma's needs --activate-all.
+    #[arg(long, default_value = KYMA_PREFIX, value_name = "PREFIX", value_parser = parse_prefix)]
+    event_type_prefix: String,
+
     #[command(flatten)]
     delivery: DeliveryArgs,
 }
@@ -72,18 +80,35 @@ struct DeliveryArgs {
     /// What a nearly full channel does about an endpoint that only fails.
     #[arg(long, value_enum, ignore_case = true, default_value_t = WhenFull::Shed, value_name = "POLICY")]
     when_full: WhenFull,
+
+    /// Deliver to this host in place of every v1alpha2 sink's Service, for a channel that runs outside the cluster.
+    #[arg(long, value_name = "HOST", value_parser = parse_name)]
+    sink_host: Option<String>,
 }
 
 impl Flags {
+    /// Checks what no single flag shows.
+    pub(crate) fn check(&self) -> Result<(), Fatal> {
+        if self.event_type_prefix != KYMA_PREFIX && !self.activate_all {
+            let cause = format!("EventActivations can tell a type's application only after {KYMA_PREFIX}");
+            return Err(Fatal::new(format!("--event-type-prefix needs --activate-all: {cause}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn publisher_settings(&self) -> PublisherSettings {
+        PublisherSettings { no_content: self.publish_no_content, type_prefix: self.event_type_prefix.clone() }
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         let GroupVersion { group, version } = &self.channel_api_version;
-        let iso_8601 = |duration| SignedDuration::try_from(duration).ok().map(|duration| duration.to_string());
         Settings {
             channel_namespace: self.channel_namespace.clone(),
             channel_kind: GroupVersionKind::gvk(group, version, &self.channel_kind),
             channel_spec: self.channel_spec.clone(),
             activate_all: self.activate_all,
             when_full: self.delivery.when_full,
+            sink_host: self.delivery.sink_host.clone(),
             recovery_grace: self.recovery_grace,
             delivery: Delivery {
                 retry: Some(self.delivery.retry.into()),
@@ -114,6 +139,13 @@ fn parse_channel_spec(text: &str) -> Result<Map<String, Value>, String> {
         Some(field) => Err(format!("leave out {field}: Subscriptions fill it in")),
         None => Ok(spec),
     }
+}
+
+fn parse_prefix(text: &str) -> Result<String, &'static str> {
+    let prefix = text.trim();
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
+    let is_prefix = prefix.split('.').all(is_word);
+    is_prefix.then(|| prefix.to_owned()).ok_or("expected letters and digits, in segments joined by dots")
 }
 
 fn parse_sink(text: &str) -> Result<String, &'static str> {
@@ -161,6 +193,7 @@ mod tests {
             ("--channel-spec", "subscribers: []", "leave out subscribers"),
             ("--dead-letter-sink", "sink.default", "http or https URL"),
             ("--delivery-backoff-policy", "random", "exponential, linear"),
+            ("--event-type-prefix", "my.prefix.", "segments joined by dots"),
             ("--when-full", "Drop", "Shed, Block"),
         ] {
             let error = Cli::try_parse_from(["test", flag, value]).unwrap_err().to_string();

@@ -1,14 +1,16 @@
 //! An event bus on Knative's messaging API, for Kyma's Subscriptions.
 //!
 //! ```text
-//! EventActivation --allows--> Subscription --1:1--> Knative Subscription --n:1--> channel
+//! EventActivation --allows--> Subscription --1:n--> Knative Subscription --n:1--> channel
 //! `-------- the user's namespace --------'          `------ the channel namespace -----'
 //!
 //! producer --> publisher --> channel --> endpoints
 //! ```
 //!
-//! It watches all four kinds. It writes finalizers on the first two, the status and one annotation of
-//! Subscriptions, and the Knative objects. Three reconcilers share the work:
+//! Both of Kyma's APIs are read into one `ParsedSpec`, whose topics each get a Knative Subscription.
+//!
+//! It watches all four kinds, and Services. It writes finalizers on the first two, the status and one annotation
+//! of Subscriptions, and the Knative objects. Three reconcilers share the work:
 //!
 //! - `subscription` makes or adopts the channel, and keeps the Knative Subscription and the status.
 //! - `channel` deletes the channels that nobody has wanted for a while.
@@ -30,8 +32,14 @@ mod names;
 mod precedence;
 mod publisher;
 mod settings;
+mod sink;
+mod spec;
+mod spellings;
+mod subject;
 mod subscription;
+mod target;
 mod topic;
+mod uri;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -59,6 +67,7 @@ impl Cli {
 }
 
 async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
+    flags.check()?;
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let bus = Arc::new(Bus::watch(&mut service, flags.settings()));
     let locks = TopicLocks::default();
@@ -68,7 +77,7 @@ async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     activation::start(&mut service, &bus);
     metrics::register_gauges(service.metrics(), &bus);
     if let Some(server) = flags.publish_bind_address.bind("--publish-bind-address").await? {
-        publisher::start(&service, &bus, server);
+        publisher::start(&service, &bus, server, flags.publisher_settings());
     }
     service.run().await
 }

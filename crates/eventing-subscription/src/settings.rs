@@ -6,7 +6,10 @@ use kube::core::GroupVersionKind;
 use reconcile_core::Key;
 use serde_json::{Map, Value};
 
-use crate::api::knative::{ChannelReference, Delivery};
+use crate::{
+    api::knative::{Channel, ChannelReference, Delivery, QUINTET_GROUP},
+    topic::Topic,
+};
 
 /// How the bus is set up.
 #[derive(Clone, Debug)]
@@ -17,8 +20,19 @@ pub(crate) struct Settings {
     pub(crate) activate_all: bool,
     pub(crate) delivery: Delivery,
     pub(crate) when_full: WhenFull,
+    /// Stands in for the Service's name in every `v1alpha2` sink.
+    pub(crate) sink_host: Option<String>,
     /// How long a deleted or not yet restored object is waited for.
     pub(crate) recovery_grace: Duration,
+}
+
+/// How the publisher reads and answers requests.
+#[derive(Clone, Debug)]
+pub(crate) struct PublisherSettings {
+    /// Whether `/publish` answers as Kyma's does.
+    pub(crate) no_content: bool,
+    /// The start of the types that name their own application.
+    pub(crate) type_prefix: String,
 }
 
 /// What a nearly full channel does about a subscriber that only fails.
@@ -35,6 +49,17 @@ impl Settings {
     /// The key of a channel or Knative Subscription.
     pub(crate) fn key(&self, name: impl Into<String>) -> Key {
         Key::namespaced(&self.channel_namespace, name)
+    }
+
+    /// Whether an event that was `sent` under one spelling of a subject may reach a `subscribed` one. An
+    /// EventActivation opens one source, and not the others that clean alike.
+    pub(crate) fn lets_through(&self, sent: &Topic, subscribed: &Topic) -> bool {
+        self.activate_all || sent.source() == subscribed.source()
+    }
+
+    /// Whether `channel` is Quintet's, or a generic Channel in front of one.
+    pub(crate) fn is_quintets(&self, channel: &Channel) -> bool {
+        self.channel_kind.group == QUINTET_GROUP || channel.status.is_backed_by_quintet
     }
 
     /// How a Knative Subscription refers to the channel of that name.

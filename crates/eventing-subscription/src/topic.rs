@@ -3,6 +3,8 @@
 use std::fmt;
 
 /// The events of one source, type and version. Each topic has one channel, for all namespaces.
+///
+/// A topic of `v1alpha2` is *unversioned*: its version is empty, and its source and type may be any text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Topic([String; 3]);
 
@@ -23,25 +25,6 @@ pub(crate) enum InvalidTopic {
     Malformed(Part),
 }
 
-/// What one Subscription asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ParsedSpec {
-    pub(crate) topic: Topic,
-    /// Where the events go.
-    pub(crate) endpoint: Result<String, BadEndpoint>,
-    /// Fields that we do not know. Our CRD lets none through, but Kyma's kept them.
-    pub(crate) unknown_fields: Vec<String>,
-}
-
-/// Why events have nowhere to go. The text never repeats the URL, which may hold a secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum BadEndpoint {
-    #[error("spec.endpoint is not set")]
-    Missing,
-    #[error("spec.endpoint is not an http or https URL with a host")]
-    Invalid,
-}
-
 impl Topic {
     pub(crate) fn new(source: &str, type_: &str, version: &str) -> Result<Self, InvalidTopic> {
         let parts = [(Part::Source, source), (Part::Type, type_), (Part::Version, version)];
@@ -54,8 +37,20 @@ impl Topic {
         Ok(Self(parts.map(|(_, value)| value.to_owned())))
     }
 
+    pub(crate) fn unversioned(source: &str, type_: &str) -> Self {
+        Self([source.to_owned(), type_.to_owned(), String::new()])
+    }
+
+    pub(crate) fn is_versioned(&self) -> bool {
+        !self.0[2].is_empty()
+    }
+
     pub(crate) fn source(&self) -> &str {
         &self.0[0]
+    }
+
+    pub(crate) fn type_(&self) -> &str {
+        &self.0[1]
     }
 
     /// The source, the type and the version.
@@ -66,8 +61,10 @@ impl Topic {
 
 impl fmt::Display for Topic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [source, type_, version] = self.parts();
-        write!(f, "{type_} {version} from {source}")
+        match self.parts() {
+            [source, type_, ""] => write!(f, "{type_:?} from {source:?}"),
+            [source, type_, version] => write!(f, "{type_} {version} from {source}"),
+        }
     }
 }
 
@@ -114,7 +111,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::api::kyma::DOTTED_PATTERN;
+    use crate::api::v1alpha1::DOTTED_PATTERN;
 
     #[test]
     fn a_bad_value_is_named_and_lengths_are_checked_first() {

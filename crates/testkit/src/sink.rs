@@ -72,6 +72,11 @@ impl Sink {
         &self.url
     }
 
+    /// The port in [`Self::url`].
+    pub fn port(&self) -> &str {
+        self.url.rsplit(':').next().unwrap_or_default()
+    }
+
     /// Answers later requests with what `respond` gives.
     pub fn respond<Answer>(&self, respond: impl Fn(Received) -> Answer + Send + Sync + 'static)
     where

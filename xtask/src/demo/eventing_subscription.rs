@@ -6,41 +6,41 @@ use testkit::{Cluster, Sink, example, http_client};
 
 use super::{Running, say};
 
-/// The example's namespaces, each with the host of its endpoint.
-const TEAMS: [(&str, &str); 3] =
-    [("billing", "invoices.billing"), ("shipping", "parcels.shipping"), ("marketing", "campaigns.marketing")];
+const TEAMS: [&str; 3] = ["billing", "shipping", "marketing"];
+const ACTIVE: &str = "Subscription active";
 
 pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     let launcher =
         cluster.controller("eventing-subscription").helm("--values=deploy/values/eventing-subscription-channel.yaml");
-    let controller = launcher.quiet().start().await?;
+    let controller = launcher.set("delivery.sinkHost=127.0.0.1").quiet().start().await?;
 
     // There are no pods here, so servers on loopback play the subscribers.
     let (mut manifests, mut sinks) = (example("eventing-subscription")?, Vec::new());
-    for (_, host) in TEAMS {
+    for team in TEAMS {
         let sink = Sink::start().await?;
-        manifests = manifests.replace(&format!("http://{host}"), sink.url());
+        let (host, port) = (format!("{team}.svc.cluster.local"), sink.port());
+        manifests = manifests.replace(&format!("{host}:8080"), &format!("{host}:{port}"));
         sinks.push(sink);
     }
     cluster.apply(&manifests).await?;
 
-    let subscriptions = cluster.objects("eventing.kyma-project.io/v1alpha1", "Subscription");
+    let subscriptions = cluster.objects("eventing.kyma-project.io/v1alpha2", "Subscription");
     for namespace in ["billing", "shipping"] {
-        subscriptions.within(namespace).expect_condition("orders", "is-ready", "True").await?;
+        subscriptions.within(namespace).expect_condition("orders", ACTIVE, "True").await?;
     }
-    let refused = subscriptions.within("marketing").expect_condition("orders", "is-ready", "False").await?;
-    say("billing and shipping are subscribed to order.created from shop, and ready");
+    let refused = subscriptions.within("marketing").expect_condition("orders", ACTIVE, "False").await?;
+    say("billing and shipping are subscribed to order.created.v1 from shop, and ready");
     say(format!("marketing is not: {}", refused["message"].as_str().unwrap_or_default()));
 
     let url = controller.url("--publish-bind-address")? + "/publish";
     let mut request = http_client()?.post(&url).json(&json!({ "order": 4711 }));
-    for (name, value) in [("specversion", "1.0"), ("id", "1"), ("source", "shop"), ("type", "order.created")] {
+    for (name, value) in [("specversion", "1.0"), ("id", "1"), ("source", "shop"), ("type", "order.created.v1")] {
         request = request.header(format!("ce-{name}"), value);
     }
     let receipt: Value = request.send().await?.error_for_status()?.json().await?;
     say(format!("an order was posted to {url}, and is {}", receipt["status"].as_str().unwrap_or_default()));
 
-    for ((namespace, _), sink) in TEAMS.into_iter().zip(&sinks) {
+    for (namespace, sink) in TEAMS.into_iter().zip(&sinks) {
         if namespace == "marketing" {
             ensure!(sink.received().is_empty(), "{namespace} received an event without an activation");
             say(format!("  {namespace} received nothing"));

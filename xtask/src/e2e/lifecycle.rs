@@ -82,7 +82,7 @@ async fn expect_example(admin: &Admin, controller: Controller) -> Result<()> {
         Controller::Partitionset => objects.expect("workers", "/status/count", 3).await,
         Controller::Channel => objects.within("default").expect_condition("greetings", "Ready", "True").await,
         Controller::EventingSubscription => {
-            objects.within("billing").expect_condition("orders", "is-ready", "True").await
+            objects.within("billing").expect_condition("orders", "Subscription active", "True").await
         }
     }
     .map(drop)

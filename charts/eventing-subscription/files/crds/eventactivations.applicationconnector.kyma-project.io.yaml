@@ -33,12 +33,10 @@ spec:
                 nullable: true
                 type: string
               sourceId:
-                description: The source, as Subscriptions give it in `source_id`. Case matters.
-                maxLength: 253
+                description: The source, as its events spell it. Case matters.
+                maxLength: 1024
                 minLength: 1
                 nullable: true
-                pattern: >-
-                  ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$
                 type: string
             type: object
         title: ActivationResource

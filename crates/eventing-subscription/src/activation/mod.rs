@@ -23,7 +23,9 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
     let queue = Queue::default();
     queue.follow_mapped(&bus.activations, {
         let bus = Arc::clone(bus);
-        move |activation| terminating_activations(&bus, Grant::given_by(activation)).chain([activation.meta.key()])
+        move |activation| {
+            terminating_activations(&bus, Grant::given_by(activation)).into_iter().chain([activation.meta.key()])
+        }
     });
     queue.follow_mapped_after(&bus.subscriptions, DEBOUNCE, {
         let bus = Arc::clone(bus);
@@ -33,8 +35,8 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
         let bus = Arc::clone(bus);
         move |binding| {
             let subscription = metadata::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));
-            let grants = [subscription.as_deref().and_then(Grant::needed_by), Grant::used_by(binding)];
-            grants.map(|grant| terminating_activations(&bus, grant)).into_iter().flatten()
+            let grants = subscription.as_deref().map(Grant::needed_by).unwrap_or_default();
+            terminating_activations(&bus, grants.into_iter().chain(Grant::used_by(binding)))
         }
     });
 
@@ -42,8 +44,8 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
     service.reconcile("eventactivation", &queue, &context, reconcile);
 }
 
-/// The deleted activations for `grant` that a finalizer still holds.
-fn terminating_activations(bus: &Bus, grant: Option<Grant>) -> impl Iterator<Item = Key> + use<> {
-    let activations = grant.map(|grant| bus.activations_by_grant.get(&grant)).into_iter().flatten();
-    activations.filter(|activation| activation.meta.is_terminating()).map(|activation| activation.meta.key())
+/// The deleted activations for `grants` that a finalizer still holds.
+fn terminating_activations(bus: &Bus, grants: impl IntoIterator<Item = Grant>) -> Vec<Key> {
+    let activations = grants.into_iter().flat_map(|grant| bus.activations_by_grant.get(&grant));
+    activations.filter(|activation| activation.meta.is_terminating()).map(|activation| activation.meta.key()).collect()
 }

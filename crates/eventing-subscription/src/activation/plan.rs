@@ -2,7 +2,7 @@
 
 use reconcile_core::{Meta, condition};
 
-use crate::api::kyma::{Activation, EVENTS_ACTIVATED, Subscription};
+use crate::api::kyma::{ACTIVE, Activation, EVENTS_ACTIVATED, Subscription};
 
 /// Why `activation` grants nothing. The API server drops a misspelt `sourceId`, and the field is optional.
 pub(super) fn spec_fault(activation: &Activation) -> Option<String> {
@@ -14,13 +14,14 @@ pub(super) fn spec_fault(activation: &Activation) -> Option<String> {
 }
 
 /// Whether `subscription`, which has lost its access, still receives events or says that it may.
-/// `binding` is its Knative Subscription.
+/// `binding` is its Knative Subscription for the source in question.
 pub(super) fn is_still_delivering(subscription: &Subscription, binding: Option<&Meta>) -> bool {
     if subscription.meta.is_terminating() {
         // Waiting for Knative as well would let a broken Knative block a namespace's deletion.
         binding.is_some_and(|binding| !binding.is_terminating())
     } else {
-        binding.is_some() || condition::is_true(&subscription.status.conditions, EVENTS_ACTIVATED)
+        binding.is_some()
+            || [EVENTS_ACTIVATED, ACTIVE].iter().any(|type_| condition::is_true(&subscription.status.conditions, type_))
     }
 }
 

@@ -6,7 +6,7 @@ use reconcile_core::{Events, Key, Next, Notice, Outcome};
 
 use super::plan;
 use crate::{
-    api::kyma::{ACTIVATION_FINALIZER, Activation},
+    api::kyma::{ACTIVATION_FINALIZER, Activation, topics_of},
     bus::{Bus, Grant},
     metadata,
 };
@@ -55,8 +55,10 @@ fn is_in_use(bus: &Bus, activation: &Activation) -> bool {
         return true;
     }
     bus.covered_by(activation).iter().any(|covered| {
-        let binding = bus.bindings.get(&bus.binding_key(&covered.meta.key()));
-        let binding = binding.filter(|binding| metadata::serves(binding, Some(covered)));
-        plan::is_still_delivering(covered, binding.as_ref().map(|binding| &binding.meta))
+        let key = covered.meta.key();
+        topics_of(covered).iter().filter(|topic| Grant::new(&key, topic) == revoked).any(|topic| {
+            let binding = bus.binding(&key, topic).filter(|binding| metadata::serves(binding, Some(covered)));
+            plan::is_still_delivering(covered, binding.as_ref().map(|binding| &binding.meta))
+        })
     })
 }

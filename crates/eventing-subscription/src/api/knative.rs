@@ -2,13 +2,17 @@
 //!
 //! A Knative Subscription is called a *binding* in this crate, to tell it from Kyma's Subscription.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use http::Uri;
+use jiff::SignedDuration;
 use kube::core::GroupVersionKind;
 use reconcile_core::{Ignored, Object, condition::ConditionStatus};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+/// The API group of Quintet's channel, the only kind that knows subscriber options.
+pub(crate) const QUINTET_GROUP: &str = "messaging.cloud.google.com";
 
 /// A channel of any Channelable kind. Its spec is not read: the list of subscribers lags, and the generic
 /// Channel has none.
@@ -79,6 +83,11 @@ pub(crate) struct Delivery {
     pub(crate) dead_letter_sink: Option<Destination>,
 }
 
+/// A duration as [`Delivery`] holds it.
+pub(crate) fn iso_8601(duration: Duration) -> Option<String> {
+    SignedDuration::try_from(duration).ok().map(|duration| duration.to_string())
+}
+
 /// The status of a channel or binding.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WireStatus")]
@@ -86,6 +95,8 @@ pub(crate) struct KnativeStatus {
     pub(crate) observed_generation: i64,
     pub(crate) ready: Option<KnativeCondition>,
     pub(crate) address: Option<Address>,
+    /// Whether a generic Channel has a Quintet channel behind it.
+    pub(crate) is_backed_by_quintet: bool,
     /// A binding's `Delivering` condition, which Quintet's binder writes.
     pub(crate) delivering: Option<KnativeCondition>,
     /// The same for each subscriber of a Quintet channel, by the UID of its binding.
@@ -108,6 +119,7 @@ struct WireStatus {
     conditions: Vec<WireCondition>,
     address: Option<Address>,
     subscribers: Option<Vec<WireSubscriber>>,
+    channel: Option<ChannelReference>,
 }
 
 #[derive(Deserialize)]
@@ -125,10 +137,17 @@ struct WireSubscriber {
 }
 
 impl From<WireStatus> for KnativeStatus {
-    fn from(WireStatus { observed_generation, conditions, address, subscribers }: WireStatus) -> Self {
+    fn from(WireStatus { observed_generation, conditions, address, subscribers, channel }: WireStatus) -> Self {
         let find = |type_| conditions.iter().find(|it| it.type_ == type_).map(|it| it.condition.clone());
         let delivering_by_uid = subscribers.into_iter().flatten().filter_map(|it| it.uid.zip(it.delivering)).collect();
-        Self { observed_generation, ready: find("Ready"), address, delivering: find("Delivering"), delivering_by_uid }
+        Self {
+            observed_generation,
+            ready: find("Ready"),
+            address,
+            is_backed_by_quintet: channel.is_some_and(|it| it.api_version.split('/').next() == Some(QUINTET_GROUP)),
+            delivering: find("Delivering"),
+            delivering_by_uid,
+        }
     }
 }
 

@@ -1,4 +1,7 @@
 //! Kyma's Subscription and EventActivation. Doc comments here become the CRDs' descriptions.
+//!
+//! There is no conversion webhook, so both versions of the Subscription have one schema with the fields of both.
+//! The fields that an object has, not the version that it is read in, say which API it is written in.
 
 use std::collections::BTreeMap;
 
@@ -10,24 +13,30 @@ use kube::{CustomResource, CustomResourceExt};
 use reconcile_core::{
     Object,
     condition::{self, ConditionStatus},
+    crd,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
-use super::knative::parse_http_url;
-use crate::topic::{BadEndpoint, ParsedSpec, Part, Topic};
+use super::{v1alpha1, v1alpha2};
+use crate::{
+    spec::{ParsedSpec, TypeList},
+    subject::MAX_NAME_LEN,
+    topic::Topic,
+};
 
+pub(crate) const GROUP: &str = "eventing.kyma-project.io";
 pub(crate) const SUBSCRIPTION_FINALIZER: &str = "subscription.finalizers.kyma-project.io";
+pub(crate) const V1ALPHA2_FINALIZER: &str = GROUP;
 pub(crate) const ACTIVATION_FINALIZER: &str = "eventactivation.finalizers.kyma-project.io";
 
 pub(crate) const EVENTS_ACTIVATED: &str = "events-activated";
 pub(crate) const BINDING_READY: &str = "kn-subscription-ready";
 pub(crate) const IS_READY: &str = "is-ready";
+pub(crate) const SPEC_VALID: &str = "Subscription spec valid";
+pub(crate) const ACTIVE: &str = "Subscription active";
 pub(crate) const DELIVERING: &str = "Delivering";
-
-/// The syntax of a source or type.
-pub(crate) const DOTTED_PATTERN: &str =
-    r"^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$";
+pub(crate) const OPTIONS_SUPPORTED: &str = "OptionsSupported";
 
 /// A Subscription as it is cached and planned for.
 pub(crate) type Subscription = Object<ParsedSpec, SubscriptionStatus>;
@@ -44,59 +53,66 @@ pub(crate) type Activation = Object<ActivationSpec>;
     root = "SubscriptionResource",
     namespaced,
     shortname = "sub",
+    category = "kyma-eventing",
     status = "SubscriptionStatus",
-    doc = "Has the events of one source, type and version delivered to an endpoint.",
-    printcolumn(name = "Source", type_ = "string", json_path = ".spec.source_id"),
-    printcolumn(name = "Type", type_ = "string", json_path = ".spec.event_type"),
+    doc = "Has the events of some types delivered to a URL. It has the fields of v1alpha1 or those of v1alpha2.",
+    // A column shows the first match of a union. The API server sees a union of filters only after a space.
+    printcolumn(name = "Source", type_ = "string", json_path = ".spec['source_id','source']"),
+    printcolumn(name = "Type", type_ = "string", json_path = ".spec['event_type','types']"),
     printcolumn(name = "Version", type_ = "string", json_path = ".spec.event_type_version"),
-    printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="is-ready")].status"#),
-    printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="is-ready")].reason"#),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = r#".status.conditions[ ?(@.type=="is-ready"), ?(@.type=="Subscription active"), ?(@.type=="Subscription spec valid")].status"#
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[ ?(@.type=="is-ready"), ?(@.type=="Subscription active"), ?(@.type=="Subscription spec valid")].reason"#
+    ),
     printcolumn(
         name = "Delivering",
         type_ = "string",
         json_path = r#".status.conditions[?(@.type=="Delivering")].status"#
     ),
-    printcolumn(name = "Endpoint", type_ = "string", json_path = ".spec.endpoint", priority = 1),
+    printcolumn(name = "Endpoint", type_ = "string", json_path = ".spec['endpoint','sink']", priority = 1),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "(has(self.source) && has(self.types) && has(self.sink)) \
+                 || (has(self.source_id) && has(self.event_type) && has(self.event_type_version))",
+        "message": "give source, types and sink (v1alpha2), or source_id, event_type and event_type_version (v1alpha1)",
+    },
+    {
+        "rule": "!(has(self.source) || has(self.types) || has(self.sink) || has(self.typeMatching) || has(self.config)) \
+                 || !(has(self.source_id) || has(self.event_type) || has(self.event_type_version) \
+                 || has(self.endpoint) || has(self.max_inflight) || has(self.push_request_timeout_ms))",
+        "message": "the fields of v1alpha1 and v1alpha2 cannot be mixed",
+    },
+]))]
 pub(crate) struct SubscriptionSpec {
-    /// The source of the events. An EventActivation in this namespace must name it too.
-    #[schemars(length(min = 1, max = Part::Source.max_len()), regex(pattern = DOTTED_PATTERN))]
-    source_id: String,
-    /// The type of the events, such as `order.created`.
-    #[schemars(length(min = 1, max = Part::Type.max_len()), regex(pattern = DOTTED_PATTERN))]
-    event_type: String,
-    /// The version of the type, such as `v1`.
-    #[schemars(length(min = 1, max = Part::Version.max_len()), regex(pattern = "^[a-zA-Z0-9]+$"))]
-    event_type_version: String,
-    /// The URL that events are posted to.
-    #[schemars(length(max = 512), regex(pattern = "^(https?)://.+$"))]
-    endpoint: Option<String>,
-    /// Accepted for existing manifests. It has no effect.
-    include_subscription_name_header: Option<bool>,
+    #[serde(flatten)]
+    v1alpha1: v1alpha1::Spec,
+    #[serde(flatten)]
+    v1alpha2: v1alpha2::Spec,
 }
 
-/// Parses a `v1alpha1` spec. No other code knows that version's shape.
 impl<'de> Deserialize<'de> for ParsedSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         struct Fields {
             #[serde(flatten)]
-            spec: SubscriptionSpec,
+            v1alpha1: v1alpha1::Spec,
+            #[serde(flatten)]
+            v1alpha2: v1alpha2::Spec,
             #[serde(flatten)]
             unknown: BTreeMap<String, serde_json::Value>,
         }
 
-        let Fields { spec, unknown } = Fields::deserialize(deserializer)?;
-        Ok(Self {
-            unknown_fields: unknown.into_keys().collect(),
-            topic: Topic::new(&spec.source_id, &spec.event_type, &spec.event_type_version).map_err(Error::custom)?,
-            endpoint: match spec.endpoint {
-                Some(url) if parse_http_url(url.trim()).is_some() => Ok(url.trim().to_owned()),
-                Some(_) => Err(BadEndpoint::Invalid),
-                None => Err(BadEndpoint::Missing),
-            },
-        })
+        let Fields { v1alpha1, v1alpha2, unknown } = Fields::deserialize(deserializer)?;
+        let parsed = if v1alpha2.is_given() { v1alpha2.parse() } else { v1alpha1.parse().map_err(Error::custom)? };
+        Ok(Self { unknown_fields: unknown.into_keys().collect(), ..parsed })
     }
 }
 
@@ -106,22 +122,63 @@ impl<'de> Deserialize<'de> for ParsedSpec {
 pub(crate) struct SubscriptionStatus {
     /// The generation that the conditions speak of.
     pub(crate) observed_generation: Option<i64>,
-    /// `events-activated`, `kn-subscription-ready` and `is-ready`; also `Delivering`, where the channel reports it.
+    /// v1alpha1 has `events-activated`, `kn-subscription-ready` and `is-ready`; v1alpha2 has `Subscription spec valid`
+    /// and `Subscription active`. Both can have `Delivering` and `OptionsSupported`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conditions: Vec<Condition>,
+    /// v1alpha2: whether an event of each type would be handed to the sink.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ready: Option<bool>,
+    /// v1alpha2: the types, as they are matched. Empty while the spec is invalid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) types: Option<Vec<CleanType>>,
+    /// v1alpha2: what serves the types.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) backend: Option<Backend>,
+}
+
+/// One of the spec's types.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CleanType {
+    /// The type as the spec has it.
+    pub(crate) original_type: String,
+    /// The type after cleaning.
+    pub(crate) clean_type: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Backend {
+    /// One for each type that an event can match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) types: Vec<Consumer>,
+}
+
+/// What holds the backlog of one type.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Consumer {
+    /// The type as the spec has it.
+    pub(crate) original_type: String,
+    /// The name that Kyma gives its consumer. The name of the type's Knative Subscription ends in it.
+    pub(crate) consumer_name: String,
 }
 
 /// One aspect of a Subscription's state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Condition {
     /// The aspect.
     #[serde(rename = "type")]
     pub(crate) type_: String,
     /// Whether it holds.
     pub(crate) status: ConditionStatus,
-    /// When the status last changed.
+    /// v1alpha1: when the status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) last_transition_time: Option<Time>,
-    /// Why it does not hold, in one word.
+    /// v1alpha2: when the status last changed.
+    #[serde(rename = "lastTransitionTime", skip_serializing_if = "Option::is_none")]
+    pub(crate) v1alpha2_transition_time: Option<Time>,
+    /// Why it does not hold, in short.
     #[serde(default)]
     #[schemars(skip_serializing_if = "String::is_empty")]
     pub(crate) reason: String,
@@ -139,7 +196,7 @@ impl condition::Condition for Condition {
         self.status
     }
     fn transition_time(&self) -> Option<&Time> {
-        self.last_transition_time.as_ref()
+        self.last_transition_time.as_ref().or(self.v1alpha2_transition_time.as_ref())
     }
     fn set_transition_time(&mut self, time: Time) {
         self.last_transition_time = Some(time);
@@ -161,22 +218,36 @@ impl condition::Condition for Condition {
 )]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ActivationSpec {
-    /// The source, as Subscriptions give it in `source_id`. Case matters.
-    #[schemars(length(min = 1, max = Part::Source.max_len()), regex(pattern = DOTTED_PATTERN))]
+    /// The source, as its events spell it. Case matters.
+    #[schemars(length(min = 1, max = MAX_NAME_LEN))]
     pub(crate) source_id: Option<String>,
     /// A name for people.
     pub(crate) display_name: Option<String>,
 }
 
-/// The topic of a Subscription whose spec can be read.
-pub(crate) fn topic_of(subscription: &Subscription) -> Option<&Topic> {
-    subscription.spec.as_ref().ok().map(|parsed| &parsed.topic)
+/// The topics of a Subscription. One whose spec cannot be read has none.
+pub(crate) fn topics_of(subscription: &Subscription) -> &[Topic] {
+    subscription.spec.as_ref().map_or(&[], |parsed| &parsed.topics)
 }
 
-/// Whether the status says that events are delivered, and speaks of the present spec.
+/// The types of a Subscription that is written in `v1alpha2`.
+pub(crate) fn type_list(subscription: &Subscription) -> Option<&TypeList> {
+    subscription.spec.as_ref().ok()?.v1alpha2.as_deref()
+}
+
+/// The finalizer that Kyma gives a Subscription of this API, so that either controller can release the other's.
+pub(crate) fn finalizer_of(subscription: &Subscription) -> &'static str {
+    if type_list(subscription).is_some() { V1ALPHA2_FINALIZER } else { SUBSCRIPTION_FINALIZER }
+}
+
+/// Whether the status says that events are delivered, and does not speak of an earlier spec.
 pub(crate) fn is_ready(subscription: &Subscription) -> bool {
     let Object { meta, status, .. } = subscription;
-    status.observed_generation == Some(meta.generation) && condition::is_true(&status.conditions, IS_READY)
+    match status.ready {
+        // Kyma's own CRD drops `observedGeneration`.
+        Some(ready) => ready && status.observed_generation.is_none_or(|observed| observed == meta.generation),
+        None => status.observed_generation == Some(meta.generation) && condition::is_true(&status.conditions, IS_READY),
+    }
 }
 
 pub(crate) fn crds() -> [CustomResourceDefinition; 2] {
@@ -187,28 +258,6 @@ pub(crate) fn crds() -> [CustomResourceDefinition; 2] {
             schema.required = None;
         }
     }
-    [SubscriptionResource::crd(), activation]
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_endpoint_needs_a_scheme_and_a_host() {
-        for (endpoint, read) in [
-            (json!("https://user:key@shop.example:8443/in?a=1"), Ok("https://user:key@shop.example:8443/in?a=1")),
-            (json!("http://shop "), Ok("http://shop")),
-            (json!(null), Err(BadEndpoint::Missing)),
-            (json!("http:///path"), Err(BadEndpoint::Invalid)),
-            (json!("http://:80"), Err(BadEndpoint::Invalid)),
-            (json!("http://two words"), Err(BadEndpoint::Invalid)),
-            (json!("ftp://shop"), Err(BadEndpoint::Invalid)),
-        ] {
-            let spec = json!({ "source_id": "s", "event_type": "t", "event_type_version": "v1", "endpoint": endpoint });
-            assert_eq!(ParsedSpec::deserialize(spec).unwrap().endpoint, read.map(str::to_owned), "{endpoint}");
-        }
-    }
+    // The stored version stays `v1alpha1`, or the API server would refuse a rollback to a CRD that has no other.
+    [crd::also_serving(SubscriptionResource::crd(), &["v1alpha2"]), activation]
 }

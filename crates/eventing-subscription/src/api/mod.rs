@@ -2,3 +2,5 @@
 
 pub(crate) mod knative;
 pub(crate) mod kyma;
+pub(crate) mod v1alpha1;
+mod v1alpha2;

@@ -18,7 +18,7 @@ use self::{
     unused::UnusedSince,
 };
 use crate::{
-    api::kyma::{Subscription, topic_of},
+    api::kyma::{Subscription, topics_of},
     bus::Bus,
     metadata,
 };
@@ -49,6 +49,13 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
             bus.covered_by(activation).iter().flat_map(|covered| channels_of(&bus, covered)).collect::<Vec<_>>()
         }
     });
+    queue.follow_mapped_after(&bus.services, DEBOUNCE, {
+        let bus = Arc::clone(bus);
+        move |service| {
+            let subscriptions = bus.subscriptions_by_service.get(&service.meta.key());
+            subscriptions.iter().flat_map(|subscription| channels_of(&bus, subscription)).collect::<Vec<_>>()
+        }
+    });
 
     let context = Arc::new(Context { bus: Arc::clone(bus), locks: locks.clone(), unused: UnusedSince::default() });
     // These handlers also run on a standby, so that a time from an earlier term as leader cannot go stale.
@@ -74,5 +81,5 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
 }
 
 fn channels_of(bus: &Bus, subscription: &Subscription) -> Vec<Key> {
-    topic_of(subscription).map(|topic| bus.channels_by_topic.keys(topic)).unwrap_or_default()
+    topics_of(subscription).iter().flat_map(|topic| bus.channels_by_topic.keys(topic)).collect()
 }

@@ -54,7 +54,7 @@ impl MemoryLimit {
         timeout(READ_TIMEOUT, read).await.map_err(late)?
     }
 
-    fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Problem> {
+    pub(super) fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Problem> {
         let permit = u32::try_from(bytes).ok().and_then(|bytes| self.0.try_acquire_many(bytes).ok());
         permit.ok_or_else(|| Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many events are on their way"))
     }

@@ -1,6 +1,6 @@
 //! `/publish`: one CloudEvent in binary or structured mode.
 //!
-//! The event is only read, to check and route it. It goes on in the mode and the bytes it came in.
+//! The event is only read here, to check and route it. It keeps the mode and the bytes it came in.
 
 use bytes::Bytes;
 use http::{
@@ -11,7 +11,7 @@ use percent_encoding::percent_decode;
 
 use super::{
     event::{
-        ATTRIBUTE_PREFIX, Event, Members, VERSION_ATTRIBUTE, check_time, context_headers, is_name_character,
+        ATTRIBUTE_PREFIX, Event, Format, Members, VERSION_ATTRIBUTE, check_time, context_headers, is_name_character,
         without_bom,
     },
     reply::Problem,
@@ -19,25 +19,38 @@ use super::{
 use crate::topic::Topic;
 
 const DEFAULT_VERSION: &str = "v1";
+pub(super) const STRUCTURED: &str = "application/cloudevents+json";
 
 pub(super) fn parse(request: &HeaderMap, body: &Bytes) -> Result<Event, Problem> {
-    let unsupported = |message| Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
-    let is_plain =
-        |encoding: &HeaderValue| encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity");
-    if !request.get_all(CONTENT_ENCODING).iter().all(is_plain) {
-        return unsupported("post the body without a Content-Encoding");
-    }
+    check_encoding(request)?;
     let mut headers = context_headers(request);
     headers.extend(request.get(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value.clone())));
 
-    let content_type = String::from_utf8_lossy(request.get(CONTENT_TYPE).map_or(&[], |value| value.as_bytes()));
-    match content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-        "application/cloudevents+json" => structured(headers, without_bom(body)),
+    match media_type(request).as_str() {
+        STRUCTURED => {
+            let body = without_bom(body);
+            structured(headers, &body, &Members::parse(&body)?)
+        }
         other if other.starts_with("application/cloudevents") => {
-            unsupported("post one event, in binary mode or as application/cloudevents+json")
+            Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "post events in binary mode or in the JSON format"))
         }
         _ => binary(request, headers, body.clone()),
     }
+}
+
+pub(super) fn check_encoding(request: &HeaderMap) -> Result<(), Problem> {
+    let is_plain =
+        |encoding: &HeaderValue| encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity");
+    if request.get_all(CONTENT_ENCODING).iter().all(is_plain) {
+        return Ok(());
+    }
+    Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "post the body without a Content-Encoding"))
+}
+
+/// The content type in lower case, without its parameters.
+pub(super) fn media_type(request: &HeaderMap) -> String {
+    let content_type = String::from_utf8_lossy(request.get(CONTENT_TYPE).map_or(&[], |value| value.as_bytes()));
+    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
 fn binary(request: &HeaderMap, mut headers: HeaderMap, body: Bytes) -> Result<Event, Problem> {
@@ -49,15 +62,15 @@ fn binary(request: &HeaderMap, mut headers: HeaderMap, body: Bytes) -> Result<Ev
             }
         }
     }
-    let (id, topic) = identify(|attribute| {
+    let (id, topic, unversioned) = identify(|attribute| {
         let value = headers.get(format!("{ATTRIBUTE_PREFIX}{attribute}")).filter(|value| !value.is_empty());
         Ok(value.map(|value| percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned()))
     })?;
-    Ok(Event { id, topic, headers, body })
+    Ok(Event { id, topic, unversioned, format: Format::Binary, headers, body })
 }
 
-fn structured(headers: HeaderMap, body: Bytes) -> Result<Event, Problem> {
-    let members = Members::parse(&body)?;
+/// The event in `body`, from which `members` was parsed.
+pub(super) fn structured(headers: HeaderMap, body: &Bytes, members: &Members<'_>) -> Result<Event, Problem> {
     for (name, json) in members.iter().filter(|(name, _)| !matches!(*name, "data" | "data_base64")) {
         check_name(name)?;
         if json.starts_with(['{', '[']) {
@@ -67,12 +80,12 @@ fn structured(headers: HeaderMap, body: Bytes) -> Result<Event, Problem> {
     if members.json("data").is_some() && members.json("data_base64").is_some() {
         return Err(Problem::invalid("data_base64", "not be given beside data"));
     }
-    let (id, topic) = identify(|attribute| match members.json(attribute) {
+    let (id, topic, unversioned) = identify(|attribute| match members.json(attribute) {
         // An extension may be a number, and version 2 is the version "2" in binary mode.
         Some(json) if attribute == VERSION_ATTRIBUTE && !json.starts_with('"') => Ok(Some(json.to_owned())),
         _ => members.text(attribute),
     })?;
-    Ok(Event { id, topic, headers, body })
+    Ok(Event { id, topic, unversioned, format: Format::Structured, headers, body: body.clone() })
 }
 
 fn check_name(attribute: &str) -> Result<(), Problem> {
@@ -80,8 +93,10 @@ fn check_name(attribute: &str) -> Result<(), Problem> {
     is_name.then_some(()).ok_or_else(|| Problem::invalid(attribute, "have a name of lower-case letters and digits"))
 }
 
-/// Checks the required attributes and the time, and gives the event's id and topic.
-fn identify(attribute: impl Fn(&str) -> Result<Option<String>, Problem>) -> Result<(String, Option<Topic>), Problem> {
+/// Checks the required attributes and the time, and gives the event's id, and its topics in both APIs.
+fn identify(
+    attribute: impl Fn(&str) -> Result<Option<String>, Problem>,
+) -> Result<(String, Option<Topic>, Topic), Problem> {
     let required = |name| attribute(name)?.ok_or_else(|| Problem::missing(name));
     if !matches!(required("specversion")?.as_str(), "1.0" | "0.3") {
         return Err(Problem::invalid("specversion", "be 1.0 or 0.3"));
@@ -92,7 +107,8 @@ fn identify(attribute: impl Fn(&str) -> Result<Option<String>, Problem>) -> Resu
         check_time("time", &time.to_ascii_uppercase())?;
     }
     let version = attribute(VERSION_ATTRIBUTE)?;
-    Ok((id, Topic::new(&source, &type_, version.as_deref().unwrap_or(DEFAULT_VERSION)).ok()))
+    let topic = Topic::new(&source, &type_, version.as_deref().unwrap_or(DEFAULT_VERSION)).ok();
+    Ok((id, topic, Topic::unversioned(&source, &type_)))
 }
 
 #[cfg(test)]
@@ -105,6 +121,11 @@ mod tests {
     const BINARY: [(&str, &str); 4] =
         [("ce-specversion", "1.0"), ("ce-id", "7"), ("ce-source", "shop"), ("ce-type", "order%2Ecreated")];
     const STRUCTURED: [(&str, &str); 1] = [("content-type", "Application/CloudEvents+JSON; charset=utf-8")];
+
+    fn order(format: Format, headers: HeaderMap, body: Bytes) -> Event {
+        let unversioned = Topic::unversioned("shop", "order.created");
+        Event { id: "7".to_owned(), topic: Some(orders()), unversioned, format, headers, body }
+    }
 
     fn binary_with(more: &[(&'static str, &'static str)]) -> Result<Event, Problem> {
         parse(&headers(&[&BINARY, more].concat()), &Bytes::from_static(b"\xef\xbb\xbf\xff\x00"))
@@ -124,14 +145,14 @@ mod tests {
         let event = binary_with(&[kept.as_slice(), &[("authorization", "secret"), ("cookie", "secret")]].concat());
         let sent = headers(&[BINARY.as_slice(), &kept].concat());
         let body = Bytes::from_static(b"\xef\xbb\xbf\xff\x00");
-        assert_eq!(event, Ok(Event { id: "7".to_owned(), topic: Some(orders()), headers: sent, body }));
+        assert_eq!(event, Ok(order(Format::Binary, sent, body)));
     }
 
     #[test]
     fn a_structured_event_keeps_its_bytes_and_ignores_attribute_headers() {
         let body = envelope(r#", "subject":null, "data": {"z":1.10, "a":1e400}"#);
         let event = parse(&headers(&[STRUCTURED[0], ("ce-type", "other")]), &body);
-        assert_eq!(event, Ok(Event { id: "7".to_owned(), topic: Some(orders()), headers: headers(&STRUCTURED), body }));
+        assert_eq!(event, Ok(order(Format::Structured, headers(&STRUCTURED), body)));
     }
 
     #[test]
@@ -147,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn a_valid_event_that_no_subscription_could_name_has_no_topic() {
+    fn a_valid_event_that_no_v1alpha1_subscription_could_name_has_no_topic() {
         assert_eq!(structured_with(r#","source":"https://shop.example/orders""#).unwrap().topic, None);
     }
 
@@ -179,9 +200,9 @@ mod tests {
     }
 
     #[test]
-    fn batches_other_formats_and_compression_are_unsupported() {
+    fn other_formats_and_compression_are_unsupported() {
         for header in [
-            ("content-type", "application/cloudevents-batch+json"),
+            ("content-type", "application/cloudevents-batch+protobuf"),
             ("content-type", "application/cloudevents+protobuf"),
             ("content-encoding", "gzip"),
         ] {

@@ -1,11 +1,12 @@
-//! An event on its way to a channel, and what the three request formats share.
+//! An event on its way to a channel, and what the request formats share.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::civil::DateTime;
-use serde_json::value::RawValue;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::reply::Problem;
 use crate::topic::Topic;
@@ -18,10 +19,52 @@ pub(super) const VERSION_ATTRIBUTE: &str = "eventtypeversion";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Event {
     pub(super) id: String,
-    /// `None` if no Subscription could name its source, type or version.
+    /// `None` if no `v1alpha1` Subscription could name its source, type or version.
     pub(super) topic: Option<Topic>,
+    /// Its source and type as `v1alpha2` sees them. A legacy event's type ends in its version there.
+    pub(super) unversioned: Topic,
+    pub(super) format: Format,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
+}
+
+/// How an event was posted. A legacy one goes on in binary mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Binary,
+    Structured,
+    Legacy,
+}
+
+impl Event {
+    /// The event with these attributes set. Its data keeps its bytes.
+    pub(super) fn with(&self, attributes: &[(&'static str, String)]) -> Self {
+        let mut event = self.clone();
+        if self.format == Format::Structured {
+            // The body was parsed before, and text and raw JSON always serialise.
+            event.body = with_members(&self.body, attributes).map_or(event.body, Bytes::from);
+        } else {
+            for (name, value) in attributes.iter().filter_map(|(name, value)| attribute_header(name, value)) {
+                event.headers.insert(name, value);
+            }
+        }
+        event
+    }
+}
+
+fn with_members(body: &[u8], attributes: &[(&'static str, String)]) -> serde_json::Result<Vec<u8>> {
+    let values = attributes.iter().map(|(_, value)| to_raw_value(value)).collect::<Result<Vec<_>, _>>()?;
+    let mut members: BTreeMap<String, &RawValue> = serde_json::from_slice(body)?;
+    members.extend(attributes.iter().zip(&values).map(|((name, _), value)| ((*name).to_owned(), &**value)));
+    serde_json::to_vec(&members)
+}
+
+/// An attribute in binary mode. Text that a header can carry stays as it is, because most SDKs decode nothing.
+pub(super) fn attribute_header(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
+    let fits = value.trim() == value && value.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+    let value = if fits { value.to_owned() } else { utf8_percent_encode(value, ESCAPED).to_string() };
+    Some((format!("{ATTRIBUTE_PREFIX}{name}").try_into().ok()?, value.try_into().ok()?))
 }
 
 /// The headers that travel with an event without being part of it. Credentials are not among them.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration, 
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::{Method, Request, StatusCode, Uri, uri::Scheme};
+use http::{HeaderMap, Method, Request, StatusCode, Uri, uri::Scheme};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
@@ -22,7 +22,7 @@ use rustls::{
 };
 use tower::{service_fn, util::ServiceFn};
 
-use super::{event::Event, reply::Problem};
+use super::reply::Problem;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long an idle connection is kept. Servers keep theirs longer, so we never send on one that they are closing.
@@ -42,6 +42,13 @@ pub(super) enum SendError {
     Refused(Problem),
 }
 
+impl SendError {
+    pub(super) fn status(&self) -> StatusCode {
+        let (Self::Unreachable(problem) | Self::Refused(problem)) = self;
+        problem.status
+    }
+}
+
 /// Whose certificates a client accepts.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Trust {
@@ -55,18 +62,24 @@ enum Trust {
 pub(super) struct Forwarder(Mutex<HashMap<Trust, Arc<Client>>>);
 
 impl Forwarder {
-    /// `Ok` once the channel has taken `event`. `ca_certs` is what the channel gives beside its URL.
-    pub(super) async fn send(&self, url: &Uri, ca_certs: Option<&str>, event: &Event) -> Result<(), SendError> {
+    /// `Ok` once the channel has taken what is posted. `ca_certs` is what the channel gives beside its URL.
+    pub(super) async fn send(
+        &self,
+        url: &Uri,
+        ca_certs: Option<&str>,
+        headers: &HeaderMap,
+        body: &Bytes,
+    ) -> Result<(), SendError> {
         let is_https = url.scheme() == Some(&Scheme::HTTPS);
         let trust = match ca_certs {
             Some(pem) if is_https && !pem.is_empty() => Trust::Pem(pem.to_owned()),
             _ if is_https => Trust::System,
             _ => Trust::Nobody,
         };
-        let mut request = Request::new(Full::new(event.body.clone()));
+        let mut request = Request::new(Full::new(body.clone()));
         *request.method_mut() = Method::POST;
         *request.uri_mut() = url.clone();
-        *request.headers_mut() = event.headers.clone();
+        *request.headers_mut() = headers.clone();
 
         let response = self.client(trust).request(request).await.map_err(|error| {
             SendError::Unreachable(Problem::unavailable(format!("cannot reach the channel: {}", causes(&error))))
@@ -119,7 +132,7 @@ fn classify(status: StatusCode, answer: &[u8]) -> Result<(), SendError> {
     let problem = |status| Problem::new(status, message.trim_end());
     Err(match status.as_u16() {
         404 => SendError::Unreachable(problem(StatusCode::SERVICE_UNAVAILABLE)),
-        400 | 413 | 429 => SendError::Refused(problem(status)),
+        400 | 413 | 415 | 429 => SendError::Refused(problem(status)),
         408 | 409 | 502..=504 => SendError::Refused(problem(StatusCode::SERVICE_UNAVAILABLE)),
         _ => SendError::Refused(problem(StatusCode::INTERNAL_SERVER_ERROR)),
     })
@@ -134,10 +147,8 @@ mod tests {
         for (answer, told) in
             [(202, 200), (302, 500), (400, 400), (401, 500), (404, 503), (413, 413), (429, 429), (500, 500), (503, 503)]
         {
-            let status = match classify(StatusCode::from_u16(answer).unwrap(), b"") {
-                Ok(()) => StatusCode::OK,
-                Err(SendError::Unreachable(problem) | SendError::Refused(problem)) => problem.status,
-            };
+            let status =
+                classify(StatusCode::from_u16(answer).unwrap(), b"").err().map_or(StatusCode::OK, |it| it.status());
             assert_eq!(status, told, "{answer}");
         }
     }

@@ -1,4 +1,4 @@
-//! Kyma's `/v1/events` and `/v2/events`. Both become CloudEvents 0.3 in binary mode.
+//! Kyma's `/v1/events`, `/v2/events` and `/<application>/v1/events`. All become CloudEvents 0.3 in binary mode.
 //!
 //! Fields are checked in Kyma's order, so that a bad request gets the error that it always got.
 
@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use super::{
     event::{
-        ATTRIBUTE_PREFIX, Event, Members, VERSION_ATTRIBUTE, check_time, context_headers, is_name_character,
-        without_bom,
+        ATTRIBUTE_PREFIX, Event, Format, Members, VERSION_ATTRIBUTE, attribute_header, check_time, context_headers,
+        is_name_character, without_bom,
     },
     reply::{Problem, Violation},
 };
@@ -38,8 +38,23 @@ pub(super) fn parse_v1(headers: &HeaderMap, body: &Bytes) -> Result<Event, Probl
     let id = optional(&members, "event-id")?;
 
     let topic = topic(&source, &type_, &version)?;
-    let id = id.unwrap_or_else(|| Field { name: "event-id", value: Uuid::new_v4().to_string() });
-    event(headers, topic, id, &time, data)
+    check_time(time.name, &time.value)?;
+    Ok(event(headers, topic.parts(), checked_id(id)?, &time.value, data))
+}
+
+/// Today's Kyma takes any text for the application and the type, and cleans it later.
+pub(super) fn parse_for_application(application: &str, headers: &HeaderMap, body: &Bytes) -> Result<Event, Problem> {
+    let body = without_bom(body);
+    let members = Members::parse(&body)?;
+    let type_ = required(&members, "event-type")?;
+    let version = required(&members, "event-type-version")?;
+    if !version.value.contains(|character: char| character.is_ascii_alphanumeric()) {
+        return Err(Problem::invalid(version.name, "have a letter or a digit"));
+    }
+    let time = required(&members, "event-time")?;
+    check_time(time.name, &time.value)?;
+    let id = checked_id(optional(&members, "event-id")?)?;
+    Ok(event(headers, [application, &type_.value, &version.value], id, &time.value, data(&members, &body)?))
 }
 
 pub(super) fn parse_v2(headers: &HeaderMap, body: &Bytes) -> Result<Event, Problem> {
@@ -57,7 +72,8 @@ pub(super) fn parse_v2(headers: &HeaderMap, body: &Bytes) -> Result<Event, Probl
     if spec_version.value != SPEC_VERSION {
         return Err(Problem::invalid(spec_version.name, "be 0.3 here; post CloudEvents 1.0 to /publish"));
     }
-    event(headers, topic, id, &time, data)
+    check_time(time.name, &time.value)?;
+    Ok(event(headers, topic.parts(), checked_id(Some(id))?, &time.value, data))
 }
 
 fn optional(members: &Members<'_>, name: &'static str) -> Result<Option<Field>, Problem> {
@@ -96,28 +112,33 @@ fn topic(source: &Field, type_: &Field, version: &Field) -> Result<Topic, Proble
     })
 }
 
-fn event(request: &HeaderMap, topic: Topic, id: Field, time: &Field, body: Bytes) -> Result<Event, Problem> {
-    check_time(time.name, &time.value)?;
-    if id.value.parse::<uuid::fmt::Hyphenated>().is_err() {
-        return Err(Problem::invalid(id.name, "be a UUID"));
+/// The producer's id, which must be a UUID, or else a new one.
+fn checked_id(id: Option<Field>) -> Result<String, Problem> {
+    match id {
+        Some(id) if id.value.parse::<uuid::fmt::Hyphenated>().is_err() => Err(Problem::invalid(id.name, "be a UUID")),
+        Some(id) => Ok(id.value),
+        None => Ok(Uuid::new_v4().to_string()),
     }
+}
 
+fn event(request: &HeaderMap, [source, type_, version]: [&str; 3], id: String, time: &str, body: Bytes) -> Event {
+    let attributes = [
+        ("specversion", SPEC_VERSION),
+        ("id", &id),
+        ("time", time),
+        ("source", source),
+        ("type", type_),
+        (VERSION_ATTRIBUTE, version),
+    ];
     let mut headers = context_headers(request);
     headers.extend(extension_headers(request));
-    let [source, type_, version] = topic.parts();
-    for (name, value) in [
-        (HeaderName::from_static("ce-specversion"), SPEC_VERSION),
-        (HeaderName::from_static("ce-id"), &id.value),
-        (HeaderName::from_static("ce-time"), &time.value),
-        (HeaderName::from_static("ce-source"), source),
-        (HeaderName::from_static("ce-type"), type_),
-        (HeaderName::from_static("ce-eventtypeversion"), version),
-        (CONTENT_TYPE, "application/json"),
-    ] {
-        let value = HeaderValue::from_str(value).map_err(|_| Problem::invalid(name.as_str(), "be printable"))?;
+    for (name, value) in attributes.into_iter().filter_map(|(name, value)| attribute_header(name, value)) {
         headers.insert(name, value);
     }
-    Ok(Event { id: id.value, topic: Some(topic), headers, body })
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let (topic, unversioned) =
+        (Topic::new(source, type_, version).ok(), Topic::unversioned(source, &format!("{type_}.{version}")));
+    Event { id, topic, unversioned, format: Format::Legacy, headers, body }
 }
 
 /// The producer's own `ce-` headers. Kyma let any name through, but today's channels refuse all but
@@ -204,7 +225,14 @@ mod tests {
             ("ce-orderid", "7"),
             ("x-b3-traceid", "abc"),
         ]);
-        let expected = Ok(Event { id: ID.to_owned(), topic: Some(orders()), headers: sent, body: "1".into() });
+        let expected = Ok(Event {
+            id: ID.to_owned(),
+            topic: Some(orders()),
+            unversioned: Topic::unversioned("shop", "order.created.v1"),
+            format: Format::Legacy,
+            headers: sent,
+            body: "1".into(),
+        });
         assert_eq!(parse_v1(&request, &v1(&json!({ "event-id": ID }))), expected);
         assert_eq!(parse_v2(&request, &v2(&json!({ "subject": "dropped" }))), expected);
     }
@@ -251,6 +279,27 @@ mod tests {
         ] {
             assert_eq!(detail(parse_v2(&HeaderMap::new(), &v2(&changes))), (field.to_owned(), violation));
         }
+    }
+
+    #[test]
+    fn the_route_of_an_application_names_the_first_fault_in_kymas_order() {
+        for (changes, field, violation) in [
+            (json!({ "event-type": null, "event-type-version": null }), "event-type", MissingField),
+            (json!({ "event-type-version": "-", "event-time": null }), "event-type-version", InvalidField),
+            (json!({ "event-time": "today", "event-id": "7" }), "event-time", InvalidField),
+            (json!({ "event-id": "7", "data": null }), "event-id", InvalidField),
+            (json!({ "data": "" }), "data", MissingField),
+        ] {
+            let parsed = parse_for_application("shop", &HeaderMap::new(), &v1(&changes));
+            assert_eq!(detail(parsed), (field.to_owned(), violation));
+        }
+    }
+
+    #[test]
+    fn an_applications_text_stays_text_in_a_header() {
+        let event = parse_for_application("läden", &HeaderMap::new(), &v1(&json!({ "event-type": "a\r\nb: c" })));
+        let headers = event.unwrap().headers;
+        assert_eq!([&headers["ce-source"], &headers["ce-type"]], ["l%C3%A4den", "a%0D%0Ab:%20c"]);
     }
 
     #[test]

@@ -1,10 +1,10 @@
-//! Asks the API server for a topic's channel, since a replica's cache can be behind.
+//! Asks the API server for the channels of some topics, since a replica's cache can be behind.
 //!
 //! One task makes all the reads, at a bounded rate, and each read serves every request that was
 //! waiting when it began. An answer is thus never older than its query.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -18,18 +18,19 @@ use tokio::{
 use super::reply::Problem;
 use crate::{
     api::knative::{Channel, KnativeStatus},
-    metadata, precedence,
+    metadata, subject,
     topic::Topic,
 };
 
 const READ_INTERVAL: Duration = Duration::from_millis(50);
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
-/// The most topics in one label selector. More would make the URL too long for some proxies.
-const MAX_TOPICS_PER_READ: usize = 32;
+/// The most topics in one query. A read takes queries until it has as many, so its label selector has under twice
+/// that. More would make the URL too long for some proxies.
+const MAX_TOPICS_PER_QUERY: usize = 32;
 const MAX_WAITING: usize = 4096;
 
-type Answer = Result<Option<Arc<Channel>>, Problem>;
-type Query = (Topic, oneshot::Sender<Answer>);
+type Answer = Result<Vec<Arc<Channel>>, Problem>;
+type Query = (Vec<Topic>, oneshot::Sender<Answer>);
 
 pub(super) struct Lookup(mpsc::Sender<Query>);
 
@@ -40,38 +41,40 @@ impl Lookup {
         Self(sender)
     }
 
-    /// The channel of `topic`, as of some moment after this call.
-    pub(super) async fn channel(&self, topic: &Topic) -> Answer {
+    /// The channels of all spellings of the canonical `topics`, as of some moment after this call.
+    pub(super) async fn channels(&self, topics: BTreeSet<Topic>) -> Answer {
         let busy = || Problem::unavailable("too many events are waiting for a channel to be looked up");
-        let (sender, answer) = oneshot::channel();
-        self.0.try_send((topic.clone(), sender)).map_err(|_| busy())?;
-        answer.await.map_err(|_| busy())?
+        let mut channels = Vec::new();
+        for topics in Vec::from_iter(topics).chunks(MAX_TOPICS_PER_QUERY) {
+            let (sender, answer) = oneshot::channel();
+            self.0.try_send((topics.to_vec(), sender)).map_err(|_| busy())?;
+            channels.extend(answer.await.map_err(|_| busy())??);
+        }
+        Ok(channels)
     }
 }
 
 async fn answer_all(mut queries: mpsc::Receiver<Query>, channels: Cache<Ignored, KnativeStatus>) {
     while let Some(first) = queries.recv().await {
-        let mut waiters = BTreeMap::<_, Vec<_>>::new();
+        let (mut taken, mut all_topics) = (Vec::new(), BTreeSet::new());
         let waiting = std::iter::once(first).chain(std::iter::from_fn(|| queries.try_recv().ok()));
-        for (topic, waiter) in waiting.filter(|(_, waiter)| !waiter.is_closed()) {
-            waiters.entry(topic).or_default().push(waiter);
-            if waiters.len() == MAX_TOPICS_PER_READ {
+        for (topics, waiter) in waiting.filter(|(_, waiter)| !waiter.is_closed()) {
+            all_topics.extend(topics.iter().cloned());
+            taken.push((topics, waiter));
+            if all_topics.len() >= MAX_TOPICS_PER_QUERY {
                 break;
             }
         }
-        if waiters.is_empty() {
+        if taken.is_empty() {
             continue;
         }
 
         let next_read = Instant::now() + READ_INTERVAL;
-        let found = read(&channels, waiters.keys()).await;
-        for (topic, waiters) in waiters {
-            let candidates = found.as_ref().map(|found| found.get(&topic).into_iter().flatten().cloned());
-            let answer = candidates.map(precedence::choose).map_err(Problem::clone);
-            for waiter in waiters {
-                // The producer may have hung up.
-                let _ = waiter.send(answer.clone());
-            }
+        let found = read(&channels, all_topics.iter()).await;
+        for (topics, waiter) in taken {
+            let answer = found.as_ref().map(|found| topics.iter().filter_map(|it| found.get(it)).flatten().cloned());
+            // The producer may have hung up.
+            let _ = waiter.send(answer.map(Iterator::collect).map_err(Problem::clone));
         }
         sleep_until(next_read).await;
     }
@@ -89,7 +92,7 @@ async fn read(
     let mut found = HashMap::<_, Vec<_>>::new();
     for channel in listed {
         if let Some(topic) = metadata::topic(&channel.meta) {
-            found.entry(topic).or_default().push(Arc::new(channel));
+            found.entry(subject::canonical(&topic)).or_default().push(Arc::new(channel));
         }
     }
     Ok(found)

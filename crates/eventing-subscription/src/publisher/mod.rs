@@ -1,151 +1,213 @@
-//! Takes events from producers and posts each to the channel of its topic.
+//! Takes events from producers and posts each to the channels of the topics that it matches.
 //!
 //! ```text
-//! request --body--> bytes --legacy, cloudevent--> Event --lookup--> channel --forward--> reply
+//! request --body--> bytes --legacy, cloudevent, batch--> Event --variant--> topics --fanout--> channels --> reply
 //! ```
 
+mod batch;
 mod body;
 mod cloudevent;
 mod event;
+mod fanout;
 mod forward;
 mod legacy;
 mod lookup;
+mod metrics;
 mod reply;
+mod subscribed;
+mod variant;
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::Instant};
 
 use axum::{
-    Router,
+    Json, Router,
     extract::{Request, State},
     response::{IntoResponse, Response},
-    routing::{MethodRouter, post},
+    routing::{MethodRouter, get, post},
 };
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode, header::ALLOW};
+use http::{HeaderMap, StatusCode, Uri, header::ALLOW};
+use percent_encoding::percent_decode_str;
 use reconcile_core::{
     Service,
-    backoff::Backoff,
     service::{http::Server, trace},
 };
-use tokio::time::{sleep, timeout};
 use tracing::{Instrument, debug};
 
 use self::{
     body::MemoryLimit,
     event::Event,
-    forward::{Forwarder, SendError},
-    lookup::Lookup,
+    fanout::{Fanout, Outgoing},
+    metrics::RequestMetrics,
     reply::{Problem, PublishOutcome},
+    variant::Variant,
 };
-use crate::{api::knative::Channel, bus::Bus, metrics::Published, topic::Topic};
+use crate::{bus::Bus, metrics::Published, settings::PublisherSettings};
 
 const MAX_CONNECTIONS: usize = 4096;
-/// The deadline of one publish. It is shorter than the default drain at shutdown, so every request gets its answer.
-const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
-/// The waits between tries. A channel may be Ready a moment before its ingress knows it, or be amid a restart.
-const RETRY: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(2) };
-const RETRIES: u32 = 5;
 const METHODS: &str = "POST, OPTIONS";
 /// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
 const OPTIONS_HEADERS: [(&str, &str); 3] =
     [("allow", METHODS), ("webhook-allowed-origin", "*"), ("webhook-allowed-rate", "*")];
+const SUBSCRIBED_PATH: &str = "/{application}/v1/events/subscribed";
+const NOT_FOUND: &str = "post to /publish, /<application>/v1/events, /v1/events or /v2/events";
 
-/// What differs between the publisher's routes.
-#[derive(Clone, Copy)]
-struct Api {
-    max_body_bytes: usize,
-    parse: fn(&HeaderMap, &Bytes) -> Result<Event, Problem>,
-    published: StatusCode,
+/// The routes that take events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Api {
+    CloudEvents,
+    /// The legacy route of today's Kyma.
+    Application,
+    /// The two routes of Kyma 1.x.
+    V1,
+    V2,
 }
 
-const V1: Api = Api { max_body_bytes: 64 << 10, parse: legacy::parse_v1, published: StatusCode::OK };
-const V2: Api = Api { parse: legacy::parse_v2, ..V1 };
-const CLOUD_EVENTS: Api = Api { max_body_bytes: 1 << 20, parse: cloudevent::parse, published: StatusCode::ACCEPTED };
+impl Api {
+    fn path(self) -> &'static str {
+        match self {
+            Self::CloudEvents => "/publish",
+            Self::Application => "/{application}/v1/events",
+            Self::V1 => "/v1/events",
+            Self::V2 => "/v2/events",
+        }
+    }
+
+    fn max_body_bytes(self) -> usize {
+        if self == Self::CloudEvents { 1 << 20 } else { 64 << 10 }
+    }
+
+    fn parse(self, uri: &Uri, headers: &HeaderMap, body: &Bytes) -> Result<Event, Problem> {
+        match self {
+            Self::CloudEvents => cloudevent::parse(headers, body),
+            Self::Application => legacy::parse_for_application(&application(uri), headers, body),
+            Self::V1 => legacy::parse_v1(headers, body),
+            Self::V2 => legacy::parse_v2(headers, body),
+        }
+    }
+}
 
 struct Publisher {
     bus: Arc<Bus>,
+    settings: PublisherSettings,
     memory: MemoryLimit,
-    lookup: Lookup,
-    forwarder: Forwarder,
+    fanout: Fanout,
+    metrics: RequestMetrics,
     published: Published,
 }
 
-pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server) {
+pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server, settings: PublisherSettings) {
+    let metrics = RequestMetrics::register(service.metrics());
     let publisher = Publisher {
         bus: Arc::clone(bus),
+        settings,
         memory: MemoryLimit::default(),
-        lookup: Lookup::start(service.tasks(), bus.channels.clone()),
-        forwarder: Forwarder::default(),
+        fanout: Fanout::start(service, bus, metrics.clone()),
+        metrics,
         published: Published::register(service.metrics(), bus),
     };
-    let router = Router::new()
-        .route("/v1/events", route(V1))
-        .route("/v2/events", route(V2))
-        .route("/publish", route(CLOUD_EVENTS))
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "post to /publish, /v1/events or /v2/events"))
+    let router = [Api::CloudEvents, Api::Application, Api::V1, Api::V2]
+        .into_iter()
+        .fold(Router::new(), |router, api| router.route(api.path(), route(api)))
+        .route(SUBSCRIBED_PATH, get(list_subscribed))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, NOT_FOUND))
         .with_state(Arc::new(publisher));
     service.tasks().spawn_graceful("publisher", server.serve(router, MAX_CONNECTIONS, service.tasks().stopping()));
 }
 
 fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
     let publish = async move |State(publisher): State<Arc<Publisher>>, mut request: Request| {
-        let span = trace::hop("publish", request.headers_mut());
-        publisher.answer(api, request).instrument(span).await
+        let (started, span) = (Instant::now(), trace::hop("publish", request.headers_mut()));
+        let response = match publisher.answer(api, request).instrument(span).await {
+            Ok(response) => response,
+            Err(problem) if api == Api::Application => problem.into_terse_response(),
+            Err(problem) => problem.into_response(),
+        };
+        publisher.metrics.answered("post", api.path(), response.status(), started.elapsed());
+        response
     };
     post(publish)
         .options(async || OPTIONS_HEADERS)
         .fallback(async || ([(ALLOW, METHODS)], Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")))
 }
 
+async fn list_subscribed(State(publisher): State<Arc<Publisher>>, uri: Uri) -> Response {
+    let (started, subscriptions) = (Instant::now(), &publisher.bus.subscriptions);
+    let response = match subscriptions.filled().await {
+        Ok(()) => {
+            let all = subscriptions.all();
+            let specs = all.iter().flat_map(|subscription| &subscription.spec);
+            Json(subscribed::list(specs, &application(&uri), &publisher.settings.type_prefix)).into_response()
+        }
+        Err(error) => Problem::unavailable(error.to_string()).into_terse_response(),
+    };
+    publisher.metrics.answered("get", SUBSCRIBED_PATH, response.status(), started.elapsed());
+    response
+}
+
+/// The first segment of the path.
+fn application(uri: &Uri) -> String {
+    percent_decode_str(uri.path().split('/').nth(1).unwrap_or_default()).decode_utf8_lossy().into_owned()
+}
+
 impl Publisher {
     async fn answer(&self, api: Api, request: Request) -> Result<Response, Problem> {
         let (head, body) = request.into_parts();
-        let (body, _reserved) = self.memory.read(body, api.max_body_bytes).await?;
-        let event = (api.parse)(&head.headers, &body)?;
+        let (body, _reserved) = self.memory.read(body, api.max_body_bytes()).await?;
+        let no_content = api == Api::CloudEvents && self.settings.no_content;
 
-        let outcome = match &event.topic {
-            Some(topic) => timeout(PUBLISH_TIMEOUT, self.publish(topic, &event)).await.unwrap_or_else(|_| {
-                Err(Problem::unavailable(format!("the channel for {topic} did not answer in time")))
-            }),
-            None => Ok(PublishOutcome::Ignored),
-        };
-        self.published.count(outcome.as_ref().map_or("failed", |outcome| outcome.status()), event.topic.as_ref());
-        let outcome = outcome.inspect_err(|problem| debug!(%problem, "event was not published"))?;
-        let status = if outcome == PublishOutcome::Published { api.published } else { StatusCode::OK };
-        Ok((status, outcome.receipt(&event.id)).into_response())
+        if api == Api::CloudEvents && batch::is_batch(&head.headers) {
+            let events = batch::parse(&head.headers, &body)?;
+            let _reserved = self.memory.reserve(batch::overhead(&events))?;
+            let events = events.into_iter().enumerate().map(|(index, event)| {
+                let id = event.id.clone();
+                self.outgoing(event, no_content).map_err(|problem| problem.in_batch(index, Some(&id)))
+            });
+            let outgoing = events.collect::<Result<Vec<_>, _>>()?;
+            let published = self.publish(&outgoing).await?;
+            return Ok(if no_content {
+                StatusCode::NO_CONTENT.into_response()
+            } else {
+                reply::batch_receipt(published, outgoing.len() - published)
+            });
+        }
+
+        let event = api.parse(&head.uri, &head.headers, &body)?;
+        let outgoing = [self.outgoing(event, no_content || api == Api::Application)?];
+        let outcome =
+            if self.publish(&outgoing).await? > 0 { PublishOutcome::Published } else { PublishOutcome::Ignored };
+        let id = &outgoing[0].event.id;
+        Ok(match (api, outcome) {
+            _ if no_content => StatusCode::NO_CONTENT.into_response(),
+            (Api::Application, _) => reply::application_receipt(id).into_response(),
+            (Api::CloudEvents, PublishOutcome::Published) => {
+                (StatusCode::ACCEPTED, outcome.receipt(id)).into_response()
+            }
+            _ => outcome.receipt(id).into_response(),
+        })
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<PublishOutcome, Problem> {
-        let mut retries = 0;
-        loop {
-            // The cache is good enough to send an event, but never to turn one away.
-            let cached = self.bus.channel(topic).filter(|channel| retries == 0 && ingress(channel).is_ok());
-            let channel = match cached {
-                Some(channel) => channel,
-                None => match self.lookup.channel(topic).await {
-                    Ok(Some(channel)) => channel,
-                    Ok(None) if !self.bus.awaits_channel(topic) => return Ok(PublishOutcome::Ignored),
-                    Ok(None) => return Err(Problem::unavailable(format!("the channel for {topic} is yet to be made"))),
-                    // An outage of the API server must not end the retries.
-                    Err(problem) if retries > 0 => self.bus.channel(topic).ok_or(problem)?,
-                    Err(problem) => return Err(problem),
-                },
-            };
-            let url = ingress(&channel)
-                .map_err(|state| Problem::unavailable(format!("channel {} {state}", channel.meta.key())))?;
-            let ca_certs = channel.status.address.as_ref().and_then(|address| address.ca_certs.as_deref());
-            match self.forwarder.send(url, ca_certs, event).await {
-                Ok(()) => return Ok(PublishOutcome::Published),
-                Err(SendError::Unreachable(_)) if retries < RETRIES => sleep(RETRY.jittered(retries)).await,
-                Err(SendError::Unreachable(problem) | SendError::Refused(problem)) => return Err(problem),
-            }
-            retries += 1;
+    /// Today's Kyma refuses an event without a subject, so the answers that imitate it do too.
+    fn outgoing(&self, event: Event, needs_subject: bool) -> Result<Outgoing, Problem> {
+        match Variant::all(&event, &self.settings.type_prefix) {
+            (_, Err(error)) if needs_subject => Err(Problem::new(StatusCode::BAD_REQUEST, error.to_string())),
+            (variants, _) => Ok(Outgoing { event, variants }),
         }
     }
-}
 
-/// The URL at which `channel` takes events. Its generation is not checked: that moves with each new subscriber,
-/// and the channel's own answer tells whether it has stored the event.
-fn ingress(channel: &Channel) -> Result<&http::Uri, String> {
-    if channel.meta.is_terminating() { Err("is being deleted".to_owned()) } else { channel.status.ingress() }
+    /// Publishes and counts the events, and gives the number that a channel took.
+    async fn publish(&self, outgoing: &[Outgoing]) -> Result<usize, Problem> {
+        let result = self.fanout.publish(outgoing).await;
+        for (position, Outgoing { variants, .. }) in outgoing.iter().enumerate() {
+            let named = variants.first().map(|variant| &variant.sent);
+            let (status, code, topic) = match result.as_ref().map(|takers| takers[position].as_deref()) {
+                Ok(Some(topic)) => (PublishOutcome::Published.status(), StatusCode::NO_CONTENT, Some(topic)),
+                Ok(None) => (PublishOutcome::Ignored.status(), StatusCode::NO_CONTENT, named),
+                Err(problem) => ("failed", problem.status, named),
+            };
+            self.published.count(status, code, topic);
+        }
+        let takers = result.inspect_err(|problem| debug!(%problem, "event was not published"))?;
+        Ok(takers.iter().flatten().count())
+    }
 }

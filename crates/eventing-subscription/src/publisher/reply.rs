@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum PublishOutcome {
     Published,
-    /// Its topic has no channel.
+    /// None of its topics has a channel.
     Ignored,
 }
 
@@ -30,6 +30,16 @@ impl PublishOutcome {
         };
         Json(json!({ "event-id": event_id, "status": self.status(), "reason": reason }))
     }
+}
+
+/// Today's Kyma leaves the status and the reason empty.
+pub(super) fn application_receipt(event_id: &str) -> Json<Value> {
+    Json(json!({ "event-id": event_id, "status": "", "reason": "" }))
+}
+
+pub(super) fn batch_receipt(published: usize, ignored: usize) -> Response {
+    let status = if published > 0 { StatusCode::ACCEPTED } else { StatusCode::OK };
+    (status, Json(json!({ "published": published, "ignored": ignored }))).into_response()
 }
 
 /// Why an event was not taken.
@@ -88,6 +98,21 @@ impl Problem {
     pub(super) fn invalid(field: &str, rule: &str) -> Self {
         Self::violation(field, Violation::InvalidField, format!("{field} must {rule}"))
     }
+
+    /// Names the event at fault by its index in a batch, and by its id.
+    pub(super) fn in_batch(self, index: usize, id: Option<&str>) -> Self {
+        let id = id.map(|id| format!(", with the id {:?}", &id[..id.floor_char_boundary(128)])).unwrap_or_default();
+        Self { message: format!("event {index} of the batch{id}: {}", self.message), ..self }
+    }
+
+    /// The answer as today's Kyma writes it, without empty members.
+    pub(super) fn into_terse_response(self) -> Response {
+        let mut body = json!({ "status": self.status.as_u16(), "type": self.type_, "message": self.message });
+        if let Some((field, type_)) = self.detail {
+            body["details"] = json!([{ "field": field, "type": type_, "message": self.message }]);
+        }
+        respond(self.status, body)
+    }
 }
 
 impl IntoResponse for Problem {
@@ -102,7 +127,11 @@ impl IntoResponse for Problem {
             "moreInfo": "",
             "details": detail.as_slice(),
         });
-        let passes = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-        (status, passes.then_some([(RETRY_AFTER, "1")]), Json(body)).into_response()
+        respond(status, body)
     }
+}
+
+fn respond(status: StatusCode, body: Value) -> Response {
+    let passes = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+    (status, passes.then_some([(RETRY_AFTER, "1")]), Json(body)).into_response()
 }

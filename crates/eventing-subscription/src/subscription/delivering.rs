@@ -5,19 +5,25 @@ use reconcile_core::{
     condition::{self, ConditionStatus},
 };
 
-use super::desired::Observed;
+use super::desired::{Observed, Route};
 use crate::api::{
     knative::KnativeCondition,
     kyma::{Condition, DELIVERING, SubscriptionStatus},
 };
 
-/// The condition, if the binding or its channel reports one. Under Knative only the channel does.
+/// The condition, if a binding or its channel reports one. Of several, one that is not True speaks for all.
 pub(super) fn condition(observed: &Observed) -> Option<Condition> {
-    let binding = observed.live_binding()?;
-    let from_channel = || observed.channel.as_ref()?.status.delivering_by_uid.get(&binding.meta.uid);
+    let reports = observed.routes.iter().filter_map(report);
     let KnativeCondition { status, reason, message } =
-        binding.status.delivering.as_ref().or_else(from_channel)?.clone();
-    Some(Condition { type_: DELIVERING.to_owned(), status, last_transition_time: None, reason, message })
+        reports.min_by_key(|report| report.status == ConditionStatus::True)?.clone();
+    Some(Condition { type_: DELIVERING.to_owned(), status, reason, message, ..Condition::default() })
+}
+
+/// Under Knative only the channel reports.
+fn report(route: &Route) -> Option<&KnativeCondition> {
+    let binding = route.live_binding()?;
+    let from_channel = || route.channel.as_ref()?.status.delivering_by_uid.get(&binding.meta.uid);
+    binding.status.delivering.as_ref().or_else(from_channel)
 }
 
 /// The Event for a change of the condition's status or reason. A new message alone is no change.
@@ -51,7 +57,7 @@ mod tests {
             message: message.to_owned(),
             ..fixtures::condition(DELIVERING, reason.is_empty())
         });
-        SubscriptionStatus { observed_generation: None, conditions: Vec::from_iter(condition) }
+        SubscriptionStatus { conditions: Vec::from_iter(condition), ..SubscriptionStatus::default() }
     }
 
     #[test]

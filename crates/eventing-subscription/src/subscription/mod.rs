@@ -1,9 +1,11 @@
-//! Gives each activated Subscription a channel and a Knative Subscription, and reports on them.
+//! Gives each activated Subscription a channel and a Knative Subscription for each topic, and reports on them.
 
 mod delivering;
 mod desired;
+mod notices;
 mod plan;
 mod pruned;
+mod readiness;
 mod reconcile;
 mod status;
 
@@ -19,7 +21,7 @@ use crate::{
     },
     bus::{Bus, Grant},
     channel::TopicLocks,
-    metadata, names,
+    metadata, names, subject,
 };
 
 pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
@@ -28,6 +30,10 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
     queue.follow_mapped(&bus.activations, {
         let bus = Arc::clone(bus);
         move |activation| affected_by_activation(&bus, activation)
+    });
+    queue.follow_mapped(&bus.services, {
+        let bus = Arc::clone(bus);
+        move |service| bus.subscriptions_by_service.keys(&service.meta.key())
     });
     // This also finds the Knative Subscriptions whose Subscription went without its finalizer.
     queue.follow_mapped(&bus.bindings, |binding| {
@@ -77,8 +83,12 @@ fn affected_by_channel(bus: &Bus, old: Option<&Channel>, new: Option<&Channel>) 
         Some(_) => return Vec::new(),
         None => &bus.subscriptions_by_topic,
     };
+    // The other spellings are included, so that their Subscriptions are warned of a new one.
     let topics = old.into_iter().chain(new).filter_map(|channel| metadata::topic(&channel.meta));
-    topics.flat_map(|topic| index.keys(&topic)).collect()
+    topics
+        .flat_map(|topic| bus.spellings.of(&subject::canonical(&topic)))
+        .flat_map(|topic| index.keys(&*topic))
+        .collect()
 }
 
 fn only_subscribers_differ(old: &Channel, new: &Channel) -> bool {

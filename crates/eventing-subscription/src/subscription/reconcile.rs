@@ -1,6 +1,6 @@
 //! One pass over a Subscription: observe, plan, apply, report.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{
@@ -13,21 +13,24 @@ use serde_json::{Value, json};
 use tracing::info;
 
 use super::{
-    delivering,
-    desired::{Desired, Observed},
+    desired::{Desired, Observed, Route},
+    notices,
     plan::{self, Step},
     pruned,
-    status::{self, Conditions, NotReady},
+    readiness::{NotReady, Readiness},
+    status,
 };
 use crate::{
     api::{
         knative::binding_kind,
-        kyma::{SUBSCRIPTION_FINALIZER, Subscription, topic_of},
+        kyma::{SUBSCRIPTION_FINALIZER, Subscription, topics_of},
     },
     bus::{Access, Bus, Grant},
     channel::TopicLocks,
-    metadata::{ManagedMetadata, UID_ANNOTATION},
-    names,
+    metadata::{self, ManagedMetadata, UID_ANNOTATION},
+    names, subject,
+    target::{Invalid, OPTIONS_ANNOTATION},
+    topic::Topic,
 };
 
 /// How often a name clash is checked again, from the caches. A foreign object does not say which Subscription it
@@ -64,38 +67,60 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
 }
 
 fn observe(bus: &Bus, key: &Key) -> Observed {
-    let mut observed = Observed {
-        now: Timestamp::now(),
-        subscription: bus.subscriptions.get(key),
-        binding: bus.bindings.get(&bus.binding_key(key)),
-        ..Observed::default()
-    };
-    if let Some(topic) = observed.topic() {
-        observed.access = bus.access(&Grant::new(key, &topic));
-        observed.channel = bus.channel(&topic);
-        observed.channel_name_taken = bus.channels.get(&bus.settings.key(names::channel(&topic))).is_some();
+    let subscription = bus.subscriptions.get(key);
+    let target = subscription.as_deref().map(|subscription| bus.target(subscription));
+
+    let mut bindings: BTreeMap<_, _> = bus.bindings_of(key).into_iter().map(|it| (it.meta.name.clone(), it)).collect();
+    let mut routes = Vec::new();
+    for topic in subscription.as_deref().map(topics_of).unwrap_or_default() {
+        let name = names::binding(key, topic);
+        let binding = bindings.remove(&name).or_else(|| bus.bindings.get(&bus.settings.key(&name)));
+        routes.push(Route { name, named: Some(topic.clone()), binding, ..Route::default() });
     }
-    observed
+    routes.extend(bindings.into_iter().map(|(name, it)| Route { name, binding: Some(it), ..Route::default() }));
+
+    for route in &mut routes {
+        route.is_ours = route.binding.as_deref().is_some_and(|it| metadata::serves(it, subscription.as_deref()));
+        route.topic = route.topic_in_force(matches!(target, Some(Ok(_))));
+        if let Some(topic) = &route.topic {
+            route.access = bus.access(&Grant::new(key, topic));
+            route.channel = bus.channel(topic);
+            route.channel_name_taken =
+                route.channel.is_none() && bus.channels.get(&bus.settings.key(names::channel(topic))).is_some();
+        }
+    }
+    Observed { now: Timestamp::now(), subscription, target, routes }
 }
 
 /// Makes the planned writes, each from a fresh look at the caches. Returns the last look, which called for none.
 async fn converge(context: &Context, key: &Key) -> Result<Observed, ApplyError> {
     let Context { bus, locks, events, .. } = context;
-    let mut last = None;
+    let (mut last, mut locked) = (None, None);
     loop {
-        let guard = locks.lock(bus.subscriptions.get(key).as_deref().and_then(topic_of)).await;
+        let guard = locks.lock(locked.as_ref()).await;
         let observed = observe(bus, key);
-        let Some(step) = plan::next(&observed, &bus.settings) else { return Ok(observed) };
+        let Some((step, route)) = plan::next(&observed, &bus.settings) else { return Ok(observed) };
+        // A step that rests on a channel counts only if it was planned under that topic's lock.
+        let topic = route.and_then(|route| route.topic.as_ref());
+        if topic.is_some() && topic != locked.as_ref() {
+            locked = topic.cloned();
+            continue;
+        }
         let _guard = guard.filter(|_| matches!(step, Step::CreateChannel { .. } | Step::LabelChannel { .. }));
 
-        let loses_events = matches!(step, Step::DeleteBinding(_));
-        if last.as_ref() == Some(&step) || (loses_events && !is_confirmed(bus, key, &observed).await?) {
+        let losing_events = route.filter(|_| matches!(step, Step::DeleteBinding(_)));
+        if last.as_ref() == Some(&step) {
+            return Err(ApplyError::Behind);
+        }
+        if let Some(route) = losing_events
+            && !is_confirmed(bus, key, &observed, route).await?
+        {
             return Err(ApplyError::Behind);
         }
         apply(context, &step).await?;
 
         if let Some(subscription) = &observed.subscription
-            && let Some(notice) = status::event_for(&subscription.meta, &step)
+            && let Some(notice) = notices::for_step(&subscription.meta, &step)
         {
             events.publish(bus.subscriptions.reference(&subscription.meta), notice);
         }
@@ -105,15 +130,15 @@ async fn converge(context: &Context, key: &Key) -> Result<Observed, ApplyError> 
 
 /// Asks the API server whether the Subscription, and its lack of access, are as `observed`. A new
 /// leader may see a Knative Subscription before the objects that called for it.
-async fn is_confirmed(bus: &Bus, key: &Key, observed: &Observed) -> Result<bool, ApiError> {
+async fn is_confirmed(bus: &Bus, key: &Key, observed: &Observed, route: &Route) -> Result<bool, ApiError> {
     let identity = |it: &Subscription| (it.meta.uid.clone(), it.meta.generation);
     let live = bus.subscriptions.fetch(key).await?;
     if live.as_ref().map(identity) != observed.subscription.as_deref().map(identity) {
         return Ok(false);
     }
-    let lacks_access = observed.access != Access::Granted && live.is_some_and(|it| !it.meta.is_terminating());
-    let Some(topic) = observed.topic().filter(|_| lacks_access) else { return Ok(true) };
-    let grant = Grant::new(key, &topic);
+    let lacks_access = route.access != Access::Granted && live.is_some_and(|it| !it.meta.is_terminating());
+    let Some(topic) = route.topic.as_ref().filter(|_| lacks_access) else { return Ok(true) };
+    let grant = Grant::new(key, topic);
     let activations = bus.activations.fetch_selected(key.namespace.as_deref(), &Selector::default()).await?;
     Ok(!activations.iter().any(|it| !it.meta.is_terminating() && Grant::given_by(it).as_ref() == Some(&grant)))
 }
@@ -121,11 +146,11 @@ async fn is_confirmed(bus: &Bus, key: &Key, observed: &Observed) -> Result<bool,
 async fn apply(Context { client, bus, events, .. }: &Context, step: &Step) -> Result<(), ApiError> {
     let Bus { settings, subscriptions, channels, bindings, .. } = &**bus;
     match step {
-        Step::Claim(seen) => {
-            subscriptions.patch(seen, claim(seen)).await?;
+        Step::Claim { seen, finalizer } => {
+            subscriptions.patch(seen, claim(seen, finalizer)).await?;
         }
-        Step::RemoveFinalizer(seen) => {
-            subscriptions.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await?;
+        Step::RemoveFinalizer { seen, finalizer } => {
+            subscriptions.set_finalizer(seen, finalizer, false).await?;
         }
         Step::CreateChannel { name, metadata } => {
             let channel = manifest(&settings.channel_kind, name, metadata, &settings.channel_spec);
@@ -147,6 +172,11 @@ async fn apply(Context { client, bus, events, .. }: &Context, step: &Step) -> Re
             bindings.patch(seen, json!({ "metadata": metadata, "spec": spec })).await?;
             info!(channel = spec.channel.name, subscriber = seen.name, "updated the Knative Subscription");
         }
+        Step::PauseBinding { seen, options } => {
+            let annotations = json!({ OPTIONS_ANNOTATION: json!(options).to_string() });
+            bindings.patch(seen, json!({ "metadata": { "annotations": annotations } })).await?;
+            info!(subscriber = seen.name, "paused the Knative Subscription, as its sink's Service is missing");
+        }
         Step::ReleaseBinding(seen) => {
             bindings.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await?;
         }
@@ -158,10 +188,10 @@ async fn apply(Context { client, bus, events, .. }: &Context, step: &Step) -> Re
     Ok(())
 }
 
-fn claim(subscription: &Meta) -> Value {
+fn claim(subscription: &Meta, finalizer: &str) -> Value {
     let mut finalizers = subscription.finalizers.clone();
-    if !subscription.has_finalizer(SUBSCRIPTION_FINALIZER) {
-        finalizers.push(SUBSCRIPTION_FINALIZER.to_owned());
+    if !subscription.has_finalizer(finalizer) {
+        finalizers.push(finalizer.to_owned());
     }
     json!({ "metadata": { "finalizers": finalizers, "annotations": { UID_ANNOTATION: subscription.uid } } })
 }
@@ -183,10 +213,11 @@ fn drop_nulls(value: &mut Value) {
 
 async fn report(context: &Context, key: &Key, observed: &Observed, refusal: Option<&ApiError>) -> Outcome {
     let Context { bus, events, .. } = context;
-    let restore_left = match observed.desired(&bus.settings) {
-        Desired::AwaitingRestore { until, .. } => Some(until.duration_since(observed.now).unsigned_abs()),
+    let restore_ends = observed.routes.iter().filter_map(|route| match observed.desired(route, &bus.settings) {
+        Desired::AwaitingRestore { until, .. } => Some(until),
         _ => None,
-    };
+    });
+    let restore_left = restore_ends.min().map(|until| until.duration_since(observed.now).unsigned_abs());
     let Some(subscription) = &observed.subscription else {
         events.forget(key);
         if restore_left.is_some() {
@@ -194,19 +225,19 @@ async fn report(context: &Context, key: &Key, observed: &Observed, refusal: Opti
         }
         return Ok(restore_left.map_or(Next::OnChange, Next::After));
     };
-    let mut conditions = Conditions::of(subscription, observed, &bus.settings);
+    let mut readiness = Readiness::of(subscription, observed, &bus.settings);
     if let Some(error) = refusal {
-        conditions.ready = Err(error.into());
+        readiness.ready = Err(error.into());
     }
 
-    let (regarding, status) =
-        (bus.subscriptions.reference(&subscription.meta), conditions.status(subscription, observed.now));
+    let regarding = bus.subscriptions.reference(&subscription.meta);
+    let status = status::of(subscription, observed, &readiness, &bus.settings);
     let mut written = Ok(());
-    if status != subscription.status {
+    if !status::is_stored(&status, &subscription.status) {
         written = bus.subscriptions.replace_status(&subscription.meta, &status).await.map(drop);
     }
-    let mut warnings = status::other_warnings(subscription, observed);
-    warnings.extend(conditions.ready.as_ref().err().and_then(NotReady::warning));
+    let mut warnings = notices::standing(subscription, observed, |topic| is_spelt_otherwise(bus, topic));
+    warnings.extend(readiness.ready.as_ref().err().and_then(NotReady::warning));
     if let Err(error) = &written
         && !error.is_stale()
     {
@@ -214,16 +245,22 @@ async fn report(context: &Context, key: &Key, observed: &Observed, refusal: Opti
     }
     events.report(&regarding, warnings);
     written?;
-    if let Some(notice) = delivering::transition(&subscription.status, &status) {
-        events.publish(regarding, notice);
+    for notice in notices::for_transition(&subscription.status, &status) {
+        events.publish(regarding.clone(), notice);
     }
 
-    match (restore_left, conditions.ready) {
+    match (restore_left, readiness.ready) {
         (Some(left), _) => Ok(Next::After(left)),
         (None, Err(cause)) if cause.is_name_clash() => Ok(Next::After(NAME_CLASH_RECHECK)),
-        (None, Err(cause @ (NotReady::InvalidSpec(_) | NotReady::Endpoint(_)))) => {
+        (None, Err(NotReady::Invalid(cause @ (Invalid::Spec(_) | Invalid::Endpoint(_))))) => {
             Err(Failure::Invalid(cause.to_string()))
         }
         (None, _) => Ok(Next::OnChange),
     }
+}
+
+/// Whether a Subscription wants another spelling of `topic`, whose events would then reach `topic` too.
+fn is_spelt_otherwise(bus: &Bus, topic: &Topic) -> bool {
+    let spellings = bus.spellings.of(&subject::canonical(topic));
+    spellings.iter().any(|other| **other != *topic && bus.settings.lets_through(other, topic) && bus.is_wanted(other))
 }

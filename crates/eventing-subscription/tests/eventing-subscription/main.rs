@@ -1,14 +1,18 @@
 //! The built binary against a real API server, with the rights that its chart gives it.
 //!
-//! In `bus` it runs beside the `channel` binary. Elsewhere the test plays Knative's part.
+//! In `bus`, `backlogs`, `kyma_module` and `options` it runs beside the `channel` binary. Elsewhere the test plays
+//! Knative's part.
 
 mod activation;
 mod backlogs;
 mod bus;
 mod channels;
 mod delivering;
+mod kyma_module;
 mod mistakes;
+mod options;
 mod publisher;
 mod restore;
 mod subscriptions;
+mod v1alpha2;
 mod world;

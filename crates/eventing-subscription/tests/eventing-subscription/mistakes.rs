@@ -12,8 +12,10 @@ async fn drop_schema(world: &World) -> Result {
     let crds = world.cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     let name = "subscriptions.eventing.kyma-project.io";
     let mut versions = crds.get(name).await?["spec"]["versions"].take();
-    versions[0]["schema"]["openAPIV3Schema"] =
-        json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    for version in versions.as_array_mut().into_iter().flatten() {
+        version["schema"]["openAPIV3Schema"] =
+            json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    }
     crds.patch(name, json!({ "spec": { "versions": versions } })).await.map(drop)
 }
 

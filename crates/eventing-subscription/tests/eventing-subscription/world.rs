@@ -43,6 +43,35 @@ impl World {
         self.cluster.objects("eventing.kyma-project.io/v1alpha1", "Subscription").within(namespace)
     }
 
+    pub(crate) fn v1alpha2(&self, namespace: &str) -> Objects {
+        self.cluster.objects("eventing.kyma-project.io/v1alpha2", "Subscription").within(namespace)
+    }
+
+    /// Applies a `v1alpha2` Subscription strictly. Unless `changes` says otherwise, it has the shop's orders posted
+    /// to `/<name>` on the Service `receiver`, at `port`.
+    pub(crate) async fn apply_v1alpha2(&self, namespace: &str, name: &str, port: &str, changes: Value) -> Result {
+        let sink = format!("http://receiver.{namespace}.svc.cluster.local:{port}/{name}");
+        let mut spec = json!({ "source": "shop", "types": ["order.created.v1"], "sink": sink });
+        for (field, value) in changes.as_object().into_iter().flatten() {
+            spec[field] = value.clone();
+        }
+        let manifest = json!({
+            "apiVersion": "eventing.kyma-project.io/v1alpha2", "kind": "Subscription",
+            "metadata": { "namespace": namespace, "name": name }, "spec": spec,
+        });
+        self.cluster.apply_object(manifest).await
+    }
+
+    pub(crate) fn services(&self, namespace: &str) -> Objects {
+        self.cluster.objects("v1", "Service").within(namespace)
+    }
+
+    /// Creates the Service `receiver`.
+    pub(crate) async fn add_service(&self, namespace: &str) -> Result {
+        let service = json!({ "metadata": { "name": "receiver" }, "spec": { "ports": [{ "port": 80 }] } });
+        self.services(namespace).create(service).await.map(drop)
+    }
+
     pub(crate) fn activations(&self, namespace: &str) -> Objects {
         self.cluster.objects("applicationconnector.kyma-project.io/v1alpha1", "EventActivation").within(namespace)
     }
@@ -193,7 +222,14 @@ impl Producer {
         let request = self.http.post(format!("{}{path}", self.url)).body(body.to_owned());
         let response =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await?;
-        Ok((response.status().as_u16(), response.json().await?))
+        let (status, body) = (response.status().as_u16(), response.bytes().await?);
+        Ok((status, if body.is_empty() { Value::Null } else { serde_json::from_slice(&body)? }))
+    }
+
+    /// Posts a binary CloudEvent whose id and body are `id`, and gives the status of the answer.
+    pub(crate) async fn cloud_event(&self, source: &str, type_: &str, id: &str) -> Result<u16> {
+        let headers = [("ce-specversion", "1.0"), ("ce-id", id), ("ce-source", source), ("ce-type", type_)];
+        Ok(self.post("/publish", &headers, id).await?.0)
     }
 
     /// Publishes through `/v1/events`, and gives the answer in short: `published`, `ignored` or `503`.

@@ -38,21 +38,19 @@ impl System {
                         ingress.url()
                     ))
                     .arg(format!("--ingress-bind-address={ingress}")),
-                "eventing-subscription" => launcher.helm("--values=deploy/values/eventing-subscription-channel.yaml"),
+                "eventing-subscription" => launcher
+                    .helm("--values=deploy/values/eventing-subscription-channel.yaml")
+                    .set("delivery.sinkHost=127.0.0.1"),
                 _ => launcher,
             };
             controllers.push(launcher.start().await?);
             cluster
-                .apply(
-                    &example(name)?
-                        .replace("http://invoices.billing", subscriber.url())
-                        .replace("http://parcels.shipping", subscriber.url()),
-                )
+                .apply(&example(name)?.replace("cluster.local:8080", &format!("cluster.local:{}", subscriber.port())))
                 .await?;
         }
-        let subscriptions = cluster.objects("eventing.kyma-project.io/v1alpha1", "Subscription");
+        let subscriptions = cluster.objects("eventing.kyma-project.io/v1alpha2", "Subscription");
         for namespace in ["billing", "shipping"] {
-            subscriptions.within(namespace).expect_condition("orders", "is-ready", "True").await?;
+            subscriptions.within(namespace).expect_condition("orders", "Subscription active", "True").await?;
         }
         Ok(Self { controllers, subscriber, collector, cluster })
     }
@@ -60,7 +58,8 @@ impl System {
     async fn publish(&self) -> Result {
         let publisher = self.controllers.last().context("no publisher")?.url("--publish-bind-address")?;
         let traceparent = format!("00-{TRACE_ID:032x}-b7ad6b7169203331-01");
-        let headers = [("ce-specversion", "1.0"), ("ce-id", "1"), ("ce-source", "shop"), ("ce-type", "order.created")];
+        let headers =
+            [("ce-specversion", "1.0"), ("ce-id", "1"), ("ce-source", "shop"), ("ce-type", "order.created.v1")];
         let request = http_client()?.post(publisher + "/publish").header("traceparent", traceparent).json(&1);
         headers
             .into_iter()
