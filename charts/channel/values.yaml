@@ -2,7 +2,7 @@
 # @schema {enum: [memory, disk, nats, pubsub]}
 broker: memory
 
-# Bind Knative Subscriptions to Channels, and install their CRD. Only for clusters without Knative Eventing.
+# Bind Knative Subscriptions to Channels, resolve EventPolicies, and install both CRDs. Only for clusters without Knative Eventing.
 bindSubscriptions: false
 
 # The cluster's DNS domain.
@@ -16,11 +16,45 @@ ingress:
   # @schema {type: [string, integer]}
   maxEventSize: 1Mi
   service:
-    # The Service's port. Callers are not authenticated.
+    # The Service's port.
     # @schema {minimum: 1, maximum: 65535}
     port: 80
     # Annotations for the Service.
     annotations: {}
+  tls:
+    # A Secret in the release's namespace with `tls.crt`, `tls.key` and optionally `ca.crt`.
+    secret: ""
+    # A cert-manager issuer to ask for that Secret, such as `{kind: ClusterIssuer, name: knative-eventing-ca-issuer}`.
+    issuerRef: {}
+    # The start of every channel's https address. Empty for the Service's name in the cluster.
+    # @schema {pattern: "^(https://.+)?$"}
+    url: ""
+    # The Service's port for TLS.
+    # @schema {minimum: 1, maximum: 65535}
+    port: 443
+
+# An empty switch follows Knative Eventing, if that is installed.
+security:
+  # Whether callers need a ServiceAccount token. `audit` lets all in, and logs whom it would refuse.
+  # @schema {type: [string, boolean], enum: ["", "off", false, audit, required]}
+  authentication: ""
+  # Who may send where no EventPolicy applies.
+  # @schema {enum: ["", allow-same-namespace, allow-all, deny-all]}
+  defaultAuthorizationMode: ""
+  # Where the keys that sign tokens are published, if not on the API server.
+  oidcDiscoveryBaseUrl: ""
+  # Which ports take events. `permissive` and `strict` need `ingress.tls`.
+  # @schema {enum: ["", disabled, permissive, strict]}
+  transportEncryption: ""
+  # The namespaces whose Subscriptions send tokens, or `["*"]`. Each must exist. The controller gets the right to
+  # request a token for any ServiceAccount there.
+  # @schema {items: {type: string}}
+  tokenNamespaces: []
+  knative:
+    # Where Knative Eventing is. Empty to ignore its switches.
+    namespace: knative-eventing
+    # Grants the right to read the ConfigMaps there, for Knative's trust bundles. The namespace must exist.
+    readTrustBundles: false
 
 memory:
   # How much one channel may hold.

@@ -11,6 +11,9 @@
 
 {{- /* The Secrets to mount, by directory. */}}
 {{- define "channel.secrets" -}}
+{{- with include "channel.tlsSecret" . }}
+tls: {{ quote . }}
+{{- end }}
 {{- if and (eq .Values.broker "pubsub") .Values.pubsub.controllerIdentity.secret }}
 google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- end }}
@@ -30,6 +33,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- fail "pubsub.workloadIdentity.accounts needs pubsub.workloadIdentity.provider" }}
 {{- end }}
 {{- include "channel.validateDisk" . }}
+{{- include "channel.validateSecurity" . }}
 {{- if and (eq .Values.broker "memory") (gt (int .Values.replicaCount) 1) }}
 {{- fail "the memory broker allows one replica, as each would hold events of its own; for more, set broker to nats or pubsub" }}
 {{- end }}
@@ -62,6 +66,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- if eq .Values.broker "pubsub" }}
 {{- include "channel.pubsubArgs" .Values.pubsub }}
 {{- end }}
+{{- include "channel.securityArgs" . }}
 {{- include "channel.diskArgs" . }}
 {{- if eq .Values.broker "memory" }}
 - --memory-channel-size={{ include "channel.size" .Values.memory.channelSize }}
@@ -127,11 +132,15 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 
 {{- define "channel.ports" -}}
 - {name: ingress, containerPort: 8082}
+{{- if include "channel.tlsSecret" . }}
+- {name: ingress-tls, containerPort: 8443}
+{{- end }}
 {{- end }}
 
 {{- define "channel.skippedCrds" -}}
 {{- if not .Values.bindSubscriptions }}
 - subscriptions.messaging.knative.dev
+- eventpolicies.eventing.knative.dev
 {{- end }}
 {{- end }}
 

@@ -31,7 +31,20 @@ rules:
   - apiGroups: [messaging.knative.dev]
     resources: [subscriptions]
     verbs: [get, list, watch]
+  - apiGroups: [eventing.knative.dev]
+    resources: [eventpolicies]
+    verbs: [list, watch]
+  {{- if and .Values.security.knative.namespace (not .Values.bindSubscriptions) }}
+  # Knative's switches. A Role would need its namespace to exist already.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [config-features]
+    verbs: [list, watch]
+  {{- end }}
   {{- if .Values.bindSubscriptions }}
+  - apiGroups: [eventing.knative.dev]
+    resources: [eventpolicies/status]
+    verbs: [patch]
   - apiGroups: [messaging.knative.dev]
     resources: [subscriptions, subscriptions/status]
     verbs: [patch]

@@ -11,3 +11,6 @@ spec:
     {{- include "channel.selectorLabels" . | nindent 4 }}
   ports:
     - {name: http-ingress, port: {{ .Values.ingress.service.port }}, targetPort: ingress}
+    {{- if include "channel.tlsSecret" . }}
+    - {name: https-ingress, port: {{ .Values.ingress.tls.port }}, targetPort: ingress-tls}
+    {{- end }}

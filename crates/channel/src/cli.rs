@@ -13,6 +13,7 @@ use crate::{
     data::InspectArgs,
     google::GoogleArgs,
     model::{broker::BrokerKind, ingress_url::BaseUrl, size::parse_size},
+    state::security::SecurityArgs,
 };
 
 pub(crate) const NAME: &str = "channel";
@@ -33,7 +34,7 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Prints the CRDs as a YAML stream. With --bind-subscriptions, also Knative's Subscription.
+    /// Prints the CRDs as a YAML stream. With --bind-subscriptions, also Knative's Subscription and EventPolicy.
     Crds,
     /// Shows the backlog, the parked events and the last failure of each subscriber of a Channel.
     Inspect(InspectArgs),
@@ -108,13 +109,17 @@ pub(crate) struct Settings {
 
     #[command(flatten)]
     pub google: GoogleArgs,
+
+    #[command(flatten)]
+    pub security: SecurityArgs,
 }
 
 impl Settings {
     pub(crate) fn ingress_url(&self) -> Result<BaseUrl, Fatal> {
         let port = self.ingress_bind_address.port().filter(|&port| port != 0);
         let url = self.ingress_url.clone().or_else(|| format!("http://127.0.0.1:{}", port?).parse().ok());
-        url.ok_or_else(|| Fatal::new("--ingress-url is needed when --ingress-bind-address names no port"))
+        let url = url.ok_or_else(|| Fatal::new("--ingress-url is needed when --ingress-bind-address names no port"))?;
+        self.security.add_tls_url(url)
     }
 }
 

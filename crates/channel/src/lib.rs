@@ -38,7 +38,10 @@ use self::{
     control::identity::Identities,
     google::CredentialCache,
     model::{broker::BrokerKind, egress::EgressPolicy},
-    state::{State, caches::Caches, drops::Drops, memory_sync::MemorySync, repair::Repairs, topics::TopicStates},
+    state::{
+        State, caches::Caches, drops::Drops, memory_sync::MemorySync, repair::Repairs, security::Security,
+        topics::TopicStates,
+    },
 };
 
 impl Cli {
@@ -54,7 +57,7 @@ impl Cli {
 }
 
 async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
-    let ingress_url = settings.ingress_url()?;
+    let (ingress_url, certificate) = (settings.ingress_url()?, settings.security.certificate()?);
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let caches = Caches::watch(&mut service);
     let drops = Arc::new(Drops::register(service.metrics()));
@@ -86,6 +89,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let state = Arc::new(State {
         repairs: Repairs::new(&caches, settings.broker_check_interval),
         topics: TopicStates::default(),
+        security: Security::start(&service, &caches, &settings.security, certificate, settings.bind_subscriptions),
         caches,
         broker,
         drops,
@@ -101,6 +105,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     control::start(&mut service, &state, identities, control);
     let data = data::Config {
         ingress_bind_address: settings.ingress_bind_address,
+        ingress_tls_bind_address: settings.security.ingress_tls_bind_address,
         ingress_url,
         max_event_size: settings.max_event_size,
         backlog_interval: settings.backlog_interval,

@@ -66,8 +66,8 @@ spec:
                         type: string
                       audience:
                         description: >-
-                          An OIDC audience. No tokens are sent, so a destination that has one is not
-                          ready.
+                          The audience of the token to send. It needs authentication to be on, and a
+                          Subscription.
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
@@ -199,8 +199,8 @@ spec:
                                   type: string
                                 audience:
                                   description: >-
-                                    An OIDC audience. No tokens are sent, so a destination that has one is not
-                                    ready.
+                                    The audience of the token to send. It needs authentication to be on, and a
+                                    Subscription.
                                   type: string
                                 ref:
                                   description: A Service, or any object with `status.address`.
@@ -381,6 +381,19 @@ spec:
                 items:
                   description: One receiver of a channel's events.
                   properties:
+                    auth:
+                      description: The identity in those tokens. It must belong to the entry's Subscription.
+                      properties:
+                        serviceAccountName:
+                          description: The name of its ServiceAccount.
+                          type: string
+                        serviceAccountNames:
+                          description: The names of its ServiceAccounts, if it has several.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     delivery:
                       description: What to do when a delivery fails.
                       properties:
@@ -401,8 +414,8 @@ spec:
                               type: string
                             audience:
                               description: >-
-                                An OIDC audience. No tokens are sent, so a destination that has one is not
-                                ready.
+                                The audience of the token to send. It needs authentication to be on, and a
+                                Subscription.
                               type: string
                             ref:
                               description: A Service, or any object with `status.address`.
@@ -467,7 +480,7 @@ spec:
                       description: The name of its Subscription.
                       type: string
                     replyAudience:
-                      description: An OIDC audience for `replyUri`, which is not supported.
+                      description: The audience of the tokens for `replyUri`.
                       type: string
                     replyCACerts:
                       description: Certificate authorities for `replyUri`, in PEM.
@@ -476,7 +489,7 @@ spec:
                       description: Where the events that the subscriber answers with are sent.
                       type: string
                     subscriberAudience:
-                      description: An OIDC audience for `subscriberUri`, which is not supported.
+                      description: The audience of the tokens for `subscriberUri`.
                       type: string
                     subscriberCACerts:
                       description: Certificate authorities for `subscriberUri`, in PEM.
@@ -521,6 +534,25 @@ spec:
                     description: The URL to post events to.
                     type: string
                 type: object
+              addresses:
+                description: "With TLS: every address that takes events, the preferred one first."
+                items:
+                  description: Where an object takes events.
+                  properties:
+                    CACerts:
+                      description: The certificate authorities behind an https URL, in PEM.
+                      type: string
+                    audience:
+                      description: The OIDC audience that senders need a token for.
+                      type: string
+                    name:
+                      description: Tells an object's addresses apart.
+                      type: string
+                    url:
+                      description: The URL to post events to.
+                      type: string
+                  type: object
+                type: array
               broker:
                 description: The broker that holds the channel's events.
                 type: string
@@ -570,6 +602,22 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              policies:
+                description: The EventPolicies that say who may send.
+                items:
+                  description: An EventPolicy that is in force.
+                  properties:
+                    apiVersion:
+                      description: The policy's API group and version.
+                      type: string
+                    name:
+                      description: The policy's name.
+                      type: string
+                  required:
+                  - apiVersion
+                  - name
+                  type: object
+                type: array
               projectId:
                 description: "For Pub/Sub: the topic's project."
                 type: string
@@ -973,8 +1021,8 @@ spec:
                         type: string
                       audience:
                         description: >-
-                          An OIDC audience. No tokens are sent, so a destination that has one is not
-                          ready.
+                          The audience of the token to send. It needs authentication to be on, and a
+                          Subscription.
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
@@ -1106,8 +1154,8 @@ spec:
                                   type: string
                                 audience:
                                   description: >-
-                                    An OIDC audience. No tokens are sent, so a destination that has one is not
-                                    ready.
+                                    The audience of the token to send. It needs authentication to be on, and a
+                                    Subscription.
                                   type: string
                                 ref:
                                   description: A Service, or any object with `status.address`.
@@ -1288,6 +1336,19 @@ spec:
                 items:
                   description: One receiver of a channel's events.
                   properties:
+                    auth:
+                      description: The identity in those tokens. It must belong to the entry's Subscription.
+                      properties:
+                        serviceAccountName:
+                          description: The name of its ServiceAccount.
+                          type: string
+                        serviceAccountNames:
+                          description: The names of its ServiceAccounts, if it has several.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     delivery:
                       description: What to do when a delivery fails.
                       properties:
@@ -1308,8 +1369,8 @@ spec:
                               type: string
                             audience:
                               description: >-
-                                An OIDC audience. No tokens are sent, so a destination that has one is not
-                                ready.
+                                The audience of the token to send. It needs authentication to be on, and a
+                                Subscription.
                               type: string
                             ref:
                               description: A Service, or any object with `status.address`.
@@ -1374,7 +1435,7 @@ spec:
                       description: The name of its Subscription.
                       type: string
                     replyAudience:
-                      description: An OIDC audience for `replyUri`, which is not supported.
+                      description: The audience of the tokens for `replyUri`.
                       type: string
                     replyCACerts:
                       description: Certificate authorities for `replyUri`, in PEM.
@@ -1383,7 +1444,7 @@ spec:
                       description: Where the events that the subscriber answers with are sent.
                       type: string
                     subscriberAudience:
-                      description: An OIDC audience for `subscriberUri`, which is not supported.
+                      description: The audience of the tokens for `subscriberUri`.
                       type: string
                     subscriberCACerts:
                       description: Certificate authorities for `subscriberUri`, in PEM.
@@ -1428,6 +1489,25 @@ spec:
                     description: The URL to post events to.
                     type: string
                 type: object
+              addresses:
+                description: "With TLS: every address that takes events, the preferred one first."
+                items:
+                  description: Where an object takes events.
+                  properties:
+                    CACerts:
+                      description: The certificate authorities behind an https URL, in PEM.
+                      type: string
+                    audience:
+                      description: The OIDC audience that senders need a token for.
+                      type: string
+                    name:
+                      description: Tells an object's addresses apart.
+                      type: string
+                    url:
+                      description: The URL to post events to.
+                      type: string
+                  type: object
+                type: array
               broker:
                 description: The broker that holds the channel's events.
                 type: string
@@ -1477,6 +1557,22 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              policies:
+                description: The EventPolicies that say who may send.
+                items:
+                  description: An EventPolicy that is in force.
+                  properties:
+                    apiVersion:
+                      description: The policy's API group and version.
+                      type: string
+                    name:
+                      description: The policy's name.
+                      type: string
+                  required:
+                  - apiVersion
+                  - name
+                  type: object
+                type: array
               projectId:
                 description: "For Pub/Sub: the topic's project."
                 type: string

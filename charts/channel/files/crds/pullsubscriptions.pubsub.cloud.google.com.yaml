@@ -69,8 +69,8 @@ spec:
                         type: string
                       audience:
                         description: >-
-                          An OIDC audience. No tokens are sent, so a destination that has one is not
-                          ready.
+                          The audience of the token to send. It needs authentication to be on, and a
+                          Subscription.
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
@@ -265,8 +265,8 @@ spec:
                     type: string
                   audience:
                     description: >-
-                      An OIDC audience. No tokens are sent, so a destination that has one is not
-                      ready.
+                      The audience of the token to send. It needs authentication to be on, and a
+                      Subscription.
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
@@ -313,8 +313,8 @@ spec:
                     type: string
                   audience:
                     description: >-
-                      An OIDC audience. No tokens are sent, so a destination that has one is not
-                      ready.
+                      The audience of the token to send. It needs authentication to be on, and a
+                      Subscription.
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
@@ -496,8 +496,8 @@ spec:
                         type: string
                       audience:
                         description: >-
-                          An OIDC audience. No tokens are sent, so a destination that has one is not
-                          ready.
+                          The audience of the token to send. It needs authentication to be on, and a
+                          Subscription.
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
@@ -692,8 +692,8 @@ spec:
                     type: string
                   audience:
                     description: >-
-                      An OIDC audience. No tokens are sent, so a destination that has one is not
-                      ready.
+                      The audience of the token to send. It needs authentication to be on, and a
+                      Subscription.
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
@@ -740,8 +740,8 @@ spec:
                     type: string
                   audience:
                     description: >-
-                      An OIDC audience. No tokens are sent, so a destination that has one is not
-                      ready.
+                      The audience of the token to send. It needs authentication to be on, and a
+                      Subscription.
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.

@@ -83,8 +83,8 @@ spec:
                         type: string
                       audience:
                         description: >-
-                          An OIDC audience. No tokens are sent, so a destination that has one is not
-                          ready.
+                          The audience of the token to send. It needs authentication to be on, and a
+                          Subscription.
                         type: string
                       ref:
                         description: A Service, or any object with `status.address`.
@@ -144,8 +144,8 @@ spec:
                     type: string
                   audience:
                     description: >-
-                      An OIDC audience. No tokens are sent, so a destination that has one is not
-                      ready.
+                      The audience of the token to send. It needs authentication to be on, and a
+                      Subscription.
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
@@ -184,8 +184,8 @@ spec:
                     type: string
                   audience:
                     description: >-
-                      An OIDC audience. No tokens are sent, so a destination that has one is not
-                      ready.
+                      The audience of the token to send. It needs authentication to be on, and a
+                      Subscription.
                     type: string
                   ref:
                     description: A Service, or any object with `status.address`.
@@ -225,6 +225,19 @@ spec:
               observedGeneration: -1
             description: What the binder last saw of a subscription.
             properties:
+              auth:
+                description: The identity as which its events are sent.
+                properties:
+                  serviceAccountName:
+                    description: The name of its ServiceAccount.
+                    type: string
+                  serviceAccountNames:
+                    description: The names of its ServiceAccounts, if it has several.
+                    items:
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: Ready, and what it depends on.
                 items:

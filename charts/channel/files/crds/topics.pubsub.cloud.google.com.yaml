@@ -126,6 +126,25 @@ spec:
                     description: The URL to post events to.
                     type: string
                 type: object
+              addresses:
+                description: "With TLS: every address that takes events, the preferred one first."
+                items:
+                  description: Where an object takes events.
+                  properties:
+                    CACerts:
+                      description: The certificate authorities behind an https URL, in PEM.
+                      type: string
+                    audience:
+                      description: The OIDC audience that senders need a token for.
+                      type: string
+                    name:
+                      description: Tells an object's addresses apart.
+                      type: string
+                    url:
+                      description: The URL to post events to.
+                      type: string
+                  type: object
+                type: array
               broker:
                 description: The broker on which the topic was found or made.
                 type: string
@@ -166,6 +185,22 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              policies:
+                description: The EventPolicies that say who may send.
+                items:
+                  description: An EventPolicy that is in force.
+                  properties:
+                    apiVersion:
+                      description: The policy's API group and version.
+                      type: string
+                    name:
+                      description: The policy's name.
+                      type: string
+                  required:
+                  - apiVersion
+                  - name
+                  type: object
+                type: array
               projectId:
                 description: "For Pub/Sub: the topic's project."
                 type: string
@@ -298,6 +333,25 @@ spec:
                     description: The URL to post events to.
                     type: string
                 type: object
+              addresses:
+                description: "With TLS: every address that takes events, the preferred one first."
+                items:
+                  description: Where an object takes events.
+                  properties:
+                    CACerts:
+                      description: The certificate authorities behind an https URL, in PEM.
+                      type: string
+                    audience:
+                      description: The OIDC audience that senders need a token for.
+                      type: string
+                    name:
+                      description: Tells an object's addresses apart.
+                      type: string
+                    url:
+                      description: The URL to post events to.
+                      type: string
+                  type: object
+                type: array
               broker:
                 description: The broker on which the topic was found or made.
                 type: string
@@ -338,6 +392,22 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              policies:
+                description: The EventPolicies that say who may send.
+                items:
+                  description: An EventPolicy that is in force.
+                  properties:
+                    apiVersion:
+                      description: The policy's API group and version.
+                      type: string
+                    name:
+                      description: The policy's name.
+                      type: string
+                  required:
+                  - apiVersion
+                  - name
+                  type: object
+                type: array
               projectId:
                 description: "For Pub/Sub: the topic's project."
                 type: string

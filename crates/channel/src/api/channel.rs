@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, Size, SubscriberOptions,
-    SubscriberOptionsItem, Unknown, delivery::unknown_field,
+    Address, AppliedPolicy, Auth, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, Size,
+    SubscriberOptions, SubscriberOptionsItem, Unknown, delivery::unknown_field,
 };
 
 pub(crate) const CHANNEL_FINALIZER: &str = "channels.messaging.cloud.google.com";
@@ -90,7 +90,7 @@ pub(crate) struct Subscriber {
     /// Certificate authorities for `subscriberUri`, in PEM.
     #[serde(rename = "subscriberCACerts", skip_serializing_if = "Option::is_none")]
     pub subscriber_ca_certs: Option<String>,
-    /// An OIDC audience for `subscriberUri`, which is not supported.
+    /// The audience of the tokens for `subscriberUri`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscriber_audience: Option<String>,
     /// Where the events that the subscriber answers with are sent.
@@ -99,12 +99,15 @@ pub(crate) struct Subscriber {
     /// Certificate authorities for `replyUri`, in PEM.
     #[serde(rename = "replyCACerts", skip_serializing_if = "Option::is_none")]
     pub reply_ca_certs: Option<String>,
-    /// An OIDC audience for `replyUri`, which is not supported.
+    /// The audience of the tokens for `replyUri`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_audience: Option<String>,
     /// What to do when a delivery fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
+    /// The identity in those tokens. It must belong to the entry's Subscription.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
     /// Set by the binder on its entries, which it removes when their Subscription is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub managed_by: Option<String>,
@@ -125,12 +128,20 @@ impl Subscriber {
             && item.uid.as_ref().is_none_or(|uid| *uid == self.uid)
     }
 
-    /// As [`Delivery::check_fields`], for the whole entry. `auth` is Knative's own.
+    /// As [`Delivery::check_fields`], for the whole entry.
     pub(crate) fn check_fields(&self) -> Check {
-        match self.unknown.keys().find(|&field| field != "auth") {
+        match self.unknown.keys().next() {
             Some(field) => Err(unknown_field(field)),
             None => Delivery::check_fields(self.delivery.as_ref()),
         }
+    }
+
+    /// Whether one of its destinations wants a token.
+    pub(crate) fn has_audience(&self) -> bool {
+        let dead_letter_sink = Delivery::sink_of(self.delivery.as_ref());
+        self.subscriber_audience.is_some()
+            || self.reply_audience.is_some()
+            || dead_letter_sink.is_some_and(|sink| sink.audience.is_some())
     }
 
     pub(crate) fn address(&self) -> Option<Address> {
@@ -212,6 +223,12 @@ pub(crate) struct ChannelStatus {
     /// Where to post events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<Address>,
+    /// With TLS: every address that takes events, the preferred one first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
+    /// The EventPolicies that say who may send.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<AppliedPolicy>,
     /// The broker that holds the channel's events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker: Option<String>,

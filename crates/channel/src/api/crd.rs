@@ -10,7 +10,7 @@ use kube::CustomResourceExt;
 use reconcile_core::crd::also_serving;
 use serde_json::json;
 
-use super::{Channel, PullSubscription, Subscription, Topic};
+use super::{Channel, EventPolicy, PullSubscription, Subscription, Topic};
 
 /// A column's name, type and path.
 type Column = (&'static str, &'static str, &'static str);
@@ -20,8 +20,8 @@ const REASON: Column = ("Reason", "string", r#".status.conditions[?(@.type=="Rea
 const ADDRESS: Column = ("Address", "string", ".status.address.url");
 const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
 
-/// Channel, Topic and PullSubscription, and on request Knative's Subscription.
-pub(crate) fn crds(with_subscription: bool) -> Vec<CustomResourceDefinition> {
+/// Channel, Topic and PullSubscription, and on request Knative's Subscription and EventPolicy.
+pub(crate) fn crds(with_knatives: bool) -> Vec<CustomResourceDefinition> {
     let channel = shaped(Channel::crd(), &[READY, REASON, ADDRESS, AGE], |root| {
         // A channel needs no settings, and most manifests end in a bare `spec:`.
         root.required = None;
@@ -35,11 +35,11 @@ pub(crate) fn crds(with_subscription: bool) -> Vec<CustomResourceDefinition> {
         shaped(Topic::crd(), &[READY, REASON, ADDRESS, AGE], |root| make_immutable(root, &["project", "orderingKey"]));
     let pull_subscription =
         shaped(PullSubscription::crd(), &[READY, REASON, AGE], |root| make_immutable(root, &["project"]));
-    let subscription = with_subscription.then(|| shaped(Subscription::crd(), &[READY, REASON, AGE], |_| ()));
+    let knatives = [Subscription::crd(), EventPolicy::crd()].map(|crd| shaped(crd, &[READY, REASON, AGE], |_| ()));
     [channel, topic, pull_subscription]
         .map(|crd| also_serving(crd, &["v1beta1"]))
         .into_iter()
-        .chain(subscription)
+        .chain(knatives.into_iter().filter(|_| with_knatives))
         .collect()
 }
 
@@ -112,9 +112,9 @@ mod tests {
     }
 
     #[test]
-    fn knatives_subscription_is_left_out_unless_asked_for() {
+    fn knatives_kinds_are_left_out_unless_asked_for() {
         let kinds = |with| crds(with).into_iter().map(|crd| crd.spec.names.kind).collect::<Vec<_>>();
         assert_eq!(kinds(false), ["Channel", "Topic", "PullSubscription"]);
-        assert_eq!(kinds(true), ["Channel", "Topic", "PullSubscription", "Subscription"]);
+        assert_eq!(kinds(true), ["Channel", "Topic", "PullSubscription", "Subscription", "EventPolicy"]);
     }
 }

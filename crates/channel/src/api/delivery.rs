@@ -17,7 +17,7 @@ pub(crate) struct Destination {
     /// Certificate authorities to trust besides the system's, in PEM.
     #[serde(rename = "CACerts", skip_serializing_if = "Option::is_none")]
     pub ca_certs: Option<String>,
-    /// An OIDC audience. No tokens are sent, so a destination that has one is not ready.
+    /// The audience of the token to send. It needs authentication to be on, and a Subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audience: Option<String>,
 }

@@ -6,6 +6,7 @@ mod channel;
 mod condition;
 mod crd;
 mod delivery;
+mod event_policy;
 mod filter;
 mod google;
 mod options;
@@ -24,6 +25,10 @@ pub(crate) use self::{
     condition::{Check, Condition, Health, NotReady, Requeue, conditions, current_readiness, is_ready},
     crd::crds,
     delivery::{Address, Delivery, Destination, Reference},
+    event_policy::{
+        AppliedPolicy, Auth, EventPolicy, EventPolicySpec, EventPolicyStatus, PolicySource, PolicyTarget,
+        TargetReference,
+    },
     filter::Filter,
     google::GoogleAccess,
     options::{OPTIONS_ANNOTATION, SubscriberOptions, SubscriberOptionsItem, WhenFull},
@@ -38,6 +43,7 @@ pub(crate) use self::{
 pub(crate) type ChannelObject = Object<ChannelSpec, ChannelStatus>;
 pub(crate) type TopicObject = Object<TopicSpec, TopicStatus>;
 pub(crate) type PullSubscriptionObject = Object<PullSubscriptionSpec, PullSubscriptionStatus>;
+pub(crate) type EventPolicyObject = Object<EventPolicySpec, EventPolicyStatus>;
 pub(crate) type SubscriptionObject = Object<SubscriptionView, SubscriptionStatus>;
 
 /// Fields that this version does not know. The schema keeps them, and so do our writes.

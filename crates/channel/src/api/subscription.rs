@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Channel, Condition, Delivery, Destination, Reference};
+use super::{Auth, Channel, Condition, Delivery, Destination, Reference};
 
 /// Which channel to subscribe to, and where its events go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -70,6 +70,9 @@ pub(crate) struct SubscriptionStatus {
     /// What the destinations resolved to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub physical_subscription: Option<PhysicalSubscription>,
+    /// The identity as which its events are sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
 }
 
 /// The addresses behind a subscription's destinations.

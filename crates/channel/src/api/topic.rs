@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Condition, GoogleAccess, Size};
+use super::{Address, AppliedPolicy, Condition, GoogleAccess, Size};
 
 pub(crate) const TOPIC_FINALIZER: &str = "topics.pubsub.cloud.google.com";
 
@@ -69,6 +69,12 @@ pub(crate) struct TopicStatus {
     /// Where to post events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<Address>,
+    /// With TLS: every address that takes events, the preferred one first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
+    /// The EventPolicies that say who may send.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<AppliedPolicy>,
     /// The broker on which the topic was found or made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker: Option<String>,

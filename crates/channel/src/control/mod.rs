@@ -4,6 +4,7 @@ mod binder;
 mod channel;
 mod cleanup;
 mod context;
+mod endpoint_status;
 mod finalizer;
 pub(crate) mod identity;
 mod pull_subscription;
@@ -13,7 +14,7 @@ mod watches;
 
 use std::{sync::Arc, time::Duration};
 
-use reconcile_core::{KeyedLock, Service};
+use reconcile_core::{KeyedLock, Queue, Service};
 
 use self::{context::Context, identity::Identities, resolver::Resolver, watches::Watches};
 use crate::{
@@ -40,10 +41,15 @@ pub(crate) fn start(service: &mut Service, state: &Arc<State>, identities: Ident
         egress: config.egress,
         ingress_url: config.ingress_url,
     });
-    channel::start(service, &context, config.backlog_grace, config.bind_subscriptions);
+    let channels = channel::start(service, &context, config.backlog_grace, config.bind_subscriptions);
     topic::start(service, &context);
     pull_subscription::start(service, &context);
     if config.bind_subscriptions {
         binder::start(service, &context);
     }
+    let (state, tasks) = (Arc::clone(state), service.tasks());
+    tasks.spawn("security status", async move {
+        let queues = [&channels, &state.repairs.topics, &state.repairs.pull_subscriptions];
+        state.security.watch_status(|| queues.into_iter().for_each(Queue::add_all)).await;
+    });
 }

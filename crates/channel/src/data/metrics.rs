@@ -22,6 +22,7 @@ type Samples = Arc<Mutex<Vec<(Labels, usize)>>>;
 pub(crate) struct Metrics {
     received: Counters,
     refused: Counters,
+    audited: Counters,
     delivered: Counters,
     retried: Counters,
     dead_lettered: Counters,
@@ -59,6 +60,7 @@ impl Metrics {
         Self {
             received: counters("channel_events_received", "Events accepted and stored"),
             refused: counters("channel_requests_refused", "Requests that the ingress refused"),
+            audited: counters("channel_requests_audited", "Requests that only audit mode has let in"),
             delivered: counters("channel_events_delivered", "Events that a subscriber has taken"),
             retried: counters("channel_events_retried", "Failed requests that are made again"),
             dead_lettered: counters("channel_events_dead_lettered", "Events that a dead-letter sink has taken"),
@@ -87,7 +89,12 @@ impl Metrics {
         self.discarded.get_or_create(labels).clone()
     }
 
+    pub(crate) fn audited(&self, labels: &Labels) -> Counter {
+        self.audited.get_or_create(labels).clone()
+    }
+
     pub(crate) fn forget_route(&self, labels: &Labels) {
+        self.audited.remove(labels);
         self.received.remove(labels);
         self.discarded.remove(labels);
     }

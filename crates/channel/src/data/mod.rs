@@ -24,6 +24,7 @@ use crate::{
 
 pub(crate) struct Config {
     pub ingress_bind_address: BindAddress,
+    pub ingress_tls_bind_address: BindAddress,
     pub ingress_url: BaseUrl,
     pub max_event_size: usize,
     pub backlog_interval: Duration,
@@ -42,15 +43,16 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
     });
     let (tasks, drained) = (service.tasks(), CancellationToken::new());
     let server = config.ingress_bind_address.bind("--ingress-bind-address").await?;
+    let tls_server = match state.security.certificate {
+        Some(_) => config.ingress_tls_bind_address.bind("--ingress-tls-bind-address").await?,
+        None => None,
+    };
     let ingress = Ingress::start(service, &context, config.max_event_size);
     tasks.spawn_graceful("ingress", {
         let (broker, stopping, drained) = (Arc::clone(&state.broker), tasks.stopping(), drained.clone());
         async move {
             let _stop_dispatcher = drained.drop_guard();
-            match server {
-                Some(server) => ingress.serve(server, stopping).await,
-                None => stopping.cancelled().await,
-            }
+            ingress.serve(server, tls_server, stopping).await;
             broker.drained().await;
         }
     });
@@ -58,7 +60,14 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
     if let Some(path) = &config.inspect_socket {
         tasks.spawn("inspect", inspect::Server::bind(path, state, dispatcher.subscribers())?.serve());
     }
-    tasks.spawn_graceful("dispatcher", dispatcher.run(drained));
+    tasks.spawn_graceful("dispatcher", {
+        let security = Arc::clone(&state.security);
+        async move {
+            // Knative's trust bundles are read before its switches count as known.
+            drained.run_until_cancelled(security.features()).await;
+            dispatcher.run(drained).await;
+        }
+    });
     tasks.spawn("backlog", backlog::sample(context, service.filled(), config.backlog_interval));
     Ok(())
 }

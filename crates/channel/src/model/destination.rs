@@ -3,13 +3,14 @@
 use serde::Deserialize;
 use url::Url;
 
-use crate::api::{Address, Destination, NotReady, Reference, Requeue};
+use crate::api::{Address, Auth, Destination, NotReady, Reference, Requeue};
 
-/// The status of any object that takes events.
+/// The status of any object that takes events, or sends them under an identity.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub(crate) struct Addressable {
     address: Option<Address>,
     addresses: Option<Vec<Address>>,
+    pub auth: Option<Auth>,
 }
 
 /// Why a destination has no address.

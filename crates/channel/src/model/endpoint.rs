@@ -21,8 +21,6 @@ pub(crate) enum Undeliverable {
     Forbidden(#[from] Forbidden),
     #[error("its CACerts hold no valid certificate in PEM")]
     Certificates,
-    #[error("it has an OIDC audience, and this channel sends no tokens")]
-    Audience,
 }
 
 #[derive(Debug, PartialEq)]
@@ -32,6 +30,8 @@ pub(crate) struct Endpoint {
     /// `Host`, and `Authorization` if the URL had credentials.
     pub(crate) headers: HeaderMap,
     pub(crate) authorities: Vec<CertificateDer<'static>>,
+    /// The address as it was given, if it has an audience.
+    pub(crate) token_for: Option<Address>,
 }
 
 impl EgressPolicy {
@@ -39,15 +39,13 @@ impl EgressPolicy {
         let url = Url::parse(&address.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or(Undeliverable::Url)?;
         self.check_host(&url.host().ok_or(Undeliverable::Url)?)?;
-        if address.audience.is_some() {
-            return Err(Undeliverable::Audience);
-        }
         let mut headers = HeaderMap::new();
         headers.extend(take_credentials(&mut url).map(|credentials| (header::AUTHORIZATION, credentials)));
         headers.insert(header::HOST, url.authority().parse().map_err(|_| Undeliverable::Url)?);
         Ok(Endpoint {
             uri: url.as_str().parse().map_err(|_| Undeliverable::Url)?,
             headers,
+            token_for: address.audience.is_some().then(|| address.clone()),
             authorities: address.ca_certs.as_deref().map(authorities).transpose()?.unwrap_or_default(),
         })
     }
@@ -75,21 +73,20 @@ fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>, Undeliverable>
 mod tests {
     use super::*;
 
-    fn endpoint(url: &str, ca_certs: Option<&str>, audience: Option<&str>) -> Result<Endpoint, Undeliverable> {
-        EgressPolicy { allow_loopback: false }.endpoint(&Address::from_fields(Some(url), ca_certs, audience).unwrap())
+    fn endpoint(url: &str, ca_certs: Option<&str>) -> Result<Endpoint, Undeliverable> {
+        EgressPolicy { allow_loopback: false }.endpoint(&Address::from_fields(Some(url), ca_certs, None).unwrap())
     }
 
     #[test]
     fn what_cannot_work_is_refused_before_any_event_is_sent() {
-        assert_eq!(endpoint("pubsub://topic", None, None), Err(Undeliverable::Url));
-        assert_eq!(endpoint("https://sink", Some("junk"), None), Err(Undeliverable::Certificates));
-        assert_eq!(endpoint("https://sink", None, Some("sink")), Err(Undeliverable::Audience));
-        assert!(matches!(endpoint("http://127.0.0.1", None, None), Err(Undeliverable::Forbidden(_))));
+        assert_eq!(endpoint("pubsub://topic", None), Err(Undeliverable::Url));
+        assert_eq!(endpoint("https://sink", Some("junk")), Err(Undeliverable::Certificates));
+        assert!(matches!(endpoint("http://127.0.0.1", None), Err(Undeliverable::Forbidden(_))));
     }
 
     #[test]
     fn credentials_move_from_the_url_to_a_header() {
-        let endpoint = endpoint("http://me:p%40ss@sink:8080/a b?c=d#e", None, None).unwrap();
+        let endpoint = endpoint("http://me:p%40ss@sink:8080/a b?c=d#e", None).unwrap();
         assert_eq!(endpoint.uri, "http://sink:8080/a%20b?c=d");
         assert_eq!(endpoint.headers["host"], "sink:8080");
         assert_eq!(endpoint.headers["authorization"], "Basic bWU6cEBzcw==");

@@ -5,6 +5,9 @@ use std::str::FromStr;
 use reconcile_core::{Key, labels::is_dns_subdomain, service::Labels};
 use url::Url;
 
+const CHANNEL: (&str, &str) = ("messaging.cloud.google.com", "channel");
+const TOPIC: (&str, &str) = ("pubsub.cloud.google.com", "topic");
+
 /// An object that takes events.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum IngressTarget {
@@ -13,6 +16,31 @@ pub(crate) enum IngressTarget {
 }
 
 impl IngressTarget {
+    pub(crate) fn key(&self) -> &Key {
+        let (Self::Channel(key) | Self::Topic(key)) = self;
+        key
+    }
+
+    /// Its API group, and its kind in lower case.
+    pub(crate) fn group_and_kind(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Channel(_) => CHANNEL,
+            Self::Topic(_) => TOPIC,
+        }
+    }
+
+    /// The audience that its senders' tokens must have.
+    pub(crate) fn audience(&self) -> String {
+        let (group, kind) = self.group_and_kind();
+        format!("{group}/{kind}/{}", self.key())
+    }
+
+    /// Whether `audience` is that of a Channel or a Topic.
+    pub(crate) fn is_audience(audience: &str) -> bool {
+        let mut parts = audience.split('/');
+        parts.next().zip(parts.next()).is_some_and(|kind| [CHANNEL, TOPIC].contains(&kind))
+    }
+
     /// Its path below the base URL.
     pub(crate) fn path(&self) -> String {
         match self {
@@ -46,6 +74,8 @@ impl IngressTarget {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct BaseUrl {
     origin: String,
+    /// The origin of the TLS port, if there is one.
+    tls_origin: Option<String>,
     /// Starts and ends with a slash.
     prefix: String,
 }
@@ -59,12 +89,28 @@ impl FromStr for BaseUrl {
         let url = url.ok_or("expected an http or https URL without credentials or a query")?;
         Ok(Self {
             origin: url.origin().ascii_serialization(),
+            tls_origin: None,
             prefix: format!("{}/", url.path().trim_end_matches('/')),
         })
     }
 }
 
 impl BaseUrl {
+    /// Adds the URL of the TLS port. `None` unless that is https, with the same path.
+    pub(crate) fn with_tls(self, tls: Self) -> Option<Self> {
+        (tls.origin.starts_with("https:") && tls.prefix == self.prefix)
+            .then_some(Self { tls_origin: Some(tls.origin), ..self })
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// An object's address on the TLS port.
+    pub(crate) fn tls_of(&self, target: &IngressTarget) -> Option<String> {
+        Some(format!("{}{}{}", self.tls_origin.as_ref()?, self.prefix, target.path()))
+    }
+
     /// An object's address.
     pub(crate) fn of(&self, target: &IngressTarget) -> String {
         format!("{}{}{}", self.origin, self.prefix, target.path())
@@ -77,7 +123,8 @@ impl BaseUrl {
 
     /// The Channel whose address is `url`.
     pub(crate) fn channel_at(&self, url: &str) -> Option<Key> {
-        match self.target_at(url.strip_prefix(&self.origin)?)? {
+        let mut origins = [&self.origin].into_iter().chain(&self.tls_origin);
+        match origins.find_map(|origin| self.target_at(url.strip_prefix(origin)?))? {
             IngressTarget::Channel(key) => Some(key),
             IngressTarget::Topic(_) => None,
         }

@@ -1,5 +1,6 @@
 //! Values and rules. Nothing here does I/O or reads a cache.
 
+pub(crate) mod access;
 pub(crate) mod backlogs;
 pub(crate) mod broker;
 pub(crate) mod broker_filter;
@@ -11,6 +12,7 @@ pub(crate) mod endpoint;
 pub(crate) mod event;
 pub(crate) mod expiring_map;
 pub(crate) mod failing;
+pub(crate) mod features;
 pub(crate) mod filter;
 pub(crate) mod flow;
 pub(crate) mod hops;
@@ -23,3 +25,4 @@ pub(crate) mod rate_limit;
 pub(crate) mod retry;
 pub(crate) mod size;
 pub(crate) mod target;
+pub(crate) mod token_grant;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{caches::Caches, drops::Drops, repair::Repairs, topics::TopicStates};
+use super::{caches::Caches, drops::Drops, repair::Repairs, security::Security, topics::TopicStates};
 use crate::{
     broker::Broker,
     model::{
@@ -20,6 +20,7 @@ pub(crate) struct State {
     pub repairs: Repairs,
     pub topics: TopicStates,
     pub drops: Arc<Drops>,
+    pub security: Arc<Security>,
 }
 
 impl State {

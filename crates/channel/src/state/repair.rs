@@ -63,6 +63,11 @@ impl Repairs {
         self.pull_subscriptions.add_after(pull_subscription, BATCH);
     }
 
+    /// Has the reconciler find out for itself, and report, that a destination gets no token.
+    pub(crate) fn token_missing(&self, pull_subscription: Key) {
+        self.pull_subscriptions.add_after(pull_subscription, LONGEST_RETRY);
+    }
+
     /// Ends a pass that found these faults, and schedules the next check of the broker. `soon` asks for an early one.
     pub(crate) fn check_again(&self, queue: &Queue, key: Key, faults: &[&NotReady], soon: bool) -> Outcome {
         let soon = soon || faults.iter().any(|fault| fault.requeue == Requeue::WithBackoff);

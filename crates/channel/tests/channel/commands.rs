@@ -11,8 +11,8 @@ async fn run(arguments: &[&str]) -> Result<Output> {
 }
 
 #[tokio::test]
-async fn crds_adds_knatives_subscription_only_with_the_binder() -> Result {
-    for (arguments, count) in [(&["crds"][..], 3), (&["crds", "--bind-subscriptions"], 4)] {
+async fn crds_adds_knatives_kinds_only_with_the_binder() -> Result {
+    for (arguments, count) in [(&["crds"][..], 3), (&["crds", "--bind-subscriptions"], 5)] {
         let output = run(arguments).await?;
         assert_eq!((output.code, output.stdout.matches("kind: CustomResourceDefinition").count()), (Some(0), count));
     }
@@ -21,13 +21,16 @@ async fn crds_adds_knatives_subscription_only_with_the_binder() -> Result {
 
 #[tokio::test]
 async fn a_mistake_in_the_flags_is_named() -> Result {
-    let cases: [(&[&str], &str); 6] = [
+    let cases: [(&[&str], &str); 9] = [
         (&["--broker=nats"], "--nats-url"),
         (&["--nats-stream-replicas=6"], "--nats-stream-replicas"),
         (&["--nats-token-file=a", "--nats-nkey-file=b"], "cannot be used with"),
         (&["--max-event-size=1Gi"], "at most 32Mi"),
         (&["--ingress-url=channel.quintet"], "http or https URL"),
         (&["--ingress-bind-address=0"], "--ingress-url is needed"),
+        (&["--transport-encryption=strict"], "needs --ingress-tls-directory"),
+        (&["--ingress-tls-directory=/nonexistent"], "tls.crt is missing"),
+        (&["--ingress-tls-directory=.", "--ingress-tls-url=http://channel"], "must be https"),
     ];
     for (arguments, cause) in cases {
         let output = run(arguments).await?;
@@ -40,6 +43,7 @@ async fn a_mistake_in_the_flags_is_named() -> Result {
 fn the_chart_refuses_what_cannot_work() {
     let cases = [
         ("replicaCount=2", "one replica"),
+        ("security.transportEncryption=strict", "needs ingress.tls.secret"),
         ("broker=nats", "needs nats.url"),
         ("broker=nats,nats.url=nats://me:secret@nats", "credentials"),
         ("broker=nats,nats.url=nats://nats,nats.auth.method=token", "nats.auth.secret"),

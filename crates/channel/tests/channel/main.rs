@@ -19,6 +19,7 @@ mod options;
 mod order;
 mod relists;
 mod restore;
+mod security;
 mod topics;
 mod trouble;
 mod world;

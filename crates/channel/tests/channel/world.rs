@@ -33,7 +33,10 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) async fn start() -> Result<Self> {
-        let cluster = Cluster::start().await?;
+        Self::on(Cluster::start().await?)
+    }
+
+    pub(crate) fn on(cluster: Cluster) -> Result<Self> {
         let objects = |api_version, kind| cluster.objects(api_version, kind).within("default");
         Ok(Self {
             channels: objects(CHANNEL_API, "Channel"),

@@ -1,9 +1,11 @@
-//! Does the job of Knative's subscription controller for our Channels, where there is no Knative.
+//! Does the job of Knative's Subscription and EventPolicy controllers for our Channels, where there is no Knative.
 //!
 //! Its queue holds Channels, not Subscriptions. All the Subscriptions of one Channel are then
 //! written in one patch, and never race each other.
 
+mod identities;
 mod plan;
+mod policies;
 mod reconcile;
 mod status;
 #[cfg(test)]
@@ -35,13 +37,20 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     queue.follow_mapped_after(&subscriptions, BATCH, channel_of);
     context.watches.follow(&queue, &subscriptions, referents, channel_of);
 
+    policies::start(service, context, &subscriptions);
+
     let events = Arc::new(service.events("subscription-controller"));
     subscriptions.on_change({
         let events = Arc::clone(&events);
         move |old, new| old.iter().filter(|_| new.is_none()).for_each(|old| events.forget(&old.meta.key()))
     });
-    let reconciler =
-        Reconciler { context: Arc::clone(context), of_channel: subscriptions.index(channel_of), subscriptions, events };
+    let reconciler = Reconciler {
+        context: Arc::clone(context),
+        client: service.client().clone(),
+        of_channel: subscriptions.index(channel_of),
+        subscriptions,
+        events,
+    };
     service.reconcile("subscription", &queue, &Arc::new(reconciler), reconcile::reconcile);
 }
 

@@ -69,6 +69,7 @@ pub(super) fn entry(
         reply_ca_certs,
         reply_audience,
         delivery: Delivery::effective(spec.delivery.as_ref(), channels, dead_letter_sink.map(Into::into)),
+        auth: None,
         managed_by: Some(BINDER.to_owned()),
         unknown: BTreeMap::new(),
     })

@@ -1,14 +1,16 @@
 //! One pass over the Subscriptions of one Channel. A failure with one of them stops no other.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use kube::Client;
 use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, Notice, Outcome};
 use serde_json::json;
 
 use super::{
+    identities::Identities,
     plan::{self, Addresses, DesiredEntry},
-    status::{Progress, status},
+    status::{Identity, Progress, status},
 };
 use crate::{
     api::{
@@ -21,8 +23,11 @@ use crate::{
 
 const FINALIZER: &str = "subscriptions.messaging.knative.dev";
 const SYNC_FAILED: &str = "PhysicalChannelSyncFailed";
+/// How soon a ServiceAccount that is needed is asked for again. Nothing announces that the right has been granted.
+const IDENTITY_RETRY: Duration = Duration::from_secs(10);
 
 pub(super) struct Reconciler {
+    pub client: Client,
     pub context: Arc<Context>,
     pub subscriptions: Cache<SubscriptionView, SubscriptionStatus>,
     pub of_channel: Index<Key, SubscriptionView, SubscriptionStatus>,
@@ -39,15 +44,19 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     let mut desired: BTreeMap<_, _> =
         deleted.iter().map(|subscription| (subscription.meta.uid.clone(), DesiredEntry::Absent)).collect();
     let mut entries = Vec::new();
+    let mut identities =
+        Identities::new(&reconciler.client, reconciler.context.state.security.features().await.uses_tokens());
     for subscription in &live {
         let mut desired_entry = DesiredEntry::Unchanged;
         match reconciler.subscriptions.set_finalizer(&subscription.meta, FINALIZER, true).await {
             Ok(_) => {
+                let identity = identities.ensure(subscription).await;
                 let entry = entry(&reconciler.context, subscription, &key, channel.as_deref()).await;
+                let entry = entry.map(|entry| Subscriber { auth: identity.clone().ok().flatten(), ..entry });
                 if let Ok(entry) = &entry {
                     desired_entry = DesiredEntry::Present(Box::new(entry.clone()));
                 }
-                entries.push((subscription, entry));
+                entries.push((subscription, entry, identity));
             }
             Err(error) => failures.push(error.into()),
         }
@@ -62,7 +71,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
         };
     }
 
-    for (subscription, entry) in &entries {
+    for (subscription, entry, identity) in &entries {
         let progress = match (entry, &synced, &channel) {
             (Err(not_ready), ..) => Progress::Unresolved(not_ready),
             (Ok(entry), Err(not_ready), Some(channel)) if !listed(channel).contains(entry) => {
@@ -72,7 +81,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
             // The Channel has just changed, which brings another pass.
             (Ok(_), ..) => continue,
         };
-        failures.extend(report(&reconciler, subscription, &progress).await.err());
+        failures.extend(report(&reconciler, subscription, &progress, identity).await.err());
     }
     match synced {
         Ok(_) => {
@@ -88,8 +97,14 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if let Some(failure) = failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Transient(_))) {
         return Err(failure);
     }
-    Ok(channel
-        .and_then(|channel| broker_id::restore_wait_left(&channel, Timestamp::now()))
+    let lacks_identity = entries
+        .iter()
+        .any(|(_, entry, identity)| identity.is_err() && entry.as_ref().is_ok_and(Subscriber::has_audience));
+    let restore_wait = channel.and_then(|channel| broker_id::restore_wait_left(&channel, Timestamp::now()));
+    Ok(restore_wait
+        .into_iter()
+        .chain(lacks_identity.then_some(IDENTITY_RETRY))
+        .min()
         .map_or(Next::OnChange, Next::After))
 }
 
@@ -177,6 +192,7 @@ async fn report(
     reconciler: &Reconciler,
     subscription: &SubscriptionObject,
     progress: &Progress<'_>,
+    identity: &Identity,
 ) -> Result<(), Failure> {
     const REASONS: [&str; 6] = [
         "InvalidSpec",
@@ -193,7 +209,9 @@ async fn report(
     let warning = fault.and_then(|fault| fault.warning(&REASONS));
     reconciler.events.report(&reconciler.subscriptions.reference(&subscription.meta), Vec::from_iter(warning));
 
-    if let Some(status) = status(subscription, progress, Timestamp::now()).filter(|new| *new != subscription.status) {
+    if let Some(status) =
+        status(subscription, progress, identity, Timestamp::now()).filter(|new| *new != subscription.status)
+    {
         reconciler.subscriptions.replace_status(&subscription.meta, &status).await?;
     }
     match fault {

@@ -4,11 +4,15 @@ use jiff::Timestamp;
 use reconcile_core::condition::ConditionStatus;
 
 use crate::api::{
-    Address, ChannelObject, Check, Delivery, NotReady, PhysicalSubscription, Subscriber, SubscriptionObject,
+    Address, Auth, ChannelObject, Check, Delivery, NotReady, PhysicalSubscription, Subscriber, SubscriptionObject,
     SubscriptionStatus, conditions, current_readiness,
 };
 
+const IDENTITY_CREATED: &str = "OIDCIdentityCreated";
 const NOT_MARKED_READY: &str = "SubscriptionNotMarkedReadyByChannel";
+
+/// A Subscription's identity, which it has only while authentication is on.
+pub(super) type Identity = Result<Option<Auth>, NotReady>;
 
 /// How far a Subscription has come.
 #[derive(Debug)]
@@ -25,6 +29,7 @@ pub(super) enum Progress<'a> {
 pub(super) fn status(
     subscription: &SubscriptionObject,
     progress: &Progress,
+    identity: &Identity,
     now: Timestamp,
 ) -> Option<SubscriptionStatus> {
     let later = || Err(NotReady::pending("", ""));
@@ -33,20 +38,21 @@ pub(super) fn status(
         Progress::NotAdded(entry, not_ready) => (Ok(()), Err(not_ready.clone()), later(), Some(entry)),
         Progress::Added(entry, channel) => (Ok(()), Ok(()), channel_ready(entry, channel)?, Some(entry)),
     };
-    let needed = vec![
-        ("ReferencesResolved", resolved),
-        ("AddedToChannel", added),
-        ("ChannelReady", channel_ready),
-        ("OIDCIdentityCreated", Ok(())),
-    ];
+    let mut needed = vec![("ReferencesResolved", resolved), ("AddedToChannel", added), ("ChannelReady", channel_ready)];
     let reported = match *progress {
         Progress::Added(entry, channel) => channel.status.subscribers.iter().find(|report| report.uid == entry.uid),
         Progress::Unresolved(_) | Progress::NotAdded(..) => None,
     };
-    let informative = reported.map(|report| report.health().conditions()).unwrap_or_default();
+    let mut informative = reported.map(|report| report.health().conditions()).unwrap_or_default();
+    match identity {
+        Ok(_) => needed.push((IDENTITY_CREATED, Ok(()))),
+        // Only a destination with an audience needs the identity, and the Channel reports that one as not ready.
+        Err(not_ready) => informative.push((IDENTITY_CREATED, Err(not_ready.clone()))),
+    }
     Some(SubscriptionStatus {
         observed_generation: Some(subscription.meta.generation),
         conditions: conditions(needed, informative, &subscription.status.conditions, now),
+        auth: identity.clone().ok().flatten(),
         physical_subscription: entry.map(physical).or_else(|| subscription.status.physical_subscription.clone()),
     })
 }

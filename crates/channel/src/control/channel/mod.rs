@@ -22,14 +22,15 @@ use reconcile_core::{Meta, Queue, Service};
 use self::{reconciler::Reconciler, subscriptions::Subscriptions};
 use crate::{
     api::{ChannelObject, Delivery},
-    control::{context::Context, watches::Referent},
-    model::{broker::TopicName, child::owning_channel},
+    control::{context::Context, endpoint_status::follow_policies, watches::Referent},
+    model::{broker::TopicName, child::owning_channel, ingress_url::IngressTarget},
 };
 
 /// The delay before a reconcile. It is about how long a new child takes to become ready, so the status is written once.
 const BATCH: Duration = Duration::from_millis(50);
 
-pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace: Duration, has_binder: bool) {
+/// Returns the reconciler's queue.
+pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace: Duration, has_binder: bool) -> Queue {
     let caches = &context.state.caches;
     let owner_uid = |child: &Meta| owning_channel(child).map(|(_, uid)| uid.to_owned());
     let by_child_name = caches.channels.index(|channel| {
@@ -57,6 +58,7 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace
     queue.follow_mapped_after(&caches.pull_subscriptions, BATCH, move |pull| {
         affected_channels(&pull.meta, pull.spec.as_ref().ok().map(|spec| &spec.topic))
     });
+    follow_policies(context, &queue, &caches.channels, IngressTarget::Channel);
     context.watches.follow(&queue, &caches.channels, referents, |channel| Some(channel.meta.key()));
 
     let reconciler = Arc::new(Reconciler {
@@ -70,6 +72,7 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace
         queue: queue.clone(),
     });
     service.reconcile("channel", &queue, &reconciler, reconcile::reconcile);
+    queue
 }
 
 /// A Channel's dead-letter sink, and the Subscriptions that its entries name.

@@ -21,7 +21,7 @@ use crate::{
         CHANNEL_FINALIZER, ChannelObject, ChannelSpec, ChannelStatus, Delivery, Health, NotReady, Subscription,
         is_ready,
     },
-    control::{context::Context, finalizer, identity::Identity},
+    control::{context::Context, endpoint_status::EndpointStatus, finalizer, identity::Identity},
     model::{
         broker::TopicName,
         broker_id,
@@ -153,8 +153,9 @@ async fn report(
     let Reconciler { context, events, topics_of, .. } = reconciler;
     let topics = topics_of.get(&channel.meta.uid);
     let topic = topics.iter().find(|topic| topic.provisioned(context.state.broker.kind()).is_some());
-    let url = context.ingress_url.of(&IngressTarget::Channel(channel.meta.key()));
-    let mut status = status(channel, checks, topic.map(|topic| &topic.status), url, Timestamp::now());
+    let endpoint =
+        EndpointStatus::observe(context, &IngressTarget::Channel(channel.meta.key()), &channel.meta, true).await;
+    let mut status = status(channel, checks, topic.map(|topic| &topic.status), &endpoint, Timestamp::now());
     identity.record(&mut status, &channel.status.conditions);
     if status == channel.status {
         return Ok(());

@@ -9,6 +9,7 @@ use crate::{
         Address, AppliedOptions, ChannelObject, ChannelSpec, ChannelStatus, Check, Fault, Health, NotReady,
         SubscribableStatus, SubscriberStatus, TopicStatus, conditions,
     },
+    control::endpoint_status::EndpointStatus,
     model::placement,
 };
 
@@ -78,10 +79,11 @@ pub(super) fn status(
     channel: &ChannelObject,
     checks: &Checks,
     topic: Option<&TopicStatus>,
-    url: String,
+    endpoint: &EndpointStatus,
     now: Timestamp,
 ) -> ChannelStatus {
-    let mut needed = vec![("TopicReady", checks.topic.clone()), ("Addressable", Ok(()))];
+    let mut needed = [vec![("TopicReady", checks.topic.clone())], endpoint.needed.clone()].concat();
+    let informative = [checks.health.summary().conditions(), endpoint.informative.clone()].concat();
     let dead_letter_sink = checks.dead_letter_sink.as_ref();
     needed.extend(dead_letter_sink.map(|sink| ("DeadLetterSinkResolved", sink.clone().map(drop))));
 
@@ -104,8 +106,8 @@ pub(super) fn status(
         Address::into_fields(dead_letter_sink.and_then(|sink| sink.clone().ok()));
     let mut status = ChannelStatus {
         observed_generation: Some(channel.meta.generation),
-        conditions: conditions(needed, checks.health.summary().conditions(), &channel.status.conditions, now),
-        address: Some(Address { url, ..Address::default() }),
+        conditions: conditions(needed, informative, &channel.status.conditions, now),
+        policies: endpoint.policies.clone(),
         dead_letter_sink_uri,
         dead_letter_sink_ca_certs,
         dead_letter_sink_audience,
@@ -113,6 +115,7 @@ pub(super) fn status(
         subscribers,
         ..channel.status.clone()
     };
+    endpoint.write(&mut status.address, &mut status.addresses, &mut status.conditions);
     if let Some(topic) = topic {
         status.broker.clone_from(&topic.broker);
         status.topic_id = Some(placement::channel_topic_id(channel));

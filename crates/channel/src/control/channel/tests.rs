@@ -18,6 +18,7 @@ use super::{
     plan::{Lookup, Observed, Plan, broker_id, is_adoptable, plan},
     status::{Checks, status},
 };
+use crate::control::endpoint_status::EndpointStatus;
 use crate::{
     api::{Address, ChannelObject, Check, NotReady, fixture, is_ready},
     model::broker::BrokerKind,
@@ -143,7 +144,7 @@ fn kept<Kind: std::fmt::Debug>(step: Step<Kind>) -> Check {
 }
 
 fn status_of(channel: &ChannelObject, checks: &Checks) -> Value {
-    json!(status(channel, checks, None, "http://ingress".to_owned(), Timestamp::UNIX_EPOCH))
+    json!(status(channel, checks, None, &EndpointStatus::plain("http://ingress"), Timestamp::UNIX_EPOCH))
 }
 
 #[test]
@@ -249,7 +250,8 @@ fn a_subscriber_is_ready_only_with_a_current_ready_child_whose_reason_it_carries
         let mut namespace = Namespace::with(&channel);
         namespace.edit_pull("cre-sub-a", &change);
 
-        let status = status(&channel, &namespace.checks(&channel), None, String::new(), Timestamp::UNIX_EPOCH);
+        let status =
+            status(&channel, &namespace.checks(&channel), None, &EndpointStatus::plain(""), Timestamp::UNIX_EPOCH);
 
         assert_eq!(json!(status.subscribers), json!([{ "uid": "a", "ready": "False", "message": message }]));
         assert!(is_ready(&status.conditions), "subscribers do not count for the channel");

@@ -12,7 +12,7 @@ use self::{plan::confined, reconcile::Reconciler};
 use crate::{
     api::PullSubscriptionObject,
     control::{context::Context, watches::Referent},
-    model::broker::TopicName,
+    model::{broker::TopicName, placement},
 };
 
 pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
@@ -22,6 +22,7 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     queue.follow_mapped(&caches.topics, move |topic| {
         topic.spec.as_ref().map(|spec| reading.keys(&TopicName::new(&topic.meta, &spec.topic))).unwrap_or_default()
     });
+    follow_identities(context);
     context.watches.follow(queue, &caches.pull_subscriptions, referents, |pull| Some(pull.meta.key()));
     let ingress_url = context.ingress_url.clone();
     let by_dead_letter_channel = caches
@@ -32,6 +33,20 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     let events = service.events("pullsubscription-controller");
     let reconciler = Arc::new(Reconciler { context: Arc::clone(context), events });
     service.reconcile("pullsubscription", queue, &reconciler, reconcile::reconcile);
+}
+
+/// Reconciles a Channel's PullSubscriptions when the identities in its entries change, which are not copied to them.
+fn follow_identities(context: &Context) {
+    let (queue, by_topic) =
+        (context.state.repairs.pull_subscriptions.clone(), context.state.caches.pull_subscriptions_by_topic.clone());
+    context.state.caches.channels.on_change(move |old, new| {
+        let (Some(old), Some(new)) = (old, new) else { return };
+        let (Ok(before), Ok(after)) = (&old.spec, &new.spec) else { return };
+        if before.subscribers.iter().zip(&after.subscribers).any(|(a, b)| a.auth != b.auth) {
+            let topic = TopicName::new(&new.meta, &placement::channel_topic_id(new));
+            by_topic.keys(&topic).into_iter().for_each(|key| queue.add(key));
+        }
+    });
 }
 
 fn referents(pull: &PullSubscriptionObject) -> Vec<Referent> {

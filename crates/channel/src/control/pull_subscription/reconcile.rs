@@ -7,7 +7,7 @@ use reconcile_core::{Events, Key, Next, Notice, Outcome};
 
 use super::{
     plan::{self, Plan, confined},
-    status::{Checks, FAILED, Resolved, SETTINGS_FAILED, health, status},
+    status::{Checks, FAILED, Resolved, SETTINGS_FAILED, TOKEN_FAILED, health, status},
 };
 use crate::{
     api::{ChannelObject, Check, Destination, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, is_ready},
@@ -24,7 +24,10 @@ use crate::{
         placement::{self, BrokerObject},
         target::Settings,
     },
-    state::State,
+    state::{
+        State,
+        security::tokens::{AUTHENTICATION_OFF, is_token_optional},
+    },
 };
 
 pub(super) struct Reconciler {
@@ -124,7 +127,24 @@ async fn converge(
         }
         Err(not_ready) => checks.subscribed = Err(not_ready),
     }
+    checks.tokens = check_tokens(&context.state, pull, &checks).await;
     checks
+}
+
+/// Asks for the tokens that the dispatcher needs. The subscription does not depend on them, so that events wait.
+async fn check_tokens(State { security, .. }: &State, pull: &PullSubscriptionObject, checks: &Checks) -> Option<Check> {
+    let destinations: Vec<_> = checks.destinations().flatten().filter(|address| address.audience.is_some()).collect();
+    for &destination in &destinations {
+        if let Err(error) = security.tokens.get(&pull.meta, destination, security.features().await.authentication).await
+        {
+            let audience = destination.audience.as_deref().unwrap_or_default();
+            return Some(Err(NotReady::failed(
+                TOKEN_FAILED,
+                format!("no token for the audience {audience:.253}: {error}"),
+            )));
+        }
+    }
+    (!destinations.is_empty()).then_some(Ok(()))
 }
 
 /// Nothing is delivered until the status records this, so doing it again after a crash sends no event twice.
@@ -145,9 +165,18 @@ async fn resolve(
 ) -> Resolved {
     let address =
         context.resolver.resolve(destination, &pull.meta).await.map_err(|error| error.not_ready(reason, field))?;
-    match context.egress.endpoint(&address) {
-        Ok(_) => Ok(address),
-        Err(error) => Err(NotReady::invalid(reason, format!("cannot deliver to {field}: {error}"))),
+    let undeliverable = |cause: &str| NotReady::invalid(reason, format!("cannot deliver to {field}: {cause}"));
+    context.egress.endpoint(&address).map_err(|error| undeliverable(&error.to_string()))?;
+    let features = context.state.security.features().await;
+    if is_token_optional(&address, features.authentication) {
+        Ok(address)
+    } else if !features.uses_tokens() {
+        Err(undeliverable(AUTHENTICATION_OFF))
+    } else if destination.reference.is_some() {
+        // A Subscription's destinations arrive here as plain URLs.
+        Err(undeliverable("it has an OIDC audience, and only a Subscription to a Channel has an identity"))
+    } else {
+        Ok(address)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::{
 
 pub(super) const FAILED: &str = "SubscriptionReconcileFailed";
 pub(super) const SETTINGS_FAILED: &str = "DataPlaneReconcileFailed";
+pub(super) const TOKEN_FAILED: &str = "TokenUnavailable";
 
 pub(super) type Resolved = Result<Address, NotReady>;
 
@@ -30,6 +31,8 @@ pub(super) struct Checks {
     pub subscribed: Result<Provisioned, NotReady>,
     /// Whether the broker lets the dispatcher read.
     pub pulling: Check,
+    /// Whether there are tokens for the destinations. `None` if none has an audience.
+    pub tokens: Option<Check>,
     /// The time to which this pass has moved the subscription back.
     pub replayed_from: Option<Timestamp>,
 }
@@ -48,6 +51,7 @@ impl Checks {
                 Some(Failing::Pulls(cause)) => Err(NotReady::blocked(FAILED, format!("cannot read events: {cause}"))),
                 _ => Ok(()),
             },
+            tokens: None,
             replayed_from: None,
         }
     }
@@ -57,7 +61,7 @@ impl Checks {
         self.destinations().all(Result::is_ok)
     }
 
-    fn destinations(&self) -> impl Iterator<Item = &Resolved> {
+    pub(super) fn destinations(&self) -> impl Iterator<Item = &Resolved> {
         [&self.sink].into_iter().chain(&self.transformer).chain(&self.dead_letter_sink)
     }
 
@@ -71,6 +75,7 @@ impl Checks {
         let destinations = self.destinations().map(|resolved| ("InvalidSink", resolved.as_ref().err()));
         let others = [
             (SETTINGS_FAILED, self.settings.as_ref().err()),
+            (TOKEN_FAILED, self.tokens.as_ref().and_then(|tokens| tokens.as_ref().err())),
             (FAILED, self.subscription_fault().filter(|not_ready| !not_ready.is_pending())),
         ];
         destinations.chain(others).filter_map(|(reason, not_ready)| Some((reason, not_ready?))).collect()
@@ -112,6 +117,7 @@ pub(super) fn status(
         None => informative.push(("TransformerProvided", Err(NotReady::blocked("TransformerNil", "there is none")))),
     }
     needed.extend(checks.dead_letter_sink.iter().map(|sink| ("DeadLetterSinkResolved", check(sink))));
+    needed.extend(checks.tokens.clone().map(|tokens| ("TokensIssued", tokens)));
     needed.push(("Deployed", checks.settings.clone()));
     needed.push(("Subscribed", checks.subscription_fault().cloned().map_or(Ok(()), Err)));
 
@@ -165,6 +171,7 @@ mod tests {
             settings: Ok(()),
             subscribed: Ok(Provisioned::default()),
             pulling: Ok(()),
+            tokens: None,
             replayed_from: None,
         };
         checks(&mut found);

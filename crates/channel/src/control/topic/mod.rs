@@ -9,11 +9,15 @@ use std::sync::Arc;
 use reconcile_core::Service;
 
 use self::reconcile::Reconciler;
-use crate::control::context::Context;
+use crate::{
+    control::{context::Context, endpoint_status::follow_policies},
+    model::ingress_url::IngressTarget,
+};
 
 pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     let queue = &context.state.repairs.topics;
     queue.follow(&context.state.caches.topics);
+    follow_policies(context, queue, &context.state.caches.topics, IngressTarget::Topic);
     let reconciler = Arc::new(Reconciler { context: Arc::clone(context), events: service.events("topic-controller") });
     service.reconcile("topic", queue, &reconciler, reconcile::reconcile);
 }

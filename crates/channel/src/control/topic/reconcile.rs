@@ -15,6 +15,7 @@ use crate::{
     control::{
         cleanup::{Cleanup, TOPIC_DELETE_FAILED},
         context::Context,
+        endpoint_status::EndpointStatus,
         finalizer,
     },
     model::{
@@ -79,8 +80,10 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     }
     events.report(&regarding, identity.warnings(warnings));
 
-    let url = context.ingress_url.of(&IngressTarget::Topic(key.clone()));
-    let mut status = status(&topic, broker.kind(), &provisioned, &health, url, Timestamp::now());
+    let has_policies = topic.spec.as_ref().is_ok_and(|spec| !spec.topic.starts_with(broker_id::TOPIC_PREFIX));
+    let endpoint =
+        EndpointStatus::observe(context, &IngressTarget::Topic(key.clone()), &topic.meta, has_policies).await;
+    let mut status = status(&topic, broker.kind(), &provisioned, &health, &endpoint, Timestamp::now());
     identity.record(&mut status, &topic.status.conditions);
     if status != topic.status {
         caches.topics.replace_status(&topic.meta, &status).await?;

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::plan::Backlog;
 use crate::{
-    api::{Address, Health, NotReady, TopicObject, TopicStatus, conditions},
+    api::{Health, NotReady, TopicObject, TopicStatus, conditions},
+    control::endpoint_status::EndpointStatus,
     model::broker::{BrokerKind, Provisioned},
 };
 
@@ -32,18 +33,20 @@ pub(super) fn status(
     broker: BrokerKind,
     provisioned: &Result<Provisioned, NotReady>,
     health: &Health,
-    url: String,
+    endpoint: &EndpointStatus,
     now: Timestamp,
 ) -> TopicStatus {
     // The ingress is shared, so there is no publisher to wait for.
     let exists = provisioned.as_ref().map(drop).map_err(Clone::clone);
-    let needed = vec![("TopicExists", exists), ("PublisherReady", Ok(())), ("Addressable", Ok(()))];
+    let needed = [vec![("TopicExists", exists), ("PublisherReady", Ok(()))], endpoint.needed.clone()].concat();
+    let informative = [health.conditions(), endpoint.informative.clone()].concat();
     let mut status = TopicStatus {
         observed_generation: Some(topic.meta.generation),
-        conditions: conditions(needed, health.conditions(), &topic.status.conditions, now),
-        address: Some(Address { url, ..Address::default() }),
+        conditions: conditions(needed, informative, &topic.status.conditions, now),
+        policies: endpoint.policies.clone(),
         ..topic.status.clone()
     };
+    endpoint.write(&mut status.address, &mut status.addresses, &mut status.conditions);
     if let (Ok(provisioned), Ok(spec)) = (provisioned, &topic.spec) {
         status.broker = Some(broker.name().to_owned());
         status.topic_id = Some(spec.topic.clone());
@@ -70,7 +73,7 @@ mod tests {
                 BrokerKind::Memory,
                 answer,
                 &Health::default(),
-                "http://a".to_owned(),
+                &EndpointStatus::plain("http://a"),
                 Timestamp::UNIX_EPOCH,
             );
             seen.push((is_ready(&topic.status.conditions), topic.status.broker.is_some()));

@@ -20,9 +20,14 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioTimer},
 };
+use parking_lot::Mutex;
 use rustls::{ClientConfig, RootCertStore, pki_types::CertificateDer};
+use tokio::sync::watch;
 
-use crate::model::{egress::EgressPolicy, endpoint::Endpoint, expiring_map::ExpiringMap};
+use crate::{
+    model::{egress::EgressPolicy, endpoint::Endpoint, expiring_map::ExpiringMap},
+    state::security::TrustBundles,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than that of common servers, so that no request meets a connection that is being closed.
@@ -37,14 +42,21 @@ pub(super) struct Clients {
     plain: Client,
     /// The system's authorities are read only once something needs them.
     system_roots: OnceLock<RootCertStore>,
+    secure: Mutex<SecureClients>,
+}
+
+/// The clients for https, and the trust bundles that they all have.
+struct SecureClients {
+    bundles: watch::Receiver<TrustBundles>,
     /// One client for each set of additional authorities, as a connection is trusted only under the set that checked it.
-    secure: ExpiringMap<Vec<CertificateDer<'static>>, Client>,
+    by_authorities: ExpiringMap<Vec<CertificateDer<'static>>, Client>,
 }
 
 impl Clients {
-    pub(super) fn new(egress: EgressPolicy) -> Self {
+    pub(super) fn new(egress: EgressPolicy, bundles: watch::Receiver<TrustBundles>) -> Self {
         let plain = client(egress, RootCertStore::empty());
-        Self { egress, plain, system_roots: OnceLock::new(), secure: ExpiringMap::default() }
+        let secure = Mutex::new(SecureClients { bundles, by_authorities: ExpiringMap::default() });
+        Self { egress, plain, system_roots: OnceLock::new(), secure }
     }
 
     /// Starts a request on the client that suits `endpoint`.
@@ -52,12 +64,17 @@ impl Clients {
         if endpoint.uri.scheme_str() != Some("https") {
             return self.plain.request(request);
         }
+        let SecureClients { bundles, by_authorities } = &mut *self.secure.lock();
+        let bundles = bundles.borrow_and_update();
+        if bundles.has_changed() {
+            *by_authorities = ExpiringMap::default();
+        }
         let make = || {
             let mut roots = self.system_roots().clone();
-            roots.add_parsable_certificates(endpoint.authorities.iter().cloned());
+            roots.add_parsable_certificates(bundles.iter().chain(&endpoint.authorities).cloned());
             client(self.egress, roots)
         };
-        self.secure.get(&endpoint.authorities, make).request(request)
+        by_authorities.get(&endpoint.authorities, make).request(request)
     }
 
     fn system_roots(&self) -> &RootCertStore {

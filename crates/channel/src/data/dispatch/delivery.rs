@@ -35,13 +35,15 @@ use crate::{
         retry::{FailedAttempt, Progress, Retries},
         target::Target,
     },
-    state::drops::DropReason,
+    state::{drops::DropReason, security::tokens::Bearer},
 };
 
 /// An event that waits longer than this gives back its memory, and is woken early if its destination returns.
 const LONG_WAIT: Duration = Duration::from_secs(3);
 const PARK_AGAIN: Backoff = Backoff { min: Duration::from_secs(1), max: Duration::from_mins(1) };
 const UNTIL_CHANGED: Duration = Duration::from_hours(1);
+/// How long an event waits before it asks for a token again. It is a long wait, so the event gives back its memory.
+const TOKEN_PAUSE: Duration = Duration::from_secs(4);
 const REREAD_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a stage sends.
@@ -192,6 +194,12 @@ impl Delivery {
                 continue;
             }
 
+            let Ok(bearer) = self.subscriber.token(stage, &target, endpoint).await else {
+                // The lack of a token is no fault of the event's, so it uses up no retry.
+                Box::pin(self.pause(TOKEN_PAUSE, None)).await?;
+                needs_permit = true;
+                continue;
+            };
             let (event, options) = (self.outgoing(payload).await?, &target.settings.options);
             if stage == Stage::Subscriber {
                 if !options.filters.matches(&event) {
@@ -204,7 +212,7 @@ impl Delivery {
                 }
             }
             let (limiter, started) = (self.subscriber.limiter(stage), Instant::now());
-            let failure = match self.attempt(stage, &event, &target, endpoint).await {
+            let failure = match self.attempt(stage, &event, &target, endpoint, bearer.as_ref()).await {
                 Ok(reply) => {
                     if limiter.record_success(started) {
                         self.subscriber.waiting.wake_all(stage);
@@ -275,6 +283,7 @@ impl Delivery {
         event: &'a Event,
         target: &'a Target,
         endpoint: &'a Endpoint,
+        bearer: Option<&'a Bearer>,
     ) -> impl Future<Output = Result<Option<Reply>, Box<Failure>>> + Send {
         let (subscriber, hops) =
             (&*self.subscriber, passes_on(stage, target).then(|| self.event.hops().saturating_add(1)));
@@ -284,6 +293,7 @@ impl Delivery {
             let sent = if to_sink { event.with_extensions(&target.settings.overrides) } else { Cow::Borrowed(event) };
             let attempt = Attempt {
                 endpoint,
+                bearer,
                 event: &sent.in_format(target.settings.format),
                 namespace: &subscriber.namespace,
                 timeout: target.settings.policy.timeout,
@@ -292,7 +302,7 @@ impl Delivery {
                 reply_limit: to_transformer.then_some(subscriber.dispatch.max_reply_size),
                 reply_memory: &subscriber.reply_memory,
             };
-            let reply = attempt.make(&subscriber.dispatch.clients).await?;
+            let reply = attempt.make(&subscriber.dispatch.clients, &subscriber.state().security).await?;
             Ok(reply.map(|reply| Reply { event: reply.event.continuing(event), ..reply }))
         }
     }

@@ -21,6 +21,7 @@ mod report;
 mod request;
 mod subscriber;
 mod subscribers;
+mod tokens;
 mod waiting;
 
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
@@ -63,7 +64,7 @@ impl Dispatcher {
         });
         let dispatch = DispatchContext {
             context: Arc::clone(context),
-            clients: Clients::new(context.egress),
+            clients: Clients::new(context.egress, context.state.security.trust_bundles.subscribe()),
             limits: EventLimits::default(),
             reply_memory: MemoryPool::default(),
             max_reply_size,

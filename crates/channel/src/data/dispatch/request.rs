@@ -14,14 +14,18 @@ use tracing::Instrument;
 use super::{
     clients::Clients,
     limits::{MemoryPermit, NamespaceQuota},
+    tokens::note_refusal,
 };
-use crate::model::{
-    broker_filter,
-    endpoint::Endpoint,
-    event::Event,
-    flow::Signal,
-    hops,
-    retry::{is_retryable, retry_after},
+use crate::{
+    model::{
+        broker_filter,
+        endpoint::Endpoint,
+        event::Event,
+        flow::Signal,
+        hops,
+        retry::{is_retryable, retry_after},
+    },
+    state::security::{Security, tokens::Bearer},
 };
 
 /// In base64 this gives the 1,024 characters that Knative allows `knativeerrordata`.
@@ -38,6 +42,7 @@ const NAMESPACE: HeaderName = HeaderName::from_static("kn-namespace");
 
 pub(super) struct Attempt<'a> {
     pub endpoint: &'a Endpoint,
+    pub bearer: Option<&'a Bearer>,
     pub event: &'a Event,
     pub namespace: &'a HeaderValue,
     pub timeout: Duration,
@@ -108,7 +113,7 @@ impl Failure {
 
 impl Attempt<'_> {
     /// Sends the event, and returns the reply if one was wanted and given.
-    pub(super) async fn make(&self, clients: &Clients) -> Result<Option<Reply>, Box<Failure>> {
+    pub(super) async fn make(&self, clients: &Clients, security: &Security) -> Result<Option<Reply>, Box<Failure>> {
         let deadline = Instant::now() + self.timeout;
         let failed = |cause: &str, retry| Failure::local(self.endpoint, cause, retry);
         let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), Some(Signal::Overloaded));
@@ -153,12 +158,14 @@ impl Attempt<'_> {
             Some(failure) => (Some(failure.destination), failure.body),
             None => (None, detail),
         };
+        let uses_tokens = || security.known_features().is_some_and(|features| features.uses_tokens());
+        let may_pass = is_retryable(head.status) || (uses_tokens() && note_refusal(&head, self.bearer));
         Err(Box::new(Failure {
             destination: self.endpoint.uri.clone(),
             behind,
             status: Some(head.status),
             detail: detail.into_iter().take(MAX_ERROR_BYTES).collect::<Box<[_]>>().into(),
-            retry: is_retryable(head.status).then_some(match head.status {
+            retry: may_pass.then_some(match head.status {
                 StatusCode::TOO_MANY_REQUESTS => Signal::Throttled,
                 StatusCode::SERVICE_UNAVAILABLE => Signal::Overloaded,
                 _ => Signal::Failed,
@@ -172,6 +179,9 @@ impl Attempt<'_> {
         headers.extend(self.endpoint.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         self.event.write_headers(&mut headers);
         headers.insert(NAMESPACE, self.namespace.clone());
+        if let Some(bearer) = self.bearer {
+            headers.insert(header::AUTHORIZATION, bearer.token.authorization().clone());
+        }
         if let Some(count) = self.hops {
             headers.insert(HOPS, count.into());
         }

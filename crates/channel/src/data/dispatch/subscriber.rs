@@ -18,6 +18,7 @@ use super::{
     concurrency::ConcurrencyLimiter,
     limits::{EventLimits, MemoryPool, NamespaceQuota, SubscriberLimits},
     pacer::Pacer,
+    tokens::DestinationToken,
     waiting::{Stage, Waiting},
 };
 use crate::{
@@ -26,11 +27,12 @@ use crate::{
     model::{
         broker::Subscription,
         child::SubscriberNames,
+        endpoint::Endpoint,
         event::{Event, InvalidEvent},
         rate_limit::RateLimit,
         target::Target,
     },
-    state::{State, drops::DropReason},
+    state::{State, drops::DropReason, security::tokens::Bearer},
 };
 
 /// What all deliveries share.
@@ -69,6 +71,7 @@ pub(super) struct Subscriber {
     pub reply_memory: NamespaceQuota,
     pub waiting: Waiting,
     pub pacer: Pacer,
+    tokens: [DestinationToken; Stage::ALL.len()],
     pub reading: Mutex<Reading>,
     /// Wakes the monitor, which sleeps while all is well.
     pub trouble: Notify,
@@ -112,6 +115,7 @@ impl Subscriber {
             names,
             waiting: Waiting::default(),
             pacer: Pacer::default(),
+            tokens: Default::default(),
             reading: Mutex::default(),
             trouble: Notify::new(),
             limiters: Default::default(),
@@ -134,6 +138,20 @@ impl Subscriber {
 
     pub(super) fn parked(&self) -> &Counter {
         self.counters.parked.get_or_init(|| self.dispatch.context.metrics.parked(&self.names.labels()))
+    }
+
+    /// The token for the `endpoint` of a stage, if it needs one. A failure is logged, and shown to the reconciler.
+    pub(super) async fn token(
+        &self,
+        stage: Stage,
+        target: &Arc<Target>,
+        endpoint: &Endpoint,
+    ) -> Result<Option<Bearer>, ()> {
+        let Some(destination) = &endpoint.token_for else { return Ok(None) };
+        self.tokens[stage as usize].get(self.state(), &self.key, target, destination).await.map_err(|cause| {
+            self.log_failure("cannot get a token; events wait", &cause);
+            self.state().repairs.token_missing(self.key.clone());
+        })
     }
 
     /// Logs a failure that will be retried, unless one was logged just now.

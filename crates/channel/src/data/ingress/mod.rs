@@ -1,6 +1,7 @@
 //! Takes events from producers, and answers 202 once the broker has them.
 
 mod body;
+mod callers;
 mod rejection;
 mod routes;
 mod store;
@@ -15,20 +16,26 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use http::{Method, StatusCode};
+use futures::future::OptionFuture;
+use http::{Method, StatusCode, Uri};
 use reconcile_core::{
     Service,
     service::{http::Server, trace},
 };
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::{
     body::BodyReader,
+    callers::{Callers, FIRST_READ_WAIT},
     rejection::{ALLOWED_METHODS, Rejection},
-    routes::Routes,
+    routes::{Route, Routes},
 };
-use crate::{data::context::Context, model::event::Event};
+use crate::{
+    data::context::Context,
+    model::{event::Event, features::Features},
+};
 
 /// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
 const OPTIONS_HEADERS: [(&str, &str); 3] =
@@ -38,6 +45,7 @@ const MAX_CONNECTIONS: usize = 2048;
 pub(crate) struct Ingress {
     context: Arc<Context>,
     routes: Arc<Routes>,
+    callers: Callers,
     body_reader: BodyReader,
     /// Events are refused until the caches have filled, as the memory broker may know a topic but not all its
     /// subscriptions.
@@ -52,6 +60,7 @@ impl Ingress {
         let ingress = Arc::new(Self {
             context: Arc::clone(context),
             routes: Routes::new(context),
+            callers: Callers::new(context),
             body_reader: BodyReader::new(max_event_size),
             caches_filled: AtomicBool::new(false),
         });
@@ -67,35 +76,71 @@ impl Ingress {
     }
 
     /// Serves until `stop`, then finishes the requests under way.
-    pub(crate) async fn serve(self: Arc<Self>, server: Server, stop: CancellationToken) {
-        server.serve(Router::new().fallback(answer).with_state(self), MAX_CONNECTIONS, stop).await;
+    pub(crate) async fn serve(self: Arc<Self>, plain: Option<Server>, tls: Option<Server>, stop: CancellationToken) {
+        let router = |is_tls| Router::new().fallback(answer).with_state((Arc::clone(&self), is_tls));
+        let plain = plain.map(|server| server.serve(router(false), MAX_CONNECTIONS, stop.clone()));
+        let tls = tls.zip(self.context.state.security.certificate.as_ref()).map(|(server, certificate)| {
+            server.serve_over(|stream| certificate.accept(stream), router(true), MAX_CONNECTIONS, stop.clone())
+        });
+        tokio::join!(OptionFuture::from(plain), OptionFuture::from(tls), stop.cancelled());
     }
 
-    async fn accept(&self, request: Request) -> Result<(), Rejection> {
+    /// The security features, if they let this port take events.
+    async fn features(&self, is_tls: bool) -> Result<Arc<Features>, Rejection> {
+        let security = &self.context.state.security;
+        let features = match security.known_features() {
+            Some(features) => features,
+            None => Box::pin(timeout(FIRST_READ_WAIT, security.features())).await.map_err(|_| Rejection::Unknown)?,
+        };
+        if features.fault.is_some() {
+            Err(Rejection::NotReady)
+        } else if features.transport_encryption.allows(is_tls) {
+            Ok(features)
+        } else {
+            Err(Rejection::WrongPort)
+        }
+    }
+
+    async fn route(&self, uri: &Uri) -> Result<Arc<Route>, Rejection> {
+        if !self.caches_filled.load(Relaxed) {
+            return Err(Rejection::Unknown);
+        }
+        self.routes.find(self.context.ingress_url.below(uri.path()).ok_or(Rejection::NotFound)?).await
+    }
+
+    async fn accept(&self, request: Request, is_tls: bool) -> Result<(), Rejection> {
         let (head, body) = request.into_parts();
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
-        // The body is read before the route is looked up, because an answer that leaves it unread closes the
-        // connection.
-        let (body, _memory) = self.body_reader.read(body).await?;
-        if !self.caches_filled.load(Relaxed) {
-            return Err(Rejection::Unknown);
+        let features = self.features(is_tls).await?;
+        let (mut checked_route, mut admitted) = (None, None);
+        // A caller who may not send must not take up memory. Otherwise the body is read first, because an answer that
+        // leaves it unread closes the connection.
+        if features.uses_tokens() {
+            let route = checked_route.insert(self.route(&head.uri).await?);
+            admitted = self.callers.check_caller(&features, &route.protection, &head.headers).await?;
         }
-        let route =
-            self.routes.find(self.context.ingress_url.below(head.uri.path()).ok_or(Rejection::NotFound)?).await?;
+        let (body, _memory) = self.body_reader.read(body).await?;
+        let route = match checked_route {
+            Some(route) => route,
+            None => self.route(&head.uri).await?,
+        };
         let event = Event::from_http(&head.headers, &body)?;
         drop((head, body));
+        if let Some(admitted) = &admitted {
+            self.callers.check_event(&features, &route.protection, admitted, &event)?;
+        }
         store::store(&self.context.state, &route, &event).await
     }
 }
 
-async fn answer(State(ingress): State<Arc<Ingress>>, mut request: Request) -> Response {
+async fn answer(State((ingress, is_tls)): State<(Arc<Ingress>, bool)>, mut request: Request) -> Response {
     if request.method() == Method::OPTIONS {
         return OPTIONS_HEADERS.into_response();
     }
     let span = trace::hop("receive", request.headers_mut());
-    match ingress.accept(request).instrument(span).await {
+    match ingress.accept(request, is_tls).instrument(span).await {
         Ok(()) => StatusCode::ACCEPTED.into_response(),
         Err(rejection) => {
             ingress.context.metrics.refused(rejection.status()).inc();

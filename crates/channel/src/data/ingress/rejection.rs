@@ -2,8 +2,9 @@
 
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
+use http_security::Unauthenticated;
 
-use crate::model::{broker::BrokerError, event::InvalidEvent};
+use crate::model::{access::Denied, broker::BrokerError, event::InvalidEvent};
 
 pub(super) const ALLOWED_METHODS: &str = "POST, OPTIONS";
 
@@ -14,6 +15,14 @@ pub(super) enum Rejection {
     Method,
     #[error("there is no channel at this address")]
     NotFound,
+    #[error("this port takes no events; see the channel's status for its address")]
+    WrongPort,
+    #[error(transparent)]
+    Unauthenticated(#[from] Unauthenticated),
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error("an EventPolicy that the channel's status lists cannot be found")]
+    PolicyMissing,
     #[error("the channel is not ready")]
     NotReady,
     #[error("cannot tell whether there is a channel at this address")]
@@ -40,14 +49,17 @@ pub(super) enum Rejection {
 
 impl Rejection {
     /// Every status that [`Self::status`] gives.
-    pub(super) const STATUSES: [StatusCode; 8] = [
+    pub(super) const STATUSES: [StatusCode; 11] = [
         StatusCode::BAD_REQUEST,
+        StatusCode::UNAUTHORIZED,
+        StatusCode::FORBIDDEN,
         StatusCode::NOT_FOUND,
         StatusCode::METHOD_NOT_ALLOWED,
         StatusCode::REQUEST_TIMEOUT,
         StatusCode::PAYLOAD_TOO_LARGE,
         StatusCode::UNSUPPORTED_MEDIA_TYPE,
         StatusCode::TOO_MANY_REQUESTS,
+        StatusCode::INTERNAL_SERVER_ERROR,
         StatusCode::SERVICE_UNAVAILABLE,
     ];
 
@@ -57,7 +69,11 @@ impl Rejection {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE
             }
             Self::Invalid(_) | Self::InvalidForBroker(_) | Self::Unreadable => StatusCode::BAD_REQUEST,
-            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Self::Denied(_) => StatusCode::FORBIDDEN,
+            // Senders retry a 404, so they lose nothing while the address changes.
+            Self::NotFound | Self::WrongPort => StatusCode::NOT_FOUND,
+            Self::PolicyMissing => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge(_) | Self::TooLargeForBroker => StatusCode::PAYLOAD_TOO_LARGE,
@@ -70,11 +86,18 @@ impl Rejection {
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
         let mut response = (self.status(), format!("{self}\n")).into_response();
+        if self.status() == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        let may_pass = matches!(
+            self,
+            Self::Unauthenticated(Unauthenticated::KeysUnavailable) | Self::Denied(Denied::PolicyUnusable)
+        );
         let advice = match self.status() {
             StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, ALLOWED_METHODS)),
             _ if self == Self::Invalid(InvalidEvent::Encoded) => Some((header::ACCEPT_ENCODING, "identity")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
-            _ => None,
+            _ => may_pass.then_some((header::RETRY_AFTER, "1")),
         };
         response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response

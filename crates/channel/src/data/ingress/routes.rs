@@ -18,8 +18,9 @@ use tokio::{
 };
 use tracing::debug;
 
-use super::Rejection;
+use super::{Rejection, callers::Protection};
 use crate::{
+    api::{AppliedPolicy, ChannelStatus, TopicStatus},
     data::context::Context,
     model::{
         backlogs,
@@ -42,10 +43,28 @@ pub(super) struct Route {
     pub topic: Topic,
     pub name: TopicName,
     pub state: Arc<TopicState>,
+    pub protection: Protection,
     /// Whether the topic can have subscriptions that no PullSubscription stands for.
     pub has_unseen_readers: bool,
     pub received: Counter,
     pub discarded: Counter,
+}
+
+/// The status of a kind that has routes.
+trait RouteStatus: Part + Default {
+    fn policies(&self) -> &[AppliedPolicy];
+}
+
+impl RouteStatus for ChannelStatus {
+    fn policies(&self) -> &[AppliedPolicy] {
+        &self.policies
+    }
+}
+
+impl RouteStatus for TopicStatus {
+    fn policies(&self) -> &[AppliedPolicy] {
+        &self.policies
+    }
 }
 
 type Answer = Result<Arc<Route>, Rejection>;
@@ -128,7 +147,7 @@ impl Routes {
         Ok(answer)
     }
 
-    async fn read<Spec: Part, Status: Part + Default>(
+    async fn read<Spec: Part, Status: RouteStatus>(
         &self,
         cache: &Cache<Spec, Status>,
         key: &Key,
@@ -147,7 +166,7 @@ impl Routes {
         }
     }
 
-    fn follow<Spec: Part, Status: Part + Default>(
+    fn follow<Spec: Part, Status: RouteStatus>(
         self: &Arc<Self>,
         cache: &Cache<Spec, Status>,
         kind: fn(Key) -> IngressTarget,
@@ -166,7 +185,7 @@ impl Routes {
         });
     }
 
-    fn route<Spec, Status>(&self, target: &IngressTarget, object: Option<&Object<Spec, Status>>) -> Answer
+    fn route<Spec, Status: RouteStatus>(&self, target: &IngressTarget, object: Option<&Object<Spec, Status>>) -> Answer
     where
         Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
     {
@@ -181,6 +200,7 @@ impl Routes {
         Ok(Arc::new(Route {
             path: target.path(),
             state: state.topics.get(&name),
+            protection: Protection::new(target, &object.meta, object.status.policies(), &topic),
             topic,
             name,
             has_unseen_readers,

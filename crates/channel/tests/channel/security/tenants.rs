@@ -1,0 +1,126 @@
+//! Without Knative: flags switch security on, and the binder gives identities and resolves policies.
+
+use http::StatusCode;
+use serde_json::{Value, json};
+use testkit::{Result, Sink};
+
+use super::{audience, policy, subject, with_certificate};
+use crate::world::{CHANNEL_API, World, address, arrival, requests, subscriber, subscription, text};
+
+const SUBSCRIPTION_API: &str = "messaging.knative.dev/v1";
+
+/// A subscriber that answers each event with one of the same id.
+async fn echo() -> Result<Sink> {
+    let sink = Sink::start().await?;
+    sink.respond(async |request| {
+        let id = request.header("ce-id").unwrap_or_default().to_owned();
+        (StatusCode::OK, [("ce-specversion", "1.0"), ("ce-source", "/echo"), ("ce-type", "echo")], [("ce-id", id)])
+    });
+    Ok(sink)
+}
+
+/// Makes the Channel `invoices` of the tenant `billing`, and the Channel `orders`, whose replies go there.
+async fn two_channels(world: &World, echo: &Sink, sink: &Sink) -> Result<Value> {
+    let invoices = json!({ "metadata": { "name": "invoices" }, "spec": { "subscribers": [subscriber("a", sink)] } });
+    world.channels.within("billing").create(invoices).await?;
+    let orders = world.channel("orders", json!({})).await?;
+    let mut relay = subscription("relay", "orders", echo);
+    relay["spec"]["reply"] =
+        json!({ "ref": { "apiVersion": CHANNEL_API, "kind": "Channel", "name": "invoices", "namespace": "billing" } });
+    relay["spec"]["delivery"] = json!({ "backoffDelay": "PT0.1S" });
+    world.subscriptions.create(relay).await?;
+    world.subscriptions.expect_condition("relay", "Ready", "True").await?;
+    Ok(orders)
+}
+
+#[tokio::test]
+async fn a_tenant_writes_into_anothers_channel_only_as_its_policy_allows() -> Result {
+    let (mut world, echo, sink) = (World::start().await?, echo().await?, Sink::start().await?);
+    let (_, directory) = world.new_certificate()?;
+    world.cluster.namespace("billing").await?;
+    let launcher = world.launcher().set("bindSubscriptions=true,security.tokenNamespaces={default}");
+    let launcher = launcher.set("security.authentication=required,security.transportEncryption=strict");
+    let mut controller = with_certificate(launcher, &directory).start().await?;
+    let url = address(&two_channels(&world, &echo, &sink).await?)?;
+    let till = world.cluster.token("default", "till", &audience("default", "orders")).await?;
+    assert!(url.starts_with("https://"), "{url}");
+
+    assert_eq!(world.answer(&url, "unasked", &till).await?.0, 202);
+    controller.expect_metric(r#"channel_events_dropped_total{reason="rejected"}"#, 1).await?;
+    let account = text(&world.subscriptions.get("relay").await?["status"]["auth"]["serviceAccountName"])?;
+    assert!(controller.expect_log("refused a caller").await?.contains(&subject("default", &account)));
+
+    // A policy with a typo is not in force, and the replies wait for its repair.
+    let from = |name| json!([{ "ref": { "apiVersion": SUBSCRIPTION_API, "kind": "Subscription", "name": name, "namespace": "default" } }]);
+    let policies = world.policies("billing");
+    policies.create(policy("from-shop", "invoices", &from("relya"), &json!([{ "exact": { "type": "echo" } }]))).await?;
+    let unresolved = policies.expect_condition("from-shop", "Ready", "False").await?;
+    assert_eq!(unresolved["message"], "Subscription default/relya does not exist");
+    world.channels.within("billing").expect_condition("invoices", "Ready", "False").await?;
+    assert_eq!(world.answer(&url, "invited", &till).await?.0, 202);
+    controller.expect_log("delivery failed; retrying").await?;
+    policies.patch("from-shop", json!({ "spec": { "from": from("relay") } })).await?;
+    policies.expect("from-shop", "/status/from", [subject("default", &account)]).await?;
+    assert_eq!(arrival(&sink, "/a", "invited").await?.header("authorization"), None);
+    assert!(requests(&sink, "/a", "unasked").is_empty());
+    assert!(echo.received().iter().all(|request| request.header("authorization").is_none()));
+
+    // The controller has no right to tokens in this namespace.
+    let mut own = subscription("own", "invoices", &sink);
+    own["spec"]["subscriber"]["audience"] = json!("sink");
+    let subscriptions = world.subscriptions.within("billing");
+    subscriptions.create(own).await?;
+    subscriptions.wait("own", |it| it["status"].to_string().contains("security.tokenNamespaces")).await?;
+    subscriptions.expect_condition("own", "Ready", "False").await?;
+    subscriptions.delete("own").await?;
+    subscriptions.expect_gone("own").await?;
+
+    controller.settle().await?;
+    let before = controller.writes()?.len();
+    controller.restart().await?;
+    controller.settle().await?;
+    let mut written = controller.writes()?.split_off(before);
+    written.retain(|request| request.resource != "serviceaccounts/token");
+    assert_eq!(written, [], "a restart must only request tokens");
+
+    // An account that is deleted by hand comes back.
+    let accounts = world.cluster.objects("v1", "ServiceAccount").within("default");
+    accounts.delete(&account).await?;
+    controller.restart().await?;
+    accounts.wait(&account, |_| true).await?;
+    world.expect_answer(&url, "later", &till, 202, "").await?;
+    arrival(&sink, "/a", "later").await.map(drop)
+}
+
+#[tokio::test]
+async fn audit_mode_lets_all_in_and_names_those_who_would_be_refused() -> Result {
+    let (world, echo, sink) = (World::start().await?, echo().await?, Sink::start().await?);
+    world.cluster.namespace("billing").await?;
+    let controller = world.launcher().set("bindSubscriptions=true,security.authentication=audit").start().await?;
+    let url = address(&two_channels(&world, &echo, &sink).await?)?;
+    let audience = audience("default", "orders");
+    let audited = |channel| format!(r#"channel_requests_audited_total{{channel="{channel}"}}"#);
+
+    let (till, stranger) = (
+        world.cluster.token("default", "till", &audience).await?,
+        world.cluster.token("billing", "stranger", &audience).await?,
+    );
+    for (id, token) in [("till", &*till), ("stranger", &stranger), ("nobody", "")] {
+        assert_eq!(world.answer(&url, id, token).await?.0, 202);
+        arrival(&sink, "/a", id).await?;
+    }
+    controller.expect_metric(&audited("orders"), 2).await?;
+    // The replies have no token, as the controller may make none.
+    controller.expect_metric(&audited("invoices"), 3).await?;
+    assert!(controller.expect_log(&subject("billing", "stranger")).await?.contains("would refuse a caller"));
+    assert!(!controller.log().contains("eyJ"), "a token is in the log");
+
+    world
+        .policies("default")
+        .create(policy("sql", "orders", &json!([{ "sub": "*" }]), &json!([{ "cesql": "true" }])))
+        .await?;
+    world.channels.expect_condition("orders", "EventPoliciesReady", "False").await?;
+    world.channels.expect_condition("orders", "Ready", "True").await?;
+    assert_eq!(world.answer(&url, "still", &till).await?.0, 202);
+    controller.expect_metric(&audited("orders"), 3).await
+}
