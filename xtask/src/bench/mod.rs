@@ -49,6 +49,8 @@ enum Workload {
     Idle,
     /// nodelabeler and nodepool, beside a bare patch loop.
     Nodes,
+    /// nodelabeler and nodepool, started together on the same Nodes.
+    Conflicts,
     /// partitionset, from nothing and after one change.
     Partitions,
     /// partitionset on all the workspaces of a stand-in for kcp.
@@ -85,6 +87,7 @@ impl Bench {
         match workload {
             Workload::Idle => idle::run(self).await,
             Workload::Nodes => self.at_sizes(&[500, 1000, 5000], nodes::run).await,
+            Workload::Conflicts => self.at_sizes(&[5000], nodes::together).await,
             Workload::Partitions => self.at_sizes(&[100, 1000], partitions::run).await,
             Workload::Workspaces => self.at_sizes(&[1000], workspaces::run).await,
             Workload::Channels => self.at_sizes(&[100, 1000], subscriptions::channels).await,

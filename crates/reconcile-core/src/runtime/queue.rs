@@ -43,9 +43,14 @@ impl Queue {
         }
     }
 
-    /// Asks for a reconcile of everything that is followed.
+    /// Asks for a reconcile of everything that is followed. The order is random, because two controllers that went
+    /// through the same objects side by side would keep making each other's writes conflict.
     pub fn add_all(&self) {
-        self.0.followed.lock().iter().flat_map(|(keys, _)| keys()).for_each(|key| self.add(key));
+        let mut keys: Vec<_> = self.0.followed.lock().iter().flat_map(|(keys, _)| keys()).collect();
+        fastrand::shuffle(&mut keys);
+        for key in keys {
+            self.add(key);
+        }
     }
 
     /// Reconciles each object of `cache` when it changes, and once more when it is gone.

@@ -60,6 +60,32 @@ pub(super) async fn run(bench: &Bench, size: usize) -> Result<()> {
     Ok(())
 }
 
+/// Starts both controllers at once on Nodes that both must write.
+pub(super) async fn together(bench: &Bench, size: usize) -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let mut entrants = enlist(bench, &cluster).await?;
+    entrants.retain(|entrant| matches!(entrant.subject, Subject::Ours(_)));
+    let fleet = Fleet::create(cluster.client(), size).await?;
+    apply_pools(&cluster, &json!({ Controller::Nodepool.name(): "yes" })).await?;
+
+    let started = Instant::now();
+    entrants.iter_mut().try_for_each(|entrant| entrant.subject.process().restart())?;
+    let meters: Vec<_> = entrants.iter_mut().map(|entrant| entrant.subject.meter()).collect();
+    let done = settle(&meters, async || {
+        for entrant in &entrants {
+            fleet.requests.check_labelled(&entrant.label).await?;
+        }
+        Ok(())
+    })
+    .await?;
+    for entrant in &mut entrants {
+        entrant.column.seconds("Time to converge", done - started);
+        count_writes(&mut entrant.column, &entrant.subject.requests()?.unwrap_or_default());
+    }
+    let columns = entrants.into_iter().map(|entrant| entrant.column).collect();
+    bench.report.add(format!("{size} Nodes, both controllers at once"), columns, Vec::new())
+}
+
 /// Installs each controller and each peer, and leaves them not running.
 async fn enlist(bench: &Bench, cluster: &Cluster) -> Result<Vec<Entrant>> {
     let peers = &bench.args.peers;
