@@ -1,14 +1,14 @@
 //! Look-ups by something other than the name, so that no change scans every object.
 
-use std::collections::{BTreeMap, HashMap};
-use std::{borrow::Borrow, hash::Hash, sync::Arc};
+use std::{borrow::Borrow, collections::HashMap, hash::Hash, sync::Arc};
 
 use parking_lot::RwLock;
 
 use super::{Cache, Entry, Part};
 use crate::object::{Ignored, Key, Object};
 
-type Groups<By, Spec, Status> = HashMap<By, BTreeMap<Key, Entry<Spec, Status>>>;
+/// Each group is sorted by key. Most have one member, for which a tree would take many times the memory of a list.
+type Groups<By, Spec, Status> = HashMap<By, Vec<Entry<Spec, Status>>>;
 
 /// A cache's objects, grouped. Clones share their contents.
 pub struct Index<By, Spec = Ignored, Status = Ignored>(Arc<RwLock<Groups<By, Spec, Status>>>);
@@ -25,7 +25,7 @@ impl<By: Eq + Hash, Spec, Status> Index<By, Spec, Status> {
     where
         By: Borrow<Q>,
     {
-        self.0.read().get(group).into_iter().flat_map(BTreeMap::values).cloned().collect()
+        self.0.read().get(group).cloned().unwrap_or_default()
     }
 
     /// Whether an object of one group passes `test`, which may read other indexes but no cache.
@@ -33,7 +33,7 @@ impl<By: Eq + Hash, Spec, Status> Index<By, Spec, Status> {
     where
         By: Borrow<Q>,
     {
-        self.0.read().get(group).is_some_and(|members| members.values().any(|object| test(object)))
+        self.0.read().get(group).is_some_and(|members| members.iter().any(|object| test(object)))
     }
 
     /// The keys of one group, in order.
@@ -41,7 +41,7 @@ impl<By: Eq + Hash, Spec, Status> Index<By, Spec, Status> {
     where
         By: Borrow<Q>,
     {
-        self.0.read().get(group).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+        self.0.read().get(group).into_iter().flatten().map(|object| object.meta.key()).collect()
     }
 }
 
@@ -62,7 +62,9 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             if let Some(old) = old {
                 for group in groups_of(old) {
                     let Some(members) = groups.get_mut(&group) else { continue };
-                    members.remove(&old.meta.key());
+                    if let Ok(found) = position(members, old) {
+                        members.remove(found);
+                    }
                     if members.is_empty() {
                         groups.remove(&group);
                     }
@@ -70,7 +72,10 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             }
             if let Some(new) = new {
                 for group in groups_of(new) {
-                    groups.entry(group).or_default().insert(new.meta.key(), Arc::clone(new));
+                    let members = groups.entry(group).or_default();
+                    if let Err(free) = position(members, new) {
+                        members.insert(free, Arc::clone(new));
+                    }
                 }
             }
         };
@@ -79,4 +84,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
         self.0.indexes.lock().push(Box::new(regroup));
         index
     }
+}
+
+fn position<Spec, Status>(members: &[Entry<Spec, Status>], object: &Object<Spec, Status>) -> Result<usize, usize> {
+    members.binary_search_by_key(&(&object.meta.namespace, &object.meta.name), |it| (&it.meta.namespace, &it.meta.name))
 }
