@@ -16,6 +16,7 @@ mod monitor;
 mod ordered;
 mod pacer;
 mod parking;
+mod pool;
 mod reader;
 mod report;
 mod request;

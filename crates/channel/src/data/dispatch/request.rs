@@ -4,8 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use data_encoding::BASE64;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Incoming};
+use http_body_util::Full;
 use jiff::Timestamp;
 use reconcile_core::service::{causes, trace};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -120,21 +119,20 @@ impl Attempt<'_> {
 
         let mut request = self.request();
         let span = trace::hop("deliver", request.headers_mut());
-        let response = timeout_at(deadline, clients.send(self.endpoint, request)).instrument(span).await;
-        let (head, body) = response
-            .map_err(timed_out)?
-            .map_err(|error| failed(&causes(&error), Some(Signal::Overloaded)))?
-            .into_parts();
+        let response = clients.pool_for(self.endpoint).send(&self.endpoint.uri, request);
+        let response = timeout_at(deadline, response).instrument(span).await;
+        let (head, mut body) =
+            response.map_err(timed_out)?.map_err(|error| failed(&causes(&*error), Some(Signal::Overloaded)))?;
         let reply_limit =
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
-            let announced = body.size_hint().exact().and_then(|size| usize::try_from(size).ok());
+            let announced = body.size().and_then(|size| usize::try_from(size).ok());
             let memory =
                 timeout(REPLY_MEMORY_WAIT, Box::pin(self.reply_memory.acquire(announced.unwrap_or(limit).min(limit))))
                     .await;
             let mut memory = memory.map_err(|_| failed("too many replies are waiting", Some(Signal::Overloaded)))?;
             let mut bytes = Vec::new();
-            let read = timeout_at(deadline, read(body, limit, &mut bytes)).await;
+            let read = timeout_at(deadline, body.read(limit, &mut bytes)).await;
             read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), Some(Signal::Overloaded)))?;
             if bytes.len() > limit {
                 return Err(failed(&format!("the reply is over the limit of {limit} bytes"), None));
@@ -145,10 +143,10 @@ impl Attempt<'_> {
         }
 
         let mut detail = Vec::new();
-        if !body.is_end_stream() {
+        if body.size() != Some(0) {
             // Errors in the body are ignored, as the status alone decides the result.
             let soon = deadline.min(Instant::now() + MAX_IGNORED_TIME);
-            let _ = timeout_at(soon, read(body, MAX_IGNORED_BYTES, &mut detail)).await;
+            let _ = timeout_at(soon, body.read(MAX_IGNORED_BYTES, &mut detail)).await;
         }
         if head.status.is_success() {
             return Ok(None);
@@ -193,18 +191,8 @@ impl Attempt<'_> {
             headers.insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
         let mut request = Request::new(Full::new(self.event.body().clone()));
-        (*request.method_mut(), *request.uri_mut()) = (Method::POST, self.endpoint.uri.clone());
+        *request.method_mut() = Method::POST;
         *request.headers_mut() = headers;
         request
     }
-}
-
-/// Reads until the body ends or is known to be over `limit`.
-async fn read(mut body: Incoming, limit: usize, bytes: &mut Vec<u8>) -> Result<(), hyper::Error> {
-    while bytes.len() <= limit
-        && let Some(frame) = body.frame().await
-    {
-        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
-    }
-    Ok(())
 }
