@@ -155,6 +155,10 @@ backlogGrace: 2m
 # How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
 shedAfter: 1m
 
+# How many threads carry events. With 0 there is one for each whole core of `resources.limits.cpu`, or one without a limit.
+# @schema {minimum: 0, maximum: 255}
+dataPlaneThreads: 0
+
 # Deliver to loopback addresses too. It lets tenants reach the pod's own ports.
 allowLoopbackDestinations: false
 

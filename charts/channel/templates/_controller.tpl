@@ -9,6 +9,12 @@
 {{- kindIs "string" . | ternary . (int64 .) }}
 {{- end }}
 
+{{- define "channel.threads" -}}
+{{- $limit := .Values.resources | default dict | dig "limits" "cpu" 1 | toString }}
+{{- $cores := divf (trimSuffix "m" $limit) (hasSuffix "m" $limit | ternary 1000 1) }}
+{{- .Values.dataPlaneThreads | default (floor $cores | max 1 | min 255) }}
+{{- end }}
+
 {{- /* The Secrets to mount, by directory. */}}
 {{- define "channel.secrets" -}}
 {{- with include "channel.tlsSecret" . }}
@@ -61,6 +67,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 - --backlog-interval={{ .Values.backlogInterval }}
 - --backlog-grace={{ .Values.backlogGrace }}
 - --shed-after={{ .Values.shedAfter }}
+- --data-plane-threads={{ include "channel.threads" . }}
 - --inspect-socket=/run/quintet/inspect
 - --allow-loopback-destinations={{ .Values.allowLoopbackDestinations }}
 {{- if eq .Values.broker "pubsub" }}

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroU8, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use reconcile_core::{
@@ -86,6 +86,10 @@ pub(crate) struct Settings {
     /// How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
     #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = parse_duration)]
     pub shed_after: Duration,
+
+    /// How many threads carry events. Reconciling has one more.
+    #[arg(long, default_value = "1", value_name = "COUNT")]
+    pub data_plane_threads: NonZeroU8,
 
     /// The Unix socket at which to answer `channel inspect`. Without it there is none.
     #[arg(long, value_name = "PATH")]

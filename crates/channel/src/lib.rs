@@ -61,6 +61,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let caches = Caches::watch(&mut service);
     let drops = Arc::new(Drops::register(service.metrics()));
+    let runtime = data::Runtime::start(settings.data_plane_threads)?;
     let mut identities = Identities::default();
     let (broker, memory_sync): (Arc<dyn Broker>, _) = match settings.broker {
         BrokerKind::Memory => {
@@ -70,8 +71,8 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
         }
         BrokerKind::Disk => (Arc::new(DiskBroker::open(&settings.disk).await?), None),
         BrokerKind::Nats => {
-            let (broker, leases) = NatsBroker::new(&settings.nats).await?;
-            service.tasks().spawn("leases", leases);
+            let (broker, leases) = runtime.enter(NatsBroker::new(&settings.nats)).await?;
+            runtime.enter(async { service.tasks().spawn("leases", leases) }).await;
             (Arc::new(broker), None)
         }
         BrokerKind::PubSub => {
@@ -113,7 +114,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
         inspect_socket: settings.inspect_socket,
         egress,
     };
-    data::start(&service, &state, data).await?;
+    runtime.enter(data::start(&service, &state, data)).await?;
 
     let result = service.run().await;
     memory_sync.inspect(MemorySync::report_losses);

@@ -6,6 +6,7 @@ mod dispatch;
 mod ingress;
 mod inspect;
 mod metrics;
+mod runtime;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -15,8 +16,8 @@ use reconcile_core::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::inspect::InspectArgs;
 use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
+pub(crate) use self::{inspect::InspectArgs, runtime::Runtime};
 use crate::{
     model::{egress::EgressPolicy, ingress_url::BaseUrl},
     state::State,

@@ -75,3 +75,24 @@ async fn the_binary_takes_the_flags_of_the_nats_values_and_their_files_are_mount
     }
     Ok(())
 }
+
+#[test]
+fn the_chart_gives_the_data_plane_the_whole_cores_of_the_cpu_limit() -> Result {
+    let cases = [
+        ("{}", 1),
+        (r#"{"resources":null}"#, 1),
+        (r#"{"resources":{"limits":{"cpu":"500m"}}}"#, 1),
+        (r#"{"resources":{"limits":{"cpu":"2500m"}}}"#, 2),
+        (r#"{"resources":{"limits":{"cpu":4}}}"#, 4),
+        (r#"{"resources":{"limits":{"cpu":"3.5"}}}"#, 3),
+        (r#"{"resources":{"limits":{"cpu":4}},"dataPlaneThreads":2}"#, 2),
+    ];
+    for (values, threads) in cases {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, values)?;
+        let chart = Chart::render("channel", "bus", "events", &[format!("--values={}", file.path().display())])?;
+        let arguments = chart.container()?.args.unwrap_or_default();
+        assert!(arguments.contains(&format!("--data-plane-threads={threads}")), "{values}: {arguments:?}");
+    }
+    Ok(())
+}

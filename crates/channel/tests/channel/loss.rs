@@ -53,7 +53,7 @@ pub(crate) async fn assert_nothing_is_lost(
     ack_deadline: &str,
     disturb_broker: impl Future<Output = Result>,
 ) -> Result {
-    let launcher = launcher.set("replicaCount=2,leaderElection.enabled=true");
+    let launcher = launcher.set("replicaCount=2,leaderElection.enabled=true,dataPlaneThreads=2");
     let mut leader = launcher.start().await?;
     leader.expect_metric("leader_election_master_status", 1).await?;
     let standby = launcher.start().await?;

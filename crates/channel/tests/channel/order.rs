@@ -99,7 +99,8 @@ pub(crate) async fn assert_order_is_kept(
     (replicas, size): (usize, usize),
     disturb_broker: Option<impl Future<Output = Result>>,
 ) -> Result {
-    let launcher = launcher.set(&format!("replicaCount={replicas},leaderElection.enabled={}", replicas > 1));
+    let launcher =
+        launcher.set(&format!("replicaCount={replicas},leaderElection.enabled={},dataPlaneThreads=2", replicas > 1));
     let (mut running, ledger) = (Vec::<Controller>::new(), Ledger::start().await?);
     for _ in 0..replicas {
         running.push(launcher.start().await?);
