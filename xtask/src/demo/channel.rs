@@ -1,27 +1,24 @@
-//! An event goes through a channel, and arrives although its subscriber fails at first.
+//! Events wait on disk for a subscriber that is down, and arrive although the channel is killed meanwhile.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use http::StatusCode;
 use serde_json::json;
-use testkit::{Cluster, Sink, example, http_client};
+use testkit::{Cluster, Sink, eventually, example, http_client};
+use tokio::time::Instant;
 
 use super::{Running, say};
 
+const GREETED: [&str; 3] = ["world", "moon", "stars"];
+
 pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     let launcher = cluster.controller("channel").set("bindSubscriptions=true").set("allowLoopbackDestinations=true");
-    let controller = launcher.quiet().start().await?;
+    let mut controller = launcher.helm("--values=deploy/values/channel-disk.yaml").quiet().start().await?;
 
     // There are no pods here, so a server on loopback plays the subscriber.
-    let (sink, has_failed) = (Sink::start().await?, AtomicBool::new(false));
-    sink.respond(move |_| {
-        std::future::ready(if has_failed.swap(true, Relaxed) {
-            StatusCode::OK
-        } else {
-            StatusCode::SERVICE_UNAVAILABLE
-        })
-    });
+    let sink = Sink::start().await?;
+    sink.respond(async |_| StatusCode::SERVICE_UNAVAILABLE);
     cluster.apply(&example("channel")?.replace("http://event-display.default", sink.url())).await?;
 
     let objects = |api_version, kind| cluster.objects(api_version, kind).within("default");
@@ -30,14 +27,28 @@ pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     let address = channel["status"]["address"]["url"].as_str().context("the Channel has no address")?;
     say(format!("Channel greetings is at {address}, and Subscription display is ready"));
 
-    let mut request = http_client()?.post(address).json(&json!({ "hello": "world" }));
-    for (name, value) in [("specversion", "1.0"), ("id", "1"), ("source", "demo"), ("type", "greeting")] {
-        request = request.header(format!("ce-{name}"), value);
+    for id in GREETED {
+        let mut request = http_client()?.post(address).json(&json!({ "hello": id }));
+        for (name, value) in [("specversion", "1.0"), ("id", id), ("source", "demo"), ("type", "greeting")] {
+            request = request.header(format!("ce-{name}"), value);
+        }
+        let status = request.send().await?.error_for_status()?.status();
+        say(format!("an event was posted there while the subscriber is down: {status}"));
     }
-    say(format!("an event was posted there: {}", request.send().await?.error_for_status()?.status()));
 
-    let attempts = sink.expect(2).await?;
-    let (pause, data) = (attempts[1].at - attempts[0].at, String::from_utf8_lossy(&attempts[1].body));
-    say(format!("the subscriber failed once, and {pause:.1?} later received {data}"));
+    controller.kill();
+    say("the channel was killed with SIGKILL. It starts again on the same directory, and the subscriber is back");
+    sink.respond(async |_| StatusCode::OK);
+    let restarted = Instant::now();
+    controller.restart().await?;
+    let arrived = eventually(async || {
+        let since = sink.received().into_iter().filter(|request| request.at > restarted);
+        let bodies: BTreeSet<_> = since.map(|request| request.body).collect();
+        ensure!(bodies.len() == GREETED.len(), "only {bodies:?} arrived");
+        Ok(bodies)
+    });
+    for data in arrived.await? {
+        say(format!("  the subscriber received {}", String::from_utf8_lossy(&data)));
+    }
     Ok(Box::new((controller, sink)))
 }
