@@ -137,6 +137,20 @@ async fn ignored_is_answered_only_when_no_channel_exists() -> Result {
 }
 
 #[tokio::test]
+async fn a_channel_that_is_away_for_seconds_still_gets_the_event() -> Result {
+    let (world, ingress) = (World::start().await?, Sink::start().await?);
+    add_channel(&world, "True", json!({ "url": ingress.url() })).await?;
+    let controller = world.launcher().start().await?;
+    let back = tokio::time::Instant::now() + std::time::Duration::from_secs(6);
+    ingress.respond(move |request| {
+        std::future::ready(if request.at < back { StatusCode::NOT_FOUND } else { StatusCode::ACCEPTED })
+    });
+
+    assert_eq!(Producer::of(&controller)?.publish(ORDERS, "1").await?, "published");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_channels_certificate_is_verified() -> Result {
     let (world, ingress, authority) = (World::start().await?, Sink::start().await?, Authority::generate()?);
     let url = tls_in_front_of(&ingress, &authority).await?;
