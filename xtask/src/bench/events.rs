@@ -1,5 +1,10 @@
 //! Events of 1 KB, from producers through a channel to subscribers.
 
+use std::{
+    os::unix::fs::FileExt,
+    time::{Duration, Instant},
+};
+
 use anyhow::{Context, Result, ensure};
 use testkit::{Cluster, Emulator, Launcher, Nats, Signal, http_client};
 
@@ -14,13 +19,18 @@ use super::{
     subscriptions::{KNATIVE, channel_launcher, create_channel},
 };
 
+const PRODUCERS: usize = 32;
+/// Enough to keep a broker busy while it syncs.
+const MANY_PRODUCERS: usize = 256;
 const FULL_LOAD_SECONDS: usize = 10;
 const HALF_LOAD_SECONDS: usize = 3;
 
 /// One load on one way from producers to subscribers.
+#[derive(Clone, Copy)]
 struct Load<'a> {
     bench: &'a Bench,
     sink: &'a Nginx,
+    producers: usize,
     subscribers: usize,
 }
 
@@ -34,7 +44,8 @@ struct Channel {
 
 pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
-    let (one, ten) = (Load { bench, sink: &sink, subscribers: 1 }, Load { bench, sink: &sink, subscribers: 10 });
+    let one = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 1 };
+    let ten = Load { subscribers: 10, ..one };
 
     let proxy = Nginx::proxy(&sink).await?;
     let limit = one.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
@@ -43,6 +54,9 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     bench.report.add("Memory broker, 1 subscriber", vec![one.through_channel(|it| it).await?], beside_one.clone())?;
     let ours = ten.through_channel(|it| it).await?;
     bench.report.add("Memory broker, 10 subscribers", vec![ours], ten.through_peer().await?)?;
+
+    let ours = one.through_channel(|it| it.set("broker=disk")).await?;
+    bench.report.add("Disk broker, 1 subscriber", vec![ours], beside_one.clone())?;
 
     let nats = Nats::start().await?;
     let ours = one.through_channel(|it| it.set("broker=nats").set(&format!("nats.url={}", nats.url()))).await?;
@@ -63,17 +77,52 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     )
 }
 
+/// The disk broker beside JetStream and a plain proxy, with many producers and with one.
+pub(super) async fn disk(bench: &Bench) -> Result<()> {
+    let sink = Nginx::subscribers().await?;
+    let many = Load { bench, sink: &sink, producers: MANY_PRODUCERS, subscribers: 1 };
+    let proxy = Nginx::proxy(&sink).await?;
+    let limit = many.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
+    let on_jetstream = {
+        let nats = Nats::start().await?;
+        let channel = many.channel(|it| it.set(&format!("broker=nats,nats.url={}", nats.url()))).await?;
+        many.measure("channel on JetStream", &channel.url, channel.meter).await?
+    };
+    let channel = many.channel(|it| it.set("broker=disk")).await?;
+    let ours = many.measure("channel", &channel.url, channel.meter).await?;
+    bench.report.add("Disk broker, 256 producers", vec![ours], vec![on_jetstream, limit])?;
+
+    let seconds = bench.shrunk(HALF_LOAD_SECONDS);
+    let answers = publish(&channel.url, 1, seconds, None).await?;
+    sink.take_deliveries(answers.accepted).await?;
+    let mut column = Column::new("channel");
+    column.add("Wait for each 202", real(seconds) * 1e3 / real(answers.accepted), "ms");
+    column.add("Two bare syncs", two_syncs()?.as_secs_f64() * 1e3, "ms");
+    bench.report.add("Disk broker, 1 producer", vec![column], Vec::new())
+}
+
+/// The mean time of what a commit cannot do without: twice writing a page and syncing it.
+fn two_syncs() -> Result<Duration> {
+    const ROUNDS: u32 = 200;
+    let (file, started) = (tempfile::tempfile()?, Instant::now());
+    for _ in 0..2 * ROUNDS {
+        file.write_all_at(&[1; 4096], 0)?;
+        file.sync_data()?;
+    }
+    Ok(started.elapsed() / ROUNDS)
+}
+
 /// Fills a channel on the memory broker, keeps pushing, and then lets the subscribers catch up.
 pub(super) async fn overload(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
-    let load = Load { bench, sink: &sink, subscribers: 10 };
+    let load = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 10 };
     let channel = load.channel(|it| it).await?;
     let mut column = Column::new("channel");
 
     sink.process.signal(Signal::STOP)?;
     let (mut accepted, mut refused, mut elapsed) = (0, 0, 0);
     for seconds in [5, 10] {
-        let answers = publish(&channel.url, seconds, None).await?;
+        let answers = publish(&channel.url, PRODUCERS, seconds, None).await?;
         (accepted, refused, elapsed) = (accepted + answers.accepted, refused + answers.refused, elapsed + seconds);
         column.memory(format!("Memory after {elapsed} s"), channel.meter.memory()?);
     }
@@ -129,7 +178,7 @@ impl Load<'_> {
     async fn measure(&self, name: &str, url: &str, meter: Meter) -> Result<Column> {
         let mut column = Column::new(name);
         let cpu = meter.cpu()?;
-        let answers = publish(url, self.bench.shrunk(FULL_LOAD_SECONDS), None).await?;
+        let answers = publish(url, self.producers, self.bench.shrunk(FULL_LOAD_SECONDS), None).await?;
         let deliveries = self.sink.take_deliveries(answers.accepted * self.subscribers).await?;
         let cpu = meter.cpu()?.saturating_sub(cpu);
 
@@ -144,7 +193,7 @@ impl Load<'_> {
         column.memory("Peak memory", meter.peak_memory()?);
 
         let seconds = self.bench.shrunk(HALF_LOAD_SECONDS);
-        let answers = publish(url, seconds, Some(rate / 2.0)).await?;
+        let answers = publish(url, self.producers, seconds, Some(rate / 2.0)).await?;
         let deliveries = self.sink.take_deliveries(answers.accepted * self.subscribers).await?;
         column.count("Half load: events a second", answers.accepted / seconds);
         let waits = deliveries.iter().map(|it| it.arrived.saturating_sub(it.published)).collect();

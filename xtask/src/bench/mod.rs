@@ -61,6 +61,8 @@ enum Workload {
     Bus,
     /// Events through each broker, beside a plain proxy.
     Events,
+    /// The disk broker with 256 producers, beside JetStream and a plain proxy, and with one.
+    Disk,
     /// Producers at full speed while the subscribers stall.
     Overload,
     /// Events of 1 MB on JetStream, for 100 subscribers that are down or hang.
@@ -93,6 +95,7 @@ impl Bench {
             Workload::Channels => self.at_sizes(&[100, 1000], subscriptions::channels).await,
             Workload::Bus => self.at_sizes(&[100, 1000], subscriptions::bus).await,
             Workload::Events => events::throughput(self).await,
+            Workload::Disk => events::disk(self).await,
             Workload::Outage => outage::run(self).await,
             Workload::Overload => events::overload(self).await,
         }
@@ -108,7 +111,7 @@ impl Bench {
 
 pub(crate) async fn run(args: Args) -> Result<()> {
     let workloads = if args.workloads.is_empty() { Workload::value_variants() } else { &args.workloads }.to_vec();
-    if workloads.iter().any(|workload| matches!(workload, Workload::Events | Workload::Overload)) {
+    if workloads.iter().any(|workload| matches!(workload, Workload::Events | Workload::Disk | Workload::Overload)) {
         nginx::program()?;
         producer::program()?;
     }

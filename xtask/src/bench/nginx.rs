@@ -39,7 +39,7 @@ impl Nginx {
 
     pub(super) async fn proxy(to: &Self) -> Result<Self> {
         let upstream =
-            format!("upstream subscriber {{ server {}; keepalive 64; keepalive_requests 100000000; }}", to.port);
+            format!("upstream subscriber {{ server {}; keepalive 256; keepalive_requests 100000000; }}", to.port);
         let pass = "proxy_pass http://subscriber; proxy_http_version 1.1; proxy_set_header Connection '';";
         Self::start(&upstream, pass).await
     }

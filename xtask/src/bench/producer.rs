@@ -1,4 +1,4 @@
-//! wrk, as 32 producers of events.
+//! wrk, as producers of events.
 
 use std::{fs, path::PathBuf};
 
@@ -20,11 +20,11 @@ pub(super) fn program() -> Result<PathBuf> {
 }
 
 /// Posts events to `url`, at `rate` a second or else as fast as they are taken.
-pub(super) async fn publish(url: &str, seconds: usize, rate: Option<f64>) -> Result<Answers> {
+pub(super) async fn publish(url: &str, producers: usize, seconds: usize, rate: Option<f64>) -> Result<Answers> {
     let script = tempfile::NamedTempFile::new()?;
     fs::write(&script, include_str!("producer.lua"))?;
     let mut command = Command::new(program()?);
-    command.args(["--threads=1", "--connections=32", &format!("--duration={seconds}s"), "--script"]);
+    command.args(["--threads=1", &format!("--connections={producers}"), &format!("--duration={seconds}s"), "--script"]);
     command.arg(script.path()).args([url, "--"]).args(rate.map(|rate| rate.to_string()));
     let output = cargo::output(&mut command).await?;
     serde_json::from_str(output.lines().last().unwrap_or_default()).with_context(|| format!("wrk wrote:\n{output}"))
