@@ -1,6 +1,7 @@
 //! `cargo xtask e2e`: the charts and images on a cluster that runs pods.
 
 mod bus;
+mod disk;
 mod lifecycle;
 mod node;
 mod release;
@@ -90,6 +91,7 @@ async fn load_images(state: &Path, loader: &str) -> Result<()> {
 
 async fn test(admin: &Admin) -> Result<()> {
     admin.apply(&fs::read_to_string(workspace_root().join("xtask/e2e/workloads.yaml"))?).await?;
+    disk::prepare(admin).await?;
     for pod in ["nats", "probe"] {
         admin.objects("v1", "Pod").within("e2e").expect_condition(pod, "Ready", "True").await?;
     }
@@ -109,6 +111,7 @@ async fn test(admin: &Admin) -> Result<()> {
     bus::run(admin, channel, &publisher, others).await?;
 
     try_join_all(standalone.iter().chain([&publisher]).map(Release::uninstall)).await?;
+    disk::run(admin, channel).await.context("on the disk broker")?;
     println!("Every chart passed");
     Ok(())
 }
