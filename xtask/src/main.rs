@@ -6,6 +6,7 @@ mod controller;
 mod demo;
 mod e2e;
 mod faults;
+mod fuzz;
 mod generate;
 mod image;
 mod imports;
@@ -46,6 +47,8 @@ enum Task {
     Faults(faults::Args),
     /// Runs all five controllers under steady load, and fails if one keeps growing.
     Soak(soak::Args),
+    /// Runs the fuzz targets of our parsers under libFuzzer.
+    Fuzz(fuzz::Args),
     /// Checks formatting, clippy, imports, generated files, what is released, the charts and the packages.
     Lint {
         /// Runs only this check.
@@ -74,6 +77,7 @@ impl Task {
             Self::Test { arguments } => test::run(&arguments).await,
             Self::Faults(arguments) => faults::run(arguments).await,
             Self::Soak(arguments) => soak::run(arguments).await,
+            Self::Fuzz(arguments) => fuzz::run(arguments).await,
             Self::Image(arguments) => image::run(arguments).await,
             Self::E2e(arguments) => e2e::run(arguments).await,
             Self::Bench(arguments) => bench::run(arguments).await,

@@ -326,4 +326,40 @@ mod tests {
         let held: usize = keys.remembered.lock().callers.keys().map(|token| token.len()).sum();
         assert!((1..=MAX_REMEMBERED_BYTES).contains(&held), "{held}");
     }
+
+    mod fuzz {
+        use testkit::{Result, fuzz};
+
+        use super::*;
+
+        #[test]
+        fn a_token_passes_only_with_the_claims_that_were_signed() -> Result {
+            provider::install();
+            let signer = TokenSigner::generate("a")?;
+            let (set, original) = (set_of(&signer), signer.sign(&claims(&[("exp", json!(u32::MAX))]))?);
+            let content = original.rsplit_once('.').unwrap().0;
+            fuzz(&[format!("Bearer {original}")], |input| {
+                let headers = HeaderMap::from_iter([(AUTHORIZATION, input.try_into().ok()?)]);
+                let token = bearer(&headers).ok()?;
+                decode(&set, token).ok()??;
+                assert!(token.starts_with(format!("{content}.").as_bytes()));
+                Some(())
+            })
+        }
+
+        #[test]
+        fn a_signed_token_passes_only_with_our_issuer_and_audience() -> Result {
+            provider::install();
+            let signer = TokenSigner::generate("a")?;
+            let set = set_of(&signer);
+            fuzz(&[claims(&[("exp", json!(u32::MAX)), ("nbf", json!(1))]).to_string()], |input| {
+                let claims: Value = serde_json::from_slice(input).ok()?;
+                decode(&set, signer.sign(&claims).unwrap().as_bytes()).ok()??.check("you").ok()?;
+                for (name, wanted) in [("iss", json!("here")), ("aud", json!("you"))] {
+                    assert!(claims[name] == wanted || claims[name].as_array().is_some_and(|all| all.contains(&wanted)));
+                }
+                Some(())
+            })
+        }
+    }
 }

@@ -16,6 +16,8 @@ mod attributes;
 mod cli;
 mod commands;
 mod drain;
+#[cfg(test)]
+mod fuzz;
 mod membership;
 mod metrics;
 mod notices;

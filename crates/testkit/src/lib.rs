@@ -14,6 +14,7 @@
 mod cluster;
 mod controller;
 mod emulator;
+mod fuzz;
 mod google;
 mod kcp;
 mod nats;
@@ -35,6 +36,7 @@ pub use self::{
     cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent, TokenSigner},
     controller::{Chart, Controller, Launcher, Output, binary},
     emulator::Emulator,
+    fuzz::{fuzz, http_message},
     google::{Call, Google},
     kcp::{Kcp, KcpRequest, ShardState},
     nats::{Nats, NatsSetup},

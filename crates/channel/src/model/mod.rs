@@ -15,6 +15,8 @@ pub(crate) mod failing;
 pub(crate) mod features;
 pub(crate) mod filter;
 pub(crate) mod flow;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod hops;
 pub(crate) mod ingress_url;
 pub(crate) mod options;

@@ -10,6 +10,8 @@ mod cloudevent;
 mod event;
 mod fanout;
 mod forward;
+#[cfg(test)]
+mod fuzz;
 mod legacy;
 mod lookup;
 mod metrics;

@@ -103,4 +103,6 @@ pub(crate) mod fixtures {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;

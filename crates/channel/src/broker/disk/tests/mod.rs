@@ -1,6 +1,7 @@
 //! The broker suite on disk, and what only this broker does.
 
 mod damage;
+mod fuzz;
 mod power_loss;
 
 use std::{

@@ -1,0 +1,110 @@
+//! Fuzz targets for what producers, subscribers and the authors of objects write.
+
+use std::collections::BTreeMap;
+
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use serde_json::json;
+use testkit::{Result, fuzz, http_message};
+
+use super::{
+    broker::BrokerKind,
+    event::{Event, Format, sample},
+    filter::Filters,
+    options::Options,
+    retry::{FailedAttempt, Retries, RetryPolicy, retry_after},
+    size::parse_size,
+};
+use crate::api::{PullSubscriptionSpec, SubscriberOptions, fixture};
+
+#[test]
+fn an_accepted_event_can_be_stored_and_sent_in_either_format() -> Result {
+    let seeds = [
+        "ce-specversion:1.0\nce-id:1\nce-source:/s\nce-type:t\nce-time:2026-01-02T03:04:05Z\nce-x:a%20b\n\
+         content-type:application/json\ntraceparent:t\n\n{\"a\":1}",
+        "ce-specversion:0.3\nce-id:1\nce-source:http://a/b\nce-type:t\nce-schemaurl:/x\ncontent-type:text/plain\n\nhi",
+        concat!(
+            "content-type:application/cloudevents+json\n\n",
+            r#"{"specversion":"1.0","id":"1","source":"/s","type":"t","n":5,"b":true,"data_base64":"aGk="}"#,
+        ),
+        concat!(
+            "content-type:application/cloudevents+json\n\n",
+            r#"{"specversion":"0.3","id":"\u00e9","source":"s","type":"t","datacontenttype":"text/xml","data":"<a/>"}"#,
+        ),
+    ];
+    let extensions = BTreeMap::from([("added".to_owned(), "é".to_owned())]);
+    fuzz(&seeds, |input| {
+        let (headers, body) = http_message(input)?;
+        let event = Event::from_http(&headers, &body).ok()?;
+        let forms = [Format::Binary, Format::Structured].map(|format| event.in_format(format));
+        for form in forms.into_iter().chain([event.with_extensions(&extensions)]) {
+            let mut sent = HeaderMap::new();
+            form.write_headers(&mut sent);
+            assert_eq!(sent.len(), form.headers().count());
+            let stored = Event::new(form.headers().map(|(name, value)| (name, value.as_bytes())), form.body());
+            assert_eq!(stored.as_ref(), Ok(&*form));
+        }
+        Some(())
+    })
+}
+
+#[test]
+fn a_filter_and_its_negation_never_agree() -> Result {
+    let seeds = [
+        r#"{"exact":{"type":"t","n":5,"b":true}}"#,
+        r#"{"any":[{"prefix":{"source":"/"}},{"not":{"suffix":{"id":"%C3%A9"}}},{"all":[]}]}"#,
+    ];
+    fuzz(&seeds, |input| {
+        let filter: serde_json::Value = serde_json::from_slice(input).ok().filter(serde_json::Value::is_object)?;
+        let read = |list| Filters::of(&serde_json::from_value::<Vec<_>>(list).ok()?).ok();
+        let (plain, negated) = (read(json!([filter]))?, read(json!([{ "not": filter }]))?);
+        let event = sample("1", b"data");
+        for event in [Format::Binary, Format::Structured].map(|format| event.in_format(format)) {
+            assert_ne!(plain.matches(&event), negated.matches(&event));
+        }
+        Some(())
+    })
+}
+
+#[test]
+fn options_mean_the_same_once_they_are_stored() -> Result {
+    let seeds = [
+        "whenFull: Shed\nmaxConcurrency: 4\nmaxRate: 10\nordered: true\nfilters:\n- exact: {type: t}\n",
+        r#"{"park":true,"paused":false,"redriveBefore":"2026-12-01T08:00:00Z","replayFrom":"2026-12-01T09:00:00+01:00"}"#,
+    ];
+    fuzz(&seeds, |input| {
+        let written = SubscriberOptions::parse(str::from_utf8(input).ok()?).ok()?;
+        let mut spec: PullSubscriptionSpec = fixture(&json!({ "topic": "t", "sink": {}, "options": written }));
+        let stored = Options::of(&spec, BrokerKind::Nats);
+        spec.options = Some(written);
+        assert_eq!(Options::of(&spec, BrokerKind::Nats), stored);
+        stored.ok().map(drop)
+    })
+}
+
+#[test]
+fn no_delivery_setting_or_retry_after_overflows_a_wait() -> Result {
+    let seeds = [
+        "120\n{\"retry\":3,\"backoffPolicy\":\"linear\",\"backoffDelay\":\"PT0.5S\",\"retryAfterMax\":\"P1W\"}",
+        "Wed, 21 Oct 2026 07:28:00 GMT\n{\"backoffDelay\":\"P2DT3H\",\"timeout\":\"PT1M\",\"retryAfterMax\":\"PT1H\"}",
+    ];
+    fuzz(&seeds, |input| {
+        let (header, delivery) = str::from_utf8(input).ok()?.split_once('\n')?;
+        let retry_after = retry_after(StatusCode::TOO_MANY_REQUESTS, header, Timestamp::UNIX_EPOCH);
+        let policy = RetryPolicy::of(Some(&serde_json::from_str(delivery).ok()?)).ok()?;
+        for made in [0, 1, 64, u32::MAX - 1] {
+            let attempt = FailedAttempt { retry_after, ..FailedAttempt::default() };
+            Retries { used: made, waits: made }.next_wait(&policy, attempt, 0.99);
+        }
+        Some(())
+    })
+}
+
+#[test]
+fn a_size_is_read_again_as_itself() -> Result {
+    fuzz(&["65536", " 64 MiB", "500k"], |input| {
+        let size = parse_size(str::from_utf8(input).ok()?).ok()?;
+        assert_eq!(parse_size(&size.to_string()), Ok(size));
+        Some(())
+    })
+}
