@@ -1,6 +1,11 @@
-//! The reference tables, checked against the binaries.
+//! The docs: their flags are checked against the binaries, and their links against each other.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use testkit::{Output, Result, binary, workspace_root};
 
@@ -41,15 +46,38 @@ async fn every_flag_is_in_the_docs_and_in_the_chart() -> Result {
     Ok(())
 }
 
+/// The Markdown files in the root and in `docs`.
+fn pages() -> Result<impl Iterator<Item = PathBuf>> {
+    let files = fs::read_dir(workspace_root().join("docs"))?.chain(fs::read_dir(workspace_root())?).flatten();
+    Ok(files.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|kind| kind == "md")))
+}
+
+/// A page without its code blocks.
+fn prose(page: &Path) -> Result<String> {
+    Ok(fs::read_to_string(page)?.split("```").step_by(2).collect())
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(prose: &str) -> BTreeSet<String> {
+    let headings = prose.lines().filter_map(|line| line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' '));
+    let is_dropped = |c: char| !c.is_alphanumeric() && !" -_".contains(c);
+    headings.map(|heading| heading.to_lowercase().replace(is_dropped, "").replace(' ', "-")).collect()
+}
+
 #[test]
-fn every_link_between_the_docs_leads_to_a_file() -> Result {
-    let pages = fs::read_dir(workspace_root().join("docs"))?.chain(fs::read_dir(workspace_root())?).flatten();
-    for page in pages.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|kind| kind == "md")) {
-        for link in fs::read_to_string(&page)?.split("](").skip(1) {
-            let target = link.split([')', '#']).next().unwrap_or_default();
-            let exists = target.is_empty() || target.contains("://") || page.with_file_name(target).exists();
-            assert!(exists, "{} links to {target}", page.display());
+fn every_link_between_the_docs_leads_to_a_file_and_a_heading() -> Result {
+    let mut broken = Vec::new();
+    for page in pages()? {
+        let text = prose(&page)?;
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            if !target.exists() || !(anchor.is_empty() || anchors(&prose(&target)?).contains(anchor)) {
+                broken.push(format!("{} links to {link}", page.display()));
+            }
         }
     }
+    assert!(broken.is_empty(), "{broken:#?}");
     Ok(())
 }
