@@ -8,6 +8,7 @@
 //! `QUINTET_FAULTS=all` runs every fault at every position, and `QUINTET_FAULTS=Crash,Outage` those
 //! that it names. Without it, each short fault runs once, at a position that `QUINTET_FAULTS_SEED` picks.
 
+#[cfg(target_os = "linux")]
 mod disk;
 mod fault;
 mod harness;
