@@ -1,12 +1,9 @@
 //! What operators do to a bus that has a backlog: this controller on the `channel` controller.
 
-use std::{
-    collections::BTreeSet,
-    ops::Range,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use http::StatusCode;
+use parking_lot::Mutex;
 use serde_json::json;
 use testkit::{Controller, Launcher, Nats, Result, Sink, ensure, eventually};
 
@@ -52,8 +49,8 @@ impl Endpoint {
     fn recover(&self) {
         let taken = Arc::clone(&self.taken);
         self.sink.respond(move |request| {
-            let [number, _]: [serde_json::Value; 2] = serde_json::from_slice(&request.body).unwrap();
-            taken.lock().unwrap().insert(serde_json::from_value(number).unwrap());
+            let body = serde_json::from_slice::<(u32, serde_json::Value)>(&request.body);
+            taken.lock().extend(body.map(|(number, _)| number));
             async { StatusCode::OK }
         });
     }
@@ -61,7 +58,7 @@ impl Endpoint {
     /// Waits until it has taken exactly these events.
     async fn expect(&self, numbers: Range<u32>) -> Result {
         eventually(async || {
-            let taken = self.taken.lock().unwrap().clone();
+            let taken = self.taken.lock().clone();
             ensure!(taken == numbers.clone().collect(), "{taken:?} have arrived, not {numbers:?}");
             Ok(())
         })
