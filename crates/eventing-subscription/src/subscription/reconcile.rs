@@ -229,6 +229,9 @@ async fn report(context: &Context, key: &Key, observed: &Observed, refusal: Opti
     if let Some(error) = refusal {
         readiness.ready = Err(error.into());
     }
+    if let Some(left) = status::delay(subscription, observed, &readiness.ready) {
+        return Ok(Next::After(left));
+    }
 
     let regarding = bus.subscriptions.reference(&subscription.meta);
     let status = status::of(subscription, observed, &readiness, &bus.settings);

@@ -1,5 +1,7 @@
 //! A Subscription's status, in the shape of the API that it is written in.
 
+use std::time::Duration;
+
 use reconcile_core::{Key, condition};
 
 use super::{
@@ -22,6 +24,22 @@ use crate::{
 const SPEC_VALID_REASONS: [&str; 2] =
     ["Subscription spec has no validation errors", "Subscription spec has validation errors"];
 const ACTIVE_REASONS: [&str; 2] = ["NATS Subscription active", "NATS Subscription not active"];
+
+/// How long a new Subscription may take to become ready before its status says that it is not.
+const FIRST_STATUS_DELAY: Duration = Duration::from_secs(5);
+
+/// How much longer the first status waits. Most new Subscriptions are ready within moments, and then need one
+/// write, not two. A fault of the Subscription's own is never held back.
+pub(super) fn delay(subscription: &Subscription, observed: &Observed, ready: &Check) -> Option<Duration> {
+    let is_waiting = matches!(ready, Err(NotReady::Channel(..) | NotReady::Binding(..)));
+    if !is_waiting || subscription.status != SubscriptionStatus::default() {
+        return None;
+    }
+    let created = observed.routes.iter().filter_map(|route| route.live_binding()?.meta.creation_timestamp.as_ref());
+    // A time in the future means that the clocks disagree, and then nothing is held back.
+    let age = Duration::try_from(observed.now.duration_since(created.min()?.0)).ok()?;
+    FIRST_STATUS_DELAY.checked_sub(age).filter(|left| !left.is_zero())
+}
 
 pub(super) fn of(
     subscription: &Subscription,
@@ -108,4 +126,32 @@ fn unsupported_options(observed: &Observed, settings: &Settings) -> Option<Condi
         message: format!("only Quintet's channel honours these options, so they have no effect: {}", names.join(", ")),
         ..Condition::default()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixtures::time,
+        subscription::plan::tests::{converged, edit},
+    };
+
+    #[test]
+    fn only_a_first_status_that_waits_for_a_new_binding_is_held_back() {
+        let waiting = Err(NotReady::Binding(Key::cluster("binding"), "has no Ready condition yet".to_owned()));
+        for (ready, age, observed_generation, seconds) in [
+            (waiting.clone(), 2, None, Some(3)),
+            (waiting.clone(), 5, None, None),
+            (waiting.clone(), -60, None, None),
+            (waiting, 2, Some(1), None),
+            (Err(NotReady::NotActivated("shop".to_owned())), 2, None, None),
+            (Ok(()), 2, None, None),
+        ] {
+            let mut observed = converged();
+            edit(&mut observed.routes[0].binding).meta.creation_timestamp = Some(time(-age));
+            edit(&mut observed.subscription).status.observed_generation = observed_generation;
+            let left = delay(observed.subscription.as_ref().unwrap(), &observed, &ready);
+            assert_eq!(left, seconds.map(Duration::from_secs), "{ready:?} after {age} s");
+        }
+    }
 }
