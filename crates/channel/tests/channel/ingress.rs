@@ -54,9 +54,9 @@ async fn events_arrive_as_they_were_sent_and_anything_else_gets_a_clear_answer()
         (world.event(&url, ""), StatusCode::BAD_REQUEST, "id is required"),
         (structured("{"), StatusCode::BAD_REQUEST, "JSON"),
         (
-            world.event(&url, "3").header("content-type", "application/cloudevents-batch+json"),
+            world.event(&url, "3").header("content-type", "application/cloudevents-batch+protobuf"),
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "batches",
+            "format is not supported",
         ),
         (world.event(&url, "3").header("content-encoding", "gzip"), StatusCode::UNSUPPORTED_MEDIA_TYPE, "Encoding"),
         (world.event(&url, "3").header("ce-time", "2026-12-26 10:00:00"), StatusCode::BAD_REQUEST, "attribute time"),

@@ -1,6 +1,7 @@
 //! The built binary against a real API server and real brokers, with its chart's rights.
 
 mod backlogs;
+mod batches;
 mod binder;
 mod channels;
 mod commands;

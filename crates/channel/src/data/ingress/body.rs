@@ -39,6 +39,13 @@ impl BodyReader {
         timeout(DEADLINE, self.collect(body)).await.unwrap_or(Err(Rejection::TooSlow))
     }
 
+    /// Counts the events of a batch against the memory limit. Many small ones take far more than their body.
+    pub(super) fn reserve(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Rejection> {
+        let counted = u32::try_from(bytes.saturating_sub(ALWAYS_READ)).ok().filter(|_| bytes <= POOL_BYTES / 2);
+        let counted = counted.ok_or(Rejection::TooLarge(POOL_BYTES / 2))?;
+        self.memory.try_acquire_many(counted).map_err(|_| Rejection::Busy)
+    }
+
     async fn collect(&self, mut body: Body) -> Result<Buffered<'_>, Rejection> {
         let mut bytes = Vec::new();
         let mut memory: Option<SemaphorePermit> = None;

@@ -34,7 +34,10 @@ use self::{
 };
 use crate::{
     data::context::Context,
-    model::{event::Event, features::Features},
+    model::{
+        event::{Batch, Event},
+        features::Features,
+    },
 };
 
 /// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
@@ -126,11 +129,22 @@ impl Ingress {
             Some(route) => route,
             None => self.route(&head.uri).await?,
         };
+        let admit = |event: &Event| match &admitted {
+            Some(admitted) => self.callers.check_event(&features, &route.protection, admitted, event),
+            None => Ok(()),
+        };
+        if Batch::is_announced(&head.headers) {
+            let batch = Batch::from_http(&head.headers, &body)?;
+            let _copies = self.body_reader.reserve(batch.size())?;
+            let events = batch.events()?;
+            for (index, event) in events.iter().enumerate() {
+                admit(event).map_err(|cause| Rejection::InBatch(index, Box::new(cause)))?;
+            }
+            return Box::pin(store::store_all(&self.context.state, &route, &events)).await;
+        }
         let event = Event::from_http(&head.headers, &body)?;
         drop((head, body));
-        if let Some(admitted) = &admitted {
-            self.callers.check_event(&features, &route.protection, admitted, &event)?;
-        }
+        admit(&event)?;
         store::store(&self.context.state, &route, &event).await
     }
 }

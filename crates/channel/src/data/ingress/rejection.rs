@@ -4,7 +4,11 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use http_security::Unauthenticated;
 
-use crate::model::{access::Denied, broker::BrokerError, event::InvalidEvent};
+use crate::model::{
+    access::Denied,
+    broker::BrokerError,
+    event::{InvalidBatch, InvalidEvent},
+};
 
 pub(super) const ALLOWED_METHODS: &str = "POST, OPTIONS";
 
@@ -37,6 +41,11 @@ pub(super) enum Rejection {
     Busy,
     #[error(transparent)]
     Invalid(#[from] InvalidEvent),
+    #[error(transparent)]
+    InvalidBatch(#[from] InvalidBatch),
+    /// A valid event of a batch, by its index, was not admitted or not stored.
+    #[error("event {0} of the batch: {1}")]
+    InBatch(usize, Box<Self>),
     #[error("{}", BrokerError::TooLarge)]
     TooLargeForBroker,
     #[error("the broker refuses this event: {0}")]
@@ -68,7 +77,13 @@ impl Rejection {
             Self::Invalid(InvalidEvent::UnsupportedFormat | InvalidEvent::Encoded) => {
                 StatusCode::UNSUPPORTED_MEDIA_TYPE
             }
-            Self::Invalid(_) | Self::InvalidForBroker(_) | Self::Unreadable => StatusCode::BAD_REQUEST,
+            Self::InBatch(_, cause) => cause.status(),
+            Self::TooLarge(_) | Self::TooLargeForBroker | Self::InvalidBatch(InvalidBatch::TooLong) => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
+            Self::Invalid(_) | Self::InvalidBatch(_) | Self::InvalidForBroker(_) | Self::Unreadable => {
+                StatusCode::BAD_REQUEST
+            }
             Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Self::Denied(_) => StatusCode::FORBIDDEN,
             // Senders retry a 404, so they lose nothing while the address changes.
@@ -76,7 +91,6 @@ impl Rejection {
             Self::PolicyMissing => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::TooLarge(_) | Self::TooLargeForBroker => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Busy | Self::Full => StatusCode::TOO_MANY_REQUESTS,
             Self::NotReady | Self::Unknown | Self::Broker => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -89,8 +103,9 @@ impl IntoResponse for Rejection {
         if self.status() == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
+        let cause = if let Self::InBatch(_, cause) = &self { &**cause } else { &self };
         let may_pass = matches!(
-            self,
+            cause,
             Self::Unauthenticated(Unauthenticated::KeysUnavailable) | Self::Denied(Denied::PolicyUnusable)
         );
         let advice = match self.status() {

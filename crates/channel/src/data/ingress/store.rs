@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 use reconcile_core::backoff::Backoff;
 use tokio::time::sleep;
 use tracing::warn;
@@ -23,6 +23,8 @@ const PAUSE_WHEN_FULL: Backoff = Backoff { min: Duration::from_millis(5), max: D
 const TRIES_WHEN_FULL: u32 = 9;
 /// How many subscriptions are checked at once.
 const CHECK_CONCURRENCY: usize = 8;
+/// How many events of a batch are stored at once, so that they share a commit or a round trip.
+const BATCH_CONCURRENCY: usize = 100;
 
 pub(super) async fn store(state: &State, route: &Route, event: &Event) -> Result<(), Rejection> {
     if let Err(error) = publish(state, route, event).await {
@@ -33,6 +35,24 @@ pub(super) async fn store(state: &State, route: &Route, event: &Event) -> Result
         || state.caches.pull_subscriptions_by_topic.any(&route.name, |pull| pull.status.broker.is_some());
     if !route.has_unseen_readers && !has_subscribers() {
         route.discarded.inc();
+    }
+    Ok(())
+}
+
+/// Stores the events of a batch, up to the first that fails. Where a subscriber is ordered they go one after the
+/// other, since an event that waits for room could otherwise be passed by a later one.
+pub(super) async fn store_all(state: &State, route: &Route, events: &[Event]) -> Result<(), Rejection> {
+    let is_ordered = state.caches.pull_subscriptions_by_topic.any(&route.name, |pull| {
+        pull.spec.as_ref().is_ok_and(|spec| {
+            spec.options.as_ref().and_then(|options| options.ordered).unwrap_or(spec.ordering_key.is_some())
+        })
+    });
+    let at_once = if is_ordered { 1 } else { BATCH_CONCURRENCY };
+    for (first, events) in (0..).step_by(at_once).zip(events.chunks(at_once)) {
+        let results = join_all(events.iter().map(|event| store(state, route, event))).await;
+        for (index, result) in (first..).zip(results) {
+            result.map_err(|cause| Rejection::InBatch(index, Box::new(cause)))?;
+        }
     }
     Ok(())
 }

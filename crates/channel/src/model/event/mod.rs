@@ -5,6 +5,7 @@
 //! and it is converted only for a receiver that wants the other mode.
 
 mod attributes;
+mod batch;
 mod json;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,8 @@ use std::{borrow::Cow, collections::BTreeMap};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header::CONTENT_ENCODING};
 use percent_encoding::percent_decode_str;
+
+pub(crate) use self::batch::{Batch, InvalidBatch};
 
 pub(crate) use self::attributes::{Attributes, comparable};
 
@@ -39,7 +42,7 @@ pub(crate) enum Format {
 pub(crate) enum InvalidEvent {
     #[error("this is no CloudEvent: it needs a ce-specversion header, or the content type {STRUCTURED_JSON}")]
     NotAnEvent,
-    #[error("batches and event formats other than JSON are not supported; use binary mode or {STRUCTURED_JSON}")]
+    #[error("this event format is not supported here; use binary mode or {STRUCTURED_JSON}")]
     UnsupportedFormat,
     #[error("a Content-Encoding is not supported; send the body as it is")]
     Encoded,
@@ -125,11 +128,7 @@ impl Event {
 
     /// The event in an HTTP request or response.
     pub(crate) fn from_http(headers: &HeaderMap, body: &[u8]) -> Result<Self, InvalidEvent> {
-        let is_plain =
-            |encoding: &HeaderValue| encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity");
-        if !headers.get_all(CONTENT_ENCODING).iter().all(is_plain) {
-            return Err(InvalidEvent::Encoded);
-        }
+        check_encoding(headers)?;
         Self::read(headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())), body, Values::Checked)
     }
 
@@ -242,6 +241,12 @@ pub(crate) fn check_extension_name(name: &str) -> Result<(), String> {
         return Err(format!("{name} is no extension attribute"));
     }
     check_name(name).map_err(|error| error.to_string())
+}
+
+fn check_encoding(headers: &HeaderMap) -> Result<(), InvalidEvent> {
+    let is_plain =
+        |encoding: &HeaderValue| encoding.is_empty() || encoding.as_bytes().eq_ignore_ascii_case(b"identity");
+    if headers.get_all(CONTENT_ENCODING).iter().all(is_plain) { Ok(()) } else { Err(InvalidEvent::Encoded) }
 }
 
 fn check_binary(headers: &[(&str, &str)], values: Values) -> Result<(), InvalidEvent> {

@@ -219,6 +219,9 @@ async fn policies_decide(world: &World, url: &str, till: &str, stranger: &str) -
     listed(&["b"]).await?;
     expect_reason(world, "EventPoliciesReady", "True", "").await?;
     assert_eq!([answers("good").await?, answers("bad").await?], [[202, 403], [403, 403]]);
+    expect_status(world.batch(url, &["good1", "good2"]).bearer_auth(till), StatusCode::ACCEPTED).await?;
+    let denied = expect_status(world.batch(url, &["good3", "bad"]).bearer_auth(till), StatusCode::FORBIDDEN).await?;
+    assert!(denied.starts_with("event 1 of the batch"), "{denied}");
 
     let by_label = json!({ "to": [{ "selector": { "matchLabels": { "open": "yes" } } }] });
     policies.create(json!({ "metadata": { "name": "a" }, "spec": by_label })).await?;
