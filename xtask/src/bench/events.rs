@@ -19,10 +19,10 @@ use super::{
     subscriptions::{KNATIVE, channel_launcher, create_channel},
 };
 
-const PRODUCERS: usize = 32;
+pub(super) const PRODUCERS: usize = 32;
 /// Enough to keep a broker busy while it syncs.
-const MANY_PRODUCERS: usize = 256;
-const FULL_LOAD_SECONDS: usize = 10;
+pub(super) const MANY_PRODUCERS: usize = 256;
+pub(super) const FULL_LOAD_SECONDS: usize = 10;
 const HALF_LOAD_SECONDS: usize = 3;
 
 /// One load on one way from producers to subscribers.
@@ -53,7 +53,9 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     beside_one.push(limit);
     bench.report.add("Memory broker, 1 subscriber", vec![one.through_channel(|it| it).await?], beside_one.clone())?;
     let ours = ten.through_channel(|it| it).await?;
-    bench.report.add("Memory broker, 10 subscribers", vec![ours], ten.through_peer().await?)?;
+    let (mut beside_ten, fan_out) = (ten.through_peer().await?, Nginx::fan_out(&sink).await?);
+    beside_ten.push(ten.measure("nginx with mirrors", &fan_out.urls(1).concat(), Meter::of(&fan_out.process)).await?);
+    bench.report.add("Memory broker, 10 subscribers", vec![ours], beside_ten)?;
 
     let ours = one.through_channel(|it| it.set("broker=disk")).await?;
     bench.report.add("Disk broker, 1 subscriber", vec![ours], beside_one.clone())?;

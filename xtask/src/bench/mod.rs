@@ -3,6 +3,7 @@
 //! Each workload checks the result of the work, and fails rather than report a figure for work
 //! that was not done. `docs/performance.md` describes them.
 
+mod batches;
 mod events;
 mod idle;
 mod meter;
@@ -11,6 +12,7 @@ mod nodes;
 mod outage;
 mod partitions;
 mod producer;
+mod publisher;
 mod report;
 mod requests;
 mod subject;
@@ -63,6 +65,10 @@ enum Workload {
     Events,
     /// The disk broker with 256 producers, beside JetStream and a plain proxy, and with one.
     Disk,
+    /// The ingress taking single events, and batches.
+    Batches,
+    /// Events through the bus's publisher and the disk broker, beside a plain proxy.
+    Publisher,
     /// Producers at full speed while the subscribers stall.
     Overload,
     /// Events of 1 MB on JetStream, for 100 subscribers that are down or hang.
@@ -96,6 +102,8 @@ impl Bench {
             Workload::Bus => self.at_sizes(&[100, 1000], subscriptions::bus).await,
             Workload::Events => events::throughput(self).await,
             Workload::Disk => events::disk(self).await,
+            Workload::Batches => batches::run(self).await,
+            Workload::Publisher => publisher::run(self).await,
             Workload::Outage => outage::run(self).await,
             Workload::Overload => events::overload(self).await,
         }
@@ -111,7 +119,12 @@ impl Bench {
 
 pub(crate) async fn run(args: Args) -> Result<()> {
     let workloads = if args.workloads.is_empty() { Workload::value_variants() } else { &args.workloads }.to_vec();
-    if workloads.iter().any(|workload| matches!(workload, Workload::Events | Workload::Disk | Workload::Overload)) {
+    if workloads.iter().any(|workload| {
+        matches!(
+            workload,
+            Workload::Events | Workload::Batches | Workload::Publisher | Workload::Disk | Workload::Overload
+        )
+    }) {
         nginx::program()?;
         producer::program()?;
     }

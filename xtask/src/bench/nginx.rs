@@ -38,10 +38,16 @@ impl Nginx {
     }
 
     pub(super) async fn proxy(to: &Self) -> Result<Self> {
-        let upstream =
-            format!("upstream subscriber {{ server {}; keepalive 256; keepalive_requests 100000000; }}", to.port);
-        let pass = "proxy_pass http://subscriber; proxy_http_version 1.1; proxy_set_header Connection '';";
-        Self::start(&upstream, pass).await
+        Self::start(&upstream(to, 256), "proxy_pass http://subscriber;").await
+    }
+
+    /// Passes what is posted to the first of [`Self::urls`] on to ten subscribers.
+    pub(super) async fn fan_out(to: &Self) -> Result<Self> {
+        let mirrors = (1..10).map(|number| format!("mirror /{number};")).collect::<Vec<_>>().concat();
+        // A mirror request would otherwise carry the path of the request that it copies.
+        let location =
+            format!("proxy_pass http://subscriber$uri; location = /0 {{ {mirrors} proxy_pass http://subscriber; }}");
+        Self::start(&upstream(to, 400), &location).await
     }
 
     /// The URLs of up to ten subscribers.
@@ -87,6 +93,15 @@ impl Nginx {
         process.wait_until(async || Ok(TcpStream::connect(port.to_string()).map(drop)?)).await?;
         Ok(Self { process, port, directory })
     }
+}
+
+/// The settings for passing requests to `to`, over this many connections that are kept open.
+fn upstream(to: &Nginx, connections: usize) -> String {
+    format!(
+        "upstream subscriber {{ server {}; keepalive {connections}; keepalive_requests 100000000; }}
+         proxy_http_version 1.1; proxy_set_header Connection '';",
+        to.port
+    )
 }
 
 /// Repeats are left out, so that they cannot hide a loss.

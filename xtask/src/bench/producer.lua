@@ -9,6 +9,8 @@ ffi.cdef([[
 local clock = ffi.new("timeval")
 local before_id, after_id ---@type string, string
 local last_id = 0 ---@type number
+local batch = tonumber(os.getenv("BATCH") or "") ---@type integer? Events in each request, if they go in batches.
+local data = '{"data":"' .. string.rep("x", 1013) .. '"}'
 
 ---@return number microseconds
 local function now()
@@ -25,8 +27,7 @@ function init(arguments)
     ["ce-source"] = "bench",
     ["ce-type"] = "com.example.bench",
   }
-  local body = '{"data":"' .. string.rep("x", 1013) .. '"}'
-  before_id, after_id = wrk.format("POST", nil, headers, body):match("^(.-)@(.*)$")
+  before_id, after_id = wrk.format("POST", nil, headers, data):match("^(.-)@(.*)$")
 
   if arguments[1] then
     local interval, next_turn = 1e6 / tonumber(arguments[1]), now()
@@ -39,13 +40,27 @@ function init(arguments)
 end
 
 ---@return string
-function request()
+local function next_id()
   last_id = math.max(now(), last_id + 1)
-  return before_id .. string.format("%.0f", last_id) .. after_id
+  return string.format("%.0f", last_id)
+end
+
+---@return string
+function request()
+  if not batch then
+    return before_id .. next_id() .. after_id
+  end
+  local events = {}
+  for index = 1, batch do
+    events[index] = '{"specversion":"1.0","source":"bench","type":"com.example.bench","id":"'
+      .. next_id() .. '","data":' .. data .. "}"
+  end
+  local headers = { ["content-type"] = "application/cloudevents-batch+json" }
+  return wrk.format("POST", nil, headers, "[" .. table.concat(events, ",") .. "]")
 end
 
 ---@param summary { requests: integer, errors: { status: integer } }
 function done(summary)
-  local refused = summary.errors.status
-  print(string.format('{"accepted": %d, "refused": %d}', summary.requests - refused, refused))
+  local refused, events = summary.errors.status, batch or 1
+  print(string.format('{"accepted": %d, "refused": %d}', (summary.requests - refused) * events, refused * events))
 end
