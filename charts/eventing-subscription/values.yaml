@@ -41,7 +41,7 @@ delivery:
   sinkHost: ""
 
 publisher:
-  # Take events from producers on every replica. Callers are not authenticated.
+  # Take events from producers on every replica.
   enabled: true
   # Answer /publish as Kyma does: 204 without a body, whether or not anybody subscribes.
   noContent: false
@@ -56,6 +56,30 @@ publisher:
     port: 8080
     # Annotations for the Service.
     annotations: {}
+  tls:
+    # A Secret in the release's namespace with `tls.crt` and `tls.key`.
+    secret: ""
+    # A cert-manager issuer to ask for that Secret, such as `{kind: ClusterIssuer, name: internal}`.
+    issuerRef: {}
+    # The Service's port for TLS.
+    # @schema {minimum: 1, maximum: 65535}
+    port: 8443
+
+security:
+  # Whether producers need a ServiceAccount token and a right. `audit` lets all in, and logs whom it would refuse.
+  # @schema {type: [string, boolean], enum: ["off", false, audit, required]}
+  authentication: "off"
+  # The audience that their tokens must have.
+  # @schema {minLength: 1}
+  audience: eventing.kyma-project.io/publisher
+  # For each source, the ServiceAccounts that may publish as it, such as `{shop: [team-a/checkout]}`.
+  # @schema {additionalProperties: {type: array, minItems: 1, items: {type: string, pattern: "^[a-z0-9-]+/[a-z0-9.-]+$"}}}
+  publishers: {}
+  # Which ports take events. `permissive` and `strict` need `publisher.tls`.
+  # @schema {enum: [disabled, permissive, strict]}
+  transportEncryption: disabled
+  # Send tokens to channels that have an audience. It grants the right to request tokens for the pod's own account.
+  sendTokens: false
 
 # Enough for 5,000 Subscriptions.
 # @schema {properties: {requests: {}, limits: {}, claims: {}}}

@@ -7,6 +7,7 @@
 {{- end }}
 
 {{- define "eventing-subscription.validate" -}}
+{{- include "eventing-subscription.validateSecurity" . }}
 {{- if hasKey .Values.channel.spec "subscribers" }}
 {{- fail "channel.spec must not have subscribers: Subscriptions fill them in" }}
 {{- end }}
@@ -45,20 +46,31 @@
 - {{ print "--event-type-prefix=" . | quote }}
 {{- end }}
 - --publish-bind-address={{ .Values.publisher.enabled | ternary ":8082" "0" }}
+{{- include "eventing-subscription.securityArgs" . }}
 {{- end }}
 
 {{- define "eventing-subscription.env" -}}
 {{- end }}
 
 {{- define "eventing-subscription.volumes" -}}
+{{- with include "eventing-subscription.tlsSecret" . }}
+- name: tls
+  secret: {secretName: {{ quote . }}}
+{{- end }}
 {{- end }}
 
 {{- define "eventing-subscription.volumeMounts" -}}
+{{- if include "eventing-subscription.tlsSecret" . }}
+- {name: tls, mountPath: /etc/publisher/tls, readOnly: true}
+{{- end }}
 {{- end }}
 
 {{- define "eventing-subscription.ports" -}}
 {{- if .Values.publisher.enabled }}
 - {name: publish, containerPort: 8082}
+{{- end }}
+{{- if include "eventing-subscription.tlsSecret" . }}
+- {name: publish-tls, containerPort: 8443}
 {{- end }}
 {{- end }}
 

@@ -21,6 +21,12 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
+  {{- if include "eventing-subscription.authentication" . }}
+  # Asks whether a producer may publish as a source.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -15,4 +15,7 @@ spec:
     {{- include "eventing-subscription.selectorLabels" . | nindent 4 }}
   ports:
     - {name: http-publish, port: {{ .Values.publisher.service.port }}, targetPort: publish}
+    {{- if include "eventing-subscription.tlsSecret" . }}
+    - {name: https-publish, port: {{ .Values.publisher.tls.port }}, targetPort: publish-tls}
+    {{- end }}
 {{- end }}

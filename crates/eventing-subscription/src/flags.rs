@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::knative::{Delivery, Destination, iso_8601, parse_http_url},
+    publisher::SecurityArgs,
     settings::{PublisherSettings, Settings, WhenFull},
     subject::KYMA_PREFIX,
 };
@@ -52,6 +53,9 @@ pub(crate) struct Flags {
 
     #[command(flatten)]
     delivery: DeliveryArgs,
+
+    #[command(flatten)]
+    pub(crate) security: SecurityArgs,
 }
 
 #[derive(Debug, clap::Args)]

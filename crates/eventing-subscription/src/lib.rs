@@ -77,7 +77,7 @@ async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
     activation::start(&mut service, &bus);
     metrics::register_gauges(service.metrics(), &bus);
     if let Some(server) = flags.publish_bind_address.bind("--publish-bind-address").await? {
-        publisher::start(&service, &bus, server, flags.publisher_settings());
+        publisher::start(&service, &bus, server, flags.publisher_settings(), &flags.security).await?;
     }
     service.run().await
 }

@@ -17,6 +17,8 @@ const LIFETIME_SECONDS: i64 = 3600;
 const SHORTEST_SECONDS: i64 = 600;
 /// How long before its expiry a token is no longer sent.
 const EXPIRY_MARGIN: Duration = Duration::from_mins(1);
+/// A token that is refused at this age has not been outdated by anything, such as a new signing key.
+const JUST_ISSUED: Duration = Duration::from_secs(10);
 /// How long the API server's audiences are believed.
 const AUDIENCES_KEPT: Duration = Duration::from_mins(10);
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -51,8 +53,7 @@ impl Token {
         &self.authorization
     }
 
-    /// How long ago it was issued.
-    pub fn age(&self) -> Duration {
+    fn age(&self) -> Duration {
         self.issued.elapsed()
     }
 
@@ -156,9 +157,11 @@ impl TokenSlot {
         held().ok_or(error)
     }
 
-    /// Drops `refused`, unless it has been replaced already.
-    pub fn discard(&self, refused: &Token) {
-        self.token.lock().take_if(|token| token.issued == refused.issued);
+    /// Returns whether a new token may fare better than `refused`, and if so drops that.
+    pub fn discard(&self, refused: &Token) -> bool {
+        let may_be_outdated = refused.age() > JUST_ISSUED;
+        self.token.lock().take_if(|token| may_be_outdated && token.issued == refused.issued);
+        may_be_outdated
     }
 }
 
@@ -193,6 +196,19 @@ mod tests {
         for (step, (minutes, offered, expected)) in steps.into_iter().enumerate() {
             advance(Duration::from_mins(minutes)).await;
             assert_eq!(get(&slot, offered).await.as_deref(), expected, "step {step}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refused_token_is_replaced_once_unless_it_is_new() {
+        let slot = TokenSlot::default();
+        get(&slot, Some("a")).await;
+        let refused = slot.fresh().unwrap();
+        assert!(!slot.discard(&refused) && slot.fresh().is_some());
+        advance(2 * JUST_ISSUED).await;
+        for offered in ["b", "c"] {
+            assert!(slot.discard(&refused));
+            assert_eq!(get(&slot, Some(offered)).await.as_deref(), Some("b"));
         }
     }
 }

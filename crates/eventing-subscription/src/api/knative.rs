@@ -118,6 +118,7 @@ struct WireStatus {
     observed_generation: i64,
     conditions: Vec<WireCondition>,
     address: Option<Address>,
+    addresses: Option<Vec<Address>>,
     subscribers: Option<Vec<WireSubscriber>>,
     channel: Option<ChannelReference>,
 }
@@ -137,13 +138,16 @@ struct WireSubscriber {
 }
 
 impl From<WireStatus> for KnativeStatus {
-    fn from(WireStatus { observed_generation, conditions, address, subscribers, channel }: WireStatus) -> Self {
+    fn from(
+        WireStatus { observed_generation, conditions, address, addresses, subscribers, channel }: WireStatus,
+    ) -> Self {
         let find = |type_| conditions.iter().find(|it| it.type_ == type_).map(|it| it.condition.clone());
         let delivering_by_uid = subscribers.into_iter().flatten().filter_map(|it| it.uid.zip(it.delivering)).collect();
         Self {
             observed_generation,
             ready: find("Ready"),
-            address,
+            // While a channel offers both, https is taken if it says whom to trust.
+            address: addresses.into_iter().flatten().find(|it| it.ca_certs.is_some()).or(address),
             is_backed_by_quintet: channel.is_some_and(|it| it.api_version.split('/').next() == Some(QUINTET_GROUP)),
             delivering: find("Delivering"),
             delivering_by_uid,
@@ -159,6 +163,8 @@ pub(crate) struct Address {
     /// The PEM certificates to trust for it.
     #[serde(rename = "CACerts")]
     pub(crate) ca_certs: Option<String>,
+    /// The audience that a token for it must have.
+    pub(crate) audience: Option<String>,
 }
 
 fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Uri>, D::Error> {

@@ -22,6 +22,7 @@ use super::{
     lookup::Lookup,
     metrics::RequestMetrics,
     reply::{Problem, PublishOutcome},
+    tokens::Tokens,
     variant::Variant,
 };
 use crate::{api::knative::Channel, bus::Bus, metadata, precedence, subject, topic::Topic};
@@ -44,6 +45,13 @@ pub(super) struct Outgoing {
     pub(super) variants: Vec<Variant>,
 }
 
+impl Outgoing {
+    /// The sources that it speaks for: its own, and the application that a prefixed type names.
+    pub(super) fn sources(&self) -> impl Iterator<Item = &str> {
+        self.variants.iter().map(|variant| &variant.sent).chain([&self.event.unversioned]).map(Topic::source)
+    }
+}
+
 /// The events that go to each topic's channel, in the order of the request, with their positions in it.
 type Recipients<'a> = BTreeMap<Arc<Topic>, (Vec<usize>, Vec<Cow<'a, Event>>)>;
 
@@ -51,17 +59,19 @@ pub(super) struct Fanout {
     bus: Arc<Bus>,
     lookup: Lookup,
     forwarder: Forwarder,
+    tokens: Tokens,
     metrics: RequestMetrics,
     events: Events,
     warned: Mutex<HashSet<Arc<Topic>>>,
 }
 
 impl Fanout {
-    pub(super) fn start(service: &Service, bus: &Arc<Bus>, metrics: RequestMetrics) -> Self {
+    pub(super) fn start(service: &Service, bus: &Arc<Bus>, tokens: Tokens, metrics: RequestMetrics) -> Self {
         Self {
             bus: Arc::clone(bus),
             lookup: Lookup::start(service.tasks(), bus.channels.clone()),
             forwarder: Forwarder::default(),
+            tokens,
             metrics,
             events: service.events("publisher"),
             warned: Mutex::default(),
@@ -183,19 +193,48 @@ impl Fanout {
             };
             let url = ingress(&channel)
                 .map_err(|state| Problem::unavailable(format!("channel {} {state}", channel.meta.key())))?;
-            let ca_certs = channel.status.address.as_ref().and_then(|address| address.ca_certs.as_deref());
 
             let started = Instant::now();
-            let sent = self.forwarder.send(url, ca_certs, headers, body).await;
+            let sent = self.send(&channel, url, headers, body).await;
             self.metrics.posted(sent.as_ref().err().map(SendError::status), started.elapsed());
             match sent {
                 Ok(()) => return Ok(PublishOutcome::Published),
                 Err(SendError::Unreachable(_)) if Instant::now() < last_try => {
                     sleep_until(last_try.min(Instant::now() + RETRY.jittered(retries))).await;
                 }
-                Err(SendError::Unreachable(problem) | SendError::Refused(problem)) => return Err(problem),
+                // The cache may not have had the channel's audience yet, or the token may have been outdated.
+                Err(SendError::Unauthorized(_)) if retries == 0 => {}
+                Err(
+                    SendError::Unreachable(problem) | SendError::Unauthorized(problem) | SendError::Refused(problem),
+                ) => return Err(problem),
             }
             retries += 1;
+        }
+    }
+
+    /// Makes one request. It is made even if there is no token for it, as a channel in audit mode takes it.
+    async fn send(
+        &self,
+        channel: &Channel,
+        url: &http::Uri,
+        headers: &HeaderMap,
+        body: &Bytes,
+    ) -> Result<(), SendError> {
+        let address = channel.status.address.as_ref();
+        let ca_certs = address.and_then(|address| address.ca_certs.as_deref());
+        let Some(audience) = address.and_then(|address| address.audience.as_deref()) else {
+            return self.forwarder.send(url, ca_certs, None, headers, body).await;
+        };
+        let token = self.tokens.get(audience).await;
+        match (self.forwarder.send(url, ca_certs, token.as_ref().ok(), headers, body).await, token) {
+            (Err(SendError::Unauthorized(_)), Err(cause)) => {
+                Err(SendError::Refused(Problem::unavailable(format!("the channel needs a token: {cause}"))))
+            }
+            (refused @ Err(SendError::Unauthorized(_)), Ok(token)) => {
+                self.tokens.discard(audience, &token);
+                refused
+            }
+            (sent, _) => sent,
         }
     }
 

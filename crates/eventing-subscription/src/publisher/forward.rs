@@ -4,8 +4,9 @@ use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration, 
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::{HeaderMap, Method, Request, StatusCode, Uri, uri::Scheme};
+use http::{HeaderMap, Method, Request, StatusCode, Uri, header::AUTHORIZATION, uri::Scheme};
 use http_body_util::{BodyExt, Full, Limited};
+use http_security::Token;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
@@ -38,13 +39,15 @@ type Lookup = fn(Name) -> BoxFuture<'static, io::Result<vec::IntoIter<SocketAddr
 pub(super) enum SendError {
     /// Nothing at the address knows the channel, which often passes within moments.
     Unreachable(Problem),
+    /// The channel wants a token, or another one.
+    Unauthorized(Problem),
     /// The channel said no.
     Refused(Problem),
 }
 
 impl SendError {
     pub(super) fn status(&self) -> StatusCode {
-        let (Self::Unreachable(problem) | Self::Refused(problem)) = self;
+        let (Self::Unreachable(problem) | Self::Unauthorized(problem) | Self::Refused(problem)) = self;
         problem.status
     }
 }
@@ -67,6 +70,7 @@ impl Forwarder {
         &self,
         url: &Uri,
         ca_certs: Option<&str>,
+        token: Option<&Token>,
         headers: &HeaderMap,
         body: &Bytes,
     ) -> Result<(), SendError> {
@@ -80,6 +84,7 @@ impl Forwarder {
         *request.method_mut() = Method::POST;
         *request.uri_mut() = url.clone();
         *request.headers_mut() = headers.clone();
+        request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.authorization().clone())));
 
         let response = self.client(trust).request(request).await.map_err(|error| {
             SendError::Unreachable(Problem::unavailable(format!("cannot reach the channel: {}", causes(&error))))
@@ -131,6 +136,7 @@ fn classify(status: StatusCode, answer: &[u8]) -> Result<(), SendError> {
     let message = format!("the channel answered {status} {}", String::from_utf8_lossy(answer));
     let problem = |status| Problem::new(status, message.trim_end());
     Err(match status.as_u16() {
+        401 => SendError::Unauthorized(problem(StatusCode::INTERNAL_SERVER_ERROR)),
         404 => SendError::Unreachable(problem(StatusCode::SERVICE_UNAVAILABLE)),
         400 | 413 | 415 | 429 => SendError::Refused(problem(status)),
         408 | 409 | 502..=504 => SendError::Refused(problem(StatusCode::SERVICE_UNAVAILABLE)),

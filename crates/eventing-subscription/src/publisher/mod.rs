@@ -6,6 +6,7 @@
 
 mod batch;
 mod body;
+mod callers;
 mod cloudevent;
 mod event;
 mod fanout;
@@ -16,7 +17,11 @@ mod legacy;
 mod lookup;
 mod metrics;
 mod reply;
+mod rights;
+mod security;
+mod servers;
 mod subscribed;
+mod tokens;
 mod variant;
 
 use std::{sync::Arc, time::Instant};
@@ -29,24 +34,27 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Uri, header::ALLOW};
+use http_security::Caller;
 use percent_encoding::percent_decode_str;
 use reconcile_core::{
     Service,
-    service::{http::Server, trace},
+    service::{Fatal, http::Server, trace},
 };
 use tracing::{Instrument, debug};
 
+pub(crate) use self::security::SecurityArgs;
 use self::{
     body::MemoryLimit,
+    callers::Callers,
     event::Event,
     fanout::{Fanout, Outgoing},
     metrics::RequestMetrics,
     reply::{Problem, PublishOutcome},
+    tokens::Tokens,
     variant::Variant,
 };
 use crate::{bus::Bus, metrics::Published, settings::PublisherSettings};
 
-const MAX_CONNECTIONS: usize = 4096;
 const METHODS: &str = "POST, OPTIONS";
 /// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
 const OPTIONS_HEADERS: [(&str, &str); 3] =
@@ -92,19 +100,28 @@ impl Api {
 struct Publisher {
     bus: Arc<Bus>,
     settings: PublisherSettings,
+    callers: Callers,
     memory: MemoryLimit,
     fanout: Fanout,
     metrics: RequestMetrics,
     published: Published,
 }
 
-pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server, settings: PublisherSettings) {
+pub(crate) async fn start(
+    service: &Service,
+    bus: &Arc<Bus>,
+    server: Server,
+    settings: PublisherSettings,
+    security: &SecurityArgs,
+) -> Result<(), Fatal> {
+    let tokens = Tokens::new(service.client(), security.service_account.as_deref());
     let metrics = RequestMetrics::register(service.metrics());
     let publisher = Publisher {
         bus: Arc::clone(bus),
         settings,
+        callers: Callers::start(service, security, &bus.settings.channel_namespace),
         memory: MemoryLimit::default(),
-        fanout: Fanout::start(service, bus, metrics.clone()),
+        fanout: Fanout::start(service, bus, tokens, metrics.clone()),
         metrics,
         published: Published::register(service.metrics(), bus),
     };
@@ -114,7 +131,7 @@ pub(crate) fn start(service: &Service, bus: &Arc<Bus>, server: Server, settings:
         .route(SUBSCRIBED_PATH, get(list_subscribed))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, NOT_FOUND))
         .with_state(Arc::new(publisher));
-    service.tasks().spawn_graceful("publisher", server.serve(router, MAX_CONNECTIONS, service.tasks().stopping()));
+    servers::start(service, server, router, security).await
 }
 
 fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
@@ -133,16 +150,10 @@ fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
         .fallback(async || ([(ALLOW, METHODS)], Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")))
 }
 
-async fn list_subscribed(State(publisher): State<Arc<Publisher>>, uri: Uri) -> Response {
-    let (started, subscriptions) = (Instant::now(), &publisher.bus.subscriptions);
-    let response = match subscriptions.filled().await {
-        Ok(()) => {
-            let all = subscriptions.all();
-            let specs = all.iter().flat_map(|subscription| &subscription.spec);
-            Json(subscribed::list(specs, &application(&uri), &publisher.settings.type_prefix)).into_response()
-        }
-        Err(error) => Problem::unavailable(error.to_string()).into_terse_response(),
-    };
+async fn list_subscribed(State(publisher): State<Arc<Publisher>>, uri: Uri, headers: HeaderMap) -> Response {
+    let started = Instant::now();
+    let response =
+        publisher.subscribed(&application(&uri), &headers).await.unwrap_or_else(Problem::into_terse_response);
     publisher.metrics.answered("get", SUBSCRIBED_PATH, response.status(), started.elapsed());
     response
 }
@@ -153,8 +164,20 @@ fn application(uri: &Uri) -> String {
 }
 
 impl Publisher {
+    /// The types of `application` that Subscriptions ask for. Only those who may publish them are told.
+    async fn subscribed(&self, application: &str, headers: &HeaderMap) -> Result<Response, Problem> {
+        if let Some(caller) = self.callers.identify(headers).await? {
+            self.callers.authorize(&caller, [application].into()).await?;
+        }
+        self.bus.subscriptions.filled().await.map_err(|error| Problem::unavailable(error.to_string()))?;
+        let all = self.bus.subscriptions.all();
+        let specs = all.iter().flat_map(|subscription| &subscription.spec);
+        Ok(Json(subscribed::list(specs, application, &self.settings.type_prefix)).into_response())
+    }
+
     async fn answer(&self, api: Api, request: Request) -> Result<Response, Problem> {
         let (head, body) = request.into_parts();
+        let caller = self.callers.identify(&head.headers).await?;
         let (body, _reserved) = self.memory.read(body, api.max_body_bytes()).await?;
         let no_content = api == Api::CloudEvents && self.settings.no_content;
 
@@ -166,7 +189,7 @@ impl Publisher {
                 self.outgoing(event, no_content).map_err(|problem| problem.in_batch(index, Some(&id)))
             });
             let outgoing = events.collect::<Result<Vec<_>, _>>()?;
-            let published = self.publish(&outgoing).await?;
+            let published = self.publish(caller.as_deref(), &outgoing).await?;
             return Ok(if no_content {
                 StatusCode::NO_CONTENT.into_response()
             } else {
@@ -176,8 +199,11 @@ impl Publisher {
 
         let event = api.parse(&head.uri, &head.headers, &body)?;
         let outgoing = [self.outgoing(event, no_content || api == Api::Application)?];
-        let outcome =
-            if self.publish(&outgoing).await? > 0 { PublishOutcome::Published } else { PublishOutcome::Ignored };
+        let outcome = if self.publish(caller.as_deref(), &outgoing).await? > 0 {
+            PublishOutcome::Published
+        } else {
+            PublishOutcome::Ignored
+        };
         let id = &outgoing[0].event.id;
         Ok(match (api, outcome) {
             _ if no_content => StatusCode::NO_CONTENT.into_response(),
@@ -198,7 +224,10 @@ impl Publisher {
     }
 
     /// Publishes and counts the events, and gives the number that a channel took.
-    async fn publish(&self, outgoing: &[Outgoing]) -> Result<usize, Problem> {
+    async fn publish(&self, caller: Option<&Caller>, outgoing: &[Outgoing]) -> Result<usize, Problem> {
+        if let Some(caller) = caller {
+            self.callers.authorize(caller, outgoing.iter().flat_map(Outgoing::sources).collect()).await?;
+        }
         let result = self.fanout.publish(outgoing).await;
         for (position, Outgoing { variants, .. }) in outgoing.iter().enumerate() {
             let named = variants.first().map(|variant| &variant.sent);

@@ -1,7 +1,7 @@
 //! The built binary against a real API server, with the rights that its chart gives it.
 //!
-//! In `bus`, `backlogs`, `kyma_module` and `options` it runs beside the `channel` binary. Elsewhere the test plays
-//! Knative's part.
+//! In `bus`, `backlogs`, `kyma_module`, `options` and `security` it runs beside the `channel` binary. Elsewhere the
+//! test plays Knative's part.
 
 mod activation;
 mod backlogs;
@@ -13,6 +13,7 @@ mod mistakes;
 mod options;
 mod publisher;
 mod restore;
+mod security;
 mod subscriptions;
 mod v1alpha2;
 mod world;

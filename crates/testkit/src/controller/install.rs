@@ -33,7 +33,7 @@ pub(super) async fn install(cluster: &Cluster, chart: &Chart, namespace: &str) -
     let account = chart.pod()?.service_account_name.context("the chart's pod has no service account")?;
     let username = format!("system:serviceaccount:{namespace}:{account}");
     for binding in chart.all("ClusterRoleBinding").chain(chart.all("RoleBinding")) {
-        wait_until_in_force(cluster, chart, binding, &username).await?;
+        wait_until_in_force(cluster, chart, binding).await?;
     }
 
     let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_LIFETIME_SECONDS), ..TokenRequestSpec::default() };
@@ -44,7 +44,7 @@ pub(super) async fn install(cluster: &Cluster, chart: &Chart, namespace: &str) -
 }
 
 /// The authorizer learns of roles through watches, so a new one takes a moment to count.
-async fn wait_until_in_force(cluster: &Cluster, chart: &Chart, binding: &Value, username: &str) -> Result {
+async fn wait_until_in_force(cluster: &Cluster, chart: &Chart, binding: &Value) -> Result {
     let reference = &binding["roleRef"];
     let role = chart
         .all(reference["kind"].as_str().unwrap_or_default())
@@ -60,8 +60,9 @@ async fn wait_until_in_force(cluster: &Cluster, chart: &Chart, binding: &Value, 
         verb: first(Some(granted.verbs)),
         ..ResourceAttributes::default()
     };
+    let of_subject = |field: &str| binding["subjects"][0][field].as_str().unwrap_or_default();
     let spec = SubjectAccessReviewSpec {
-        user: Some(username.to_owned()),
+        user: Some(format!("system:serviceaccount:{}:{}", of_subject("namespace"), of_subject("name"))),
         resource_attributes: Some(attributes),
         ..SubjectAccessReviewSpec::default()
     };

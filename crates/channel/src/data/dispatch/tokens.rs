@@ -1,6 +1,6 @@
 //! The tokens of one subscriber's requests, and what a refusal of one means.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use http::{StatusCode, header::RETRY_AFTER, response::Parts};
 use http_security::TokenSlot;
@@ -12,9 +12,6 @@ use crate::{
     model::target::Target,
     state::{State, security::tokens::Bearer},
 };
-
-/// A token that is refused at this age has not been outdated by anything, such as a new signing key.
-const JUST_ISSUED: Duration = Duration::from_secs(10);
 
 /// Remembers where the token for one destination of a target is, so that an event costs no look-up.
 #[derive(Default)]
@@ -52,10 +49,7 @@ pub(super) fn note_refusal(answer: &Parts, sent: Option<&Bearer>) -> bool {
     match (answer.status, sent) {
         (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) if answer.headers.contains_key(RETRY_AFTER) => true,
         (StatusCode::UNAUTHORIZED, None) => true,
-        (StatusCode::UNAUTHORIZED, Some(Bearer { token, slot })) if token.age() > JUST_ISSUED => {
-            slot.discard(token);
-            true
-        }
+        (StatusCode::UNAUTHORIZED, Some(Bearer { token, slot })) => slot.discard(token),
         _ => false,
     }
 }
