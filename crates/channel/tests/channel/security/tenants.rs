@@ -2,10 +2,10 @@
 
 use http::StatusCode;
 use serde_json::{Value, json};
-use testkit::{Result, Sink};
+use testkit::{Chart, Context, Result, Sink};
 
 use super::{audience, policy, subject, with_certificate};
-use crate::world::{CHANNEL_API, World, address, arrival, requests, subscriber, subscription, text};
+use crate::world::{CHANNEL_API, World, address, arrival, list, requests, subscriber, subscription, text};
 
 const SUBSCRIPTION_API: &str = "messaging.knative.dev/v1";
 
@@ -123,4 +123,44 @@ async fn audit_mode_lets_all_in_and_names_those_who_would_be_refused() -> Result
     world.channels.expect_condition("orders", "Ready", "True").await?;
     assert_eq!(world.answer(&url, "still", &till).await?.0, 202);
     controller.expect_metric(&audited("orders"), 3).await
+}
+
+#[tokio::test]
+async fn the_recipe_for_two_tenants_admits_what_it_says() -> Result {
+    let (world, checkout) = (World::start().await?, echo().await?);
+    for namespace in ["shop", "billing"] {
+        world.cluster.namespace(namespace).await?;
+    }
+    let values = "bindSubscriptions=true,security.authentication=required,security.tokenNamespaces={shop,billing}";
+    let controller = world.launcher().set(values).start().await?;
+    world.cluster.apply(&testkit::example("two-tenants")?.replace("http://checkout.shop", checkout.url())).await?;
+    world.subscriptions.within("shop").expect_condition("checkout", "Ready", "True").await?;
+    let invoices =
+        world.channels.within("billing").wait("invoices", |it| list(&it["status"]["policies"]).len() == 2).await?;
+    let orders = world.channels.within("shop").get("orders").await?;
+
+    for (channel, sender, status) in
+        [(&invoices, "billing", 202), (&invoices, "shop", 403), (&orders, "billing", 403), (&orders, "shop", 202)]
+    {
+        let token = world.cluster.token(sender, "app", &text(&channel["status"]["address"]["audience"])?).await?;
+        assert_eq!(world.answer(&address(channel)?, sender, &token).await?.0, status, "{sender}");
+    }
+    // The reply has the right identity, but not the type that the policy asks for.
+    controller.expect_log("does not admit this event").await.map(drop)
+}
+
+#[test]
+fn the_chart_asks_cert_manager_for_the_names_that_it_announces() -> Result {
+    let chart = Chart::render(
+        "channel",
+        "bus",
+        "events",
+        &["--set=ingress.tls.issuerRef.name=ca,security.authentication=false"],
+    )?;
+    let (pod, args) = (json!(chart.pod()?), chart.container()?.args.unwrap_or_default());
+    let certificate = &chart.all("Certificate").next().context("there is no Certificate")?["spec"];
+    assert!(args.contains(&format!("--ingress-tls-url=https://{}", text(&certificate["dnsNames"][0])?)), "{args:?}");
+    assert!(list(&pod["volumes"]).iter().any(|volume| volume["secret"]["secretName"] == certificate["secretName"]));
+    assert!(args.contains(&"--authentication=off".to_owned()), "YAML reads an unquoted off as false");
+    Ok(())
 }
