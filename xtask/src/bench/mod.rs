@@ -17,6 +17,7 @@ mod report;
 mod requests;
 mod subject;
 mod subscriptions;
+mod tls;
 mod workspaces;
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Instant};
@@ -73,6 +74,8 @@ enum Workload {
     Overload,
     /// Events of 1 MB on JetStream, for 100 subscribers that are down or hang.
     Outage,
+    /// Events with TLS and tokens, beside the same without.
+    Tls,
 }
 
 /// What the workloads share.
@@ -106,6 +109,7 @@ impl Bench {
             Workload::Publisher => publisher::run(self).await,
             Workload::Outage => outage::run(self).await,
             Workload::Overload => events::overload(self).await,
+            Workload::Tls => tls::run(self).await,
         }
     }
 
@@ -122,7 +126,12 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     if workloads.iter().any(|workload| {
         matches!(
             workload,
-            Workload::Events | Workload::Batches | Workload::Publisher | Workload::Disk | Workload::Overload
+            Workload::Events
+                | Workload::Batches
+                | Workload::Publisher
+                | Workload::Disk
+                | Workload::Overload
+                | Workload::Tls
         )
     }) {
         nginx::program()?;

@@ -1,6 +1,12 @@
 //! nginx, as the subscribers and as the plain proxy that sets the limit.
 
-use std::{fs, net::TcpStream, path::PathBuf, process::Command, time::Duration};
+use std::{
+    fs,
+    net::TcpStream,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -18,6 +24,7 @@ pub(super) fn program() -> Result<PathBuf> {
 pub(super) struct Nginx {
     pub(super) process: Process,
     port: Port,
+    is_tls: bool,
     directory: TempDir,
 }
 
@@ -33,12 +40,21 @@ pub(super) struct Delivery {
 impl Nginx {
     /// Answers 202 and logs each event's id.
     pub(super) async fn subscribers() -> Result<Self> {
+        Self::logging(None).await
+    }
+
+    /// The same over TLS, with the `tls.crt` and `tls.key` in `certificate`.
+    pub(super) async fn tls_subscribers(certificate: &Path) -> Result<Self> {
+        Self::logging(Some(certificate)).await
+    }
+
+    async fn logging(certificate: Option<&Path>) -> Result<Self> {
         let format = "log_format delivery '$msec $uri $http_ce_id';";
-        Self::start(format, &format!("access_log {LOG} delivery buffer=64k flush=20ms; return 202;")).await
+        Self::start(format, &format!("access_log {LOG} delivery buffer=64k flush=20ms; return 202;"), certificate).await
     }
 
     pub(super) async fn proxy(to: &Self) -> Result<Self> {
-        Self::start(&upstream(to, 256), "proxy_pass http://subscriber;").await
+        Self::start(&upstream(to, 256), "proxy_pass http://subscriber;", None).await
     }
 
     /// Passes what is posted to the first of [`Self::urls`] on to ten subscribers.
@@ -47,12 +63,13 @@ impl Nginx {
         // A mirror request would otherwise carry the path of the request that it copies.
         let location =
             format!("proxy_pass http://subscriber$uri; location = /0 {{ {mirrors} proxy_pass http://subscriber; }}");
-        Self::start(&upstream(to, 400), &location).await
+        Self::start(&upstream(to, 400), &location, None).await
     }
 
     /// The URLs of up to ten subscribers.
     pub(super) fn urls(&self, count: usize) -> Vec<String> {
-        (0..count).map(|number| format!("{}/{number}", self.port.url())).collect()
+        let scheme = if self.is_tls { "https" } else { "http" };
+        (0..count).map(|number| format!("{scheme}://{}/{number}", self.port)).collect()
     }
 
     /// Waits for `expected` different deliveries, and empties the log for the next load.
@@ -74,7 +91,13 @@ impl Nginx {
         Ok(deliveries)
     }
 
-    async fn start(http: &str, location: &str) -> Result<Self> {
+    async fn start(http: &str, location: &str, certificate: Option<&Path>) -> Result<Self> {
+        let tls = certificate.map(|directory| {
+            format!(
+                "ssl; ssl_protocols TLSv1.3; ssl_certificate {0}/tls.crt; ssl_certificate_key {0}/tls.key",
+                directory.display()
+            )
+        });
         let (directory, port) = (tempfile::tempdir()?, Port::reserve()?);
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;"));
         let configuration = format!(
@@ -82,16 +105,17 @@ impl Nginx {
              events {{ worker_connections 1000; }}
              http {{
                  access_log off; keepalive_requests 100000000; {} {http}
-                 server {{ listen {port} backlog=1024; location / {{ {location} }} }}
+                 server {{ listen {port} backlog=1024 {}; location / {{ {location} }} }}
              }}",
-            temporary.concat()
+            temporary.concat(),
+            tls.as_deref().unwrap_or_default()
         );
         fs::write(directory.path().join("nginx.conf"), configuration)?;
         let mut command = Command::new(program()?);
         command.arg("-p").arg(directory.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
         let mut process = Process::spawn(command, &directory.path().join("output"))?;
         process.wait_until(async || Ok(TcpStream::connect(port.to_string()).map(drop)?)).await?;
-        Ok(Self { process, port, directory })
+        Ok(Self { process, port, is_tls: tls.is_some(), directory })
     }
 }
 

@@ -21,6 +21,7 @@ end
 ---@param arguments string[] Events a second; without it, as many as are taken.
 function init(arguments)
   local headers = {
+    ["authorization"] = wrk.headers["authorization"],
     ["content-type"] = "application/json",
     ["ce-specversion"] = "1.0",
     ["ce-id"] = "@",
