@@ -11,6 +11,7 @@ use axum::{
     routing::{get, post},
 };
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
     net::TcpListener,
@@ -32,12 +33,34 @@ struct Tally {
     received: Vec<String>,
 }
 
+/// Where to publish, and how to get in.
+#[derive(Default, Deserialize)]
+struct Target {
+    url: String,
+    ca: String,
+    token: String,
+}
+
+impl Target {
+    /// Reads one as JSON, or a plain URL that needs neither an authority nor a token.
+    fn parse(text: &str) -> Self {
+        serde_json::from_str(text).unwrap_or_else(|_| Self { url: text.to_owned(), ..Self::default() })
+    }
+
+    fn event(&self, client: &reqwest::Client, id: &str) -> reqwest::RequestBuilder {
+        let attributes = [("ce-specversion", "1.0"), ("ce-id", id), ("ce-source", "probe"), ("ce-type", "tick")];
+        let request = client.post(&self.url).bearer_auth(&self.token).json(id);
+        attributes.into_iter().fold(request, |request, (name, value)| request.header(name, value))
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     if env::args().nth(1).is_some_and(|mode| mode == "serve") {
         let router = Router::new()
             .route("/events", post(receive))
+            .route("/try", post(async |target| try_once(target).await.unwrap_or_else(|error| format!("{error:#}"))))
             .route("/start", post(start))
             .route("/stop", post(async |State(tally): State<Shared>| tally.lock().producing = false))
             .route("/report", get(report));
@@ -53,23 +76,27 @@ async fn receive(State(tally): State<Shared>, headers: HeaderMap) -> StatusCode 
     StatusCode::ACCEPTED
 }
 
-async fn start(State(tally): State<Shared>, url: String) {
+/// Posts one event that is not counted, and gives the status of the answer.
+async fn try_once(target: String) -> Result<String> {
+    let target = Target::parse(&target);
+    Ok(target.event(&testkit::https_client(&target.ca)?, "try").send().await?.status().as_str().to_owned())
+}
+
+async fn start(State(tally): State<Shared>, target: String) {
     tally.lock().producing = true;
     tokio::spawn(async move {
-        if let Err(error) = produce(&tally, &url).await {
+        if let Err(error) = produce(&tally, &target).await {
             tally.lock().refusals.push(format!("{error:#}"));
         }
     });
 }
 
 /// Keeps its connection open and never retries, so it sees every request that an upgrade drops.
-async fn produce(tally: &Shared, url: &str) -> Result<()> {
-    let client = testkit::http_client()?;
+async fn produce(tally: &Shared, target: &str) -> Result<()> {
+    let target = Target::parse(target);
+    let client = testkit::https_client(&target.ca)?;
     for id in (0..MAX_EVENTS).map(|number| number.to_string()).take_while(|_| tally.lock().producing) {
-        let attributes = [("ce-specversion", "1.0"), ("ce-id", &id), ("ce-source", "probe"), ("ce-type", "tick")];
-        let request =
-            attributes.into_iter().fold(client.post(url), |request, (name, value)| request.header(name, value));
-        let answer = async { anyhow::Ok(request.json(&id).send().await?.error_for_status()?.bytes().await?) };
+        let answer = async { anyhow::Ok(target.event(&client, &id).send().await?.error_for_status()?.bytes().await?) };
         match answer.await {
             Ok(_) => drop(tally.lock().accepted.insert(id)),
             Err(error) => tally.lock().refusals.push(format!("event {id}: {error:#}")),

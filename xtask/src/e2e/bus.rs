@@ -1,12 +1,13 @@
-//! The event bus across pods, by Service names, while its two charts are upgraded under load.
+//! The event bus across pods, by Service names and with TLS and tokens, while its two charts are upgraded under load.
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use http::Request;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use testkit::{Admin, eventually};
 
-use super::{lifecycle::NEW_PODS, release::Release};
+use super::{lifecycle::NEW_PODS, release::Release, security};
 
 const SUBSCRIPTION: &str = "
 apiVersion: applicationconnector.kyma-project.io/v1alpha1
@@ -42,8 +43,10 @@ pub(super) async fn run(
     let subscriptions = admin.objects("eventing.kyma-project.io/v1alpha1", "Subscription").within("e2e");
     subscriptions.expect_condition("probe", "is-ready", "True").await?;
 
-    let url = format!("http://{}.{}:8080/publish", publisher.controller, publisher.namespace);
-    admin.client().request_text(Request::post(format!("{PROBE}/start")).body(url.into())?).await?;
+    let publishing = security::publishing(admin, publisher).await?;
+    expect_closed(admin, channel, &publishing).await?;
+    security::expect_identity(channel).await?;
+    admin.client().request_text(Request::post(format!("{PROBE}/start")).body(publishing.to_string().into())?).await?;
     expect_a_batch(admin).await?;
 
     for (upgraded, bystander) in [(channel, publisher), (publisher, channel)] {
@@ -65,6 +68,23 @@ pub(super) async fn run(
     .await?;
     ensure!(refusals.is_empty(), "requests were refused: {refusals:#?}");
     println!("  {accepted} events were accepted and arrived, {duplicates} of them twice; none was refused");
+    Ok(())
+}
+
+/// Checks that the producer gets in neither without its token, nor past the publisher.
+async fn expect_closed(admin: &Admin, channel: &Release<'_>, publishing: &Value) -> Result<()> {
+    let channels = admin.objects("messaging.cloud.google.com/v1beta1", "Channel");
+    let address = channels.select("kyma-source-id=probe").await?.pop().unwrap_or_default()["status"]["address"].take();
+    let token = admin.token("e2e", "workload", address["audience"].as_str().unwrap_or_default()).await?;
+    for (target, expected) in [
+        (json!({ "url": publishing["url"], "ca": publishing["ca"], "token": "" }), "401"),
+        (json!({ "url": address["url"], "ca": address["CACerts"], "token": token }), "403"),
+    ] {
+        let request = Request::post(format!("{PROBE}/try")).body(target.to_string().into())?;
+        let status = admin.client().request_text(request).await?;
+        ensure!(status == expected, "{} answered {status}, not {expected}", target["url"]);
+    }
+    channel.say("refuses a producer that goes past the publisher");
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use testkit::{Admin, example};
 use tokio::time::sleep;
 
-use super::release::Release;
+use super::{release::Release, security};
 use crate::Controller;
 
 pub(super) const TWO_REPLICAS: &str = "--set=replicaCount=2";
@@ -18,9 +18,11 @@ pub(super) async fn run(release: &Release<'_>) -> Result<()> {
     steps(release).await.with_context(|| format!("in the {} chart", release.controller))
 }
 
-/// Installs two replicas with the settings that the examples need.
+/// Installs two replicas with the settings that the examples need, and with TLS and tokens where the chart has them.
 pub(super) async fn install_configured(release: &Release<'_>) -> Result<()> {
-    release.install(&[settings(release.controller), &[TWO_REPLICAS]].concat()).await?;
+    release
+        .install(&[settings(release.controller), security::prepare(release).await?, &[TWO_REPLICAS]].concat())
+        .await?;
     expect_working(release, "reinstalled").await
 }
 

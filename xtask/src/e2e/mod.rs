@@ -6,6 +6,7 @@ mod lifecycle;
 mod node;
 mod release;
 mod sandbox;
+mod security;
 
 use std::{
     fs,
