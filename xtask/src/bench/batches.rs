@@ -19,7 +19,7 @@ const BATCH_SIZE: usize = 100;
 pub(super) async fn run(bench: &Bench) -> Result<()> {
     let cluster = Cluster::start().await?;
     let mut controller = channel_launcher(bench, &cluster).start().await?;
-    create_channel(&Requests(cluster.client()), "bench", &[""; 0]).await?;
+    create_channel(&Requests(cluster.client()), "bench", serde_json::json!({}), &[""; 0]).await?;
     cluster.objects(CHANNELS, "Channel").within("default").expect_condition("bench", "Ready", "True").await?;
     let (url, meter) = (controller.url("--ingress-bind-address")? + "/default/bench", Meter::of(controller.process()));
     let seconds = bench.shrunk(FULL_LOAD_SECONDS);

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 use testkit::{Cluster, Emulator, Launcher, Nats, Signal, http_client};
 
 use super::{
@@ -32,6 +33,7 @@ struct Load<'a> {
     sink: &'a Nginx,
     producers: usize,
     subscribers: usize,
+    ordering_key: Option<&'a str>,
 }
 
 /// Our controller, alone on a control plane, with one Channel that is ready.
@@ -44,7 +46,7 @@ struct Channel {
 
 pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
-    let one = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 1 };
+    let one = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 1, ordering_key: None };
     let ten = Load { subscribers: 10, ..one };
 
     let proxy = Nginx::proxy(&sink).await?;
@@ -52,6 +54,8 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     let mut beside_one = one.through_peer().await?;
     beside_one.push(limit);
     bench.report.add("Memory broker, 1 subscriber", vec![one.through_channel(|it| it).await?], beside_one.clone())?;
+    let ours = one.through_channel(|it| it.set("dataPlaneThreads=2")).await?;
+    bench.report.add("Memory broker on 2 threads, 1 subscriber", vec![ours], beside_one.clone())?;
     let ours = ten.through_channel(|it| it).await?;
     let (mut beside_ten, fan_out) = (ten.through_peer().await?, Nginx::fan_out(&sink).await?);
     beside_ten.push(ten.measure("nginx with mirrors", &fan_out.urls(1).concat(), Meter::of(&fan_out.process)).await?);
@@ -79,10 +83,28 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     )
 }
 
+/// Each broker that runs here, with and without an ordering key that has 1,000 values.
+pub(super) async fn ordered(bench: &Bench) -> Result<()> {
+    let (sink, nats) = (Nginx::subscribers().await?, Nats::start().await?);
+    let unordered = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 1, ordering_key: None };
+    let ordered = Load { ordering_key: Some("key"), ..unordered };
+    let brokers = [("Memory broker", "memory"), ("Disk broker", "disk"), ("JetStream", "nats")];
+    for (name, broker) in brokers {
+        let (values, mut columns) = (format!("broker={broker},nats.url={}", nats.url()), Vec::new());
+        for (column, load) in [("ordered", ordered), ("unordered", unordered)] {
+            let channel = load.channel(|it| it.set(&values)).await?;
+            columns.push(load.measure(column, &channel.url, channel.meter).await?);
+        }
+        let limit = columns.split_off(1);
+        bench.report.add(format!("{name}, 1,000 keys"), columns, limit)?;
+    }
+    Ok(())
+}
+
 /// The disk broker beside JetStream and a plain proxy, with many producers and with one.
 pub(super) async fn disk(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
-    let many = Load { bench, sink: &sink, producers: MANY_PRODUCERS, subscribers: 1 };
+    let many = Load { bench, sink: &sink, producers: MANY_PRODUCERS, subscribers: 1, ordering_key: None };
     let proxy = Nginx::proxy(&sink).await?;
     let limit = many.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
     let on_jetstream = {
@@ -117,7 +139,7 @@ fn two_syncs() -> Result<Duration> {
 /// Fills a channel on the memory broker, keeps pushing, and then lets the subscribers catch up.
 pub(super) async fn overload(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
-    let load = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 10 };
+    let load = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 10, ordering_key: None };
     let channel = load.channel(|it| it).await?;
     let mut column = Column::new("channel");
 
@@ -143,7 +165,8 @@ impl Load<'_> {
     async fn channel(&self, broker: impl FnOnce(Launcher) -> Launcher) -> Result<Channel> {
         let cluster = Cluster::start().await?;
         let mut controller = broker(channel_launcher(self.bench, &cluster)).start().await?;
-        create_channel(&Requests(cluster.client()), "bench", &self.sink.urls(self.subscribers)).await?;
+        let spec = json!({ "orderingKey": self.ordering_key });
+        create_channel(&Requests(cluster.client()), "bench", spec, &self.sink.urls(self.subscribers)).await?;
         let subscriptions = cluster.objects(KNATIVE, "Subscription").within("default");
         for position in 0..self.subscribers {
             subscriptions.expect_condition(&format!("bench-{position}"), "Ready", "True").await?;

@@ -70,12 +70,22 @@ enum Workload {
     Batches,
     /// Events through the bus's publisher and the disk broker, beside a plain proxy.
     Publisher,
+    /// Events with 1,000 ordering keys, beside the same without order.
+    Ordered,
     /// Producers at full speed while the subscribers stall.
     Overload,
     /// Events of 1 MB on JetStream, for 100 subscribers that are down or hang.
     Outage,
     /// Events with TLS and tokens, beside the same without.
     Tls,
+}
+
+impl Workload {
+    /// Whether it needs wrk and nginx.
+    fn posts_events(self) -> bool {
+        use Workload::{Batches, Disk, Events, Ordered, Overload, Publisher, Tls};
+        matches!(self, Events | Disk | Ordered | Batches | Publisher | Tls | Overload)
+    }
 }
 
 /// What the workloads share.
@@ -107,6 +117,7 @@ impl Bench {
             Workload::Disk => events::disk(self).await,
             Workload::Batches => batches::run(self).await,
             Workload::Publisher => publisher::run(self).await,
+            Workload::Ordered => events::ordered(self).await,
             Workload::Outage => outage::run(self).await,
             Workload::Overload => events::overload(self).await,
             Workload::Tls => tls::run(self).await,
@@ -123,17 +134,7 @@ impl Bench {
 
 pub(crate) async fn run(args: Args) -> Result<()> {
     let workloads = if args.workloads.is_empty() { Workload::value_variants() } else { &args.workloads }.to_vec();
-    if workloads.iter().any(|workload| {
-        matches!(
-            workload,
-            Workload::Events
-                | Workload::Batches
-                | Workload::Publisher
-                | Workload::Disk
-                | Workload::Overload
-                | Workload::Tls
-        )
-    }) {
+    if workloads.iter().any(|workload| workload.posts_events()) {
         nginx::program()?;
         producer::program()?;
     }

@@ -32,7 +32,7 @@ async fn measure(bench: &Bench, name: &str, subscriber: &str) -> Result<Column> 
     let (cluster, nats) = (Cluster::start().await?, Nats::start().await?);
     let mut controller =
         channel_launcher(bench, &cluster).set(&format!("broker=nats,nats.url={}", nats.url())).start().await?;
-    create_channel(&Requests(cluster.client()), "bench", &[subscriber; SUBSCRIBERS]).await?;
+    create_channel(&Requests(cluster.client()), "bench", serde_json::json!({}), &[subscriber; SUBSCRIBERS]).await?;
     let subscriptions = cluster.objects(KNATIVE, "Subscription").within("default");
     for position in 0..SUBSCRIBERS {
         subscriptions.expect_condition(&format!("bench-{position}"), "Ready", "True").await?;

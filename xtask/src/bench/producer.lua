@@ -49,7 +49,9 @@ end
 ---@return string
 function request()
   if not batch then
-    return before_id .. next_id() .. after_id
+    local id = next_id()
+    -- The attribute "key" has 1,000 values, for the channels that order by it.
+    return before_id .. id .. "\r\nce-key: " .. id:sub(-3) .. after_id
   end
   local events = {}
   for index = 1, batch do

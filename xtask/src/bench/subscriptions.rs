@@ -32,8 +32,13 @@ pub(super) fn bus_launcher<'a>(bench: &Bench, cluster: &'a Cluster) -> Launcher<
 }
 
 /// Creates a Channel in `default`, and for each subscriber a Subscription named `<name>-<position>`.
-pub(super) async fn create_channel(requests: &Requests, name: &str, subscribers: &[impl AsRef<str>]) -> Result<()> {
-    create(requests, CHANNELS, "Channel", name, json!({})).await?;
+pub(super) async fn create_channel(
+    requests: &Requests,
+    name: &str,
+    spec: Value,
+    subscribers: &[impl AsRef<str>],
+) -> Result<()> {
+    create(requests, CHANNELS, "Channel", name, spec).await?;
     for (position, uri) in subscribers.iter().enumerate() {
         let channel = json!({ "apiVersion": CHANNELS, "kind": "Channel", "name": name });
         let spec = json!({ "channel": channel, "subscriber": { "uri": uri.as_ref() } });
@@ -48,7 +53,9 @@ pub(super) async fn channels(bench: &Bench, channels: usize) -> Result<()> {
     let requests = Requests(cluster.client());
     let running = vec![(Controller::Channel, channel_launcher(bench, &cluster).start().await?)];
 
-    let work = each(channels, async |number| create_channel(&requests, &format!("c{number}"), &[SUBSCRIBER; 3]).await);
+    let work = each(channels, async |number| {
+        create_channel(&requests, &format!("c{number}"), json!({}), &[SUBSCRIBER; 3]).await
+    });
     let check = async || {
         check_ready(&cluster.objects(KNATIVE, "Subscription"), "Ready", channels * 3).await?;
         check_ready(&cluster.objects(CHANNELS, "Channel"), "Ready", channels).await
