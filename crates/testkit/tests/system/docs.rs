@@ -14,6 +14,8 @@ use crate::CONTROLLERS;
 /// Flags that a pod has no use for, or that the chart passes in another way.
 const NOT_VALUES: [&str; 5] = ["--help", "--version", "--kubeconfig", "--leader-election-namespace", "--node-labels"];
 
+const MAX_ROW_CHARACTERS: usize = 260;
+
 /// The text of every file in and below `path`.
 pub(crate) fn text_under(path: &Path) -> Result<String> {
     if path.is_file() {
@@ -79,5 +81,17 @@ fn every_link_between_the_docs_leads_to_a_file_and_a_heading() -> Result {
         }
     }
     assert!(broken.is_empty(), "{broken:#?}");
+    Ok(())
+}
+
+#[test]
+fn no_table_row_in_the_docs_is_a_paragraph() -> Result {
+    let mut too_long = Vec::new();
+    for page in pages()? {
+        let text = prose(&page)?;
+        let rows = text.lines().filter(|line| line.starts_with('|') && line.chars().count() > MAX_ROW_CHARACTERS);
+        too_long.extend(rows.map(|row| format!("{}: {row:.60}", page.display())));
+    }
+    assert!(too_long.is_empty(), "these rows have over {MAX_ROW_CHARACTERS} characters: {too_long:#?}");
     Ok(())
 }
