@@ -23,10 +23,18 @@ const OPTIONAL: [Optional; 3] = [
     Optional { find: Emulator::find, tests: &[Emulator::TESTS] },
     Optional {
         find: || Tool::NatsServerCurrent.path(),
-        tests: &["on_a_current_server::", "nats::tests::limits::", "a_stream_gains_replicas"],
+        tests: &[
+            "on_a_current_server::",
+            "nats::tests::limits::",
+            "a_stream_gains_replicas",
+            "the_guide_works_on_jetstream",
+        ],
     },
     Optional { find: || Tool::Prometheus.path(), tests: &["the_dashboard_and_alerts_read_metrics"] },
 ];
+
+/// The cluster tests mostly wait, so a small machine runs more of them at once than it has cores.
+const MIN_THREADS: usize = 4;
 
 pub(crate) async fn run(arguments: &[String]) -> Result<()> {
     run_with(arguments, &[]).await
@@ -52,6 +60,9 @@ pub(crate) async fn run_with(arguments: &[String], variables: &[(&str, &str)]) -
     // Tests that are interrupted cannot remove their own files.
     let scratch = tempfile::Builder::new().prefix("quintet-test-").tempdir()?;
     let mut command = cargo(&["test", "--locked", "--workspace", "--no-fail-fast"]);
+    if env::var_os("RUST_TEST_THREADS").is_none() && std::thread::available_parallelism()?.get() < MIN_THREADS {
+        command.env("RUST_TEST_THREADS", MIN_THREADS.to_string());
+    }
     command.env("TMPDIR", scratch.path()).envs(variables.iter().copied()).args(arguments);
     command.args(arguments.iter().all(|argument| argument != "--").then_some("--"));
     command.args(skipped.iter().flat_map(|(tests, _)| *tests).flat_map(|name| ["--skip", name]));
