@@ -16,7 +16,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use parking_lot::Mutex;
-use reconcile_core::service::{causes, dns};
+use reconcile_core::service::causes;
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
@@ -115,7 +115,7 @@ fn client(trust: &Trust) -> Client {
     let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
 
     // hyper's own resolver would fill the blocking pool while DNS hangs.
-    let lookup: Lookup = |name| Box::pin(async move { dns::lookup(name.as_str()).await });
+    let lookup: Lookup = |name| Box::pin(async move { http_security::dns::lookup(name.as_str()).await });
     let mut tcp = HttpConnector::new_with_resolver(service_fn(lookup));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

@@ -2,7 +2,6 @@
 
 mod args;
 mod client;
-pub mod dns;
 mod election;
 pub mod http;
 mod json_log;

@@ -96,7 +96,7 @@ impl tower::Service<Name> for EgressPolicy {
     fn call(&mut self, name: Name) -> Self::Future {
         let egress = *self;
         Box::pin(async move {
-            let found = reconcile_core::service::dns::lookup(name.as_str()).await?;
+            let found = http_security::dns::lookup(name.as_str()).await?;
             egress.filter(found.collect()).map(Vec::into_iter).map_err(io::Error::other)
         })
     }
