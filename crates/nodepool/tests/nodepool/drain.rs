@@ -19,11 +19,16 @@ fn start_evicting_controllers(cluster: &Cluster) -> Result<Process> {
     Process::spawn(command, &cluster.path().join("evicting-controllers.log"))
 }
 
-/// Makes a pod that runs and is Ready. No kubelet removes it, so a deleted one stays, terminating.
-async fn run_pod(pods: &Objects, name: &str, app: &str, node: &str, tolerations: Value) -> Result {
+/// No kubelet removes this pod, so a deleted one stays, terminating.
+async fn create_pod(pods: &Objects, name: &str, app: &str, node: &str, tolerations: Value) -> Result {
     let spec =
         json!({ "nodeName": node, "tolerations": tolerations, "containers": [{ "name": "c", "image": "none" }] });
-    pods.create(json!({ "metadata": { "name": name, "labels": { "app": app } }, "spec": spec })).await?;
+    pods.create(json!({ "metadata": { "name": name, "labels": { "app": app } }, "spec": spec })).await.map(drop)
+}
+
+/// Makes a pod that runs and is Ready.
+async fn run_pod(pods: &Objects, name: &str, app: &str, node: &str, tolerations: Value) -> Result {
+    create_pod(pods, name, app, node, tolerations).await?;
     pods.patch_status(name, json!({ "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] }))
         .await
         .map(drop)
@@ -97,8 +102,9 @@ async fn a_drain_obeys_a_disruption_budget_and_the_controllers_pod_outlasts_the_
     }
     test.expect_ready("a", "True", "Synced").await?;
 
-    // The deletion of this pod shows that Kubernetes has acted on the taint.
-    run_pod(&pods, "late", "late", "n1", Value::Null).await?;
+    // The deletion of this pod shows that Kubernetes has acted on the taint. It gets no status from the test, which
+    // could overwrite the reason for its deletion.
+    create_pod(&pods, "late", "late", "n1", Value::Null).await?;
     assert_eq!(deletion_reason(&pods, "late").await?, "DeletionByTaintManager");
     for name in ["tolerant", "nodepool", "nodelabeler"] {
         assert!(is_running(&pods, name).await?, "{name}");
