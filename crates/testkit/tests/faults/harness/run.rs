@@ -44,8 +44,19 @@ pub(crate) struct Run<'a> {
 }
 
 impl Clean {
-    /// Runs the scenario, which must give each step's stated outcome and then rest.
+    /// Records a run whose history is whole. The first watch of a new kind can expire, and a list then leaves a gap.
     pub(super) async fn record(rig: &mut Rig, scenario: &Scenario) -> Result<Self> {
+        for _ in 0..3 {
+            let clean = Self::play(rig, scenario).await?;
+            if !rig.mirror.read(|_, history| history.has_gaps) {
+                return Ok(clean);
+            }
+        }
+        bail!("the test's own watches keep breaking")
+    }
+
+    /// Runs the scenario, which must give each step's stated outcome and then rest.
+    async fn play(rig: &mut Rig, scenario: &Scenario) -> Result<Self> {
         rig.reset().await?;
         rig.solo.controller.restart().await?;
         let mut snapshots = Vec::new();
