@@ -3,6 +3,7 @@
 mod damage;
 mod fuzz;
 mod power_loss;
+mod restart;
 
 use std::{
     path::Path,
@@ -24,7 +25,6 @@ use crate::{
     model::{
         broker::{BrokerError, Subscription, Topic},
         event::sample,
-        retry::{Progress, Retries},
     },
 };
 
@@ -57,41 +57,6 @@ fn number(message: &Message) -> usize {
 
 async fn used(fixture: &Fixture, subscription: &Subscription) -> u64 {
     fixture.broker.usage(&subscription.topic).await.unwrap().used
-}
-
-#[tokio::test]
-async fn a_restart_keeps_what_is_not_acknowledged_in_order_and_with_its_retries() {
-    let directory = tempdir().unwrap();
-    let fixture = open(directory.path());
-    let subscription = fixture.subscribed("orders").await;
-    publish_together(&fixture, &subscription.topic, 0..8, 10).await;
-    let progress =
-        Progress { retries: Retries { used: 2, waits: 3 }, due: SystemTime::UNIX_EPOCH + Duration::from_secs(9) };
-    let mut receiver = fixture.receive(&subscription).await;
-    let mut held = Vec::new();
-    for _ in 0..6 {
-        let mut message = next(&mut receiver).await;
-        match number(&message) {
-            0 | 2 | 4 => message.receipt.ack(),
-            3 => {
-                message.receipt.save(progress);
-                held.push(message);
-            }
-            _ => held.push(message),
-        }
-    }
-    fixture.broker.close().await;
-
-    let fixture = open(directory.path());
-    assert_eq!(fixture.broker.backlog(&subscription).await, Some(5));
-    let (mut receiver, mut seen) = (fixture.receive(&subscription).await, Vec::new());
-    for _ in 0..5 {
-        let message = next(&mut receiver).await;
-        seen.push((number(&message), message.receipt.saved()));
-        message.receipt.ack();
-    }
-    assert_eq!(seen, [(1, None), (3, Some(progress)), (5, None), (6, None), (7, None)]);
-    until("the topic empties", async || used(&fixture, &subscription).await == 0).await;
 }
 
 #[tokio::test]

@@ -1,0 +1,88 @@
+//! A backlog outlasts a restart, and an upgrade from each released format.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use tempfile::tempdir;
+
+use super::{number, open, publish_together, used};
+use crate::{
+    broker::{
+        disk::{format::VERSION, store::FILE_NAME},
+        suite::{next, until},
+    },
+    model::{
+        broker::Subscription,
+        event::sample,
+        retry::{Progress, Retries},
+    },
+};
+
+fn progress() -> Progress {
+    Progress { retries: Retries { used: 2, waits: 3 }, due: SystemTime::UNIX_EPOCH + Duration::from_secs(9) }
+}
+
+fn released_file(version: u64) -> PathBuf {
+    testkit::workspace_root().join(format!("released/disk/format-{version}.redb"))
+}
+
+/// Leaves events that are acknowledged, handed out, retried and unread.
+async fn leave_backlog(directory: &Path) {
+    let fixture = open(directory);
+    let subscription = fixture.subscribed("orders").await;
+    publish_together(&fixture, &subscription.topic, 0..8, 10).await;
+    let mut receiver = fixture.receive(&subscription).await;
+    let mut held = Vec::new();
+    for _ in 0..6 {
+        let mut message = next(&mut receiver).await;
+        match number(&message) {
+            0 | 2 | 4 => message.receipt.ack(),
+            3 => {
+                message.receipt.save(progress());
+                held.push(message);
+            }
+            _ => held.push(message),
+        }
+    }
+    fixture.broker.close().await;
+}
+
+async fn expect_backlog(directory: &Path) {
+    let fixture = open(directory);
+    let subscription = Subscription { topic: fixture.topic("orders"), id: "orders-reader".to_owned() };
+    assert_eq!(fixture.broker.backlog(&subscription).await, Some(5));
+    let mut receiver = fixture.receive(&subscription).await;
+    for (id, saved) in [("1", None), ("3", Some(progress())), ("5", None), ("6", None), ("7", None)] {
+        let message = next(&mut receiver).await;
+        assert_eq!((message.event.unwrap(), message.receipt.saved()), (sample(id, &[b'x'; 10]), saved));
+        message.receipt.ack();
+    }
+    until("the topic empties", async || used(&fixture, &subscription).await == 0).await;
+}
+
+#[tokio::test]
+async fn a_restart_keeps_what_is_not_acknowledged_in_order_and_with_its_retries() {
+    let directory = tempdir().unwrap();
+    leave_backlog(directory.path()).await;
+    expect_backlog(directory.path()).await;
+}
+
+#[tokio::test]
+async fn the_file_of_every_released_format_opens_whole() {
+    for version in 1..=VERSION {
+        let directory = tempdir().unwrap();
+        fs::copy(released_file(version), directory.path().join(FILE_NAME)).unwrap();
+        expect_backlog(directory.path()).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "it writes to the checkout, once for each format"]
+async fn record_disk_format() {
+    let directory = tempdir().unwrap();
+    leave_backlog(directory.path()).await;
+    fs::copy(directory.path().join(FILE_NAME), released_file(VERSION)).unwrap();
+}
