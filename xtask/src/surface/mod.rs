@@ -29,8 +29,9 @@ pub(crate) async fn check(controllers: &[Controller]) -> Result<()> {
             let holds = match line.split_once(' ') {
                 // A family without series is not served, so the name is looked for in the code.
                 Some(("metric", name)) => {
-                    let registered = name.strip_suffix("_total").unwrap_or(name);
-                    own.has_string(registered) || core.has_string(registered)
+                    // A counter is registered without its suffix.
+                    let names = [name, name.trim_end_matches("_total")];
+                    names.iter().any(|name| own.has_string(name) || core.has_string(name))
                 }
                 Some(("route", route)) => routes::is_served(&running, route).await?,
                 _ => listed.contains(&line),
