@@ -40,10 +40,11 @@ impl Kind {
         self.namespace.map_or_else(|| objects.clone(), |namespace| objects.within(namespace))
     }
 
-    /// The name in a request about this kind, which is empty for its collection.
+    /// The name in a request about this kind, in any version. It is empty for the collection.
     pub(crate) fn name_in(self, target: &str) -> Option<&str> {
-        let (_, path) = target.split('?').next()?.split_once(&format!("/{}/", self.api_version))?;
-        let plural = self.resource().plural;
+        let ApiResource { group, plural, .. } = self.resource();
+        let root = if group.is_empty() { "/api/".to_owned() } else { format!("/apis/{group}/") };
+        let path = target.split('?').next()?.strip_prefix(&root)?;
         let mut segments = path.split('/').skip_while(|segment| *segment != plural);
         segments.next().map(|_| segments.next().unwrap_or_default())
     }
