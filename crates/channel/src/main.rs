@@ -3,6 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use mimalloc::MiMalloc;
+
+/// The allocator is replaced because glibc's takes an eighth of the CPU that an event costs.
+#[global_allocator]
+static ALLOCATOR: MiMalloc = MiMalloc;
 
 fn main() -> ExitCode {
     reconcile_core::service::run_main(channel::Cli::parse().run())

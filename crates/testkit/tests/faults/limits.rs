@@ -33,6 +33,8 @@ async fn input_past_a_limit_is_refused_under_a_memory_cap() -> Result {
     let channel = cluster.controller("channel").set("bindSubscriptions=true").set("allowLoopbackDestinations=true");
     let bus =
         cluster.controller("eventing-subscription").helm("--values=deploy/values/eventing-subscription-channel.yaml");
+    // The allocator would reserve a gigabyte before the cap is set, and the cap would not limit its use.
+    let [channel, bus] = [channel, bus].map(|launcher| launcher.env("MIMALLOC_ARENA_RESERVE", "32MiB"));
     let (mut channel, mut bus) = (channel.start().await?, bus.start().await?);
     let name = subscribe(&cluster, &sink).await?;
 
