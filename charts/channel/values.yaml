@@ -162,7 +162,7 @@ dataPlaneThreads: 0
 # Deliver to loopback addresses too. It lets tenants reach the pod's own ports.
 allowLoopbackDestinations: false
 
-# Enough for 1,000 Channels, or for one full channel on the memory broker, and about 1,000 deliveries a second.
+# Enough for 800 Channels, or for one full channel on the memory broker, and about 1,000 deliveries a second.
 # With another broker, request 224Mi of memory, which covers all that the dispatcher can hold.
 # @schema {additionalProperties: true, properties: {}}
 resources:
