@@ -126,13 +126,14 @@ async fn edits_use_up_no_retries(world: &World, controller: &Controller) -> Resu
     world.send_all(&address(&world.channel("retried", json!({ "subscribers": [entry] })).await?)?, &ids(10)).await?;
     let attempts = || ids(10).iter().map(|id| requests(&down.sink, "/patient", id).len()).min();
 
-    for hours in 1..=5 {
+    for hours in 1..=6 {
         eventually(async || attempts().filter(|&count| count >= hours).context("an event has not been tried again"))
             .await?;
+        // The subscriber returns before the last edit, as an event that it refused after that would wait out its delay.
+        down.set_up(hours == 6);
         world.pulls.patch("cre-sub-patient", json!({ "spec": { "retentionDuration": format!("{hours}h") } })).await?;
     }
     world.pulls.expect_condition("cre-sub-patient", "Ready", "True").await?;
-    down.set_up(true);
 
     down.expect_taken("/patient", &ids(10)).await?;
     controller.expect_metric(r#"channel_events_dropped_total{channel="retried"}"#, 0).await
