@@ -11,7 +11,10 @@ use std::{
 use http::StatusCode;
 use parking_lot::RwLock;
 use reconcile_core::{Cache, Index, PackedMap, Service, Source, service::Tasks};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use crate::{
     api::{EventPolicy, EventPolicyObject, EventPolicySpec, EventPolicyStatus},
@@ -20,6 +23,9 @@ use crate::{
 
 /// How often a cache that has yet to fill is looked at.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a 403 must last to replace an earlier answer. An API server that has just started refuses every account until
+/// it has read the roles, and the watch may take some seconds to ask again.
+const FORBIDDEN_GRACE: Duration = Duration::from_secs(15);
 
 pub(crate) type PolicyCache = Cache<EventPolicySpec, EventPolicyStatus>;
 /// Whether absence from the cache means anything, or why not. `None` until the first list has ended.
@@ -92,12 +98,16 @@ impl Policies {
 
 async fn report(cache: PolicyCache, readable: watch::Sender<Readable>) {
     let set = |new| readable.send_if_modified(|old| old.replace(Result::clone(&new)) != Some(new));
+    let mut not_forbidden_at = Instant::now();
     while let Err(error) = cache.filled().await {
+        if error.code() != Some(StatusCode::FORBIDDEN) {
+            not_forbidden_at = Instant::now();
+        }
         match error.code() {
             // Where the kind is not served, there are no policies.
             Some(StatusCode::NOT_FOUND) => drop(set(Ok(()))),
-            // An outage of the API server says nothing new.
-            code if code != Some(StatusCode::FORBIDDEN) && readable.borrow().is_some() => {}
+            // An outage of the API server says nothing new, and neither does a brief 403.
+            _ if readable.borrow().is_some() && not_forbidden_at.elapsed() < FORBIDDEN_GRACE => {}
             _ => drop(set(Err(error.to_string()))),
         }
         sleep(POLL_INTERVAL).await;

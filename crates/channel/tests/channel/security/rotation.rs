@@ -1,13 +1,17 @@
-//! Certificates and signing keys change while events flow.
+//! Certificates, signing keys and rights change while events flow.
 
-use std::{cell::Cell, fs};
+use std::{
+    cell::Cell,
+    fs,
+    time::{Duration, Instant},
+};
 
 use futures::future::try_join_all;
-use serde_json::json;
-use testkit::{Authority, Cluster, Output, Result, Tool, ensure, eventually, https_client};
+use serde_json::{Value, json};
+use testkit::{Authority, Cluster, Context, Output, Result, Tool, ensure, eventually, https_client};
 
 use super::{audience, with_certificate};
-use crate::world::{World, address};
+use crate::world::{World, address, text};
 
 #[tokio::test]
 async fn a_certificate_rotates_under_load_with_no_refusal() -> Result {
@@ -53,8 +57,8 @@ async fn rsa_key() -> Result<String> {
     fs::write(scratch.join("templates/key.yaml"), r#"key: {{ (genCA "key" 1).Key | toJson }}"#)?;
     let mut helm = Tool::Helm.command()?;
     helm.env_clear().env("KUBECONFIG", "/dev/null").arg("template").arg(scratch);
-    let rendered: serde_json::Value = serde_saphyr::from_str(&Output::of(helm).await?.stdout)?;
-    crate::world::text(&rendered["key"])
+    let rendered: Value = serde_saphyr::from_str(&Output::of(helm).await?.stdout)?;
+    text(&rendered["key"])
 }
 
 #[tokio::test]
@@ -91,4 +95,30 @@ async fn tokens_are_checked_while_the_api_server_is_down_and_a_new_signing_key_i
     let another = world.cluster.token("default", "other", &audience).await?;
     let (_, signature) = another.rsplit_once('.').unwrap_or_default();
     world.expect_answer(&url, "5", &format!("{signed}.{signature}"), 401, "not signed by").await
+}
+
+#[tokio::test]
+async fn the_right_to_list_policies_must_stay_away_before_events_are_refused() -> Result {
+    let world = World::start().await?;
+    // The kind EventPolicy is not installed, so the controller keeps asking for it.
+    let controller = world.launcher().set("security.authentication=required").start().await?;
+    let url = address(&world.channel("orders", json!({})).await?)?;
+    let token = world.cluster.token("default", "till", &audience("default", "orders")).await?;
+    let roles = world.cluster.objects("rbac.authorization.k8s.io/v1", "ClusterRole");
+    let of_the_chart = roles.select("app.kubernetes.io/name=channel").await?;
+    let role = of_the_chart.iter().find(|role| role["rules"].to_string().contains("eventpolicies"));
+    let role = role.context("no role grants the right")?;
+    let (name, rules) = (text(&role["metadata"]["name"])?, &role["rules"]);
+    let without: Value = serde_json::from_str(&rules.to_string().replace("eventpolicies", "others"))?;
+
+    roles.patch(&name, json!({ "rules": without })).await?;
+    controller.expect_log("eventpolicies.eventing.knative.dev is forbidden").await?;
+    let forbidden = Instant::now();
+    world.expect_answer(&url, "1", &token, 503, "").await?;
+    assert!(forbidden.elapsed() > Duration::from_secs(5), "events were refused at the first 403");
+    let ready = world.channels.expect_condition("orders", "Ready", "False").await?;
+    assert!(ready.to_string().contains("EventPoliciesUnreadable"), "{ready}");
+
+    roles.patch(&name, json!({ "rules": rules })).await?;
+    world.expect_answer(&url, "2", &token, 202, "").await
 }
