@@ -20,6 +20,8 @@ pub(crate) enum NoSubject {
     TooFewSegments,
     #[error("the source and the type must each be at most {MAX_NAME_LEN} bytes")]
     TooLong,
+    #[error("the type begins with {KYMA_PREFIX} only when it is cleaned; write the prefix as it is")]
+    MisspeltPrefix,
 }
 
 pub(crate) fn clean_type(type_: &str) -> String {
@@ -38,6 +40,10 @@ fn is_removed(character: char) -> bool {
 pub(crate) fn of_ordinary(source: &str, type_: &str) -> Result<String, NoSubject> {
     if source.len().max(type_.len()) > MAX_NAME_LEN {
         return Err(NoSubject::TooLong);
+    }
+    // Its topic could not be told from that of a prefixed type.
+    if after_prefix(KYMA_PREFIX, type_).is_none() && after_prefix(KYMA_PREFIX, &clean_type(type_)).is_some() {
+        return Err(NoSubject::MisspeltPrefix);
     }
     without_empty_segments(join_cleaned(source, type_))
 }
@@ -137,6 +143,7 @@ mod tests {
             ("shop", "order..v1", Err(EmptySegment)),
             ("shop", "order.*", Err(EmptySegment)),
             ("shop", &"a".repeat(1025), Err(TooLong)),
+            ("shop", " sap.kyma.custom.shop.order.created.v1", Err(MisspeltPrefix)),
         ] {
             assert_eq!(of_ordinary(source, type_), subject.map(str::to_owned), "{source} {type_}");
         }

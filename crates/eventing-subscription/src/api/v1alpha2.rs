@@ -116,7 +116,7 @@ fn check_types(TypeList { types, is_exact, .. }: &TypeList) -> Result<(), String
             "not have the wildcards * and >, since each type has a channel of its own; list the types"
         } else if !type_.contains('.') || subject::clean_type(type_).split('.').any(str::is_empty) {
             "have two or more segments joined by dots, none of them empty after cleaning"
-        } else if !is_exact && type_.starts_with(KYMA_PREFIX) {
+        } else if !is_exact && subject::clean_type(type_).starts_with(KYMA_PREFIX) {
             &format!("not begin with {KYMA_PREFIX}, unless typeMatching is exact")
         } else {
             continue;
@@ -187,6 +187,7 @@ mod tests {
             (json!({ "types": ["order"] }), "two or more segments"),
             (json!({ "types": ["order.*"] }), "none of them empty"),
             (json!({ "types": ["sap.kyma.custom.app.order.paid.v1"] }), "not begin with sap.kyma.custom"),
+            (json!({ "types": [" sap.kyma.custom.app.order.paid.v1"] }), "not begin with sap.kyma.custom"),
             (json!({ "typeMatching": "exact", "types": ["shop.*.v1"] }), "wildcards"),
             (json!({ "typeMatching": "exact", "types": ["shop.>"] }), "wildcards"),
             (json!({ "typeMatching": "exact", "types": ["shop.a/b"] }), "no event can match"),

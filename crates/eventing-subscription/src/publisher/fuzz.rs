@@ -65,6 +65,8 @@ fn a_cleaned_type_is_cleaned_to_itself() -> Result {
             let rest = subject::after_prefix(KYMA_PREFIX, &cleaned).unwrap();
             assert_eq!(subject::of_prefixed(KYMA_PREFIX, rest).as_ref(), Ok(&cleaned));
         }
+        // The publisher takes a type for an ordinary one only if it has no prefix.
+        subject::after_prefix(KYMA_PREFIX, type_).is_none().then_some(())?;
         let cleaned = subject::of_ordinary(source, type_).ok()?;
         let again = subject::of_ordinary(&subject::clean_source(source), &subject::clean_type(type_));
         assert_eq!(again.as_ref(), Ok(&cleaned));
