@@ -104,14 +104,14 @@ async fn the_right_to_list_policies_must_stay_away_before_events_are_refused() -
     let controller = world.launcher().set("security.authentication=required").start().await?;
     let url = address(&world.channel("orders", json!({})).await?)?;
     let token = world.cluster.token("default", "till", &audience("default", "orders")).await?;
-    let roles = world.cluster.objects("rbac.authorization.k8s.io/v1", "ClusterRole");
-    let of_the_chart = roles.select("app.kubernetes.io/name=channel").await?;
+    let cluster_roles = world.cluster.objects("rbac.authorization.k8s.io/v1", "ClusterRole");
+    let of_the_chart = cluster_roles.select("app.kubernetes.io/name=channel").await?;
     let role = of_the_chart.iter().find(|role| role["rules"].to_string().contains("eventpolicies"));
     let role = role.context("no role grants the right")?;
     let (name, rules) = (text(&role["metadata"]["name"])?, &role["rules"]);
     let without: Value = serde_json::from_str(&rules.to_string().replace("eventpolicies", "others"))?;
 
-    roles.patch(&name, json!({ "rules": without })).await?;
+    cluster_roles.patch(&name, json!({ "rules": without })).await?;
     controller.expect_log("eventpolicies.eventing.knative.dev is forbidden").await?;
     let forbidden = Instant::now();
     world.expect_answer(&url, "1", &token, 503, "").await?;
@@ -119,6 +119,6 @@ async fn the_right_to_list_policies_must_stay_away_before_events_are_refused() -
     let ready = world.channels.expect_condition("orders", "Ready", "False").await?;
     assert!(ready.to_string().contains("EventPoliciesUnreadable"), "{ready}");
 
-    roles.patch(&name, json!({ "rules": rules })).await?;
+    cluster_roles.patch(&name, json!({ "rules": rules })).await?;
     world.expect_answer(&url, "2", &token, 202, "").await
 }
