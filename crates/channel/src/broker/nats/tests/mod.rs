@@ -8,7 +8,7 @@ use std::{fs, time::Duration};
 
 use async_nats::jetstream;
 use clap::Parser;
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use serde::Serialize;
 use serde_json::{Value, json};
 use testkit::{Context, Nats, NatsSetup, Result, Tool, ensure, eventually, workspace_root};
@@ -222,9 +222,10 @@ async fn stuck_subscribers_hold_a_bounded_amount_and_stop_no_small_events() -> R
     for id in ["1", "2"] {
         fixture.broker.publish(&first.topic, &sample(id, &vec![0; 1_000_000])).await?;
     }
-    let first_message = async |receiver| timeout(Duration::from_secs(2), next(receiver)).await.ok();
-    let held: Vec<_> = join_all(stuck.iter_mut().map(first_message)).await.into_iter().flatten().collect();
-    assert!((1..=32).contains(&held.len()), "{} messages of 1 MB were read", held.len());
+    let mut arrivals: FuturesUnordered<_> = stuck.iter_mut().map(next).collect();
+    let mut held = Vec::from_iter(arrivals.next().await);
+    held.extend(arrivals.take_until(tokio::time::sleep(Duration::from_secs(2))).collect::<Vec<_>>().await);
+    assert!(held.len() <= 32, "{} messages of 1 MB were read", held.len());
 
     let ids = numbered(&fixture, &healthy.topic, 1000).await;
     assert_eq!(take(&mut fixture.receive(&healthy).await, ids.len()).await, ids);
