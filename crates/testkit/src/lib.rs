@@ -35,7 +35,7 @@ pub use tokio_util::sync::CancellationToken;
 pub use self::{
     cluster::{Admin, ApiRequest, Authority, Cluster, Objects, RecordedEvent, TokenSigner},
     controller::{Chart, Controller, Launcher, Output, binary},
-    emulator::Emulator,
+    emulator::{Emulator, Relay},
     fuzz::{fuzz, http_message},
     google::{Call, Google},
     kcp::{Kcp, KcpRequest, ShardState},

@@ -88,16 +88,9 @@ pub(crate) async fn follow_the_guide(
     let (mut controller, billing, audit) = (launcher.start().await?, Billing::start().await?, Sink::start().await?);
     let mut entry = subscriber("b", &billing.sink);
     entry["name"] = json!("billing");
-    let is_emulated = abilities == Abilities::Neither;
-    let options = json!([{ "name": "billing", "park": true, "paused": is_emulated }]);
+    let options = json!([{ "name": "billing", "park": true }]);
     let spec = json!({ "replayWindow": "1h", "subscribers": [entry, subscriber("audit", &audit)], "subscriberOptions": options });
     let url = address(&world.channel("orders", spec).await?)?;
-    if is_emulated {
-        // The emulator seems to go on leasing events to a stream that a pause has closed, each time for the deadline that
-        // the stream was opened with. So the shortest deadline is set before the first stream opens.
-        world.pulls.patch("cre-sub-b", json!({ "spec": { "ackDeadline": "10s" } })).await?;
-        set_options(world, json!({})).await?;
-    }
     let count = |count: u32| (abilities != Abilities::Neither).then_some(count);
     world.send(&url, "0").await?;
     billing.expect_taken(&["0"]).await?;

@@ -10,29 +10,27 @@ mod tokens;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    convert::Infallible,
     net::Ipv4Addr,
     sync::Arc,
 };
 
 use axum::{
     Json,
+    body::Body,
     response::{IntoResponse, Response},
 };
 use http::{HeaderMap, Method, Request, StatusCode, header};
 use http_body_util::BodyExt;
-use hyper::{body::Incoming, service::service_fn};
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto,
-};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{iam::Policy, keys::PublicKey, pubsub::Gateway, tokens::Holder};
-use crate::{Cluster, Emulator, Result};
+use self::{iam::Policy, keys::PublicKey, tokens::Holder};
+use crate::{
+    Cluster, Emulator, Result,
+    emulator::{Gateway, serve},
+};
 
 /// The stand-in. It knows no one until it is told of them.
 pub struct Google {
@@ -92,9 +90,10 @@ impl Google {
     pub async fn start(cluster: &Cluster, emulator: &Emulator) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let gateway = Gateway::new(emulator.host());
+        let gateway = Gateway::new(emulator);
         let shared = Arc::new(Shared { cluster: cluster.client(), gateway, state: Mutex::default() });
-        Ok(Self { url, _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, Arc::clone(&shared)))), shared })
+        let served = Arc::clone(&shared);
+        Ok(Self { url, shared, _server: serve(listener, move |request| Arc::clone(&served).answer(request)) })
     }
 
     /// The endpoint of every service.
@@ -151,22 +150,8 @@ impl Google {
     }
 }
 
-async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    let mut connections = JoinSet::new();
-    while let Ok((stream, _)) = listener.accept().await {
-        let (shared, _only_slower) = (Arc::clone(&shared), stream.set_nodelay(true));
-        connections.spawn(async move {
-            let service = service_fn(|request| {
-                let shared = Arc::clone(&shared);
-                async move { Ok::<_, Infallible>(shared.answer(request).await) }
-            });
-            auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await
-        });
-    }
-}
-
 impl Shared {
-    async fn answer(&self, request: Request<Incoming>) -> Response {
+    async fn answer(self: Arc<Self>, request: Request<Body>) -> Response {
         let path = request.uri().path().to_owned();
         let about_account = path.strip_prefix("/v1/projects/-/serviceAccounts/").and_then(|rest| rest.split_once(':'));
         if request.method() != Method::POST || (about_account.is_none() && path != "/v1/token") {

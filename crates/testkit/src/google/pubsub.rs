@@ -5,44 +5,20 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Request, StatusCode, Version};
-use hyper::body::Incoming;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
 
 use super::{Answer, Call, Refusal, Shared, require};
 
-pub(super) struct Gateway {
-    emulator: String,
-    rest: Client<HttpConnector, Incoming>,
-    grpc: Client<HttpConnector, Incoming>,
-}
-
-impl Gateway {
-    pub(super) fn new(emulator: &str) -> Self {
-        let client = |http2| Client::builder(TokioExecutor::new()).http2_only(http2).build_http();
-        Self { emulator: emulator.to_owned(), rest: client(false), grpc: client(true) }
-    }
-
-    async fn forward(&self, mut request: Request<Incoming>, is_grpc: bool) -> crate::Result<Response> {
-        *request.uri_mut() = format!("http://{}{}", self.emulator, request.uri().path()).parse()?;
-        let client = if is_grpc { &self.grpc } else { &self.rest };
-        Ok(client.request(request).await?.map(Body::new))
-    }
-}
-
 impl Shared {
-    pub(super) async fn pubsub(&self, request: Request<Incoming>) -> Response {
+    pub(super) async fn pubsub(&self, request: Request<Body>) -> Response {
         let is_grpc = request.version() == Version::HTTP_2;
         let answer = match self.admit(&request, is_grpc) {
-            Ok(()) => self.gateway.forward(request, is_grpc).await,
+            Ok(()) => self.gateway.forward(request).await,
             Err(refusal) => return refuse(refusal, is_grpc),
         };
         answer.unwrap_or_else(|error| refuse(Refusal(StatusCode::SERVICE_UNAVAILABLE, error.to_string()), is_grpc))
     }
 
-    fn admit(&self, request: &Request<Incoming>, is_grpc: bool) -> Answer<()> {
+    fn admit(&self, request: &Request<Body>, is_grpc: bool) -> Answer<()> {
         let path = request.uri().path();
         let (method, resource) = if is_grpc {
             let routing = request.headers().get("x-goog-request-params").and_then(|value| value.to_str().ok());

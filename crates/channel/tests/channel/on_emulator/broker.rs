@@ -3,7 +3,7 @@
 use data_encoding::BASE64;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use testkit::{Context, Launcher, Result, ensure, eventually};
+use testkit::{Context, Launcher, Relay, Result, ensure, eventually};
 
 use super::{Cloud, owner, uid};
 use crate::{
@@ -22,9 +22,16 @@ async fn pubsub_loses_nothing_to_a_killed_replica_and_a_subscriber_outage() -> R
     assert_nothing_is_lost(&cloud.world, emulated(&cloud), events, "10s", async { Ok(()) }).await
 }
 
-/// No replica is stopped, as the emulator, unlike Pub/Sub, does not keep the order of what it delivers again.
 #[tokio::test]
-async fn pubsub_keeps_order_with_two_replicas_and_a_subscriber_that_fails_at_random() -> Result {
+async fn pubsub_keeps_order_through_killed_replicas_a_broker_restart_and_an_upgrade() -> Result {
+    let cloud = Cloud::start().await?;
+    let mut relay = Relay::start(&cloud.emulator).await?;
+    assert_order_is_kept(&cloud.world, relayed(&cloud, &relay), (2, 100), Some(relay.restart())).await
+}
+
+/// The relay hands out one batch of a key at a time. A real stream sends more while that is still out.
+#[tokio::test]
+async fn pubsub_keeps_order_on_the_emulators_own_streams() -> Result {
     let cloud = Cloud::start().await?;
     assert_order_is_kept(&cloud.world, emulated(&cloud), (2, 30), None::<std::future::Ready<_>>).await
 }
@@ -32,7 +39,8 @@ async fn pubsub_keeps_order_with_two_replicas_and_a_subscriber_that_fails_at_ran
 #[tokio::test]
 async fn the_incident_guide_works_on_pubsub_and_a_deleted_channel_leaves_nothing() -> Result {
     let cloud = Cloud::start().await?;
-    let _controller = follow_the_guide(&cloud.world, emulated(&cloud), Abilities::Neither).await?;
+    let relay = Relay::start(&cloud.emulator).await?;
+    let _controller = follow_the_guide(&cloud.world, relayed(&cloud, &relay), Abilities::Neither).await?;
     cloud.delete("default", "orders").await?;
     assert_eq!([cloud.ids("topics").await?, cloud.ids("subscriptions").await?], [[""; 0]; 2]);
     Ok(())
@@ -41,6 +49,10 @@ async fn the_incident_guide_works_on_pubsub_and_a_deleted_channel_leaves_nothing
 fn emulated(cloud: &Cloud) -> Launcher<'_> {
     let (host, project) = (cloud.emulator.host(), &cloud.project);
     cloud.world.launcher().set(&format!("broker=pubsub,pubsub.emulatorHost={host},pubsub.project={project}"))
+}
+
+fn relayed<'a>(cloud: &'a Cloud, relay: &Relay) -> Launcher<'a> {
+    emulated(cloud).set(&format!("pubsub.emulatorHost={}", relay.host()))
 }
 
 #[tokio::test]

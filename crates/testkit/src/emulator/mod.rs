@@ -1,5 +1,8 @@
 //! Google's Pub/Sub emulator. No package registry has it, so it is the one tool that is not installed for you.
 
+mod gateway;
+mod relay;
+
 use std::{
     env, fs,
     path::PathBuf,
@@ -13,6 +16,8 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
+pub(crate) use self::gateway::{Gateway, serve};
+pub use self::relay::Relay;
 use crate::{Context, Port, Process, Result, ensure, http_client, process::output_of};
 
 /// The emulator's jar, if it is in none of the usual places.
