@@ -10,7 +10,7 @@ use super::{Check, NotReady, Unknown};
 pub(crate) struct Destination {
     /// A Service, or any object with `status.address`.
     #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
-    pub reference: Option<Reference>,
+    pub reference: Option<Box<Reference>>,
     /// An http or https URL; with `ref`, a relative one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uri: Option<String>,

@@ -1,7 +1,7 @@
 //! An address that has been checked.
 
 use data_encoding::BASE64;
-use http::{HeaderMap, HeaderValue, Uri, header};
+use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 use rustls::{
     RootCertStore,
@@ -27,8 +27,9 @@ pub(crate) enum Undeliverable {
 pub(crate) struct Endpoint {
     /// The URL, without its credentials.
     pub(crate) uri: Uri,
-    /// `Host`, and `Authorization` if the URL had credentials.
-    pub(crate) headers: HeaderMap,
+    pub(crate) host: HeaderValue,
+    /// The value of `Authorization`, if the URL had credentials.
+    pub(crate) credentials: Option<HeaderValue>,
     pub(crate) authorities: Vec<CertificateDer<'static>>,
     /// The address as it was given, if it has an audience.
     pub(crate) token_for: Option<Address>,
@@ -39,12 +40,11 @@ impl EgressPolicy {
         let url = Url::parse(&address.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or(Undeliverable::Url)?;
         self.check_host(&url.host().ok_or(Undeliverable::Url)?)?;
-        let mut headers = HeaderMap::new();
-        headers.extend(take_credentials(&mut url).map(|credentials| (header::AUTHORIZATION, credentials)));
-        headers.insert(header::HOST, url.authority().parse().map_err(|_| Undeliverable::Url)?);
+        let credentials = take_credentials(&mut url);
         Ok(Endpoint {
             uri: url.as_str().parse().map_err(|_| Undeliverable::Url)?,
-            headers,
+            host: url.authority().parse().map_err(|_| Undeliverable::Url)?,
+            credentials,
             token_for: address.audience.is_some().then(|| address.clone()),
             authorities: address.ca_certs.as_deref().map(authorities).transpose()?.unwrap_or_default(),
         })
@@ -88,7 +88,7 @@ mod tests {
     fn credentials_move_from_the_url_to_a_header() {
         let endpoint = endpoint("http://me:p%40ss@sink:8080/a b?c=d#e", None).unwrap();
         assert_eq!(endpoint.uri, "http://sink:8080/a%20b?c=d");
-        assert_eq!(endpoint.headers["host"], "sink:8080");
-        assert_eq!(endpoint.headers["authorization"], "Basic bWU6cEBzcw==");
+        assert_eq!(endpoint.host, "sink:8080");
+        assert_eq!(endpoint.credentials.unwrap(), "Basic bWU6cEBzcw==");
     }
 }

@@ -98,8 +98,8 @@ pub(crate) struct Target {
     pub subscription: Subscription,
     pub settings: Settings,
     pub sink: Endpoint,
-    pub transformer: Option<Endpoint>,
-    pub dead_letter_sink: Option<Endpoint>,
+    pub transformer: Option<Box<Endpoint>>,
+    pub dead_letter_sink: Option<Box<Endpoint>>,
     /// Whether its entry names a Subscription that does not exist.
     pub is_abandoned: bool,
     /// Whether the subscriber's URL is the address of one of our Channels or Topics. Only the caller can tell.
@@ -108,12 +108,12 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) fn endpoints(&self) -> [Option<&Endpoint>; 3] {
-        [Some(&self.sink), self.transformer.as_ref(), self.dead_letter_sink.as_ref()]
+        [Some(&self.sink), self.transformer.as_deref(), self.dead_letter_sink.as_deref()]
     }
 
     /// Where events go first.
     pub(crate) fn subscriber(&self) -> &Endpoint {
-        self.transformer.as_ref().unwrap_or(&self.sink)
+        self.transformer.as_deref().unwrap_or(&self.sink)
     }
 
     /// The target of a PullSubscription. `None` while its events must wait, because a destination or setting
@@ -131,7 +131,7 @@ impl Target {
             egress.endpoint(&address).ok()
         };
         let optional = |destination: Option<&Destination>, uri, ca_certs| match destination {
-            Some(destination) => endpoint(destination, uri, ca_certs).map(Some),
+            Some(destination) => endpoint(destination, uri, ca_certs).map(Box::new).map(Some),
             None => Some(None),
         };
         let settings = Settings::of(spec, broker).ok()?;

@@ -39,7 +39,7 @@ pub(super) fn start(
 }
 
 fn referent(reference: &Reference, policy: &Meta) -> Option<Referent> {
-    Referent::of(&Destination { reference: Some(reference.clone()), ..Destination::default() }, policy)
+    Referent::of(&Destination { reference: Some(Box::new(reference.clone())), ..Destination::default() }, policy)
 }
 
 /// The Subscriptions that a policy refers to, which the binder has a cache of, or else the other objects.

@@ -69,7 +69,7 @@ impl Payload<'_> {
         match self {
             Self::Original => Some(target.subscriber()),
             Self::Reply(_) => target.transformer.as_ref().and(Some(&target.sink)),
-            Self::DeadLetter(_) => target.dead_letter_sink.as_ref(),
+            Self::DeadLetter(_) => target.dead_letter_sink.as_deref(),
         }
     }
 }

@@ -174,7 +174,10 @@ impl Attempt<'_> {
 
     fn request(&self) -> Request<Full<bytes::Bytes>> {
         let mut headers = HeaderMap::with_capacity(12);
-        headers.extend(self.endpoint.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        headers.insert(header::HOST, self.endpoint.host.clone());
+        if let Some(credentials) = &self.endpoint.credentials {
+            headers.insert(header::AUTHORIZATION, credentials.clone());
+        }
         self.event.write_headers(&mut headers);
         headers.insert(NAMESPACE, self.namespace.clone());
         if let Some(bearer) = self.bearer {

@@ -126,7 +126,8 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             (Some(old), Some(new)) => differs_beyond_version(old, new),
             (old, new) => old.is_some() || new.is_some(),
         };
-        let new = new.map(Arc::new);
+        // A clone is stored, because decoding leaves spare capacity in every list.
+        let new = new.clone().map(Arc::new);
         {
             // Indexes change under the same lock, so that no reader finds them behind.
             let mut objects = self.0.objects.write();
