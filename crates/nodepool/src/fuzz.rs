@@ -1,8 +1,13 @@
-//! Fuzz targets for the annotations of Nodes and pools.
+//! Fuzz targets for the annotations of Nodes and pools, and for the files of `plan`.
 
+use std::{fs, sync::Arc};
+
+use clap::Parser;
+use reconcile_core::manifests::ManifestArgs;
 use testkit::{Result, fuzz};
 
 use crate::{
+    api::{NODE_KIND, Node, POOL_KIND, Pool},
     record::{Record, RecordExtras, Stored},
     rollout::Settings,
 };
@@ -31,6 +36,32 @@ fn rollout_settings_that_are_accepted_let_a_pool_move() -> Result {
     fuzz(&["rollout-batch=10 %,rollout-interval=1h30m", "rollout-batch=7,rollout-paused=True"], |input| {
         let settings = Settings::parse(str::from_utf8(input).ok()?).ok()?;
         assert!(settings.batch.of(1) > 0);
+        Some(())
+    })
+}
+
+#[test]
+fn manifests_that_are_laid_over_themselves_make_no_further_object() -> Result {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        files: ManifestArgs,
+    }
+
+    let seeds = [
+        "apiVersion: apps.openyurt.io/v1beta2\nkind: NodePool\nmetadata:\n  name: p\n  labels:\n\
+         spec: {labels: &l {a: b}, annotations: *l, taints: [{key: k, effect: NoExecute}]}\n---\n- text\n",
+        r#"{"items":[{"apiVersion":"v1","kind":"Node","metadata":{"name":"n"},"status":{"conditions":[]}}]}"#,
+    ];
+    let file = tempfile::NamedTempFile::new()?.into_temp_path();
+    let Flags { files } = Flags::try_parse_from(["plan".as_ref(), "-f".as_ref(), file.as_os_str()])?;
+    fuzz(&seeds, |input| {
+        fs::write(&file, input).unwrap();
+        let manifests = files.read(&[POOL_KIND, NODE_KIND]).ok()?;
+        let pools: Vec<Arc<Pool>> = manifests.overlay(POOL_KIND, Vec::new()).ok()?;
+        let nodes: Vec<Arc<Node>> = manifests.overlay(NODE_KIND, Vec::new()).ok()?;
+        assert_eq!(manifests.overlay(POOL_KIND, pools.clone()).unwrap().len(), pools.len());
+        assert_eq!(manifests.overlay(NODE_KIND, nodes.clone()).unwrap().len(), nodes.len());
         Some(())
     })
 }

@@ -202,3 +202,38 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use testkit::{Result, fuzz};
+
+    use super::*;
+    use crate::api::Mode;
+
+    /// Anyone who may publish to a topic chooses its messages' attributes.
+    #[test]
+    fn the_event_in_any_message_can_be_published_again() -> Result {
+        let seeds = [
+            r#"[{"ce-specversion":"1.0","ce-id":"1","CE-Source":"/s","ce-type":"t","ce-x":"a\nb"},"hi"]"#,
+            r#"[{"Content-Type":"application/cloudevents+json"},
+                "{\"specversion\":\"1.0\",\"id\":\"1\",\"source\":\"/s\",\"type\":\"t\",\"data\":1}"]"#,
+            r#"[{"quintet-mode":"binary"},
+                "{\"specversion\":\"1.0\",\"id\":\"1\",\"source\":\"/s\",\"type\":\"t\",\"data_base64\":\"aGk=\"}"]"#,
+            r#"[{"Region":"eu","schema":"/order","no-name":"x"},"plain"]"#,
+        ];
+        fuzz(&seeds, |input| {
+            let (attributes, data): (BTreeMap<String, String>, String) = serde_json::from_slice(input).ok()?;
+            let message = Message::new().set_message_id("7").set_attributes(attributes).set_data(data);
+            for mode in [Mode::CloudEventsBinary, Mode::PushCompatible] {
+                let origin = Origin { topic: "t".to_owned(), subscription: "s".to_owned(), mode };
+                let event = decode(&message, &origin).ok()?;
+                let again = decode(&encode(&event).unwrap(), &origin).unwrap();
+                assert_eq!((again.format(), again.body()), (event.format(), event.body()));
+                for name in ["id", "source", "type"] {
+                    assert_eq!(again.attribute(name), event.attribute(name));
+                }
+            }
+            Some(())
+        })
+    }
+}
