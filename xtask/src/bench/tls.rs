@@ -17,7 +17,7 @@ use super::{
 };
 
 /// The ways take turns, so that a change in the machine's load meets all of them.
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 const SECONDS: usize = 4;
 const SECURED: &str = "security.authentication=required,security.transportEncryption=strict,\
     security.tokenNamespaces={default},ingress.tls.secret=tls";

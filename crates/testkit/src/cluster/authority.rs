@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 use crate::Result;
 
@@ -28,9 +28,11 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "Quintet test CA");
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        // The curve is P-256, as on most servers. A handshake on rcgen's default, P-384, costs many times as much.
+        let new_key = || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256);
+        let issuer = CertifiedIssuer::self_signed(params, new_key()?)?;
 
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?
             .signed_by(&key, &issuer)?;
         Ok(Self { ca: issuer.pem(), certificate: certificate.pem(), key: key.serialize_pem() })

@@ -17,9 +17,9 @@ pub struct TokenSigner {
 }
 
 impl TokenSigner {
-    /// Makes a new P-256 key.
+    /// Makes a new P-384 key. A cluster signs with P-256, so that the tests cover both.
     pub fn generate(id: &str) -> Result<Self> {
-        Self::from_pem(id, &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem())
+        Self::from_pem(id, &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384)?.serialize_pem())
     }
 
     pub(super) fn from_pem(id: &str, pem: &str) -> Result<Self> {
