@@ -21,6 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::controller::Controller;
@@ -91,6 +92,9 @@ impl Task {
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let task = Task::parse();
+    // The limit on open files is raised, because a login shell often has 1,024 or fewer, and the tests need more.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let keeps_running = matches!(task, Task::Demo { keep: true, .. });
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
