@@ -33,7 +33,7 @@ impl Gateway {
         Self { emulator: emulator.host().to_owned(), rest: client(false), grpc: client(true) }
     }
 
-    pub(crate) async fn forward(&self, mut request: Request<Body>) -> Result<Response> {
+    pub(super) async fn forward(&self, mut request: Request<Body>) -> Result<Response> {
         *request.uri_mut() = format!("http://{}{}", self.emulator, request.uri().path()).parse()?;
         let client = if request.version() == Version::HTTP_2 { &self.grpc } else { &self.rest };
         Ok(client.request(request).await?.map(Body::new))

@@ -16,8 +16,11 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-pub(crate) use self::gateway::{Gateway, serve};
 pub use self::relay::Relay;
+pub(crate) use self::{
+    gateway::{Gateway, serve},
+    relay::relay,
+};
 use crate::{Context, Port, Process, Result, ensure, http_client, process::output_of};
 
 /// The emulator's jar, if it is in none of the usual places.

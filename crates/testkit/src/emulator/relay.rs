@@ -1,8 +1,8 @@
-//! Gives the emulator's streams the order that Pub/Sub documents.
+//! Makes the emulator's streams behave as Pub/Sub documents.
 //!
-//! When a stream ends, the emulator sends a key's newer messages to another stream while older ones are still out. It
-//! also puts a message that is given back behind the newer ones. Its unary pull and its expired deadlines do keep the
-//! order, so the relay uses those in their place. It holds no messages, and never looks into one.
+//! When a stream ends, the emulator goes on leasing messages to it, or sends a key's newer messages to another stream
+//! while older ones are still out. It also puts a message that is given back behind the newer ones. Its unary pull and
+//! its expired deadlines have none of these faults, so the relay uses those. It holds no messages, and reads none.
 
 use std::time::Duration;
 
@@ -86,12 +86,13 @@ impl Relay {
 
     async fn listen(&mut self) -> Result {
         let (listener, gateway) = (TcpListener::bind(self.host()).await?, self.gateway.clone());
-        self.server = Some(serve(listener, move |request| answer(gateway.clone(), request)));
+        self.server = Some(serve(listener, move |request| relay(gateway.clone(), request)));
         Ok(())
     }
 }
 
-async fn answer(gateway: Gateway, request: Request<Body>) -> Response {
+/// Passes one request on to the emulator.
+pub(crate) async fn relay(gateway: Gateway, request: Request<Body>) -> Response {
     let answer = match request.uri().path().strip_prefix(SERVICE) {
         Some("StreamingPull") => streaming_pull(gateway, request.into_body()).await,
         Some("ModifyAckDeadline") => modify_ack_deadline(&gateway, request.into_body()).await,

@@ -7,15 +7,15 @@ use axum::{
 use http::{Request, StatusCode, Version};
 
 use super::{Answer, Call, Refusal, Shared, require};
+use crate::emulator::relay;
 
 impl Shared {
     pub(super) async fn pubsub(&self, request: Request<Body>) -> Response {
         let is_grpc = request.version() == Version::HTTP_2;
-        let answer = match self.admit(&request, is_grpc) {
-            Ok(()) => self.gateway.forward(request).await,
-            Err(refusal) => return refuse(refusal, is_grpc),
-        };
-        answer.unwrap_or_else(|error| refuse(Refusal(StatusCode::SERVICE_UNAVAILABLE, error.to_string()), is_grpc))
+        match self.admit(&request, is_grpc) {
+            Ok(()) => relay(self.gateway.clone(), request).await,
+            Err(refusal) => refuse(refusal, is_grpc),
+        }
     }
 
     fn admit(&self, request: &Request<Body>, is_grpc: bool) -> Answer<()> {

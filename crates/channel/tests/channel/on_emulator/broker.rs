@@ -19,53 +19,56 @@ use crate::{
 async fn pubsub_loses_nothing_to_a_killed_replica_and_a_subscriber_outage() -> Result {
     let events = std::env::var("QUINTET_PUBSUB_LOSS_EVENTS").map_or(Ok(5_000), |events| events.parse())?;
     let cloud = Cloud::start().await?;
-    assert_nothing_is_lost(&cloud.world, emulated(&cloud), events, "10s", async { Ok(()) }).await
+    assert_nothing_is_lost(&cloud.world, launcher_at(&cloud, cloud.emulator.host()), events, "10s", async { Ok(()) })
+        .await
 }
 
 #[tokio::test]
 async fn pubsub_keeps_order_through_killed_replicas_a_broker_restart_and_an_upgrade() -> Result {
     let cloud = Cloud::start().await?;
     let mut relay = Relay::start(&cloud.emulator).await?;
-    assert_order_is_kept(&cloud.world, relayed(&cloud, &relay), (2, 100), Some(relay.restart())).await
+    assert_order_is_kept(&cloud.world, launcher_at(&cloud, &relay.host()), (2, 100), Some(relay.restart())).await
 }
 
 /// The relay hands out one batch of a key at a time. A real stream sends more while that is still out.
 #[tokio::test]
 async fn pubsub_keeps_order_on_the_emulators_own_streams() -> Result {
     let cloud = Cloud::start().await?;
-    assert_order_is_kept(&cloud.world, emulated(&cloud), (2, 30), None::<std::future::Ready<_>>).await
+    assert_order_is_kept(
+        &cloud.world,
+        launcher_at(&cloud, cloud.emulator.host()),
+        (2, 30),
+        None::<std::future::Ready<_>>,
+    )
+    .await
 }
 
 #[tokio::test]
 async fn the_incident_guide_works_on_pubsub_and_a_deleted_channel_leaves_nothing() -> Result {
     let cloud = Cloud::start().await?;
-    let relay = Relay::start(&cloud.emulator).await?;
-    let _controller = follow_the_guide(&cloud.world, relayed(&cloud, &relay), Abilities::Neither).await?;
+    let _controller =
+        follow_the_guide(&cloud.world, launcher_at(&cloud, &cloud.relay.host()), Abilities::Neither).await?;
     cloud.delete("default", "orders").await?;
     assert_eq!([cloud.ids("topics").await?, cloud.ids("subscriptions").await?], [[""; 0]; 2]);
     Ok(())
 }
 
-fn emulated(cloud: &Cloud) -> Launcher<'_> {
-    let (host, project) = (cloud.emulator.host(), &cloud.project);
-    cloud.world.launcher().set(&format!("broker=pubsub,pubsub.emulatorHost={host},pubsub.project={project}"))
-}
-
-fn relayed<'a>(cloud: &'a Cloud, relay: &Relay) -> Launcher<'a> {
-    emulated(cloud).set(&format!("pubsub.emulatorHost={}", relay.host()))
+/// The controller, with the emulator or a relay at `host`.
+fn launcher_at<'a>(cloud: &'a Cloud, host: &str) -> Launcher<'a> {
+    cloud.world.launcher().set(&format!("broker=pubsub,pubsub.emulatorHost={host},pubsub.project={}", cloud.project))
 }
 
 #[tokio::test]
 async fn the_disk_drains_into_pubsub() -> Result {
     let cloud = Cloud::start().await?;
-    assert_the_disk_drains(&cloud.world, emulated(&cloud), "pubsub").await
+    assert_the_disk_drains(&cloud.world, launcher_at(&cloud, &cloud.relay.host()), "pubsub").await
 }
 
 #[tokio::test]
 async fn a_standby_gets_a_lost_topic_made_again_and_a_forged_owner_deletes_none() -> Result {
     let cloud = Cloud::start().await?;
     let values = format!("broker=pubsub,leaderElection.enabled=true,pubsub.project={}", cloud.project);
-    let launcher = cloud.world.launcher().set(&values).env("PUBSUB_EMULATOR_HOST", cloud.emulator.host());
+    let launcher = cloud.world.launcher().set(&values).env("PUBSUB_EMULATOR_HOST", cloud.relay.host());
     let leader = launcher.start().await?;
     leader.expect_metric("leader_election_master_status", 1).await?;
     let standby = launcher.start().await?;
@@ -94,7 +97,7 @@ async fn a_standby_gets_a_lost_topic_made_again_and_a_forged_owner_deletes_none(
 #[tokio::test]
 async fn a_knative_gcp_installation_is_taken_over_kept_in_repair_and_removed() -> Result {
     let cloud = Cloud::start().await?;
-    let launcher = cloud.world.launcher().set("broker=pubsub").env("PUBSUB_EMULATOR_HOST", cloud.emulator.host());
+    let launcher = cloud.world.launcher().set("broker=pubsub").env("PUBSUB_EMULATOR_HOST", cloud.relay.host());
     launcher.install().await?;
     let (topic, subscription) = install_as_upstream(&cloud).await?;
     let mut controller = launcher.start().await?;

@@ -8,7 +8,7 @@ use std::{fs, sync::Arc};
 
 use http::Method;
 use serde_json::{Value, json};
-use testkit::{Context, Emulator, Google, Launcher, Objects, Result, Sink};
+use testkit::{Context, Emulator, Google, Launcher, Objects, Relay, Result, Sink};
 
 use crate::world::{CHANNEL_API, World, address, arrival, list, subscriber, text};
 
@@ -19,6 +19,7 @@ const CONTROLLER: &str = "controller@cluster-project.iam.gserviceaccount.com";
 struct Cloud {
     world: World,
     emulator: Arc<Emulator>,
+    relay: Relay,
     project: String,
     sink: Sink,
 }
@@ -26,7 +27,7 @@ struct Cloud {
 impl Cloud {
     async fn start() -> Result<Self> {
         let (world, emulator, sink) = tokio::try_join!(World::start(), Emulator::shared(), Sink::start())?;
-        Ok(Self { world, emulator, project: Emulator::new_project(), sink })
+        Ok(Self { world, relay: Relay::start(&emulator).await?, emulator, project: Emulator::new_project(), sink })
     }
 
     /// The controller with every endpoint at `google`, and a key of its own, so that it looks for no other.
