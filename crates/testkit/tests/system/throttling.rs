@@ -78,8 +78,13 @@ async fn throttled_pages_and_writes_are_sent_again_after_the_wait_that_the_serve
         assert!(throttled.iter().any(|it| it.method == method), "no {method} was throttled");
     }
     for refused in throttled {
-        let retry = exchanges.iter().find(|it| it.target == refused.target && it.arrived > refused.arrived);
-        let waited = retry.with_context(|| format!("{refused:?} was not sent again"))?.arrived - refused.arrived;
+        // A watch may have been refused just now, and be waiting still.
+        let retried = eventually(async || {
+            let same = proxy.exchanges().into_iter().filter(|it| it.target == refused.target);
+            let later = same.map(|it| it.arrived).filter(|&arrived| arrived > refused.arrived);
+            later.min().with_context(|| format!("{refused:?} was not sent again"))
+        });
+        let waited = retried.await? - refused.arrived;
         assert!(waited.as_secs() >= 1, "{refused:?} was sent again after {waited:?}");
     }
     assert_eq!(controller.metric("controller_runtime_reconcile_errors_total").await?, Some(0.0));
