@@ -16,7 +16,7 @@ pub(crate) const ANNOTATION: &str = "quintet.internal/backlogs";
 const MAX_BYTES: usize = 128 << 10;
 
 /// One subscriber's backlog.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Backlog {
     /// The broker id of its subscription.
@@ -27,6 +27,9 @@ pub(crate) struct Backlog {
     /// When the subscriber was found to have left the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removed_at: Option<Timestamp>,
+    /// The time from which it was last replayed, so that a new child does not replay it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_from: Option<String>,
 }
 
 /// Backlogs by the UID of their subscriber.

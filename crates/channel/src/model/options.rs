@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{broker::BrokerKind, filter::Filters, flow::MAX_REQUESTS, order::Order};
 use crate::api::{PullSubscriptionObject, PullSubscriptionSpec, WhenFull};
 
-/// The annotation that repeats `status.replayedFrom`, so that a restore from backup does not replay again.
+/// The annotation that repeats `status.replayedFrom`, so that a restored or recreated object does not replay again.
 pub(crate) const REPLAYED_ANNOTATION: &str = "quintet.internal/replayed-from";
 /// The annotation in which a replica reports that it has finished the redrive for this `redriveBefore`.
 pub(crate) const REDRIVEN_ANNOTATION: &str = "quintet.internal/redriven-before";

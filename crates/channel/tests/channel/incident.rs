@@ -163,8 +163,31 @@ async fn replay(world: &World, controller: &mut Controller, billing: &Billing, f
     controller.stop().await?;
     controller.restart().await?;
     set_options(world, json!({ "replayFrom": from, "maxRate": 100 })).await?;
-    world.send_until_accepted(&address(&world.all_ready("orders").await?)?, "8", 0).await?;
-    billing.expect_taken(&["8"]).await
+    expect_only_a_new_event(world, controller, billing, "8").await?;
+
+    // Nor does it happen for a child that is made again, as in a restore, or for a successor of the subscriber.
+    let deleted = world.pulls.get("cre-sub-b").await?["metadata"]["uid"].take();
+    world.pulls.delete("cre-sub-b").await?;
+    eventually(async || {
+        ensure!(world.pulls.get("cre-sub-b").await?["metadata"]["uid"] != deleted, "it is still there");
+        Ok(())
+    })
+    .await?;
+    world.pulls.expect("cre-sub-b", "/status/replayedFrom", from).await?;
+    expect_only_a_new_event(world, controller, billing, "9").await?;
+
+    let mut entries = channel["spec"]["subscribers"].clone();
+    entries[0]["uid"] = json!("successor");
+    world.channels.patch("orders", json!({ "spec": { "subscribers": entries } })).await?;
+    world.pulls.expect("cre-sub-successor", "/status/replayedFrom", from).await?;
+    expect_only_a_new_event(world, controller, billing, "10").await
+}
+
+/// Sends an event, and waits until billing has taken it, and has neither taken nor is due any other.
+async fn expect_only_a_new_event(world: &World, controller: &Controller, billing: &Billing, id: &str) -> Result {
+    world.send_until_accepted(&address(&world.all_ready("orders").await?)?, id, 0).await?;
+    expect_inspected(controller, json!({ "state": "Delivering", "backlog": 0 })).await?;
+    billing.expect_taken(&[id]).await
 }
 
 #[tokio::test]

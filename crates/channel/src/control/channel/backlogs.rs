@@ -22,6 +22,8 @@ pub(super) struct Holder<'a> {
     pub recorded_id: Option<&'a str>,
     /// Its child's UID, which is the broker id where no other is known.
     pub child_uid: Option<&'a str>,
+    /// The time from which its child has last replayed.
+    pub replayed_from: Option<&'a str>,
     /// The UID of the entry that replaces it, if it was left behind for a Subscription that has been made again.
     pub successor: Option<&'a str>,
 }
@@ -43,10 +45,13 @@ pub(super) fn update(
                 if let Some(id) = recorded.or(holder.child_uid)
                     && ids.insert(id.to_owned())
                 {
-                    let backlog = Backlog { id: id.to_owned(), name: holder.name.map(str::to_owned), removed_at: None };
-                    backlogs.insert(holder.uid.to_owned(), backlog);
+                    let (id, name) = (id.to_owned(), holder.name.map(str::to_owned));
+                    backlogs.insert(holder.uid.to_owned(), Backlog { id, name, ..Backlog::default() });
                 }
             }
+        }
+        if let (Some(backlog), Some(from)) = (backlogs.get_mut(holder.uid), holder.replayed_from) {
+            backlog.replayed_from = Some(from.to_owned());
         }
     }
 
@@ -148,7 +153,7 @@ mod tests {
     #[test]
     fn only_a_named_backlog_has_a_grace_period_which_a_full_channel_shortens() {
         let left = |name: Option<&str>, is_short| {
-            let backlog = Backlog { id: String::new(), name: name.map(str::to_owned), removed_at: Some(NOW) };
+            let backlog = Backlog { name: name.map(str::to_owned), removed_at: Some(NOW), ..Backlog::default() };
             grace_left(&backlog, Duration::from_mins(2), is_short, NOW + Duration::from_secs(4))
                 .map(|left| left.as_secs())
         };

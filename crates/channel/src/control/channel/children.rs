@@ -17,9 +17,11 @@ use crate::{
         current_readiness,
     },
     model::{
+        backlogs::Backlog,
         broker::BrokerKind,
         broker_id,
         child::{self, ABANDONED_ANNOTATION, SUBSCRIBER_ANNOTATION, owning_channel},
+        options::REPLAYED_ANNOTATION,
         placement::{self, BrokerObject},
     },
 };
@@ -63,8 +65,8 @@ pub(super) struct DesiredSubscriber<'a> {
     pub options: SubscriberOptions,
     /// The options annotation of its Subscription. The child keeps a copy, for when that cannot be read.
     pub annotation: Option<&'a str>,
-    /// The broker id of its backlog, if it has one yet.
-    pub backlog_id: Option<&'a str>,
+    /// Its backlog, if it has one yet.
+    pub backlog: Option<&'a Backlog>,
     pub is_abandoned: bool,
 }
 
@@ -108,7 +110,10 @@ impl Parent<'_> {
         let spec = self.pull_subscription_spec(desired)?;
         let name =
             free_name::<PullSubscription, _, _>(Names::of_pull_subscription(self.channel, &desired.entry.uid), find)?;
-        let managed = self.pull_subscription_metadata(desired, &name, None);
+        let mut managed = self.pull_subscription_metadata(desired, &name, None);
+        // This annotation is set only at creation, as the child's own reconciler keeps it up to date.
+        let replayed_from = desired.backlog.and_then(|backlog| backlog.replayed_from.clone());
+        managed.annotations.insert(REPLAYED_ANNOTATION, replayed_from);
         let metadata = self.metadata(name, managed, PULL_SUBSCRIPTION_FINALIZER);
         Ok(Step::Create(Box::new(PullSubscription { metadata, spec, status: None })))
     }
@@ -192,8 +197,8 @@ impl Parent<'_> {
         managed.annotations.insert(SUBSCRIBER_ANNOTATION, desired.entry.name.clone());
         managed.annotations.insert(OPTIONS_ANNOTATION, desired.annotation.map(str::to_owned));
         managed.annotations.insert(ABANDONED_ANNOTATION, desired.is_abandoned.then(|| "true".to_owned()));
-        if let Some(id) = desired.backlog_id
-            && Some(id) != uid
+        if let Some(Backlog { id, .. }) = desired.backlog
+            && Some(id.as_str()) != uid
         {
             let (key, value) = broker_id::annotation(&self.channel.meta.key().sibling(name), id);
             managed.annotations.insert(key, Some(value));

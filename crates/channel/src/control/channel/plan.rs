@@ -24,6 +24,7 @@ use crate::{
         backlogs::{self, Backlogs},
         broker_id::{self, TOPIC_PREFIX},
         child::{self, ABANDONED_ANNOTATION, CHANNEL_NAME_LABEL, SUBSCRIBER_ANNOTATION, owning_channel},
+        options::replayed_from,
         placement::{self, BrokerObject},
     },
 };
@@ -193,6 +194,7 @@ fn obsolete_holder<'a>(pull: &'a PullSubscriptionObject, topic_id: &str) -> Opti
         uid: pull.meta.name.strip_prefix(PULL_SUBSCRIPTION_PREFIX).unwrap_or(&pull.meta.name),
         name: pull.meta.annotation(SUBSCRIBER_ANNOTATION),
         recorded_id: broker_id::recorded_by_pull(pull),
+        replayed_from: replayed_from(pull),
         ..Holder::default()
     })
 }
@@ -208,6 +210,7 @@ impl<'a> Matched<'a> {
             name: self.entry.name.as_deref(),
             recorded_id: self.child.and_then(broker_id::recorded_by_pull),
             child_uid: self.child.map(|child| child.meta.uid.as_str()),
+            replayed_from: self.child.and_then(replayed_from),
             successor: match self.subscription {
                 Some(Lookup::Missing { successor: Some(uid) }) if has_same_url(uid) => Some(uid),
                 _ => None,
@@ -280,7 +283,7 @@ impl<'a> Matched<'a> {
             entry: self.entry,
             options,
             annotation: self.annotation(),
-            backlog_id: backlogs.get(&self.entry.uid).map(|backlog| backlog.id.as_str()),
+            backlog: backlogs.get(&self.entry.uid),
             is_abandoned: self.is_abandoned(),
         };
         match self.child {
