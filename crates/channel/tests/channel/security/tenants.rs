@@ -93,6 +93,35 @@ async fn a_tenant_writes_into_anothers_channel_only_as_its_policy_allows() -> Re
 }
 
 #[tokio::test]
+async fn a_policy_admits_by_a_subjects_prefix_and_by_every_dialect_of_filter() -> Result {
+    let world = World::start().await?;
+    let _controller = world.launcher().set("bindSubscriptions=true,security.authentication=required").start().await?;
+    let url = address(&world.channel("orders", json!({})).await?)?;
+    let token = async |account| world.cluster.token("default", account, &audience("default", "orders")).await;
+    let (till, stranger) = (token("till-1").await?, token("stranger").await?);
+
+    let all = json!({ "all": [{ "prefix": { "id": "eu-" } }, { "suffix": { "id": "-paid" } }] });
+    let filters =
+        json!([{ "any": [all, { "exact": { "id": "ping" } }] }, { "not": { "prefix": { "id": "eu-test" } } }]);
+    let from = json!([{ "sub": subject("default", "till-*") }]);
+    world.policies("default").create(policy("tills", "orders", &from, &filters)).await?;
+    world.channels.expect("orders", "/status/policies/0/name", "tills").await?;
+
+    for (id, token, status) in [
+        ("eu-1-paid", &till, 202),
+        ("ping", &till, 202),
+        ("us-1-paid", &till, 403),
+        ("eu-1-void", &till, 403),
+        ("pings", &till, 403),
+        ("eu-test-paid", &till, 403),
+        ("ping", &stranger, 403),
+    ] {
+        assert_eq!(world.answer(&url, id, token).await?.0, status, "{id}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn audit_mode_lets_all_in_and_names_those_who_would_be_refused() -> Result {
     let (world, echo, sink) = (World::start().await?, echo().await?, Sink::start().await?);
     world.cluster.namespace("billing").await?;
