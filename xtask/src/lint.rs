@@ -8,7 +8,7 @@ use tokio::process::Command;
 use crate::{
     Controller,
     cargo::{self, cargo},
-    generate, imports, surface,
+    generate, imports,
 };
 
 /// One part of the lint.
@@ -18,7 +18,6 @@ pub(crate) enum Check {
     Clippy,
     Imports,
     Generated,
-    Surface,
     Charts,
     Workflows,
     Packages,
@@ -51,10 +50,6 @@ impl Check {
             Self::Generated => {
                 eprintln!("Checking generated files");
                 generate::check(Controller::all()).await
-            }
-            Self::Surface => {
-                eprintln!("Checking what is released");
-                surface::check(Controller::all()).await
             }
             Self::Charts => {
                 eprintln!("Linting the charts");

@@ -14,7 +14,6 @@ mod lint;
 mod release;
 mod soak;
 mod source;
-mod surface;
 mod test;
 
 use std::process::ExitCode;
@@ -50,7 +49,7 @@ enum Task {
     Soak(soak::Args),
     /// Runs the fuzz targets of our parsers under libFuzzer.
     Fuzz(fuzz::Args),
-    /// Checks formatting, clippy, imports, generated files, what is released, the charts and the packages.
+    /// Checks formatting, clippy, imports, generated files, the charts and the packages.
     Lint {
         /// Runs only this check.
         check: Option<lint::Check>,

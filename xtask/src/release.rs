@@ -7,17 +7,12 @@ use clap::{Subcommand, ValueEnum};
 use testkit::{Tool, workspace_root};
 use tokio::process::Command;
 
-use crate::{Controller, cargo, generate, image::DEFAULT_REPOSITORY, surface};
+use crate::{Controller, cargo, generate, image::DEFAULT_REPOSITORY};
 
 const OUTPUT: &str = "target/published";
 
 #[derive(Subcommand)]
 pub(crate) enum Step {
-    /// Adds the controller's commands, flags, chart values and CRD fields to `released/surface`.
-    Record {
-        /// `<controller>/vX.Y.Z`
-        tag: Tag,
-    },
     /// Checks a tag against the crate and its chart, and prints `controller=` and `version=` lines.
     Describe {
         /// `<controller>/vX.Y.Z`
@@ -54,13 +49,12 @@ impl FromStr for Tag {
 
 impl Step {
     pub(crate) async fn run(self) -> Result<()> {
-        let (Self::Record { tag } | Self::Describe { tag } | Self::Publish { tag, .. }) = &self;
+        let (Self::Describe { tag } | Self::Publish { tag, .. }) = &self;
         let Tag { controller, version } = tag;
         let actual = cargo::package(*controller).await?.version;
         ensure!(actual == *version, "the tag says {version}, but the {controller} crate is at {actual}");
         generate::check(&[*controller]).await?;
         match &self {
-            Self::Record { .. } => surface::record(*controller).await?,
             Self::Describe { .. } => println!("controller={controller}\nversion={version}"),
             Self::Publish { repository, dry_run, .. } => publish(tag, repository, *dry_run).await?,
         }

@@ -25,19 +25,6 @@ impl Modules {
         Ok(modules)
     }
 
-    /// Whether the code has a string literal that is exactly `text`.
-    pub(crate) fn has_string(&self, text: &str) -> bool {
-        fn holds(token: &TokenTree, quoted: &str) -> bool {
-            match token {
-                TokenTree::Literal(literal) => literal.to_string() == quoted,
-                TokenTree::Group(group) => group.stream().into_iter().any(|token| holds(&token, quoted)),
-                TokenTree::Ident(_) | TokenTree::Punct(_) => false,
-            }
-        }
-        let quoted = format!("{text:?}");
-        self.0.values().flatten().any(|token| holds(token, &quoted))
-    }
-
     fn add(&mut self, directory: &Path, path: ModulePath, stream: TokenStream) -> Result<()> {
         let tokens: Vec<_> = stream.into_iter().collect();
         let mut own = Vec::new();
@@ -94,13 +81,9 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn strings_in_tests_and_comments_do_not_count() {
-        let modules = parse(
-            r#"mod a { fn f() { register!("kept"); } } // "commented"
-               #[cfg(test)] mod in_a_file;
-               #[cfg(test)] mod tests { const NAME: &str = "tested"; }"#,
-        );
-        let found = ["kept", "kep", "commented", "tested"].map(|text| modules.has_string(text));
-        assert_eq!(found, [true, false, false, false]);
+    fn modules_for_tests_are_left_out() {
+        let modules = parse("mod a { mod b {} } #[cfg(test)] mod in_a_file; #[cfg(test)] mod tests {}");
+        let paths: Vec<_> = modules.0.keys().map(|path| path.join("::")).collect();
+        assert_eq!(paths, ["", "a", "a::b"]);
     }
 }
