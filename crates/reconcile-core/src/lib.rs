@@ -13,6 +13,7 @@ mod object;
 mod outcome;
 mod owner;
 mod packed;
+pub mod reserved;
 mod runtime;
 pub mod service;
 
