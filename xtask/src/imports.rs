@@ -1,7 +1,6 @@
 //! Keeps imports pointing down a crate's layers, and finds cycles between sibling modules.
 //!
-//! An import counts where its item is defined, so a re-export hides nothing. Tests are not read. A `pub use`
-//! is itself no import, because released paths must stay where they are when their item moves up a layer.
+//! An import counts where its item is defined, so a re-export hides nothing. Tests are not read.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,14 +17,14 @@ use crate::source::{ModulePath, Modules};
 /// Modules that are not named form the bottom layer, and may import each other.
 type Layers = &'static [&'static [&'static str]];
 
-const LAYERED_CRATES: [(&str, Layers); 2] = [
-    ("channel", &[&["cli"], &["control", "data"], &["state"], &["broker"], &["google"], &["model"], &["api"]]),
+const LAYERED_CRATES: [(&str, Layers); 3] = [
+    (
+        "channel",
+        &[&["cli"], &["control", "data"], &["state"], &["broker", "security"], &["google"], &["model"], &["api"]],
+    ),
+    ("eventing-subscription", &[&["cli"], &["control", "publisher"], &["state"], &["model"], &["api"], &["topic"]]),
     ("reconcile-core", &[&["cli"], &["service"], &["runtime"]]),
 ];
-
-/// Imports that still close a cycle, as crate, module and path. Take each out when it is cured, and add none.
-const TOLERATED: [(&str, &str, &str); 2] =
-    [("channel", "google::pool", "super::args::check_project"), ("channel", "google::principal", "super::GoogleArgs")];
 
 pub(crate) fn check() -> Result<()> {
     let mut roots = vec![("xtask".to_owned(), workspace_root().join("xtask/src/main.rs"))];
@@ -37,8 +36,7 @@ pub(crate) fn check() -> Result<()> {
     let mut faults = BTreeSet::new();
     for (name, root) in roots {
         let modules = Modules::read(&root)?;
-        let mut imports = imports(&modules);
-        imports.retain(|import| !TOLERATED.contains(&(&name, &import.from.join("::"), &import.text)));
+        let imports = imports(&modules);
         let mut found = cycles(&imports);
         if let Some((_, layers)) = LAYERED_CRATES.iter().find(|(layered, _)| *layered == name) {
             let missing = layers.concat().into_iter().find(|layer| !modules.0.contains_key(&vec![(*layer).to_owned()]));
@@ -109,15 +107,13 @@ struct Path {
     segments: Vec<String>,
     /// The name under which a `use` brings it into its module.
     binding: Option<String>,
-    /// Whether it stands in a `pub use`.
-    is_public: bool,
 }
 
 fn imports(modules: &Modules) -> Vec<Import> {
     let paths: BTreeMap<_, _> = modules.0.iter().map(|(module, tokens)| (module.clone(), paths_in(tokens))).collect();
     let mut imports = Vec::new();
     for (from, written) in &paths {
-        for path in written.iter().filter(|path| !path.is_public && is_internal(&paths, from, path)) {
+        for path in written.iter().filter(|path| is_internal(&paths, from, path)) {
             let (to, through_root) = resolve(&paths, from, path);
             imports.push(Import { from: from.clone(), to, through_root, text: path.segments.join("::") });
         }
@@ -165,14 +161,6 @@ fn paths_in(mut tokens: &[TokenTree]) -> Vec<Path> {
     let mut paths = Vec::new();
     while let [first, rest @ ..] = tokens {
         tokens = match first {
-            TokenTree::Ident(keyword)
-                if keyword == "pub" && matches!(rest, [TokenTree::Ident(it), ..] if it == "use") =>
-            {
-                let mut public = Vec::new();
-                let rest = read_path(&rest[1..], Vec::new(), true, &mut public);
-                paths.extend(public.into_iter().map(|path| Path { is_public: true, ..path }));
-                rest
-            }
             TokenTree::Ident(keyword) if keyword == "use" => read_path(rest, Vec::new(), true, &mut paths),
             TokenTree::Ident(_) if after_separator(rest).is_some() => read_path(tokens, Vec::new(), false, &mut paths),
             TokenTree::Group(group) => {
@@ -219,7 +207,7 @@ fn read_path<'a>(
         _ => segments.iter().rfind(|segment| *segment != "self").cloned(),
     };
     if !segments.is_empty() {
-        paths.push(Path { segments, binding: binding.filter(|_| is_use), is_public: false });
+        paths.push(Path { segments, binding: binding.filter(|_| is_use) });
     }
     rest
 }
@@ -248,8 +236,7 @@ mod tests {
             ("mod a { use crate::{b::{self, B}}; } mod b { use crate::c::*; } mod c { use crate::a; }", 4),
             ("mod p { use self::a::A as Z; mod a { use super::b::B; } mod b { use super::Z; } }", 2),
             ("mod a { mod x { use crate::b::B; } mod y {} } mod b { use crate::a::y::Y; }", 2),
-            ("mod a { use crate::b::B; } mod b { pub use crate::a::A; }", 0),
-            ("mod a { use crate::b::B; } mod b { pub(crate) use crate::a::A; }", 2),
+            ("mod a { use crate::b::B; } mod b { pub use crate::a::A; }", 2),
             ("mod a { use crate::c::B; } mod b { use crate::a::A; } mod c { pub use crate::b::B; }", 2),
             ("mod p { use self::a::A; struct P; mod a { use super::P; } }", 0),
             ("mod a { use crate::b::B; } mod b { #[cfg(test)] mod tests { use crate::a::A; } }", 0),

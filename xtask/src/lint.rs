@@ -67,7 +67,7 @@ impl Check {
             Self::Packages => {
                 eprintln!("Packaging the crates");
                 let mut package = cargo(&["package", "--locked", "--allow-dirty", "--no-verify"]);
-                package.args(["--package=reconcile-core", "--package=http-security"]);
+                package.arg("--package=reconcile-core");
                 package.args(Controller::all().iter().map(|controller| format!("--package={controller}")));
                 cargo::output(&mut package).await.map(drop)
             }

@@ -22,7 +22,10 @@ rules:
     resources: [services]
     verbs: [list, watch]
   {{- if include "eventing-subscription.authentication" . }}
-  # Asks whether a producer may publish as a source.
+  # Asks whose a token is, and whether that producer may publish as a source.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]

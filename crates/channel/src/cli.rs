@@ -2,18 +2,19 @@
 
 use std::{num::NonZeroU8, path::PathBuf, time::Duration};
 
+use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
-use reconcile_core::{
-    ServiceArgs,
-    service::{Fatal, Switch, http::BindAddress, parse_duration, parse_name},
-};
+use reconcile_core::service::{ServiceArgs, Switch, http::BindAddress, parse_duration, parse_name};
 
 use crate::{
     broker::{disk::DiskArgs, nats::NatsArgs},
     data::InspectArgs,
     google::GoogleArgs,
-    model::{broker::BrokerKind, ingress_url::BaseUrl, size::parse_size},
-    state::security::SecurityArgs,
+    model::{
+        access::ingress_url::BaseUrl,
+        storage::{broker::BrokerKind, size::parse_size},
+    },
+    security::SecurityArgs,
 };
 
 pub(crate) const NAME: &str = "channel";
@@ -119,10 +120,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn ingress_url(&self) -> Result<BaseUrl, Fatal> {
+    pub(crate) fn ingress_url(&self) -> anyhow::Result<BaseUrl> {
         let port = self.ingress_bind_address.port().filter(|&port| port != 0);
         let url = self.ingress_url.clone().or_else(|| format!("http://127.0.0.1:{}", port?).parse().ok());
-        let url = url.ok_or_else(|| Fatal::new("--ingress-url is needed when --ingress-bind-address names no port"))?;
+        let url = url.context("--ingress-url is needed when --ingress-bind-address names no port")?;
         self.security.add_tls_url(url)
     }
 }

@@ -18,11 +18,12 @@ mod control;
 mod data;
 mod google;
 mod model;
+mod security;
 mod state;
 
 use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Service, ServiceArgs, crd, service::Fatal};
+use reconcile_core::service::{Service, ServiceArgs};
 
 pub use self::cli::Cli;
 use self::{
@@ -37,18 +38,16 @@ use self::{
     cli::{Command, NAME, Settings},
     control::identity::Identities,
     google::CredentialCache,
-    model::{broker::BrokerKind, egress::EgressPolicy},
-    state::{
-        State, caches::Caches, drops::Drops, memory_sync::MemorySync, repair::Repairs, security::Security,
-        topics::TopicStates,
-    },
+    model::{delivery::egress::EgressPolicy, storage::broker::BrokerKind},
+    security::Security,
+    state::{State, caches::Caches, drops::Drops, memory_sync::MemorySync, repair::Repairs, topics::TopicStates},
 };
 
 impl Cli {
     /// Does what the command line asks for.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
-            Some(Command::Crds) => crd::print_all(&api::crds(self.settings.bind_subscriptions))?,
+            Some(Command::Crds) => reconcile_core::cli::print_crds(&api::crds(self.settings.bind_subscriptions))?,
             Some(Command::Inspect(args)) => args.run().await?,
             None => serve(self.settings, self.service).await?,
         }
@@ -56,7 +55,7 @@ impl Cli {
     }
 }
 
-async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
+async fn serve(settings: Settings, args: ServiceArgs) -> anyhow::Result<()> {
     let (ingress_url, certificate) = (settings.ingress_url()?, settings.security.certificate()?);
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let caches = Caches::watch(&mut service);
@@ -90,7 +89,7 @@ async fn serve(settings: Settings, args: ServiceArgs) -> Result<(), Fatal> {
     let state = Arc::new(State {
         repairs: Repairs::new(&caches, settings.broker_check_interval),
         topics: TopicStates::default(),
-        security: Security::start(&service, &caches, &settings.security, certificate, settings.bind_subscriptions),
+        security: Security::start(&service, &settings.security, certificate, settings.bind_subscriptions),
         caches,
         broker,
         drops,

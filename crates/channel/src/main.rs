@@ -10,5 +10,5 @@ use mimalloc::MiMalloc;
 static ALLOCATOR: MiMalloc = MiMalloc;
 
 fn main() -> ExitCode {
-    reconcile_core::service::run_main(channel::Cli::parse().run())
+    reconcile_core::cli::run_main(channel::Cli::parse().run())
 }

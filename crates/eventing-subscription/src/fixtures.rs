@@ -13,12 +13,12 @@ use crate::{
         knative::{Binding, BindingSpec, Channel, Destination, KnativeStatus},
         kyma::{Condition, SUBSCRIPTION_FINALIZER, Subscription, SubscriptionStatus},
     },
-    metadata::{ManagedMetadata, UID_ANNOTATION},
-    names,
-    settings::Settings,
-    spec::ParsedSpec,
-    target::Target,
-    topic::Topic,
+    model::{
+        metadata::{ManagedMetadata, UID_ANNOTATION},
+        settings::Settings,
+        target::Target,
+    },
+    topic::{Topic, names, spec::ParsedSpec},
 };
 
 const ENDPOINT: &str = "http://billing.team-a";

@@ -18,63 +18,44 @@
 //!
 //! They run on the leader. The `publisher` runs on every replica.
 
-mod activation;
 mod api;
-mod bus;
-mod channel;
 mod cli;
+mod control;
 #[cfg(test)]
 mod fixtures;
-mod flags;
-mod metadata;
-mod metrics;
-mod names;
-mod precedence;
+mod model;
 mod publisher;
-mod settings;
-mod sink;
-mod spec;
-mod spellings;
-mod subject;
-mod subscription;
-mod target;
+mod state;
 mod topic;
-mod uri;
 
 use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Service, ServiceArgs, crd, service::Fatal};
+use reconcile_core::service::{Service, ServiceArgs};
 
 pub use self::cli::Cli;
 use self::{
     api::kyma,
-    bus::Bus,
-    channel::TopicLocks,
-    cli::{Command, NAME},
-    flags::Flags,
+    cli::{Command, Flags, NAME},
+    state::{bus::Bus, metrics},
 };
 
 impl Cli {
     /// Does what the arguments ask.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { flags, service, command } = self;
         match command {
             None => serve(flags, service).await?,
-            Some(Command::Crds) => crd::print_all(&kyma::crds())?,
+            Some(Command::Crds) => reconcile_core::cli::print_crds(&kyma::crds())?,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
+async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
     flags.check()?;
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let bus = Arc::new(Bus::watch(&mut service, flags.settings()));
-    let locks = TopicLocks::default();
-
-    subscription::start(&mut service, &bus, &locks);
-    channel::start(&mut service, &bus, &locks);
-    activation::start(&mut service, &bus);
+    control::start(&mut service, &bus);
     metrics::register_gauges(service.metrics(), &bus);
     if let Some(server) = flags.publish_bind_address.bind("--publish-bind-address").await? {
         publisher::start(&service, &bus, server, flags.publisher_settings(), &flags.security).await?;

@@ -6,7 +6,10 @@ use std::{
 };
 
 use kube::Client;
-use reconcile_core::{Cache, Object, PackedMap, Source};
+use reconcile_core::{
+    Object, PackedMap,
+    runtime::{Cache, Source},
+};
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::Value;
 

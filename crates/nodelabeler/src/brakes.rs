@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use reconcile_core::{Key, contest::Contests};
+use reconcile_core::{Key, runtime::contest::Contests};
 
 use crate::plan::Plan;
 

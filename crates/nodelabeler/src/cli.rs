@@ -3,7 +3,10 @@
 use std::{env, ffi::OsString};
 
 use clap::{Parser, Subcommand};
-use reconcile_core::{ServiceArgs, manifests::ManifestArgs, preview::PreviewArgs, service::Switch};
+use reconcile_core::{
+    cli::{manifests::ManifestArgs, preview::PreviewArgs},
+    service::{ServiceArgs, Switch},
+};
 
 use crate::config::Flags;
 

@@ -22,7 +22,10 @@ mod status;
 use std::{process::ExitCode, sync::Arc};
 
 use parking_lot::{Mutex, RwLock};
-use reconcile_core::{Cache, Queue, Service, ServiceArgs, crd, service::Fatal};
+use reconcile_core::{
+    runtime::{Cache, Queue},
+    service::{Service, ServiceArgs},
+};
 
 pub use self::cli::Cli;
 use self::{
@@ -37,11 +40,11 @@ const REPORTER: &str = "kkp-node-labeler";
 
 impl Cli {
     /// Does what the arguments ask.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { flags, service, command } = self;
         match command {
             None => serve(flags, service).await?,
-            Some(Command::Crds) => crd::print_all(&[])?,
+            Some(Command::Crds) => reconcile_core::cli::print_crds(&[])?,
             Some(Command::Plan { files, output }) => {
                 let (config, _) = reload::load(flags)?;
                 return commands::plan(&config, &commands::read_nodes(&service, &files).await?).print(output);
@@ -59,7 +62,7 @@ impl Cli {
     }
 }
 
-async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
+async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
     let (config, reloader) = reload::load(flags)?;
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
 

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    reconcile_core::service::run_main(nodelabeler::Cli::from_command_line().run())
+    reconcile_core::cli::run_main(nodelabeler::Cli::from_command_line().run())
 }

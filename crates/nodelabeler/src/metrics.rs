@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use reconcile_core::service::{Labels, Metrics};
+use reconcile_core::runtime::{Labels, Metrics};
 
 use crate::{
     distribution,

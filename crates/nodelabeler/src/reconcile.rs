@@ -4,7 +4,10 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{ApiError, Events, Key, Next, Outcome, service::Metrics};
+use reconcile_core::{
+    ApiError, Key, Next, Outcome,
+    runtime::{Events, Metrics},
+};
 use tracing::info;
 
 use crate::{

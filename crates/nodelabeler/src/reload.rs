@@ -10,8 +10,9 @@ use std::{
     time::Duration,
 };
 
+use anyhow::anyhow;
 use prometheus_client::metrics::gauge::Gauge;
-use reconcile_core::service::{Fatal, Metrics};
+use reconcile_core::runtime::Metrics;
 use tokio::time::sleep;
 use tracing::{error, info};
 
@@ -34,12 +35,12 @@ pub(crate) struct Reloader {
 }
 
 /// Reads the configuration at start. With a file, also gives what keeps it up to date.
-pub(crate) fn load(flags: Flags) -> Result<(Config, Option<Reloader>), Fatal> {
+pub(crate) fn load(flags: Flags) -> anyhow::Result<(Config, Option<Reloader>)> {
     match flags.config.clone() {
         Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
         None => build(&flags, File::default()).map(|config| (config, None)),
     }
-    .map_err(|error| Fatal::new(error.to_string()))
+    .map_err(|error| anyhow!(error.to_string()))
 }
 
 impl Reloader {

@@ -1,6 +1,6 @@
 //! What a user should hear about a Node. Pure: no I/O and no clock.
 
-use reconcile_core::{ApiError, Notice};
+use reconcile_core::{ApiError, runtime::Notice};
 
 use crate::{desired::InvalidValue, plan::Plan, record::Owner};
 

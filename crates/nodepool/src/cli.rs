@@ -1,7 +1,10 @@
 //! The command line.
 
 use clap::{Parser, Subcommand};
-use reconcile_core::{ServiceArgs, manifests::ManifestArgs, preview::PreviewArgs, service::Switch};
+use reconcile_core::{
+    cli::{manifests::ManifestArgs, preview::PreviewArgs},
+    service::{ServiceArgs, Switch},
+};
 
 use crate::rollout::Settings;
 

@@ -3,7 +3,7 @@
 use std::{fs, sync::Arc};
 
 use clap::Parser;
-use reconcile_core::manifests::ManifestArgs;
+use reconcile_core::cli::manifests::ManifestArgs;
 use testkit::{Result, fuzz};
 
 use crate::{

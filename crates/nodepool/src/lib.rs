@@ -32,7 +32,10 @@ mod template;
 
 use std::{process::ExitCode, sync::Arc};
 
-use reconcile_core::{Service, ServiceArgs, contest::Contests, crd, service::Fatal};
+use reconcile_core::{
+    runtime::contest::Contests,
+    service::{Service, ServiceArgs},
+};
 
 pub use self::cli::Cli;
 use self::{
@@ -50,11 +53,11 @@ const REPORTER: &str = "nodepool-controller";
 
 impl Cli {
     /// Does what the command line asks.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { enable_sync_nodepool_configurations: write_nodes, rollout, service, command } = self;
         match command {
             None => serve(service, write_nodes, rollout).await?,
-            Some(Command::Crds) => crd::print_all(&[api::crd()])?,
+            Some(Command::Crds) => reconcile_core::cli::print_crds(&[api::crd()])?,
             Some(Command::Plan { files, output }) => {
                 let snapshot = Snapshot::read(&service, &files).await?;
                 return commands::plan(&snapshot, write_nodes, rollout)?.print(output);
@@ -70,7 +73,7 @@ impl Cli {
     }
 }
 
-async fn serve(args: ServiceArgs, write_nodes: bool, rollout: Settings) -> Result<(), Fatal> {
+async fn serve(args: ServiceArgs, write_nodes: bool, rollout: Settings) -> anyhow::Result<()> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let client = service.client().clone();
     let caches = Caches::new(service.watch(api::node_source(&client)), service.watch(api::pool_source(&client)));

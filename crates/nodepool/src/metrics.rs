@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Instant};
 
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{Key, contest::Contests, service::Metrics};
+use reconcile_core::{
+    Key,
+    runtime::{Metrics, contest::Contests},
+};
 
 use crate::{
     api::{self, Caches, Pool},

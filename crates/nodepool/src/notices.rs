@@ -1,6 +1,6 @@
 //! The Events about pools and Nodes. There is no I/O here.
 
-use reconcile_core::{ApiError, Notice};
+use reconcile_core::{ApiError, runtime::Notice};
 
 use crate::{
     api::{Pool, SET_ONCE_ANNOTATION},

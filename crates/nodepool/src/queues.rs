@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reconcile_core::{Key, Queue};
+use reconcile_core::{Key, runtime::Queue};
 
 use crate::{
     api::{self, Caches, Node, Pool},

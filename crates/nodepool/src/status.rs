@@ -3,7 +3,7 @@
 //! The conditions follow kstatus: `Reconciling` and `Stalled` are there only while they are true.
 
 use jiff::Timestamp;
-use reconcile_core::{Notice, condition};
+use reconcile_core::{condition, runtime::Notice};
 
 use crate::{
     api::{Condition, Node, Pool, PoolStatus, TYPE_LABEL},

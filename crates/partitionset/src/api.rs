@@ -14,7 +14,7 @@ use k8s_openapi::{
     },
 };
 use kube::{CustomResource, CustomResourceExt};
-use reconcile_core::{Cache, Object, condition::ConditionStatus};
+use reconcile_core::{Object, condition::ConditionStatus, runtime::Cache};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
+use anyhow::bail;
 use clap::{Parser, Subcommand};
 use reconcile_core::{
-    ServiceArgs,
-    manifests::ManifestArgs,
-    preview::PreviewArgs,
-    service::{Fatal, Switch, parse_name},
+    cli::{manifests::ManifestArgs, preview::PreviewArgs},
+    service::{ServiceArgs, Switch, parse_name},
 };
 
 use crate::{class::Class, shards::ShardResource};
@@ -53,9 +52,9 @@ pub(crate) struct Flags {
 
 impl Flags {
     /// Checks the rules that span several flags.
-    pub(crate) fn check(&self) -> Result<(), Fatal> {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
         if self.endpoint_slice != DEFAULT_SLICE && !self.all_workspaces {
-            return Err(Fatal::new("--endpoint-slice needs --all-workspaces"));
+            bail!("--endpoint-slice needs --all-workspaces");
         }
         Ok(())
     }

@@ -11,7 +11,10 @@ use std::{
 
 use futures::FutureExt;
 use parking_lot::{Mutex, RwLock};
-use reconcile_core::{Cache, Index, Key, Queue};
+use reconcile_core::{
+    Key,
+    runtime::{Cache, Index, Queue},
+};
 
 use crate::{
     api::{Partition, PartitionCache, PartitionSet, PartitionSpec, SetCache},

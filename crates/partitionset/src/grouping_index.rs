@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{Cache, Key, PackedMap, Queue};
+use reconcile_core::{
+    Key, PackedMap,
+    runtime::{Cache, Queue},
+};
 
 use crate::{
     api::{PartitionSet, SetCache},

@@ -40,8 +40,9 @@ use std::{process::ExitCode, sync::Arc};
 
 use kube::Client;
 use reconcile_core::{
-    Events, Queue, Service, ServiceArgs, Source, crd,
-    service::{Fatal, print},
+    cli::print,
+    runtime::{Events, Queue, Source},
+    service::{Service, ServiceArgs},
 };
 
 pub use self::cli::Cli;
@@ -55,12 +56,12 @@ use self::{
 
 impl Cli {
     /// Does what the arguments ask.
-    pub async fn run(self) -> Result<ExitCode, Fatal> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { flags, service, command } = self;
         flags.check()?;
         match command {
             None => serve(flags, service).await?,
-            Some(Command::Crds) => crd::print_all(&api::crds())?,
+            Some(Command::Crds) => reconcile_core::cli::print_crds(&api::crds())?,
             Some(Command::Plan { files, output }) => {
                 let snapshot = preview::load(&flags, &service, &files).await?;
                 return preview::plan(&snapshot, &flags.class).await?.print(output);
@@ -74,7 +75,7 @@ impl Cli {
     }
 }
 
-async fn serve(flags: Flags, args: ServiceArgs) -> Result<(), Fatal> {
+async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args.clone()).await?;
     let shards_client = match &flags.shards_kubeconfig {
         Some(kubeconfig) => service.client_for(kubeconfig).await?,
@@ -117,7 +118,7 @@ async fn watch_all_workspaces(
     slice_name: String,
     endpoints: &Arc<Endpoints>,
     queue: &Queue,
-) -> Result<(Client, Events), Fatal> {
+) -> anyhow::Result<(Client, Events)> {
     let kcp = Kcp::new(args, service.metrics().clone()).await?;
     let front_proxy = kcp.front_proxy()?;
     let source = workspaces::slice_source(service.client(), &slice_name);

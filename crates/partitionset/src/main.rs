@@ -5,5 +5,5 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    reconcile_core::service::run_main(partitionset::Cli::parse().run())
+    reconcile_core::cli::run_main(partitionset::Cli::parse().run())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reconcile_core::{
     Key, condition,
-    service::{Labels, Metrics},
+    runtime::{Labels, Metrics},
 };
 
 use crate::{

@@ -7,7 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 use kube::{Client, core::Selector};
-use reconcile_core::{ApiError, Cache, Events, Failure, Key, Next, Notice, Outcome, Queue};
+use reconcile_core::{
+    ApiError, Failure, Key, Next, Outcome,
+    runtime::{Cache, Events, Notice, Queue},
+};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 

@@ -6,7 +6,7 @@ use kube::{
     Client,
     core::{ApiResource, GroupVersionKind},
 };
-use reconcile_core::{Meta, Source, labels::is_dns_subdomain};
+use reconcile_core::{Meta, labels::is_dns_subdomain, runtime::Source};
 
 /// Advice for `/readyz` and `plan` while the server does not serve the Shard kind.
 pub(crate) const MISSING_KIND_HINT: &str =

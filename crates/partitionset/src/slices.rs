@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 
 use http::StatusCode;
 use kube::{Client, CustomResource};
-use reconcile_core::{ApiError, Cache, Source};
+use reconcile_core::{
+    ApiError,
+    runtime::{Cache, Source},
+};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 

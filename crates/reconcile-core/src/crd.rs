@@ -1,10 +1,8 @@
-//! Shaping and printing CustomResourceDefinitions.
+//! Shaping CustomResourceDefinitions.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
-
-pub use crate::cli::entry::print_all;
 
 /// Also serves the stored version's schema under `versions`. Without a conversion webhook every
 /// version needs the same fields, or a write through one would prune those of another.

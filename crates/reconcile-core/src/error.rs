@@ -1,7 +1,6 @@
-//! The errors of API calls and of the process.
+//! The error of an API call.
 
-use std::{error::Error, time::Duration};
-
+use anyhow::Chain;
 use http::StatusCode;
 
 /// What was asked of the API server, and why it failed.
@@ -19,16 +18,21 @@ impl ApiError {
     pub fn new(verb: &'static str, subject: impl Into<String>, error: &kube::Error) -> Self {
         let (code, cause) = match error {
             kube::Error::Api(status) => (StatusCode::from_u16(status.code).ok(), status.message.trim().to_owned()),
-            kube::Error::Service(error) => (None, format!("no answer from the API server: {}", causes(&**error))),
-            error => (None, causes(error)),
+            kube::Error::Service(error) => {
+                let causes: Vec<_> = Chain::new(&**error).map(ToString::to_string).collect();
+                (None, format!("no answer from the API server: {}", causes.join(": ")))
+            }
+            error => (None, error.to_string()),
         };
         Self { verb, subject: subject.into(), code, cause }
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn stopped(subject: String) -> Self {
         Self { verb: "watch", subject, code: None, cause: "the watch was stopped".to_owned() }
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn missing_kind(subject: String) -> Self {
         let cause = "the API server does not serve this kind; install its CRD".to_owned();
         Self { verb: "list", subject, code: Some(StatusCode::NOT_FOUND), cause }
@@ -40,7 +44,7 @@ impl ApiError {
     }
 
     /// What an administrator can do about it, where the cause does not say.
-    pub(crate) fn remedy(&self) -> Option<&'static str> {
+    pub fn remedy(&self) -> Option<&'static str> {
         match self.code {
             None => Some("check the kubeconfig's server and CA, and any NetworkPolicy"),
             Some(StatusCode::UNAUTHORIZED) => Some("renew the kubeconfig's token or certificate"),
@@ -63,44 +67,4 @@ impl ApiError {
     pub fn is_stale(&self) -> bool {
         self.code == Some(StatusCode::CONFLICT) || (self.verb == "patch" && self.is_not_found())
     }
-}
-
-/// Gives `call` a deadline, past which it fails as a call without an answer does.
-pub(crate) async fn within<T>(deadline: Duration, call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    tokio::time::timeout(deadline, call).await.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
-}
-
-/// Ends the process with a message for the person who started it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Fatal(String);
-
-impl Fatal {
-    /// An error that `message` explains in full.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-
-    /// What failed, followed by why.
-    pub fn because(what: impl AsRef<str>, cause: &dyn Error) -> Self {
-        Self(format!("{}: {}", what.as_ref(), causes(cause)))
-    }
-}
-
-impl From<ApiError> for Fatal {
-    fn from(error: ApiError) -> Self {
-        Self(error.to_string())
-    }
-}
-
-/// An error and its sources on one line. Many errors already quote their source; it is not repeated.
-pub fn causes(error: &dyn Error) -> String {
-    let mut line = error.to_string();
-    for source in std::iter::successors(error.source(), |&error| error.source()) {
-        let text = source.to_string();
-        if !line.contains(&text) {
-            line = format!("{line}: {text}");
-        }
-    }
-    line
 }

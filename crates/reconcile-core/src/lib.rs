@@ -1,10 +1,17 @@
 //! What the Quintet controllers share. It knows no controller's types.
 //!
-//! A [`Service`] owns the process: flags, logs, probes, metrics, the Lease and shutdown. A
-//! controller asks it for [`Cache`]s and a [`Queue`], and hands it one async function.
+//! Without features it has only values and rules: objects, owners, conditions, labels and backoff.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `runtime` | Caches, the work queue, Events and metrics |
+//! | `service` | The process: flags, logs, probes, the HTTP server, the Lease, shutdown, and its entry point in `cli` |
+//! | `tls` | A server certificate that follows its files, and the switches of a server that takes events |
+//! | `plan` | The manifest files that `plan` reads, and its output |
 
 pub mod backoff;
-mod cli;
+#[cfg(feature = "service")]
+pub mod cli;
 pub mod condition;
 pub mod crd;
 mod error;
@@ -13,16 +20,14 @@ mod object;
 mod outcome;
 mod owner;
 mod packed;
+#[cfg(feature = "plan")]
 pub mod reserved;
-mod runtime;
+#[cfg(feature = "runtime")]
+pub mod runtime;
+#[cfg(feature = "service")]
 pub mod service;
 
-pub use cli::{manifests, preview};
 pub use error::ApiError;
 pub use object::{Ignored, Key, Meta, Object, Undecodable};
 pub use outcome::{Failure, Next, Outcome};
 pub use packed::PackedMap;
-pub use runtime::cache::{self, Cache, Index, Source};
-pub use runtime::events::{Events, Notice};
-pub use runtime::{contest, keyed_lock::KeyedLock, queue::Queue};
-pub use service::{Service, ServiceArgs};

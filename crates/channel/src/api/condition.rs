@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use reconcile_core::{
-    Failure, Meta, Next, Notice, Outcome,
+    Failure, Meta, Next, Outcome,
     condition::{self, ConditionStatus},
+    runtime::Notice,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! The size limits of the brokers that run in this process.
 
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// One in this many bytes of the total is kept for small topics, so that full channels stop no others.
 const RESERVE_ONE_IN: u64 = 8;

@@ -15,9 +15,11 @@ use tokio::{sync::Notify, time::sleep};
 
 use super::{Broker, Message, Receipt, Receiver, limits::Limits};
 use crate::model::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
     event::Event,
-    parked,
+    storage::{
+        broker::{BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, Usage},
+        parked,
+    },
 };
 
 /// What a stored event costs beyond its own bytes.
@@ -99,7 +101,7 @@ impl MemoryBroker {
     }
 
     /// Adds a topic, and returns whether it is new.
-    pub(crate) fn add_topic(&self, topic: &Topic) -> bool {
+    pub(crate) fn add_topic(&self, topic: &BrokerTopic) -> bool {
         let mut topics = self.topics.write();
         let topics = topics.entry(topic.namespace.clone()).or_default();
         let absent = !topics.contains_key(&topic.id);
@@ -111,7 +113,7 @@ impl MemoryBroker {
     }
 
     /// Removes a topic, and returns how many events each of its subscriptions still held.
-    pub(crate) fn remove_topic(&self, topic: &Topic) -> Vec<(String, u64)> {
+    pub(crate) fn remove_topic(&self, topic: &BrokerTopic) -> Vec<(String, u64)> {
         let mut namespaces = self.topics.write();
         let Some(topics) = namespaces.get_mut(&topic.namespace) else { return Vec::new() };
         let removed = topics.remove(&topic.id);
@@ -122,7 +124,7 @@ impl MemoryBroker {
     }
 
     /// Adds a subscription, and returns whether it is new.
-    pub(crate) fn add_subscription(&self, subscription: &Subscription) -> Result<bool, BrokerError> {
+    pub(crate) fn add_subscription(&self, subscription: &BrokerSubscription) -> Result<bool, BrokerError> {
         self.change_topic(&subscription.topic, |stored| {
             let absent = !stored.queues.contains_key(&subscription.id);
             stored.queues.entry(subscription.id.clone()).or_default();
@@ -132,7 +134,7 @@ impl MemoryBroker {
     }
 
     /// Removes a subscription, and returns how many events it still held.
-    pub(crate) fn remove_subscription(&self, subscription: &Subscription) -> u64 {
+    pub(crate) fn remove_subscription(&self, subscription: &BrokerSubscription) -> u64 {
         let removed = self.change_topic(&subscription.topic, |topic| topic.queues.remove(&subscription.id));
         removed.flatten().map_or(0, |queue| queue.delete())
     }
@@ -145,15 +147,15 @@ impl MemoryBroker {
         counts.filter(|&(_, count)| count > 0).map(|(id, count)| (id.clone(), count)).collect()
     }
 
-    fn with_topic<T>(&self, topic: &Topic, read: impl FnOnce(&StoredTopic) -> T) -> Option<T> {
+    fn with_topic<T>(&self, topic: &BrokerTopic, read: impl FnOnce(&StoredTopic) -> T) -> Option<T> {
         self.topics.read().get(&topic.namespace)?.get(&topic.id).map(read)
     }
 
-    fn change_topic<T>(&self, topic: &Topic, change: impl FnOnce(&mut StoredTopic) -> T) -> Option<T> {
+    fn change_topic<T>(&self, topic: &BrokerTopic, change: impl FnOnce(&mut StoredTopic) -> T) -> Option<T> {
         self.topics.write().get_mut(&topic.namespace)?.get_mut(&topic.id).map(change)
     }
 
-    fn queue(&self, subscription: &Subscription) -> Option<Arc<Queue>> {
+    fn queue(&self, subscription: &BrokerSubscription) -> Option<Arc<Queue>> {
         self.with_topic(&subscription.topic, |topic| topic.queues.get(&subscription.id).cloned())?
     }
 
@@ -181,60 +183,60 @@ impl Broker for MemoryBroker {
         BrokerKind::Memory
     }
 
-    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+    async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError> {
         let created = create && self.add_topic(topic);
         self.with_topic(topic, |_| Provisioned { created, project: None }).ok_or(BrokerError::TopicMissing)
     }
 
-    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+    async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
         self.remove_topic(topic);
         Ok(())
     }
 
     async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         _: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError> {
         self.add_subscription(subscription).map(|created| Provisioned { created, project: None })
     }
 
-    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.remove_subscription(subscription);
         Ok(())
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
         let limit = topic.limit(self.limits.topic);
         self.with_topic(topic, |topic| self.store(topic, limit, event)).ok_or(BrokerError::TopicMissing)?
     }
 
     async fn receive(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         _: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         Ok(Box::new(self.queue(subscription).ok_or(BrokerError::SubscriptionMissing)?))
     }
 
-    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.queue(subscription).map(drop).ok_or(BrokerError::SubscriptionMissing)
     }
 
-    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn list_subscriptions(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         self.with_topic(topic, |topic| topic.queues.keys().cloned().collect()).ok_or(BrokerError::TopicMissing)
     }
 
-    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+    async fn usage(&self, topic: &BrokerTopic) -> Option<Usage> {
         let limit = topic.limit(self.limits.topic);
         self.with_topic(topic, |topic| Usage { used: topic.meter.used.load(Relaxed), limit })
     }
 
-    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+    async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
         self.queue(subscription).map(|queue| queue.unacknowledged.load(Relaxed))
     }
 
-    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+    async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
         self.queue(subscription)?.waiting.lock().front().map(|stored| stored.published)
     }
 
@@ -256,7 +258,7 @@ impl Receiver for Arc<Queue> {
             }
             if let Some(stored) = self.pop() {
                 let (event, published) = (Ok(stored.event.clone()), stored.published);
-                let receipt = Box::new(Lease { queue: Arc::clone(self), stored: Some(stored) });
+                let receipt = Box::new(AckLease { queue: Arc::clone(self), stored: Some(stored) });
                 return Ok(Message { event, published, receipt });
             }
             changed.await;
@@ -264,13 +266,13 @@ impl Receiver for Arc<Queue> {
     }
 }
 
-struct Lease {
+struct AckLease {
     queue: Arc<Queue>,
     stored: Option<Arc<Stored>>,
 }
 
 #[async_trait]
-impl Receipt for Lease {
+impl Receipt for AckLease {
     fn ack(mut self: Box<Self>) {
         self.stored = None;
         self.queue.unacknowledged.fetch_sub(1, Relaxed);
@@ -285,7 +287,7 @@ impl Receipt for Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for AckLease {
     fn drop(&mut self) {
         if let Some(stored) = self.stored.take().filter(|_| !self.queue.deleted.load(Relaxed)) {
             let mut waiting = self.queue.waiting.lock();

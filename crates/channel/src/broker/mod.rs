@@ -17,11 +17,12 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 
 use crate::model::{
-    broker::{
-        BrokerError, BrokerKind, Provisioned, Running, Subscription, SubscriptionSettings, Topic, TopicName, Usage,
-    },
+    delivery::retry::Progress,
     event::{Event, InvalidEvent},
-    retry::Progress,
+    storage::broker::{
+        BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Running, SubscriptionSettings,
+        TopicName, Usage,
+    },
 };
 
 /// Stores events, and hands each to every subscription of its topic at least once.
@@ -38,23 +39,23 @@ pub(crate) trait Broker: Send + Sync {
     }
 
     /// Checks that a topic exists, and makes it if it does not and `create` is set.
-    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError>;
+    async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError>;
 
     /// Deletes a topic. One that is absent is no error.
-    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError>;
+    async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError>;
 
     /// Makes a subscription, or updates it and keeps its backlog.
     async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError>;
 
     /// Deletes a subscription with its backlog. One that is absent is no error.
-    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError>;
+    async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError>;
 
     /// Returns once the event is stored. Nothing that was stored is dropped to make room.
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError>;
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError>;
 
     /// Starts to read a subscription. Receivers of one subscription share its messages.
     ///
@@ -63,12 +64,12 @@ pub(crate) trait Broker: Send + Sync {
     /// long as another process has such a receiver, on a broker that cannot divide the keys among them.
     async fn receive(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError>;
 
     /// Checks that a subscription exists and is attached to its topic. It changes nothing.
-    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError>;
+    async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError>;
 
     /// The topics that this controller has made, on a broker where they can outlive their objects unseen.
     async fn list_topics(&self) -> Result<Vec<TopicName>, BrokerError> {
@@ -76,25 +77,25 @@ pub(crate) trait Broker: Send + Sync {
     }
 
     /// The ids of a topic's subscriptions, on a broker where a forgotten one would fill the topic.
-    async fn list_subscriptions(&self, _topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn list_subscriptions(&self, _topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         Ok(Vec::new())
     }
 
     /// How full a topic is, if it has a limit and the broker tells.
-    async fn usage(&self, topic: &Topic) -> Option<Usage>;
+    async fn usage(&self, topic: &BrokerTopic) -> Option<Usage>;
 
     /// How many events a subscription has not acknowledged, if the broker tells.
-    async fn backlog(&self, subscription: &Subscription) -> Option<u64>;
+    async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64>;
 
     /// When the oldest event that a subscription has not acknowledged was stored, if the broker tells. It may leave out
     /// events that are leased to this process.
-    async fn oldest(&self, _subscription: &Subscription) -> Option<SystemTime> {
+    async fn oldest(&self, _subscription: &BrokerSubscription) -> Option<SystemTime> {
         None
     }
 
     /// Has a subscription get every event again that its topic has kept since `to`. It never skips an event that is
     /// still waiting, however old. Only a broker whose kind [can replay](BrokerKind::can_replay) is asked.
-    async fn seek(&self, _subscription: &Subscription, _to: SystemTime) -> Result<(), BrokerError> {
+    async fn seek(&self, _subscription: &BrokerSubscription, _to: SystemTime) -> Result<(), BrokerError> {
         Err(BrokerError::Refused("this broker does not replay".to_owned()))
     }
 

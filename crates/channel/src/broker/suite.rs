@@ -12,8 +12,8 @@ use super::{Broker, Message, Receiver};
 use crate::{
     api::GoogleAccess,
     model::{
-        broker::{BrokerError, Subscription, SubscriptionSettings, Topic},
         event::{Event, sample},
+        storage::broker::{BrokerError, BrokerSubscription, BrokerTopic, SubscriptionSettings},
     },
 };
 
@@ -105,40 +105,40 @@ impl Fixture {
         Self { kept: Box::new((self.kept, server)), ..self }
     }
 
-    pub(super) fn topic(&self, id: &str) -> Topic {
-        Topic {
+    pub(super) fn topic(&self, id: &str) -> BrokerTopic {
+        BrokerTopic {
             namespace: "tests".to_owned(),
             id: id.to_owned(),
             owner: "1234".to_owned(),
             access: self.access.clone(),
-            ..Topic::default()
+            ..BrokerTopic::default()
         }
     }
 
     /// A subscription to a new topic.
-    pub(super) async fn subscribed(&self, topic: &str) -> Subscription {
+    pub(super) async fn subscribed(&self, topic: &str) -> BrokerSubscription {
         self.subscribe(&self.topic(topic), &format!("{topic}-reader")).await
     }
 
-    pub(super) async fn subscribe(&self, topic: &Topic, id: &str) -> Subscription {
+    pub(super) async fn subscribe(&self, topic: &BrokerTopic, id: &str) -> BrokerSubscription {
         self.broker.ensure_topic(topic, true).await.unwrap();
-        let subscription = Subscription { topic: topic.clone(), id: id.to_owned() };
+        let subscription = BrokerSubscription { topic: topic.clone(), id: id.to_owned() };
         assert!(self.broker.ensure_subscription(&subscription, self.settings).await.unwrap().created);
         subscription
     }
 
-    pub(super) async fn publish(&self, topic: &Topic, ids: &[&str]) {
+    pub(super) async fn publish(&self, topic: &BrokerTopic, ids: &[&str]) {
         for id in ids {
             self.broker.publish(topic, &sample(id, b"data")).await.unwrap();
         }
     }
 
-    pub(super) async fn receive(&self, subscription: &Subscription) -> Box<dyn Receiver> {
+    pub(super) async fn receive(&self, subscription: &BrokerSubscription) -> Box<dyn Receiver> {
         self.broker.receive(subscription, self.settings).await.unwrap()
     }
 
     /// Publishes numbered events until the topic is full, and returns their ids.
-    pub(super) async fn fill(&self, topic: &Topic) -> Vec<String> {
+    pub(super) async fn fill(&self, topic: &BrokerTopic) -> Vec<String> {
         let mut accepted = Vec::new();
         loop {
             let id = format!("{:03}", accepted.len());
@@ -204,7 +204,7 @@ pub(super) async fn provisioning_and_deleting_can_be_repeated(fixture: &Fixture)
 
 pub(super) async fn what_does_not_exist_is_reported_as_missing(fixture: &Fixture) {
     let (broker, topic) = (&fixture.broker, fixture.topic("absent"));
-    let subscription = Subscription { topic: topic.clone(), id: "reader".to_owned() };
+    let subscription = BrokerSubscription { topic: topic.clone(), id: "reader".to_owned() };
     assert_eq!(broker.ensure_topic(&topic, false).await, Err(BrokerError::TopicMissing));
     assert_eq!(broker.publish(&topic, &sample("1", b"")).await, Err(BrokerError::TopicMissing));
     assert_eq!(broker.ensure_subscription(&subscription, fixture.settings).await, Err(BrokerError::TopicMissing));
@@ -344,7 +344,7 @@ pub(super) async fn a_full_topic_refuses_events_keeps_those_it_has_and_stops_no_
 
 pub(super) async fn a_topics_own_limit_can_only_lower_the_brokers(fixture: &Fixture) {
     let topic = fixture.subscribed("orders").await.topic;
-    let limited = |max_size| Topic { max_size: Some(max_size), ..topic.clone() };
+    let limited = |max_size| BrokerTopic { max_size: Some(max_size), ..topic.clone() };
 
     assert_eq!(fixture.fill(&limited(110_000)).await.len(), 5);
     assert_eq!(fixture.broker.usage(&limited(110_000)).await.unwrap().limit, 110_000);
@@ -374,7 +374,7 @@ pub(super) async fn namespaces_do_not_share_topics_whatever_their_ids(fixture: &
     let names = [("a", "b.c"), ("a-b", "c"), ("a", "b-c"), ("z", "b.c"), ("a", "B.C"), ("a", "> * \r\n/")];
     let mut subscriptions = Vec::new();
     for (namespace, id) in names {
-        let topic = Topic { namespace: namespace.to_owned(), ..fixture.topic(id) };
+        let topic = BrokerTopic { namespace: namespace.to_owned(), ..fixture.topic(id) };
         subscriptions.push(fixture.subscribe(&topic, "reader").await);
     }
     for (number, subscription) in subscriptions.iter().enumerate() {
@@ -441,12 +441,12 @@ pub(super) async fn the_age_of_a_backlog_is_that_of_its_own_oldest_event(fixture
 }
 
 impl Fixture {
-    fn topic_with_window(&self, window: Duration) -> Topic {
-        Topic { replay_window: Some(window), ..self.topic("orders") }
+    fn topic_with_window(&self, window: Duration) -> BrokerTopic {
+        BrokerTopic { replay_window: Some(window), ..self.topic("orders") }
     }
 
     /// Acknowledges a subscription's whole backlog, which must be of `count` events, and returns their ids.
-    async fn drain(&self, subscription: &Subscription, count: usize) -> Vec<String> {
+    async fn drain(&self, subscription: &BrokerSubscription, count: usize) -> Vec<String> {
         let ids = take(&mut self.receive(subscription).await, count).await;
         until("the backlog is empty", async || self.broker.backlog(subscription).await == Some(0)).await;
         ids

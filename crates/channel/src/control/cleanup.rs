@@ -1,13 +1,16 @@
 //! Deletes topics and subscriptions from the broker. The events that go with them are counted and reported.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use reconcile_core::{Events, Meta, Notice};
+use reconcile_core::{
+    Meta,
+    runtime::{Events, Notice},
+};
 
 use super::{context::Context, identity::Leftover};
 use crate::{
     api::{Check, NotReady},
-    model::{
-        broker::{BrokerError, Subscription, Topic},
+    model::storage::{
+        broker::{BrokerError, BrokerSubscription, BrokerTopic},
         child::SubscriberNames,
         parked, placement,
     },
@@ -29,7 +32,11 @@ pub(super) struct Cleanup<'a> {
 }
 
 impl Cleanup<'_> {
-    pub(super) async fn delete_subscription(&self, subscription: &Subscription, names: &SubscriberNames) -> Check {
+    pub(super) async fn delete_subscription(
+        &self,
+        subscription: &BrokerSubscription,
+        names: &SubscriberNames,
+    ) -> Check {
         let delete = async {
             self.delete_parked(subscription, names).await?;
             let backlog = self.backlog(subscription).await?;
@@ -41,12 +48,12 @@ impl Cleanup<'_> {
     }
 
     /// Deletes a topic. On a broker other than Pub/Sub, the subscriptions that it still has go with it.
-    pub(super) async fn delete_topic(&self, topic: &Topic) -> Check {
+    pub(super) async fn delete_topic(&self, topic: &BrokerTopic) -> Check {
         let state = &self.context.state;
         let delete = async {
             let mut backlogs = Vec::new();
             for id in self.subscriptions_of(topic).await? {
-                let subscription = Subscription { topic: topic.clone(), id };
+                let subscription = BrokerSubscription { topic: topic.clone(), id };
                 let names = match state.caches.readers_of(&subscription).first() {
                     Some(pull) => SubscriberNames::of(&pull.meta),
                     None => SubscriberNames::new(self.object, None, &subscription.id, None),
@@ -63,7 +70,11 @@ impl Cleanup<'_> {
         self.run("topic", &topic.id, TOPIC_DELETE_FAILED, delete).await
     }
 
-    async fn delete_parked(&self, subscription: &Subscription, names: &SubscriberNames) -> Result<(), BrokerError> {
+    async fn delete_parked(
+        &self,
+        subscription: &BrokerSubscription,
+        names: &SubscriberNames,
+    ) -> Result<(), BrokerError> {
         let (broker, parked) = (&self.context.state.broker, parked::subscription(subscription));
         match broker.check_subscription(&parked).await {
             // Credentials that may not look for parked events cannot have parked any.
@@ -98,7 +109,7 @@ impl Cleanup<'_> {
         Err(NotReady::failed(failed, error))
     }
 
-    async fn subscriptions_of(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn subscriptions_of(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         let broker = &self.context.state.broker;
         let listed = broker.list_subscriptions(topic).await;
         let is_gone = listed.is_err() && broker.ensure_topic(topic, false).await == Err(BrokerError::TopicMissing);
@@ -106,7 +117,7 @@ impl Cleanup<'_> {
     }
 
     /// How many events a subscription holds. `None` if the broker does not tell.
-    async fn backlog(&self, subscription: &Subscription) -> Result<Option<u64>, BrokerError> {
+    async fn backlog(&self, subscription: &BrokerSubscription) -> Result<Option<u64>, BrokerError> {
         let broker = &self.context.state.broker;
         if !broker.kind().is_bounded() {
             return Ok(None);

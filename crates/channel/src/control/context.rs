@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{Key, KeyedLock};
+use reconcile_core::{Key, runtime::KeyedLock};
 
 use super::{identity::Identities, resolver::Resolver, watches::Watches};
 use crate::{
-    model::{egress::EgressPolicy, ingress_url::BaseUrl},
+    model::{access::ingress_url::BaseUrl, delivery::egress::EgressPolicy},
     state::State,
 };
 

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use http_security::{Authentication, TransportEncryption};
 use kube::Resource;
-use reconcile_core::{Cache, Key, Meta, Queue, cache::Part};
+use reconcile_core::service::tls::{Authentication, TransportEncryption};
+use reconcile_core::{
+    Key, Meta,
+    runtime::{Cache, Part, Queue},
+};
 
 use super::context::Context;
 use crate::{
     api::{Address, AppliedPolicy, Check, Condition, EventPolicy, NotReady},
-    model::{
-        access::{self, Access},
+    model::access::{
         ingress_url::{BaseUrl, IngressTarget},
+        policy::{self, Access},
     },
-    state::security::SecurityStatus,
+    security::SecurityStatus,
 };
 
 const POLICIES_READY: &str = "EventPoliciesReady";
@@ -41,7 +44,7 @@ pub(super) fn follow_policies<Spec: Part, Status: Part + Default>(
     let (queue, by_namespace) = (queue.clone(), cache.index(|object| object.meta.namespace.clone()));
     context.state.security.policies.on_change(move |policy| {
         for object in policy.meta.namespace.iter().flat_map(|namespace| by_namespace.get(namespace)) {
-            if access::applies(policy, &kind(object.meta.key()), &object.meta.labels) {
+            if policy::applies(policy, &kind(object.meta.key()), &object.meta.labels) {
                 queue.add(object.meta.key());
             }
         }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{ApiError, Cache, Object, cache::Part};
+use reconcile_core::{
+    ApiError, Object,
+    runtime::{Cache, Part},
+};
 use serde_json::{Map, json};
 
 /// Gives an object our finalizer and these annotations in one write, and returns it as it is then.

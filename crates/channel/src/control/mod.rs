@@ -14,11 +14,14 @@ mod watches;
 
 use std::{sync::Arc, time::Duration};
 
-use reconcile_core::{KeyedLock, Queue, Service};
+use reconcile_core::{
+    runtime::{KeyedLock, Queue},
+    service::Service,
+};
 
 use self::{context::Context, identity::Identities, resolver::Resolver, watches::Watches};
 use crate::{
-    model::{egress::EgressPolicy, ingress_url::BaseUrl},
+    model::{access::ingress_url::BaseUrl, delivery::egress::EgressPolicy},
     state::State,
 };
 

@@ -3,7 +3,7 @@
 use super::watches::{Referent, Watches};
 use crate::{
     api::{Address, Destination},
-    model::destination::{self, Unresolved, direct},
+    model::delivery::destination::{self, Unresolved, direct},
 };
 use reconcile_core::Meta;
 

@@ -14,12 +14,14 @@ use kube::{
 };
 use parking_lot::{Mutex, RwLock};
 use reconcile_core::{
-    ApiError, Cache, Ignored, Key, Meta, Object, Queue, Service, Source, cache::Part, service::Tasks,
+    ApiError, Ignored, Key, Meta, Object,
+    runtime::{Cache, Part, Queue, Source, Tasks},
+    service::Service,
 };
 
 use crate::{
     api::{Destination, OPTIONS_ANNOTATION},
-    model::destination::Addressable,
+    model::delivery::destination::Addressable,
 };
 
 /// An object that another refers to, in whichever version.
@@ -185,7 +187,7 @@ impl Watches {
 
     fn start(&self, kind: &Kind, resource: &ApiResource) -> ReferentCache {
         let named = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
-        let source = Source::named(&self.client, named).trimmed(|meta| {
+        let source = Source::named(&self.client, &named).trimmed(|meta| {
             let Meta { name, namespace, uid, resource_version, mut annotations, .. } = std::mem::take(meta);
             annotations.retain(|key, _| key == OPTIONS_ANNOTATION);
             *meta = Meta { name, namespace, uid, resource_version, annotations, ..Meta::default() };

@@ -14,7 +14,7 @@ use tracing::warn;
 use super::context::Context;
 use crate::{
     api::{Health, PullSubscriptionSpec, TopicObject},
-    model::{
+    model::storage::{
         broker::{TopicName, Usage},
         child::{SubscriberNames, topic_labels},
         parked,

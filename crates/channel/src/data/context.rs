@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::metrics::Metrics;
 use crate::{
-    model::{egress::EgressPolicy, ingress_url::BaseUrl},
+    model::{access::ingress_url::BaseUrl, delivery::egress::EgressPolicy},
     state::State,
 };
 

@@ -14,7 +14,7 @@ use prometheus_client::metrics::{
 };
 use reconcile_core::{
     Key,
-    service::{self, Counters, Labels},
+    runtime::{self, Counters, Labels},
 };
 
 type Samples = Arc<Mutex<Vec<(Labels, usize)>>>;
@@ -49,7 +49,7 @@ pub(crate) struct DeliveryCounters {
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &service::Metrics) -> Self {
+    pub(crate) fn register(registry: &runtime::Metrics) -> Self {
         let counters = |name, help| registry.register(name, help, Counters::default());
         let sampled = |name, help| {
             let samples = Samples::default();

@@ -10,16 +10,13 @@ mod runtime;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use reconcile_core::{
-    Service,
-    service::{Fatal, http::BindAddress},
-};
+use reconcile_core::service::{Service, http::BindAddress};
 use tokio_util::sync::CancellationToken;
 
 use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
 pub(crate) use self::{inspect::InspectArgs, runtime::Runtime};
 use crate::{
-    model::{egress::EgressPolicy, ingress_url::BaseUrl},
+    model::{access::ingress_url::BaseUrl, delivery::egress::EgressPolicy},
     state::State,
 };
 
@@ -35,7 +32,7 @@ pub(crate) struct Config {
 }
 
 /// On shutdown the ingress closes first, then the broker drains, then the dispatcher stops.
-pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config) -> Result<(), Fatal> {
+pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config) -> anyhow::Result<()> {
     let context = Arc::new(Context {
         state: Arc::clone(state),
         metrics: Metrics::register(service.metrics()),

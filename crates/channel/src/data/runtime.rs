@@ -2,7 +2,7 @@
 
 use std::{future::pending, num::NonZeroU8, thread};
 
-use reconcile_core::service::Fatal;
+use anyhow::Context;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::context::TokioContext;
 
@@ -12,7 +12,7 @@ const THREAD_NAME: &str = "data-plane";
 pub(crate) struct Runtime(Handle);
 
 impl Runtime {
-    pub(crate) fn start(threads: NonZeroU8) -> Result<Self, Fatal> {
+    pub(crate) fn start(threads: NonZeroU8) -> anyhow::Result<Self> {
         // A single thread needs no work stealing, and is cheaper without it.
         let mut builder = if threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         let started = builder.worker_threads(threads.get().into()).thread_name(THREAD_NAME).enable_all().build();
@@ -21,7 +21,7 @@ impl Runtime {
             thread::Builder::new().name(THREAD_NAME.to_owned()).spawn(move || runtime.block_on(pending::<()>()))?;
             Ok(Self(handle))
         });
-        running.map_err(|error| Fatal::because("cannot start the data plane's threads", &error))
+        running.context("cannot start the data plane's threads")
     }
 
     /// Runs `setup` here, but so that the tasks and sockets which it makes belong to this runtime.

@@ -3,11 +3,17 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use reconcile_core::service::{parse_duration, parse_name};
+use reconcile_core::{
+    Key,
+    labels::is_dns_subdomain,
+    service::{parse_duration, parse_name},
+};
 use url::Url;
 
-use super::{Account, Pool};
-use crate::model::broker::BrokerError;
+use super::{Account, Pool, Principal, project::check_project};
+use crate::{api::GoogleAccess, model::storage::broker::BrokerError};
+
+const DEFAULT_SECRET: (&str, &str) = ("google-cloud-key", "key.json");
 
 #[derive(Clone, Debug, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Pub/Sub broker")]
@@ -86,6 +92,39 @@ impl GoogleArgs {
         project.map_err(str::to_owned).and_then(check_project).map_err(BrokerError::Refused)
     }
 
+    /// As whom an object of `namespace` acts in `project`.
+    pub(crate) fn principal(
+        &self,
+        namespace: &str,
+        project: &str,
+        access: &GoogleAccess,
+    ) -> Result<Principal, BrokerError> {
+        if let Some(account) = &access.google_service_account {
+            let account = self.allowed_account(namespace, account)?.clone();
+            return Ok(Principal::Workload { namespace: namespace.to_owned(), account });
+        }
+        let (name, key) = access.secret.as_ref().map_or(DEFAULT_SECRET, |secret| (&secret.name, &secret.key));
+        if !is_dns_subdomain(name) {
+            return Err(BrokerError::Refused(format!("\"{name:.64}\" is no name of a Secret")));
+        }
+        // knative-gcp's webhook wrote the default Secret into objects that named none.
+        let or_controller = (name, key) == DEFAULT_SECRET
+            && self.allow_controller_identity.iter().any(|allowed| allowed.0 == namespace && allowed.1 == project);
+        Ok(Principal::Key { secret: Key::namespaced(namespace, name), key: key.to_owned(), or_controller })
+    }
+
+    /// The account of that address, if an administrator lets `namespace` use it.
+    pub(crate) fn allowed_account(&self, namespace: &str, address: &str) -> Result<&Account, BrokerError> {
+        let mut allowed = self.allow_google_service_account.iter();
+        let found = allowed.find(|allowed| allowed.0 == namespace && allowed.1.as_str() == address);
+        found.map(|(_, account)| account).ok_or_else(|| {
+            BrokerError::Refused(format!(
+                "the namespace {namespace} may not act as {address:.100}; \
+                 an administrator can allow it with --allow-google-service-account"
+            ))
+        })
+    }
+
     /// Reads flags as the command line would.
     #[cfg(test)]
     pub(crate) fn from_flags(flags: &[&str]) -> Result<Self, clap::Error> {
@@ -95,17 +134,6 @@ impl GoogleArgs {
         Self::from_arg_matches(
             &command.mut_arg("pubsub_emulator_host", |arg| arg.env(None)).try_get_matches_from(flags)?,
         )
-    }
-}
-
-/// Looser than Google's rule for new ids: numbers, `example.com:id` and the emulator's free names all work.
-pub(super) fn check_project(project: &str) -> Result<&str, String> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
-    let starts_well = project.starts_with(|first: char| first.is_ascii_alphanumeric());
-    if starts_well && project.len() <= 128 && project.bytes().all(legal) {
-        Ok(project)
-    } else {
-        Err(format!("\"{project:.64}\" is no id of a Google Cloud project"))
     }
 }
 

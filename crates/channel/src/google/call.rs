@@ -1,12 +1,13 @@
 //! Building Google's clients, and making sense of their errors.
 
-use std::{error::Error, fmt::Display, iter::successors, time::Duration};
+use std::{error::Error, fmt::Display, time::Duration};
 
+use anyhow::Chain;
 use google_cloud_gax::error::{Error as GaxError, rpc::Code};
-use reconcile_core::{ApiError, service::causes};
+use reconcile_core::ApiError;
 use tokio::time::timeout;
 
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// How long one call may take, with its retries.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(10);
@@ -63,14 +64,13 @@ impl CallError {
 impl From<&GaxError> for CallError {
     fn from(error: &GaxError) -> Self {
         // When retries run out, the last answer is the source.
-        let mut chain = successors(Some(error as &(dyn Error + 'static)), |&error| error.source());
-        match chain.find_map(|error| error.downcast_ref::<GaxError>()?.status()) {
+        match Chain::new(error).find_map(|error| error.downcast_ref::<GaxError>()?.status()) {
             Some(status) => {
                 // Later sentences can hold an id of the request, which would change a status on every try.
                 let sentence = status.message.split(". ").next().unwrap_or_default();
                 Self { code: Some(status.code), cause: format!("{}: {sentence:.300}", status.code) }
             }
-            None => Self { code: None, cause: format!("{:.300}", causes(error)) },
+            None => Self { code: None, cause: format!("{:.300}", root_cause(error).to_string()) },
         }
     }
 }
@@ -81,8 +81,13 @@ pub(crate) async fn call<T>(request: impl Future<Output = Result<T, GaxError>>) 
     answer.map_err(|error| CallError::from(&error))
 }
 
-pub(crate) fn unavailable(what: &str, error: &dyn Error) -> BrokerError {
-    BrokerError::Unavailable(format!("cannot {what}: {}", causes(error)))
+pub(crate) fn unavailable(what: &str, error: &(dyn Error + 'static)) -> BrokerError {
+    BrokerError::Unavailable(format!("cannot {what}: {}", root_cause(error)))
+}
+
+/// The innermost error. Google's outer ones quote each other, and say only which layer has failed.
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    Chain::new(error).last().unwrap_or(error)
 }
 
 /// A failed call to the API server, made on the way to a credential.

@@ -20,7 +20,7 @@ use super::{
     call::{CallError, DEADLINE},
     issuer::{Issued, Issuer},
 };
-use crate::model::{broker::BrokerError, expiring_map::ExpiringMap};
+use crate::model::{expiring_map::ExpiringMap, storage::broker::BrokerError};
 
 /// The least time between two attempts, however many requests fail meanwhile.
 const PAUSE: Duration = Duration::from_secs(2);

@@ -22,7 +22,7 @@ use super::{
     call::{call, connect, from_cluster, unavailable},
     issuer::{Issued, Issuer, SCOPE},
 };
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// The lifetime of a ServiceAccount token. It is the least that the API server allows, as the token is used once.
 const SUBJECT_TOKEN_SECONDS: i64 = 600;

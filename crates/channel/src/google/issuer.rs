@@ -14,7 +14,7 @@ use super::{
     call::{from_cluster, unavailable},
     key::signer,
 };
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 pub(super) const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const PUBSUB_AUDIENCE: &str = "https://pubsub.googleapis.com/";

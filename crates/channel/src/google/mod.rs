@@ -12,6 +12,7 @@ mod issuer;
 mod key;
 mod pool;
 mod principal;
+mod project;
 
 pub(crate) use self::{
     args::GoogleArgs,

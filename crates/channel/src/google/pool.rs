@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::args::check_project;
+use super::project::check_project;
 
 /// A workload identity pool, and this cluster's place in it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,13 +1,8 @@
-//! As whom an object acts in Google Cloud. All of it is pure.
+//! The identities as which an object can act in Google Cloud.
 
 use std::{fmt, str::FromStr};
 
 use reconcile_core::{Key, labels::is_dns_subdomain};
-
-use super::GoogleArgs;
-use crate::{api::GoogleAccess, model::broker::BrokerError};
-
-const DEFAULT_SECRET: (&str, &str) = ("google-cloud-key", "key.json");
 
 /// The address of a Google service account. It is safe to put into a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,47 +55,13 @@ pub(crate) enum Principal {
     Controller,
 }
 
-impl GoogleArgs {
-    /// As whom an object of `namespace` acts in `project`.
-    pub(crate) fn principal(
-        &self,
-        namespace: &str,
-        project: &str,
-        access: &GoogleAccess,
-    ) -> Result<Principal, BrokerError> {
-        if let Some(account) = &access.google_service_account {
-            let account = self.allowed_account(namespace, account)?.clone();
-            return Ok(Principal::Workload { namespace: namespace.to_owned(), account });
-        }
-        let (name, key) = access.secret.as_ref().map_or(DEFAULT_SECRET, |secret| (&secret.name, &secret.key));
-        if !is_dns_subdomain(name) {
-            return Err(BrokerError::Refused(format!("\"{name:.64}\" is no name of a Secret")));
-        }
-        // knative-gcp's webhook wrote the default Secret into objects that named none.
-        let or_controller = (name, key) == DEFAULT_SECRET
-            && self.allow_controller_identity.iter().any(|allowed| allowed.0 == namespace && allowed.1 == project);
-        Ok(Principal::Key { secret: Key::namespaced(namespace, name), key: key.to_owned(), or_controller })
-    }
-
-    /// The account of that address, if an administrator lets `namespace` use it.
-    pub(crate) fn allowed_account(&self, namespace: &str, address: &str) -> Result<&Account, BrokerError> {
-        let mut allowed = self.allow_google_service_account.iter();
-        let found = allowed.find(|allowed| allowed.0 == namespace && allowed.1.as_str() == address);
-        found.map(|(_, account)| account).ok_or_else(|| {
-            BrokerError::Refused(format!(
-                "the namespace {namespace} may not act as {address:.100}; \
-                 an administrator can allow it with --allow-google-service-account"
-            ))
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
     use crate::api::fixture;
+    use crate::{google::GoogleArgs, model::storage::broker::BrokerError};
 
     const ORDERS: &str = "orders@my-shop.iam.gserviceaccount.com";
 

@@ -7,15 +7,17 @@ use jiff::Timestamp;
 use serde_json::json;
 use testkit::{Result, fuzz, http_message};
 
-use super::{
-    broker::BrokerKind,
-    event::{Event, Format, sample},
-    filter::Filters,
-    options::Options,
-    retry::{FailedAttempt, Retries, RetryPolicy, retry_after},
-    size::parse_size,
+use crate::{
+    api::{PullSubscriptionSpec, SubscriberOptions, fixture},
+    model::{
+        delivery::{
+            options::Options,
+            retry::{FailedAttempt, Retries, RetryPolicy, retry_after},
+        },
+        event::{Event, Format, filter::Filters, sample},
+        storage::{broker::BrokerKind, size::parse_size},
+    },
 };
-use crate::api::{PullSubscriptionSpec, SubscriberOptions, fixture};
 
 #[test]
 fn an_accepted_event_can_be_stored_and_sent_in_either_format() -> Result {

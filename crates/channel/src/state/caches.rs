@@ -2,16 +2,20 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use reconcile_core::{Cache, Index, Meta, Service, Source};
+use reconcile_core::{
+    Meta,
+    runtime::{Cache, Index, Source},
+    service::Service,
+};
 
 use crate::{
     api::{
         self, Channel, ChannelObject, ChannelSpec, ChannelStatus, PullSubscription, PullSubscriptionObject,
         PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec, TopicStatus,
     },
-    model::{
+    model::storage::{
         backlogs,
-        broker::{Subscription, Topic, TopicName},
+        broker::{BrokerSubscription, BrokerTopic, TopicName},
         broker_id::{self, SUBSCRIPTION_PREFIX},
         child::owning_channel,
         placement,
@@ -47,17 +51,17 @@ impl Caches {
     }
 
     /// Whether a Topic that is not being deleted stands for `topic`.
-    pub(crate) fn has_live_topic(&self, topic: &Topic) -> bool {
+    pub(crate) fn has_live_topic(&self, topic: &BrokerTopic) -> bool {
         self.topics_by_id.any(&TopicName::from(topic), |other| !other.meta.is_terminating())
     }
 
     /// Whether `topic` must stay on the broker for a Topic, or for a Channel that will delete it itself.
-    pub(crate) fn is_topic_needed(&self, topic: &Topic) -> bool {
+    pub(crate) fn is_topic_needed(&self, topic: &BrokerTopic) -> bool {
         self.has_live_topic(topic) || self.channels_by_topic.any(&TopicName::from(topic), placement::holds_topic)
     }
 
     /// The PullSubscriptions that stand for `subscription`, those that are being deleted included.
-    pub(crate) fn readers_of(&self, subscription: &Subscription) -> Vec<Arc<PullSubscriptionObject>> {
+    pub(crate) fn readers_of(&self, subscription: &BrokerSubscription) -> Vec<Arc<PullSubscriptionObject>> {
         let id = subscription.id.strip_prefix(SUBSCRIPTION_PREFIX);
         let mut readers = self.pull_subscriptions_by_topic.get(&TopicName::from(&subscription.topic));
         readers.retain(|pull| Some(broker_id::of_pull(pull)) == id);
@@ -65,12 +69,12 @@ impl Caches {
     }
 
     /// Whether a PullSubscription that is not being deleted stands for `subscription`.
-    pub(crate) fn has_live_reader(&self, subscription: &Subscription) -> bool {
+    pub(crate) fn has_live_reader(&self, subscription: &BrokerSubscription) -> bool {
         self.readers_of(subscription).iter().any(|pull| !pull.meta.is_terminating())
     }
 
     /// Whether `subscription` must stay on the broker for a PullSubscription, or for a Channel that has recorded it.
-    pub(crate) fn is_subscription_needed(&self, subscription: &Subscription) -> bool {
+    pub(crate) fn is_subscription_needed(&self, subscription: &BrokerSubscription) -> bool {
         let id = subscription.id.strip_prefix(SUBSCRIPTION_PREFIX);
         let has_recorded = |channel: &ChannelObject| {
             placement::holds_topic(channel) && backlogs::of(channel).values().any(|backlog| Some(&*backlog.id) == id)
@@ -80,7 +84,7 @@ impl Caches {
     }
 
     /// The broker ids of all the subscriptions to `topic` that a PullSubscription or a Channel names.
-    pub(crate) fn subscriptions_named_on(&self, topic: &Topic) -> HashSet<String> {
+    pub(crate) fn subscriptions_named_on(&self, topic: &BrokerTopic) -> HashSet<String> {
         let topic = TopicName::from(topic);
         named_ids(&self.pull_subscriptions_by_topic.get(&topic), &self.channels_by_topic.get(&topic))
     }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{caches::Caches, drops::Drops, repair::Repairs, security::Security, topics::TopicStates};
+use super::{caches::Caches, drops::Drops, repair::Repairs, topics::TopicStates};
 use crate::{
     broker::Broker,
-    model::{
-        broker::{BrokerError, Subscription, Topic, TopicName},
+    model::storage::{
+        broker::{BrokerError, BrokerSubscription, BrokerTopic, TopicName},
         parked,
         placement::BrokerObject,
     },
+    security::Security,
 };
 
 const SHORT_OF_SPACE_PERCENT: u8 = 90;
@@ -25,7 +26,7 @@ pub(crate) struct State {
 
 impl State {
     /// How many events are parked for `subscription`, if the broker tells.
-    pub(crate) async fn parked_count(&self, subscription: &Subscription) -> Option<u64> {
+    pub(crate) async fn parked_count(&self, subscription: &BrokerSubscription) -> Option<u64> {
         let parked = parked::subscription(subscription);
         match self.broker.check_subscription(&parked).await {
             Err(BrokerError::SubscriptionMissing) => Some(0),
@@ -34,7 +35,7 @@ impl State {
     }
 
     /// Whether a topic is so full that backlogs which may be given up should make space.
-    pub(crate) async fn is_short_of_space(&self, topic: &Topic) -> bool {
+    pub(crate) async fn is_short_of_space(&self, topic: &BrokerTopic) -> bool {
         let name = TopicName::from(topic);
         if self.topics.get(&name).has_just_refused() {
             return true;
@@ -42,7 +43,7 @@ impl State {
         // A subscription names its topic without the size limit, which only the Topic has.
         let max_size =
             self.caches.topics_by_id.get(&name).iter().filter_map(|object| object.on_broker()?.max_size).min();
-        let usage = self.broker.usage(&Topic { max_size, ..topic.clone() }).await;
+        let usage = self.broker.usage(&BrokerTopic { max_size, ..topic.clone() }).await;
         usage.is_some_and(|usage| usage.reaches(SHORT_OF_SPACE_PERCENT))
     }
 }

@@ -5,13 +5,13 @@ use std::{collections::HashMap, time::Duration};
 use parking_lot::Mutex;
 use reconcile_core::{
     Key,
-    service::{Counters, Labels, Metrics},
+    runtime::{Counters, Labels, Metrics},
 };
 use tokio::time::Instant;
 use tracing::warn;
 
 use super::caches::Caches;
-use crate::model::child::SubscriberNames;
+use crate::model::storage::child::SubscriberNames;
 
 /// How long a count outlives its subscriber, so that it is scraped.
 const KEPT_FOR: Duration = Duration::from_mins(10);

@@ -12,9 +12,9 @@ use super::{caches::Caches, drops::Drops};
 use crate::{
     api::{ChannelObject, PullSubscriptionObject, TopicObject, TopicSpec},
     broker::memory::MemoryBroker,
-    model::{
+    model::storage::{
         backlogs,
-        broker::{BrokerKind, Subscription, Topic, TopicName},
+        broker::{BrokerKind, BrokerSubscription, BrokerTopic, TopicName},
         child::SubscriberNames,
         parked,
         placement::{self, BrokerObject},
@@ -67,7 +67,7 @@ impl MemorySync {
     }
 
     /// Removes a topic that `object` has left. The leader has usually done so, unless a finalizer was removed by hand.
-    fn remove_topic(&self, object: &Meta, topic: &Topic) {
+    fn remove_topic(&self, object: &Meta, topic: &BrokerTopic) {
         if !self.caches.is_topic_needed(topic) {
             for (id, events) in self.broker.remove_topic(topic) {
                 self.drops.discard(&SubscriberNames::new(object, None, &id, None), events);
@@ -75,7 +75,7 @@ impl MemorySync {
         }
     }
 
-    fn remove_subscription(&self, subscription: &Subscription, names: &SubscriberNames) {
+    fn remove_subscription(&self, subscription: &BrokerSubscription, names: &SubscriberNames) {
         if !self.caches.is_subscription_needed(subscription) {
             self.drops.discard(names, self.broker.remove_subscription(subscription));
             for (_, events) in self.broker.remove_topic(&parked::subscription(subscription).topic) {

@@ -5,7 +5,6 @@ mod context;
 pub(crate) mod drops;
 pub(crate) mod memory_sync;
 pub(crate) mod repair;
-pub(crate) mod security;
 pub(crate) mod topics;
 
 pub(crate) use self::context::State;

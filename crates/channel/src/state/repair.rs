@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reconcile_core::{Key, Next, Outcome, Queue};
+use reconcile_core::{Key, Next, Outcome, runtime::Queue};
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::caches::Caches;
 use crate::{
     api::{NotReady, Requeue},
-    model::broker::{self, TopicName},
+    model::storage::broker::{self, TopicName},
 };
 
 /// The annotation in which a replica reports that a publish found the topic missing. Only a change of its
@@ -37,14 +37,14 @@ impl Repairs {
     }
 
     /// Queues the Topics of a topic that is missing, or has become or stopped being full.
-    pub(crate) fn topic_changed(&self, topic: &broker::Topic) {
+    pub(crate) fn topic_changed(&self, topic: &broker::BrokerTopic) {
         for key in self.caches.topics_by_id.keys(&TopicName::from(topic)) {
             self.topics.add_after(key, TOPIC_BATCH);
         }
     }
 
     /// Reports a missing topic to every replica through its watch, as nothing reads the queue on a standby.
-    pub(crate) async fn announce_topic_missing(&self, topic: &broker::Topic) {
+    pub(crate) async fn announce_topic_missing(&self, topic: &broker::BrokerTopic) {
         let patch = json!({ "metadata": { "annotations": { MISSING_AT: Timestamp::now() } } });
         for object in self.caches.topics_by_id.get(&TopicName::from(topic)) {
             // If this fails, a later request or the periodic check follows.
@@ -53,7 +53,7 @@ impl Repairs {
     }
 
     /// Queues the PullSubscriptions of a topic that was just made, as it has none of an earlier topic's subscriptions.
-    pub(crate) fn topic_created(&self, topic: &broker::Topic) {
+    pub(crate) fn topic_created(&self, topic: &broker::BrokerTopic) {
         for key in self.caches.pull_subscriptions_by_topic.keys(&TopicName::from(topic)) {
             self.pull_subscriptions.add(key);
         }

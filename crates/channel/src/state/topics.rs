@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::model::{
-    broker::{BrokerError, TopicName, Usage},
     rate_limit::RateLimit,
+    storage::broker::{BrokerError, TopicName, Usage},
 };
 
 /// A topic counts as full from the first of these percentages, until it is below the second.
@@ -39,7 +39,7 @@ impl TopicStates {
 #[derive(Default)]
 pub(crate) struct TopicState {
     /// Whether the topic is known to have all its subscriptions.
-    pub completeness: Completeness,
+    pub subscription_check: SubscriptionCheck,
     /// Limits the log lines, and the reports to the leader, about events that cannot be stored.
     pub log_limit: RateLimit,
     fullness: Mutex<Fullness>,
@@ -79,27 +79,27 @@ impl TopicState {
 /// A topic that lacks a subscription would lose the events that it takes, so the ingress checks that it has them all:
 /// before the first event, and again after any sign that one is missing.
 #[derive(Default)]
-pub(crate) struct Completeness {
-    /// How often a subscription has seemed to be missing.
-    doubts: AtomicU64,
-    /// One more than the number of doubts that the last successful check has answered.
-    checked: AtomicU64,
+pub(crate) struct SubscriptionCheck {
+    /// Counts the signs that a subscription is missing. Each outdates the checks that began before it.
+    generation: AtomicU64,
+    /// The first generation that no successful check covers.
+    unchecked_from: AtomicU64,
     /// How often the whole topic has been reported missing.
     losses: AtomicU64,
     /// When the last failed check began, and its error. The lock is held during a check.
     failure: tokio::sync::Mutex<Option<(Instant, BrokerError)>>,
 }
 
-impl Completeness {
+impl SubscriptionCheck {
     /// Has the next event wait for a check.
-    pub(crate) fn doubt(&self) {
-        self.doubts.fetch_add(1, Relaxed);
+    pub(crate) fn invalidate(&self) {
+        self.generation.fetch_add(1, Relaxed);
     }
 
-    /// As [`Self::doubt`], for a topic that is about to be made again.
+    /// As [`Self::invalidate`], for a topic that is about to be made again.
     pub(crate) fn note_loss(&self) {
         self.losses.fetch_add(1, Relaxed);
-        self.doubt();
+        self.invalidate();
     }
 
     /// A number that changes with each [`Self::note_loss`].
@@ -108,7 +108,7 @@ impl Completeness {
     }
 
     pub(crate) fn is_known(&self) -> bool {
-        self.checked.load(Relaxed) > self.doubts.load(Relaxed)
+        self.unchecked_from.load(Relaxed) > self.generation.load(Relaxed)
     }
 
     /// Runs `check` unless the answer is known. Callers that arrive together share one run.
@@ -123,9 +123,9 @@ impl Completeness {
         {
             return Err(error.clone());
         }
-        let (started, doubts) = (Instant::now(), self.doubts.load(Relaxed));
+        let (started, generation) = (Instant::now(), self.generation.load(Relaxed));
         check.await.inspect_err(|error| *failure = Some((started, error.clone())))?;
-        self.checked.store(doubts + 1, Relaxed);
+        self.unchecked_from.store(generation + 1, Relaxed);
         Ok(())
     }
 }
@@ -138,19 +138,20 @@ mod tests {
 
     #[tokio::test]
     async fn a_check_holds_until_the_next_doubt_even_one_that_arises_during_it() {
-        let completeness = Completeness::default();
+        let subscription_check = SubscriptionCheck::default();
         assert!(
-            completeness.check(ready(Err(BrokerError::SubscriptionMissing))).await.is_err() && !completeness.is_known()
+            subscription_check.check(ready(Err(BrokerError::SubscriptionMissing))).await.is_err()
+                && !subscription_check.is_known()
         );
-        assert!(completeness.check(ready(Ok(()))).await.is_ok() && completeness.is_known());
+        assert!(subscription_check.check(ready(Ok(()))).await.is_ok() && subscription_check.is_known());
 
-        completeness.note_loss();
+        subscription_check.note_loss();
         let doubted_meanwhile = async {
-            completeness.doubt();
+            subscription_check.invalidate();
             Ok(())
         };
-        completeness.check(doubted_meanwhile).await.unwrap();
-        assert!(!completeness.is_known());
+        subscription_check.check(doubted_meanwhile).await.unwrap();
+        assert!(!subscription_check.is_known());
     }
 
     #[test]

@@ -19,10 +19,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::{v1alpha1, v1alpha2};
-use crate::{
+use crate::topic::{
+    Topic,
     spec::{ParsedSpec, TypeList},
     subject::MAX_NAME_LEN,
-    topic::Topic,
 };
 
 pub(crate) const GROUP: &str = "eventing.kyma-project.io";

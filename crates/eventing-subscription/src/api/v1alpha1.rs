@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::knative::parse_http_url;
-use crate::{
+use crate::topic::{
+    Part, Topic,
     spec::{BadEndpoint, ParsedSpec},
-    topic::{Part, Topic},
 };
 
 /// The syntax of a source or type.

@@ -10,7 +10,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
+use crate::topic::{
     spec::{ParsedSpec, TypeList},
     subject::{self, KYMA_PREFIX, MAX_NAME_LEN},
     uri,

@@ -12,7 +12,7 @@ use super::{
     event::{Event, Members, context_headers, without_bom},
     reply::Problem,
 };
-use crate::uri;
+use crate::topic::uri;
 
 const MEDIA_TYPE: &str = "application/cloudevents-batch+json";
 const MAX_EVENTS: usize = 1_000;

@@ -6,23 +6,28 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderMap, StatusCode};
-use http_security::{Authentication, Caller, Issuer, Unauthenticated, Verifier};
+use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use parking_lot::Mutex;
-use reconcile_core::{Service, service::Counters};
+use reconcile_core::{
+    runtime::Counters,
+    service::{Service, tls::Authentication},
+};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::{reply::Problem, rights::Rights, security::SecurityArgs};
+use super::{
+    access::{AccessReviews, Caller},
+    reply::Problem,
+    security::SecurityArgs,
+};
 
+const MAX_TOKEN_BYTES: usize = 16 << 10;
 /// Each subject's refusals are logged once in this time.
 const LOG_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) struct Callers {
     mode: Authentication,
-    audience: String,
-    verifier: Arc<Verifier>,
-    rights: Rights,
+    reviews: AccessReviews,
     audited: Counters,
     /// The subjects that have been logged, and since when. A request without a valid token has none.
     logged: Mutex<(Instant, HashSet<Option<String>>)>,
@@ -30,20 +35,11 @@ pub(super) struct Callers {
 
 impl Callers {
     /// The right to publish is looked for in `namespace`.
-    pub(super) fn start(service: &Service, args: &SecurityArgs, namespace: &str) -> Self {
-        let verifier = Arc::new(Verifier::default());
-        if args.authentication != Authentication::Off {
-            let (verifier, client) = (Arc::clone(&verifier), service.client().clone());
-            service.tasks().spawn("signing keys", async move {
-                match verifier.follow(|| Issuer::ApiServer(client.clone())).await {}
-            });
-        }
+    pub(super) fn new(service: &Service, args: &SecurityArgs, namespace: &str) -> Self {
         let help = "Requests that only audit mode has let in";
         Self {
             mode: args.authentication,
-            audience: args.publish_audience.clone(),
-            verifier,
-            rights: Rights::new(service.client(), namespace),
+            reviews: AccessReviews::new(service.client(), &args.publish_audience, namespace),
             audited: service.metrics().register("publisher_requests_audited", help, Counters::default()),
             logged: Mutex::new((Instant::now(), HashSet::new())),
         }
@@ -54,26 +50,35 @@ impl Callers {
         if self.mode == Authentication::Off {
             return Ok(None);
         }
-        let problem = match self.verifier.verify(headers, &self.audience).await {
-            Ok(caller) => return Ok(Some(caller)),
-            Err(error @ Unauthenticated::KeysUnavailable) => Problem::unavailable(error.to_string()),
-            Err(error) => Problem::new(StatusCode::UNAUTHORIZED, format!("{error}; the audience is {}", self.audience)),
+        let unauthorized = |cause| {
+            let audience = &self.reviews.audience;
+            let need = format!("send a ServiceAccount token for the audience {audience} as `Authorization: Bearer`");
+            Problem::new(StatusCode::UNAUTHORIZED, format!("{cause}; {need}"))
+        };
+        let problem = match bearer(headers) {
+            Some(token) => match self.reviews.caller(token).await {
+                Ok(Some(caller)) => return Ok(Some(caller)),
+                Ok(None) => unauthorized("the token is not valid, has expired or is for another audience"),
+                Err(cause) => Problem::unavailable(format!("cannot check the token: {cause}")),
+            },
+            None => unauthorized("a bearer token is required"),
         };
         self.refuse(None, problem).map(|()| None)
     }
 
     /// Checks that a caller may publish as each of `sources`.
-    pub(super) async fn authorize(
-        &self,
-        Caller { subject, .. }: &Caller,
-        sources: BTreeSet<&str>,
-    ) -> Result<(), Problem> {
+    pub(super) async fn authorize(&self, caller: &Arc<Caller>, sources: BTreeSet<&str>) -> Result<(), Problem> {
+        let (subject, audience) = (&caller.subject, &self.reviews.audience);
         for source in sources {
-            let problem = match self.rights.allows(subject, source).await {
+            let problem = match self.reviews.allows(caller, source).await {
                 Ok(true) => continue,
                 Ok(false) => Problem::new(
                     StatusCode::FORBIDDEN,
-                    format!("{subject} may not publish as {:?}", format!("{source:.256}")),
+                    format!(
+                        "{subject} may not publish as {:?}; besides its token for the audience {audience}, it needs \
+                         an entry under that source in the chart's security.publishers",
+                        format!("{source:.256}")
+                    ),
                 ),
                 Err(cause) => Problem::unavailable(format!("cannot tell whether {subject} may publish: {cause}")),
             };
@@ -97,4 +102,10 @@ impl Callers {
         self.audited.get_or_create(&vec![("code", problem.status.as_str().to_owned())]).inc();
         Ok(())
     }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let token = token.trim();
+    (scheme.eq_ignore_ascii_case("Bearer") && (1..=MAX_TOKEN_BYTES).contains(&token.len())).then_some(token)
 }

@@ -11,7 +11,11 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
-use reconcile_core::{Events, Notice, Service, backoff::Backoff};
+use reconcile_core::{
+    backoff::Backoff,
+    runtime::{Events, Notice},
+    service::Service,
+};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
 
@@ -25,7 +29,12 @@ use super::{
     tokens::Tokens,
     variant::Variant,
 };
-use crate::{api::knative::Channel, bus::Bus, metadata, precedence, subject, topic::Topic};
+use crate::{
+    api::knative::Channel,
+    model::{metadata, precedence},
+    state::bus::Bus,
+    topic::{Topic, subject},
+};
 
 /// The deadline of one publish. It is shorter than the default drain at shutdown, so every request gets its answer.
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
@@ -104,7 +113,7 @@ impl Fanout {
     /// The caches are good enough to send an event, but never to say that nobody wants it.
     async fn recipients<'a>(&self, outgoing: &'a [Outgoing]) -> Result<Recipients<'a>, Problem> {
         let is_in_use = |topic: &Topic| self.bus.channel(topic).is_some() || self.bus.awaits_channel(topic);
-        let cached = |key: &Topic| self.bus.spellings.of(key).into_iter().filter(|topic| is_in_use(topic)).collect();
+        let cached = |key: &Topic| self.bus.aliases.of(key).into_iter().filter(|topic| is_in_use(topic)).collect();
         let mut matches: Vec<_> = outgoing.iter().map(|it| self.matches(&it.variants, cached)).collect();
 
         let unmatched = outgoing.iter().zip(&matches).filter(|(_, matches)| matches.is_empty());
@@ -225,13 +234,13 @@ impl Fanout {
         let Some(audience) = address.and_then(|address| address.audience.as_deref()) else {
             return self.forwarder.send(url, ca_certs, None, headers, body).await;
         };
-        let token = self.tokens.get(audience).await;
+        let token = self.tokens.get(&channel.meta.name, audience).await;
         match (self.forwarder.send(url, ca_certs, token.as_ref().ok(), headers, body).await, token) {
             (Err(SendError::Unauthorized(_)), Err(cause)) => {
                 Err(SendError::Refused(Problem::unavailable(format!("the channel needs a token: {cause}"))))
             }
-            (refused @ Err(SendError::Unauthorized(_)), Ok(token)) => {
-                self.tokens.discard(audience, &token);
+            (refused @ Err(SendError::Unauthorized(_)), Ok(_)) => {
+                self.tokens.discard(audience);
                 refused
             }
             (sent, _) => sent,

@@ -1,27 +1,21 @@
 //! Posts an event to a channel's address.
 
-use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration, vec};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use http::{HeaderMap, Method, Request, StatusCode, Uri, header::AUTHORIZATION, uri::Scheme};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header::AUTHORIZATION, uri::Scheme};
 use http_body_util::{BodyExt, Full, Limited};
-use http_security::Token;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
-    client::legacy::{
-        self,
-        connect::{HttpConnector, dns::Name},
-    },
+    client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use parking_lot::Mutex;
-use reconcile_core::service::causes;
+use quick_cache::sync::Cache;
+use reconcile_core::service::tls::client_config;
 use rustls::{
-    ClientConfig, RootCertStore,
+    RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
 };
-use tower::{service_fn, util::ServiceFn};
 
 use super::reply::Problem;
 
@@ -32,8 +26,7 @@ const MAX_ANSWER_BYTES: usize = 4096;
 /// The most clients to keep. Each set of authorities needs one, and certificates rotate.
 const MAX_CLIENTS: usize = 16;
 
-type Client = legacy::Client<HttpsConnector<HttpConnector<ServiceFn<Lookup>>>, Full<Bytes>>;
-type Lookup = fn(Name) -> BoxFuture<'static, io::Result<vec::IntoIter<SocketAddr>>>;
+type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 /// Why a channel does not have an event.
 pub(super) enum SendError {
@@ -61,8 +54,13 @@ enum Trust {
     Pem(String),
 }
 
-#[derive(Default)]
-pub(super) struct Forwarder(Mutex<HashMap<Trust, Arc<Client>>>);
+pub(super) struct Forwarder(Cache<Trust, Arc<Client>>);
+
+impl Default for Forwarder {
+    fn default() -> Self {
+        Self(Cache::new(MAX_CLIENTS))
+    }
+}
 
 impl Forwarder {
     /// `Ok` once the channel has taken what is posted. `ca_certs` is what the channel gives beside its URL.
@@ -70,7 +68,7 @@ impl Forwarder {
         &self,
         url: &Uri,
         ca_certs: Option<&str>,
-        token: Option<&Token>,
+        token: Option<&HeaderValue>,
         headers: &HeaderMap,
         body: &Bytes,
     ) -> Result<(), SendError> {
@@ -84,48 +82,37 @@ impl Forwarder {
         *request.method_mut() = Method::POST;
         *request.uri_mut() = url.clone();
         *request.headers_mut() = headers.clone();
-        request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.authorization().clone())));
+        request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
 
-        let response = self.client(trust).request(request).await.map_err(|error| {
-            SendError::Unreachable(Problem::unavailable(format!("cannot reach the channel: {}", causes(&error))))
-        })?;
+        let unreachable = |error: anyhow::Error| {
+            SendError::Unreachable(Problem::unavailable(format!("cannot reach the channel: {error:#}")))
+        };
+        let client = self.0.get_or_insert_with(&trust, || client(&trust).map(Arc::new)).map_err(unreachable)?;
+        let response = client.request(request).await.map_err(|error| unreachable(error.into()))?;
         let status = response.status();
         // Reading to the end also frees the connection for the next event.
         let answer = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
         classify(status, &answer.map(http_body_util::Collected::to_bytes).unwrap_or_default())
     }
-
-    fn client(&self, trust: Trust) -> Arc<Client> {
-        let mut clients = self.0.lock();
-        if clients.len() > MAX_CLIENTS {
-            clients.clear();
-        }
-        Arc::clone(clients.entry(trust).or_insert_with_key(|trust| Arc::new(client(trust))))
-    }
 }
 
-fn client(trust: &Trust) -> Client {
+fn client(trust: &Trust) -> anyhow::Result<Client> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match trust {
         Trust::Nobody => Vec::new(),
         Trust::System => rustls_native_certs::load_native_certs().certs,
         Trust::Pem(pem) => CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect(),
     });
-    #[expect(deprecated, reason = "it uses the provider that the process has installed")]
-    let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-
-    // hyper's own resolver would fill the blocking pool while DNS hangs.
-    let lookup: Lookup = |name| Box::pin(async move { http_security::dns::lookup(name.as_str()).await });
-    let mut tcp = HttpConnector::new_with_resolver(service_fn(lookup));
+    let (tls, mut tcp) = (client_config(roots)?, HttpConnector::new());
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let connector =
         HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-    legacy::Client::builder(TokioExecutor::new())
+    Ok(legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(connector)
+        .build(connector))
 }
 
 /// Turns the channel's answer into one that tells the producer whether to try again.

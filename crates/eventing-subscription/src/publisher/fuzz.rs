@@ -5,7 +5,7 @@ use http::HeaderMap;
 use testkit::{Result, fuzz, http_message};
 
 use super::{batch, cloudevent, event::Event, legacy, variant::Variant};
-use crate::subject::{self, KYMA_PREFIX};
+use crate::topic::subject::{self, KYMA_PREFIX};
 
 const ENVELOPE: &str = r#"{"specversion":"1.0","id":"7","source":"shop","type":"order.created.v1","data":{"a":1.10}}"#;
 

@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use reconcile_core::{Cache, Ignored, service::Tasks};
+use reconcile_core::{
+    Ignored,
+    runtime::{Cache, Tasks},
+};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until, timeout},
@@ -18,8 +21,8 @@ use tokio::{
 use super::reply::Problem;
 use crate::{
     api::knative::{Channel, KnativeStatus},
-    metadata, subject,
-    topic::Topic,
+    model::metadata,
+    topic::{Topic, subject},
 };
 
 const READ_INTERVAL: Duration = Duration::from_millis(50);

@@ -11,7 +11,7 @@ use prometheus_client::{
         histogram::{Histogram, exponential_buckets},
     },
 };
-use reconcile_core::service::Metrics;
+use reconcile_core::runtime::Metrics;
 
 type Histograms<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 

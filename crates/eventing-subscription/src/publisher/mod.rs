@@ -4,6 +4,7 @@
 //! request --body--> bytes --legacy, cloudevent, batch--> Event --variant--> topics --fanout--> channels --> reply
 //! ```
 
+mod access;
 mod batch;
 mod body;
 mod callers;
@@ -17,7 +18,7 @@ mod legacy;
 mod lookup;
 mod metrics;
 mod reply;
-mod rights;
+mod reviews;
 mod security;
 mod servers;
 mod subscribed;
@@ -34,16 +35,16 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Uri, header::ALLOW};
-use http_security::Caller;
 use percent_encoding::percent_decode_str;
 use reconcile_core::{
-    Service,
-    service::{Fatal, http::Server, trace},
+    runtime::trace,
+    service::{Service, http::Server},
 };
 use tracing::{Instrument, debug};
 
 pub(crate) use self::security::SecurityArgs;
 use self::{
+    access::Caller,
     body::MemoryLimit,
     callers::Callers,
     event::Event,
@@ -53,7 +54,10 @@ use self::{
     tokens::Tokens,
     variant::Variant,
 };
-use crate::{bus::Bus, metrics::Published, settings::PublisherSettings};
+use crate::{
+    model::settings::PublisherSettings,
+    state::{bus::Bus, metrics::Published},
+};
 
 const METHODS: &str = "POST, OPTIONS";
 /// The answer to `OPTIONS`, which includes consent to the handshake of CloudEvents' webhook specification.
@@ -113,13 +117,13 @@ pub(crate) async fn start(
     server: Server,
     settings: PublisherSettings,
     security: &SecurityArgs,
-) -> Result<(), Fatal> {
+) -> anyhow::Result<()> {
     let tokens = Tokens::new(service.client(), security.service_account.as_deref());
     let metrics = RequestMetrics::register(service.metrics());
     let publisher = Publisher {
         bus: Arc::clone(bus),
         settings,
-        callers: Callers::start(service, security, &bus.settings.channel_namespace),
+        callers: Callers::new(service, security, &bus.settings.channel_namespace),
         memory: MemoryLimit::default(),
         fanout: Fanout::start(service, bus, tokens, metrics.clone()),
         metrics,
@@ -189,7 +193,7 @@ impl Publisher {
                 self.outgoing(event, no_content).map_err(|problem| problem.in_batch(index, Some(&id)))
             });
             let outgoing = events.collect::<Result<Vec<_>, _>>()?;
-            let published = self.publish(caller.as_deref(), &outgoing).await?;
+            let published = self.publish(caller.as_ref(), &outgoing).await?;
             return Ok(if no_content {
                 StatusCode::NO_CONTENT.into_response()
             } else {
@@ -199,7 +203,7 @@ impl Publisher {
 
         let event = api.parse(&head.uri, &head.headers, &body)?;
         let outgoing = [self.outgoing(event, no_content || api == Api::Application)?];
-        let outcome = if self.publish(caller.as_deref(), &outgoing).await? > 0 {
+        let outcome = if self.publish(caller.as_ref(), &outgoing).await? > 0 {
             PublishOutcome::Published
         } else {
             PublishOutcome::Ignored
@@ -224,7 +228,7 @@ impl Publisher {
     }
 
     /// Publishes and counts the events, and gives the number that a channel took.
-    async fn publish(&self, caller: Option<&Caller>, outgoing: &[Outgoing]) -> Result<usize, Problem> {
+    async fn publish(&self, caller: Option<&Arc<Caller>>, outgoing: &[Outgoing]) -> Result<usize, Problem> {
         if let Some(caller) = caller {
             self.callers.authorize(caller, outgoing.iter().flat_map(Outgoing::sources).collect()).await?;
         }

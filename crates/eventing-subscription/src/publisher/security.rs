@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use http_security::{Authentication, ServerCertificate, TransportEncryption};
-use reconcile_core::service::{Fatal, http::BindAddress, parse_name};
+use anyhow::anyhow;
+use reconcile_core::service::tls::{Authentication, ServerCertificate, TransportEncryption};
+use reconcile_core::service::{http::BindAddress, parse_name};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Security")]
@@ -28,17 +29,17 @@ pub(crate) struct SecurityArgs {
     #[arg(long, value_name = "DIRECTORY")]
     publish_tls_directory: Option<PathBuf>,
 
-    /// The pod's own ServiceAccount, whose tokens go to channels that have an audience. Without it none are sent.
+    /// The ServiceAccount whose tokens go to channels that have an audience. Without it: the one that we run as.
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub(super) service_account: Option<String>,
 }
 
 impl SecurityArgs {
-    pub(super) fn certificate(&self) -> Result<Option<ServerCertificate>, Fatal> {
+    pub(super) fn certificate(&self) -> anyhow::Result<Option<ServerCertificate>> {
         match &self.publish_tls_directory {
             Some(directory) => ServerCertificate::load(directory, "--publish-tls-directory").map(Some),
             None if self.transport_encryption == TransportEncryption::Disabled => Ok(None),
-            None => Err(Fatal::new("--transport-encryption needs --publish-tls-directory")),
+            None => Err(anyhow!("--transport-encryption needs --publish-tls-directory")),
         }
     }
 }

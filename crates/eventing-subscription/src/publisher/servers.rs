@@ -2,17 +2,14 @@
 
 use axum::Router;
 use http::StatusCode;
-use reconcile_core::{
-    Service,
-    service::{Fatal, http::Server},
-};
+use reconcile_core::service::{Service, http::Server};
 
 use super::{reply::Problem, security::SecurityArgs};
 
 const MAX_CONNECTIONS: usize = 4096;
 
 /// Serves `router` on the ports that `--transport-encryption` opens. The other answers 404, as a channel's does.
-pub(super) async fn start(service: &Service, plain: Server, router: Router, args: &SecurityArgs) -> Result<(), Fatal> {
+pub(super) async fn start(service: &Service, plain: Server, router: Router, args: &SecurityArgs) -> anyhow::Result<()> {
     let closed = Router::new().fallback(async || Problem::new(StatusCode::NOT_FOUND, "this port takes no events"));
     let on_port = |is_tls| if args.transport_encryption.allows(is_tls) { router.clone() } else { closed.clone() };
     let tasks = service.tasks();

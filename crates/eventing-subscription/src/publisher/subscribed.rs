@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::{spec::ParsedSpec, subject};
+use crate::topic::{spec::ParsedSpec, subject};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::event::{Event, Format};
-use crate::{
+use crate::topic::{
+    Topic,
     subject::{self, NoSubject},
-    topic::Topic,
 };
 
 /// The source that Kyma gives a legacy event when it publishes it under a prefixed type.
@@ -76,7 +76,7 @@ mod tests {
     use crate::{
         fixtures::{headers, v1alpha2_spec},
         publisher::{cloudevent, legacy},
-        subject::KYMA_PREFIX,
+        topic::subject::KYMA_PREFIX,
     };
 
     const PREFIXED: &str = "sap.kyma.custom.myapp.order.paid.v1";

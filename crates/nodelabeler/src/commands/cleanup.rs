@@ -1,10 +1,10 @@
 //! The `cleanup` subcommand.
 
+use anyhow::anyhow;
 use futures::{StreamExt, stream};
 use reconcile_core::{
     ApiError, Meta,
-    preview::Preview,
-    service::{Fatal, print},
+    cli::{preview::Preview, print},
 };
 
 use super::plan::add_plan;
@@ -14,7 +14,7 @@ const CONCURRENCY: usize = 8;
 const ATTEMPTS: usize = 5;
 
 /// Cleans every Node that it can, and fails if there was one that it could not.
-pub(crate) async fn run(installation: &Installation, nodes: &Nodes, dry_run: bool) -> Result<(), Fatal> {
+pub(crate) async fn run(installation: &Installation, nodes: &Nodes, dry_run: bool) -> anyhow::Result<()> {
     let mut recorded = nodes.all();
     recorded.retain(|node| node.meta.annotation(installation.annotation()).is_some());
     if recorded.is_empty() {
@@ -43,7 +43,7 @@ pub(crate) async fn run(installation: &Installation, nodes: &Nodes, dry_run: boo
             Err(error) => failures.push(error.to_string()),
         }
     }
-    if failures.is_empty() { Ok(()) } else { Err(Fatal::new(failures.join("\n"))) }
+    if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }
 }
 
 /// Returns what was done to each label.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use reconcile_core::service::{Fatal, print};
+use anyhow::bail;
+use reconcile_core::cli::print;
 
 use crate::{
     api::Node,
@@ -13,9 +14,9 @@ use crate::{
     status,
 };
 
-pub(crate) fn run(config: &Config, nodes: &[Arc<Node>], name: &str) -> Result<(), Fatal> {
+pub(crate) fn run(config: &Config, nodes: &[Arc<Node>], name: &str) -> anyhow::Result<()> {
     let Some(node) = nodes.iter().find(|node| node.meta.name == name) else {
-        return Err(Fatal::new(format!("there is no Node {name}")));
+        bail!("there is no Node {name}");
     };
     let plan = plan::labels(config, node);
     let ours = config.installation.record(&node.meta).unwrap_or_default();

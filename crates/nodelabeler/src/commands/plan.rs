@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reconcile_core::{
     Meta,
-    preview::{Action, FieldChange, ObjectChange, Preview},
+    cli::preview::{Action, FieldChange, ObjectChange, Preview},
 };
 
 use crate::{

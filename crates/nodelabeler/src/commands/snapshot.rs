@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reconcile_core::{Cache, ServiceArgs, manifests::ManifestArgs, service::Fatal};
+use reconcile_core::{cli::manifests::ManifestArgs, runtime::Cache, service::ServiceArgs};
 
 use crate::{
     api::{self, Node},
@@ -12,7 +12,7 @@ use crate::{
 const NODE_KIND: (&str, &str) = ("", "Node");
 
 /// The cluster's Nodes, with those of any files laid over them.
-pub(crate) async fn read_nodes(service: &ServiceArgs, files: &ManifestArgs) -> Result<Vec<Arc<Node>>, Fatal> {
+pub(crate) async fn read_nodes(service: &ServiceArgs, files: &ManifestArgs) -> anyhow::Result<Vec<Arc<Node>>> {
     let manifests = files.read(&[NODE_KIND])?;
     let mut nodes = Vec::new();
     if !files.offline {

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::Time};
 use kube::Client;
 use reconcile_core::{
-    Cache, Index, Meta, Object, Source,
+    Meta, Object,
     condition::{self, ConditionStatus},
     labels::NODE_IDENTITY_KEYS,
+    runtime::{Cache, Index, Source},
 };
 use serde::{Deserialize, Serialize};
 

@@ -1,11 +1,12 @@
 //! The `cleanup` subcommand. It reads no pool, so it also works once the CRD is gone.
 
+use anyhow::anyhow;
 use futures::{StreamExt, stream};
 use kube::Client;
 use reconcile_core::{
-    ApiError, Cache,
-    preview::Preview,
-    service::{Fatal, print},
+    ApiError,
+    cli::{preview::Preview, print},
+    runtime::Cache,
 };
 
 use super::plan::add_plan;
@@ -21,7 +22,7 @@ const ATTEMPTS: usize = 5;
 type Nodes = Cache<NodeSpec, NodeStatus>;
 
 /// Releases every Node that it can, and fails if there was one that it could not.
-pub(crate) async fn run(client: &Client, dry_run: bool) -> Result<(), Fatal> {
+pub(crate) async fn run(client: &Client, dry_run: bool) -> anyhow::Result<()> {
     let nodes: Nodes = Cache::snapshot(api::node_source(client)).await?;
     let (mut preview, mut marked) = (Preview::default(), Vec::new());
     for node in nodes.all() {
@@ -44,7 +45,7 @@ pub(crate) async fn run(client: &Client, dry_run: bool) -> Result<(), Fatal> {
         }
     }
     preview.warnings.iter().try_for_each(|warning| print(&format!("warning: {warning}\n")))?;
-    if failures.is_empty() { Ok(()) } else { Err(Fatal::new(failures.join("\n"))) }
+    if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) }
 }
 
 /// Plans as if the Node had left its pool, unless that changes nothing. The pool label itself stays.

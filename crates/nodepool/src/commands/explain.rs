@@ -1,6 +1,7 @@
 //! The `explain` subcommand: where each of a Node's attributes came from.
 
-use reconcile_core::service::{Fatal, print};
+use anyhow::{anyhow, bail};
+use reconcile_core::cli::print;
 
 use super::snapshot::Snapshot;
 use crate::{
@@ -11,11 +12,11 @@ use crate::{
     template::Template,
 };
 
-pub(crate) fn run(snapshot: &Snapshot, name: &str) -> Result<(), Fatal> {
+pub(crate) fn run(snapshot: &Snapshot, name: &str) -> anyhow::Result<()> {
     let Some(node) = snapshot.nodes.iter().find(|node| node.meta.name == name) else {
-        return Err(Fatal::new(format!("there is no Node {name}")));
+        bail!("there is no Node {name}");
     };
-    let attributes = Attributes::of(node).map_err(|error| Fatal::because(format!("Node {name}"), error))?;
+    let attributes = Attributes::of(node).map_err(|error| anyhow!("Node {name}: {error}"))?;
     let template = snapshot.pool_of(node).map(Template::of);
     let heading = match (api::pool_name(node), &template) {
         (None, _) => "is in no pool".to_owned(),

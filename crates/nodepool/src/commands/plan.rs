@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use reconcile_core::{
-    Notice,
-    preview::{Action, FieldChange, ObjectChange, Preview},
-    service::Fatal,
+    cli::preview::{Action, FieldChange, ObjectChange, Preview},
+    runtime::Notice,
 };
 use serde_json::Value;
 
@@ -22,11 +22,11 @@ use crate::{
 };
 
 /// The changes that lead to the final state, as if every rollout ran to its end.
-pub(crate) fn run(snapshot: &Snapshot, write_nodes: bool, defaults: Settings) -> Result<Preview, Fatal> {
+pub(crate) fn run(snapshot: &Snapshot, write_nodes: bool, defaults: Settings) -> anyhow::Result<Preview> {
     for (path, manifest) in snapshot.manifests.of_kind(POOL_KIND) {
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
         check_proposed(manifest, snapshot.pools.get(name), defaults)
-            .map_err(|cause| Fatal::new(format!("{}: NodePool {name}: {cause}", path.display())))?;
+            .map_err(|cause| anyhow!("{}: NodePool {name}: {cause}", path.display()))?;
     }
     let mut preview = Preview::default();
     if snapshot.is_offline && snapshot.nodes.is_empty() {

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use reconcile_core::{
-    Cache, ServiceArgs,
-    manifests::{ManifestArgs, Manifests},
-    service::Fatal,
+    cli::manifests::{ManifestArgs, Manifests},
+    runtime::Cache,
+    service::ServiceArgs,
 };
 
 use crate::{
@@ -23,7 +23,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) async fn read(service: &ServiceArgs, files: &ManifestArgs) -> Result<Self, Fatal> {
+    pub(crate) async fn read(service: &ServiceArgs, files: &ManifestArgs) -> anyhow::Result<Self> {
         let manifests = files.read(&[POOL_KIND, NODE_KIND])?;
         let (mut nodes, mut pools) = (Vec::new(), Vec::new());
         if !files.offline {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::Client;
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{Events, Queue, contest::Contests};
+use reconcile_core::runtime::{Events, Queue, contest::Contests};
 
 use crate::{api::Caches, membership::Membership, progress::Progress, rollout::Settings};
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use reconcile_core::{ApiError, Failure, Key, Meta, Next, Notice, Outcome};
+use reconcile_core::{ApiError, Failure, Key, Meta, Next, Outcome, runtime::Notice};
 use tracing::info;
 
 use super::{confirm, context::Context};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use reconcile_core::{
     Meta,
-    preview::{Action, FieldChange, ObjectChange},
+    cli::preview::{Action, FieldChange, ObjectChange},
 };
 
 use crate::{

@@ -1,7 +1,8 @@
 //! The `explain` subcommand: which Partition of each set a Shard falls in, or why in none.
 
+use anyhow::bail;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use reconcile_core::{PackedMap, service::Fatal};
+use reconcile_core::PackedMap;
 
 use super::snapshot::{Planner, Snapshot};
 use crate::{
@@ -12,12 +13,10 @@ use crate::{
 };
 
 /// One line for each set. `name` is the Shard's name, after `<namespace>/` if it has one.
-pub(crate) async fn explain(snapshot: &Snapshot, class: &Class, name: &str) -> Result<String, Fatal> {
+pub(crate) async fn explain(snapshot: &Snapshot, class: &Class, name: &str) -> anyhow::Result<String> {
     let kind = snapshot.shard_kind.as_deref().unwrap_or("Shard");
     let Some((_, shard)) = snapshot.shards.iter().find(|(key, _)| key.to_string() == name) else {
-        return Err(Fatal::new(format!(
-            "there is no {kind} {name}; check --shard-resource, and write <namespace>/<name> for a namespaced kind"
-        )));
+        bail!("there is no {kind} {name}; check --shard-resource, and write <namespace>/<name> for a namespaced kind");
     };
     let planner = snapshot.planner();
     let mut lines = vec![format!("{kind} {name}")];
@@ -35,7 +34,7 @@ pub(crate) async fn explain(snapshot: &Snapshot, class: &Class, name: &str) -> R
     Ok(lines.join("\n") + "\n")
 }
 
-async fn verdict(planner: &Planner<'_>, set: &PartitionSet, shard: &PackedMap) -> Result<String, Fatal> {
+async fn verdict(planner: &Planner<'_>, set: &PartitionSet, shard: &PackedMap) -> anyhow::Result<String> {
     let spec = match ValidatedSpec::of(set) {
         Ok(spec) => spec,
         Err(invalid) => return Ok(format!("the set is invalid: {invalid}")),

@@ -6,12 +6,12 @@ use std::{
     sync::Arc,
 };
 
+use anyhow::bail;
 use reconcile_core::{
     Key, Object,
-    cache::Part,
+    cli::manifests::{ManifestArgs, Manifests},
     labels::is_dns_subdomain,
-    manifests::{ManifestArgs, Manifests},
-    service::Fatal,
+    runtime::Part,
 };
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ const SET: (&str, &str) = ("topology.kcp.io", "PartitionSet");
 const PARTITION: (&str, &str) = ("topology.kcp.io", "Partition");
 
 /// Reads the files, if there are any, into `snapshot`.
-pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) -> Result<(), Fatal> {
+pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) -> anyhow::Result<()> {
     let group = flags.shard_resource.group();
     let manifests = match &snapshot.shard_kind {
         Some(kind) => files.read(&[SET, PARTITION, (group, kind)])?,
@@ -57,11 +57,11 @@ pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) 
 
 /// Refuses an illegal name or a misspelt field, as `kubectl apply` would. Ignoring a field could select
 /// every Shard.
-fn check_set(path: &Path, set: &Value) -> Result<(), Fatal> {
+fn check_set(path: &Path, set: &Value) -> anyhow::Result<()> {
     let (file, name) = (path.display(), &set["metadata"]["name"]);
     if name.as_str().is_some_and(|name| !is_dns_subdomain(name)) {
         let rule = "a name has only lower-case letters, digits, '-' and '.'";
-        return Err(Fatal::new(format!("{file}: PartitionSet {name} is not a legal name; {rule}")));
+        bail!("{file}: PartitionSet {name} is not a legal name; {rule}");
     }
     for (pointer, known) in
         [("/spec", &["dimensions", "shardSelector"]), ("/spec/shardSelector", &["matchLabels", "matchExpressions"])]
@@ -69,14 +69,14 @@ fn check_set(path: &Path, set: &Value) -> Result<(), Fatal> {
         let fields = set.pointer(pointer).and_then(Value::as_object);
         if let Some(unknown) = fields.and_then(|fields| fields.keys().find(|key| !known.contains(&key.as_str()))) {
             let known = known.join(" or ");
-            return Err(Fatal::new(format!("{file}: PartitionSet {name} has the field {unknown:?}; expected {known}")));
+            bail!("{file}: PartitionSet {name} has the field {unknown:?}; expected {known}");
         }
     }
     Ok(())
 }
 
 /// Refuses files in which objects of different workspaces could be taken for each other.
-fn check_workspaces(manifests: &Manifests, all_workspaces: bool) -> Result<(), Fatal> {
+fn check_workspaces(manifests: &Manifests, all_workspaces: bool) -> anyhow::Result<()> {
     let mut workspaces = BTreeSet::new();
     for (path, json) in manifests.of_kind(SET).chain(manifests.of_kind(PARTITION)) {
         let workspace = workspace_of(json);
@@ -84,12 +84,12 @@ fn check_workspaces(manifests: &Manifests, all_workspaces: bool) -> Result<(), F
             let (file, name) = (path.display(), &json["metadata"]["name"]);
             let remedy =
                 format!("with --all-workspaces, the annotation {} must name its workspace", routing::ANNOTATION);
-            return Err(Fatal::new(format!("{file}: {name} is in no workspace; {remedy}")));
+            bail!("{file}: {name} is in no workspace; {remedy}");
         }
         workspaces.extend(workspace);
     }
     if !all_workspaces && workspaces.len() > 1 {
-        return Err(Fatal::new("the files hold objects of several workspaces; pass --all-workspaces"));
+        bail!("the files hold objects of several workspaces; pass --all-workspaces");
     }
     Ok(())
 }
@@ -100,7 +100,7 @@ fn overlay<Spec: Part, Status: Part + Default>(
     manifests: &Manifests,
     kind: (&str, &str),
     namespace_of: impl Fn(&Value) -> Option<String>,
-) -> Result<(), Fatal> {
+) -> anyhow::Result<()> {
     let mut by_namespace = BTreeMap::<_, Manifests>::new();
     for manifest @ (_, json) in manifests.of_kind(kind) {
         by_namespace.entry(namespace_of(json)).or_default().0.push(manifest.clone());

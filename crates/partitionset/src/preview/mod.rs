@@ -6,7 +6,11 @@ mod files;
 mod snapshot;
 
 use jiff::Timestamp;
-use reconcile_core::{ServiceArgs, condition, manifests::ManifestArgs, preview::Preview, service::Fatal};
+use reconcile_core::{
+    cli::{manifests::ManifestArgs, preview::Preview},
+    condition,
+    service::ServiceArgs,
+};
 
 pub(crate) use self::explain::explain;
 use self::snapshot::Snapshot;
@@ -18,13 +22,13 @@ use crate::{
 };
 
 /// The cluster's objects with those of the files laid over them, or offline only the latter.
-pub(crate) async fn load(flags: &Flags, args: &ServiceArgs, files: &ManifestArgs) -> Result<Snapshot, Fatal> {
+pub(crate) async fn load(flags: &Flags, args: &ServiceArgs, files: &ManifestArgs) -> anyhow::Result<Snapshot> {
     let mut snapshot = if files.offline { Snapshot::default() } else { Snapshot::of_cluster(flags, args).await? };
     files::add(&mut snapshot, files, flags)?;
     Ok(snapshot)
 }
 
-pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> Result<Preview, Fatal> {
+pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> anyhow::Result<Preview> {
     let mut preview = Preview { warnings: snapshot.warnings.clone(), ..Preview::default() };
     let planner = snapshot.planner();
     for (key, set) in snapshot.sets.iter().filter(|(_, set)| !set.meta.is_terminating()) {

@@ -5,10 +5,12 @@ use std::{
     sync::Arc,
 };
 
+use anyhow::{Context, anyhow};
 use kube::Client;
 use reconcile_core::{
-    ApiError, Cache, Key, Meta, Object, ServiceArgs, Source,
-    service::{Fatal, Metrics},
+    ApiError, Key, Meta, Object,
+    runtime::{Cache, Metrics, Source},
+    service::ServiceArgs,
 };
 
 use crate::{
@@ -36,7 +38,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> Result<Self, Fatal> {
+    pub(super) async fn of_cluster(flags: &Flags, args: &ServiceArgs) -> anyhow::Result<Self> {
         let client = args.connect(NAME, None).await?;
         let shards_client = args.connect(NAME, flags.shards_kubeconfig.as_deref()).await?;
         let shards = Cache::snapshot(flags.shard_resource.source(&shards_client)).await;
@@ -56,13 +58,13 @@ impl Snapshot {
         snapshot.workspace_client = Some(kcp.front_proxy()?);
         let slices = SliceCache::snapshot(workspaces::slice_source(&client, &flags.endpoint_slice)).await;
         let slice = slices.map_err(|error| with_hint(error, workspaces::MISSING_KIND_HINT))?.all().pop();
-        let urls = slice.ok_or_else(|| Fatal::new(workspaces::missing_slice(&flags.endpoint_slice)))?.status.urls();
+        let urls = slice.with_context(|| workspaces::missing_slice(&flags.endpoint_slice))?.status.urls();
         if urls.is_empty() {
             snapshot.warnings.push(format!("the slice {} lists no shard yet", flags.endpoint_slice));
         }
         for url in urls {
             let sources = kcp.shard(&url)?;
-            snapshot.list(sources.sets, sources.partitions).await.map_err(|error| Fatal::because(&url, &error))?;
+            snapshot.list(sources.sets, sources.partitions).await.with_context(|| url.clone())?;
         }
         Ok(snapshot)
     }
@@ -112,6 +114,6 @@ fn by_key<Spec, Status>(
     objects.into_iter().map(|object| (object.meta.key(), object))
 }
 
-fn with_hint(error: ApiError, hint: &str) -> Fatal {
-    if error.is_not_found() { Fatal::new(format!("{error} ({hint})")) } else { error.into() }
+fn with_hint(error: ApiError, hint: &str) -> anyhow::Error {
+    if error.is_not_found() { anyhow!("{error} ({hint})") } else { error.into() }
 }

@@ -8,11 +8,13 @@ pub(crate) mod routing;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use anyhow::{Context, bail};
 use http::{Uri, uri::Scheme};
 use kube::{Client, Config};
 use reconcile_core::{
-    Meta, ServiceArgs, Source,
-    service::{Fatal, Metrics, Tasks, connect, load_config},
+    Meta,
+    runtime::{Metrics, Source, Tasks},
+    service::{ServiceArgs, connect, load_config},
 };
 use tokio::{sync::Notify, time::sleep};
 use tracing::{info, warn};
@@ -43,20 +45,20 @@ pub(crate) struct ShardSources {
 }
 
 impl Kcp {
-    pub(crate) async fn new(args: &ServiceArgs, metrics: Metrics) -> Result<Self, Fatal> {
+    pub(crate) async fn new(args: &ServiceArgs, metrics: Metrics) -> anyhow::Result<Self> {
         Ok(Self { config: load_config(args.kubeconfig.as_deref()).await?, metrics })
     }
 
     /// The client for any workspace's own kinds, such as its Events.
-    pub(crate) fn front_proxy(&self) -> Result<Client, Fatal> {
+    pub(crate) fn front_proxy(&self) -> anyhow::Result<Client> {
         let url = self.config.cluster_url.to_string();
         let Some((base, _workspace)) = url.rsplit_once("/clusters/") else {
-            return Err(Fatal::new(format!("{MISSING_KIND_HINT}: its server's URL must end in /clusters/root")));
+            bail!("{MISSING_KIND_HINT}: its server's URL must end in /clusters/root");
         };
         self.client(base)
     }
 
-    pub(crate) fn shard(&self, url: &str) -> Result<ShardSources, Fatal> {
+    pub(crate) fn shard(&self, url: &str) -> anyhow::Result<ShardSources> {
         let client = self.client(url)?;
         let trim_partition = |meta: &mut Meta| {
             set_namespace(meta);
@@ -69,7 +71,7 @@ impl Kcp {
         })
     }
 
-    fn client(&self, url: &str) -> Result<Client, Fatal> {
+    fn client(&self, url: &str) -> anyhow::Result<Client> {
         let mut config = self.config.clone();
         config.cluster_url = parse_url(url, &self.config.cluster_url)?;
         connect(NAME, config, &self.metrics).map(routed)
@@ -77,10 +79,10 @@ impl Kcp {
 }
 
 /// Checks a URL that the credentials for `root` are about to be sent to.
-fn parse_url(url: &str, root: &Uri) -> Result<Uri, Fatal> {
-    let parsed: Uri = url.parse().map_err(|error| Fatal::because(format!("{url:?} is not a URL"), &error))?;
+fn parse_url(url: &str, root: &Uri) -> anyhow::Result<Uri> {
+    let parsed: Uri = url.parse().with_context(|| format!("{url:?} is not a URL"))?;
     if parsed.scheme() != Some(&Scheme::HTTPS) && parsed.scheme() != root.scheme() {
-        return Err(Fatal::new(format!("{url:?} is not an https URL, so it is not sent the credentials")));
+        bail!("{url:?} is not an https URL, so it is not sent the credentials");
     }
     Ok(parsed)
 }

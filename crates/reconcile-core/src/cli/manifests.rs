@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{collections::BTreeMap, fs::File, io, sync::Arc};
 
+use anyhow::{Context, bail};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{error::Fatal, object::Object, packed::PackedMap, runtime::cache::Part};
+use crate::{object::Object, packed::PackedMap, runtime::cache::Part};
 
 /// The flags that name manifest files.
 #[derive(Clone, Debug, clap::Args)]
@@ -25,14 +26,14 @@ pub struct Manifests(pub Vec<(PathBuf, Value)>);
 
 impl ManifestArgs {
     /// Reads the files. They must hold one of `kinds`, or a wrong path would pass as "no changes".
-    pub fn read(&self, kinds: &[(&str, &str)]) -> Result<Manifests, Fatal> {
+    pub fn read(&self, kinds: &[(&str, &str)]) -> anyhow::Result<Manifests> {
         let mut manifests = Manifests::default();
         for path in &self.filename {
             if path == "-" { manifests.read_stream(path, &mut io::stdin()) } else { manifests.read_tree(path) }?;
         }
         if !self.filename.is_empty() && kinds.iter().all(|&kind| manifests.of_kind(kind).next().is_none()) {
             let names = kinds.iter().map(|&(_, kind)| kind).collect::<Vec<_>>().join(" or ");
-            return Err(Fatal::new(format!("the files hold no {names}; check their apiVersion and kind")));
+            bail!("the files hold no {names}; check their apiVersion and kind");
         }
         Ok(manifests)
     }
@@ -51,14 +52,14 @@ impl Manifests {
         &self,
         kind: (&str, &str),
         live: Vec<Arc<Object<Spec, Status>>>,
-    ) -> Result<Vec<Arc<Object<Spec, Status>>>, Fatal> {
+    ) -> anyhow::Result<Vec<Arc<Object<Spec, Status>>>> {
         let merged = |maps: [PackedMap; 2]| maps.iter().flat_map(PackedMap::unpack).collect::<BTreeMap<_, _>>().into();
         let mut objects: BTreeMap<_, _> = live.into_iter().map(|object| (object.meta.name.clone(), object)).collect();
         for (path, json) in self.of_kind(kind) {
             let place = format!("{}: {}", path.display(), kind.1);
-            let name = json["metadata"]["name"].as_str().ok_or_else(|| Fatal::new(format!("{place} has no name")))?;
+            let name = json["metadata"]["name"].as_str().with_context(|| format!("{place} has no name"))?;
             let new = serde_json::from_value::<Object<Spec, Status>>(json.clone());
-            let new = new.map_err(|error| Fatal::because(format!("{place} {name}"), &error))?;
+            let new = new.with_context(|| format!("{place} {name}"))?;
             let old = Arc::make_mut(objects.entry(name.to_owned()).or_insert_with(|| Arc::new(new.clone())));
             let is_custom = !kind.0.is_empty();
             let kept = if is_custom { PackedMap::default() } else { old.meta.annotations.clone() };
@@ -75,10 +76,11 @@ impl Manifests {
     }
 
     /// Reads a file of any name, or the YAML and JSON files in and below a folder, hidden ones aside.
-    fn read_tree(&mut self, path: &Path) -> Result<(), Fatal> {
+    fn read_tree(&mut self, path: &Path) -> anyhow::Result<()> {
         let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
         for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_visible) {
-            let unreadable = |error: io::Error| Fatal::because(format!("cannot read {}", path.display()), &error);
+            let unreadable =
+                |error: io::Error| anyhow::Error::from(error).context(format!("cannot read {}", path.display()));
             let file = entry.map_err(|error| unreadable(error.into()))?.into_path();
             let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
             if !file.is_dir() && (file == path || matches!(extension.to_str(), Some("yaml" | "yml" | "json"))) {
@@ -88,12 +90,12 @@ impl Manifests {
         Ok(())
     }
 
-    fn read_stream(&mut self, path: &Path, reader: &mut impl io::Read) -> Result<(), Fatal> {
+    fn read_stream(&mut self, path: &Path, reader: &mut impl io::Read) -> anyhow::Result<()> {
         // The default counts refuse a list of a few hundred Nodes. A snippet in an error could quote a Secret.
         let budget = serde_saphyr::budget! { max_events: 1 << 26, max_nodes: 1 << 26, max_total_scalar_bytes: 1 << 28 };
         let options = serde_saphyr::options! { budget: budget, with_snippet: false };
         for document in serde_saphyr::read_with_options(reader, options) {
-            let mut json: Value = document.map_err(|error| Fatal::because(path.to_string_lossy(), &error))?;
+            let mut json: Value = document.with_context(|| path.display().to_string())?;
             drop_nulls(&mut json);
             let items = json.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
             self.0.extend(items.unwrap_or_else(|| vec![json]).into_iter().map(|item| (path.to_owned(), item)));
@@ -123,7 +125,7 @@ mod tests {
     const NODE: (&str, &str) = ("", "Node");
     const POOL: (&str, &str) = ("example.com", "Pool");
 
-    fn parse(bytes: impl AsRef<[u8]>) -> Result<Manifests, Fatal> {
+    fn parse(bytes: impl AsRef<[u8]>) -> anyhow::Result<Manifests> {
         let mut manifests = Manifests::default();
         manifests.read_stream(Path::new("file"), &mut bytes.as_ref()).map(|()| manifests)
     }

@@ -1,5 +1,9 @@
 //! What the subcommands of the controllers share.
 
-pub(crate) mod entry;
+mod entry;
+#[cfg(feature = "plan")]
 pub mod manifests;
+#[cfg(feature = "plan")]
 pub mod preview;
+
+pub use self::entry::{print, print_crds, run_main};

@@ -2,10 +2,10 @@
 
 use std::{fmt, process::ExitCode};
 
+use anyhow::Context;
 use serde::Serialize;
 
 use super::entry::print;
-use crate::error::Fatal;
 
 /// The flags of `plan`.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -70,12 +70,10 @@ pub struct FieldChange {
 
 impl Preview {
     /// Prints the preview. The exit code is 0 if nothing would change, else 1.
-    pub fn print(&self, args: PreviewArgs) -> Result<ExitCode, Fatal> {
+    pub fn print(&self, args: PreviewArgs) -> anyhow::Result<ExitCode> {
         let text = match args.output {
             Format::Diff => self.to_string(),
-            Format::Json => {
-                serde_json::to_string_pretty(self).map_err(|error| Fatal::because("cannot write JSON", &error))? + "\n"
-            }
+            Format::Json => serde_json::to_string_pretty(self).context("cannot write JSON")? + "\n",
         };
         print(&text)?;
         Ok(ExitCode::from(u8::from(!self.changes.is_empty())))

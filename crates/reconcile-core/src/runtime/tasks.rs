@@ -3,13 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::{panic::AssertUnwindSafe, time::Duration};
 
+use anyhow::anyhow;
 use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::{task::AbortHandle, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{info, warn};
-
-use crate::error::Fatal;
 
 /// Starts supervised tasks. If one panics, or ends before shutdown, the process exits with an error.
 #[derive(Clone, Debug)]
@@ -46,7 +45,7 @@ impl Tasks {
     }
 
     /// Waits for a signal or for a task to die, then drains. A signal during the drain ends the process.
-    pub(crate) async fn supervise(&self, mut signals: Signals, drain_timeout: Duration) -> Result<(), Fatal> {
+    pub(crate) async fn supervise(&self, mut signals: Signals, drain_timeout: Duration) -> anyhow::Result<()> {
         self.stopping.run_until_cancelled(signals.next()).await;
         info!("shutting down");
         self.stopping.cancel();
@@ -56,7 +55,7 @@ impl Tasks {
             () = sleep(drain_timeout) => warn!("drain timed out"),
             _ = signals.next() => std::process::exit(1),
         }
-        self.died.get().map_or(Ok(()), |name| Err(Fatal::new(format!("the {name} task died"))))
+        self.died.get().map_or(Ok(()), |name| Err(anyhow!("the {name} task died")))
     }
 
     async fn supervised(self, name: &'static str, task: impl Future<Output = ()>) {
@@ -71,10 +70,10 @@ impl Tasks {
 pub(crate) type Signals = Box<dyn Stream<Item = ()> + Send + Sync + Unpin>;
 
 /// Starts to listen for SIGTERM and SIGINT.
-pub(crate) fn signals() -> Result<Signals, Fatal> {
+pub(crate) fn signals() -> anyhow::Result<Signals> {
     let listen = |kind| match signal(kind) {
         Ok(mut signal) => Ok(stream::poll_fn(move |context| signal.poll_recv(context))),
-        Err(error) => Err(Fatal::because("cannot listen for signals", &error)),
+        Err(error) => Err(anyhow::Error::from(error).context("cannot listen for signals")),
     };
     Ok(Box::new(stream::select(listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?)))
 }

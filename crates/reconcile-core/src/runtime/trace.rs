@@ -8,7 +8,7 @@ use tracing::{Span, field, trace_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// The target of the spans of [`hop`]. Only the exporter enables it, so without one they cost nothing.
-pub(crate) const TARGET: &str = "reconcile_core::service::trace";
+pub(crate) const TARGET: &str = module_path!();
 
 /// Starts a span in the trace that `headers` carry, and makes it the parent that they name.
 pub fn hop(name: &'static str, headers: &mut HeaderMap) -> Span {

@@ -2,11 +2,12 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
+use anyhow::anyhow;
 use clap::{Arg, ArgAction, builder::BoolishValueParser};
 use jiff::SignedDuration;
 
 use super::http::BindAddress;
-use crate::{error::Fatal, labels::is_dns_subdomain};
+use crate::labels::is_dns_subdomain;
 
 /// Flags for the process around a controller.
 #[derive(Clone, Debug, clap::Args)]
@@ -86,7 +87,7 @@ pub(super) enum LogFormat {
 
 impl ServiceArgs {
     /// Checks the rules that span several flags.
-    pub(super) fn check(&self) -> Result<(), Fatal> {
+    pub(super) fn check(&self) -> anyhow::Result<()> {
         let mistake = if self.leader_election_lease_duration <= self.leader_election_renew_deadline {
             "--leader-election-lease-duration must be longer than --leader-election-renew-deadline"
         } else if self.leader_election_renew_deadline <= self.leader_election_retry_period.mul_f64(1.2) {
@@ -96,7 +97,7 @@ impl ServiceArgs {
         } else {
             return Ok(());
         };
-        Err(Fatal::new(mistake))
+        Err(anyhow!(mistake))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
+use anyhow::{Context, anyhow};
 use http::header::{RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
@@ -9,9 +10,10 @@ use kube::{Client, Config, client::Body};
 use tokio::time::sleep;
 use tower::service_fn;
 
-use crate::error::Fatal;
-use crate::runtime::cache::MAX_SILENCE;
-use crate::runtime::metrics::{Counters, Metrics};
+use crate::runtime::{
+    cache::MAX_SILENCE,
+    metrics::{Counters, Metrics},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a request is sent again because the server asks for that. client-go has the same limit.
@@ -19,7 +21,7 @@ const MAX_RETRIES: u32 = 10;
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
 
 /// A client for the controller `name`, with deadlines and retries, whose requests count in `metrics`.
-pub fn connect(name: &str, mut config: Config, metrics: &Metrics) -> Result<Client, Fatal> {
+pub fn connect(name: &str, mut config: Config, metrics: &Metrics) -> anyhow::Result<Client> {
     // kube would also retry without `Retry-After`, for minutes. The queue's backoff does that and holds no worker.
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -29,7 +31,7 @@ pub fn connect(name: &str, mut config: Config, metrics: &Metrics) -> Result<Clie
     config.headers.extend(HeaderValue::try_from(format!("quintet-{name}")).map(|agent| (USER_AGENT, agent)));
 
     let host = config.cluster_url.host().unwrap_or_default().to_owned();
-    let inner = Client::try_from(config).map_err(|error| Fatal::because("cannot use the kubeconfig", &error))?;
+    let inner = Client::try_from(config).context("cannot use the kubeconfig")?;
     let (namespace, counts) = (inner.default_namespace().to_owned(), metrics.rest_client_requests.clone());
     Ok(Client::new(service_fn(move |request| send(inner.clone(), request, host.clone(), counts.clone())), namespace))
 }
@@ -59,7 +61,7 @@ fn retry_after(response: &Response<Body>) -> Option<Duration> {
 }
 
 /// Reads the kubeconfig that `flag` names, or else the first that `--kubeconfig`'s help lists.
-pub async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
+pub async fn load_config(flag: Option<&Path>) -> anyhow::Result<Config> {
     let kubeconfig = if let Some(path) = flag {
         Kubeconfig::read_from(path).map_err(|error| unusable(&format!("cannot read {}", path.display()), &error))?
     } else if let Some(merged) = Kubeconfig::from_env().map_err(|error| unusable("cannot read KUBECONFIG", &error))? {
@@ -75,16 +77,16 @@ pub async fn load_config(flag: Option<&Path>) -> Result<Config, Fatal> {
 }
 
 /// Describes a kubeconfig error without the parser's message, which quotes lines that may hold a token.
-fn unusable(what: &str, error: &KubeconfigError) -> Fatal {
+fn unusable(what: &str, error: &KubeconfigError) -> anyhow::Error {
     match error {
         KubeconfigError::Parse(error) => {
             let place = error.location().map(|place| format!(" at line {}, column {}", place.line(), place.column()));
-            Fatal::new(format!("{what}: the kubeconfig is malformed{}", place.unwrap_or_default()))
+            anyhow!("{what}: the kubeconfig is malformed{}", place.unwrap_or_default())
         }
         KubeconfigError::CurrentContextNotSet => {
-            Fatal::new(format!("{what}: it has no current context; choose one with `kubectl config use-context`"))
+            anyhow!("{what}: it has no current context; choose one with `kubectl config use-context`")
         }
-        error => Fatal::because(what, error),
+        error => anyhow!("{what}: {error}"),
     }
 }
 

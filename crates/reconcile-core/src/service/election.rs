@@ -19,10 +19,16 @@ use tracing::{debug, info, warn};
 use uuid::Uuid;
 
 use super::args::ServiceArgs;
-use crate::error::{ApiError, within};
-use crate::object::{Key, Object};
-use crate::runtime::metrics::{Labels, Metrics};
-use crate::runtime::{cache::Cache, events::instance_name};
+use crate::{
+    error::ApiError,
+    object::{Key, Object},
+    runtime::{
+        cache::Cache,
+        events::instance_name,
+        metrics::{Labels, Metrics},
+        within,
+    },
+};
 
 type LeaseCache = Cache<LeaseSpec>;
 

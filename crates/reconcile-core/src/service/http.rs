@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::{fmt, future::ready, io, io::Write, pin::pin, str::FromStr, sync::Arc, time::Duration};
 
+use anyhow::Context;
 use axum::Router;
 use futures::TryFutureExt;
 use hyper::header::{CONNECTION, HeaderValue};
@@ -17,8 +18,6 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, info, warn};
-
-use crate::error::Fatal;
 
 /// How long a connection may be idle, or take over a request's head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -65,7 +64,7 @@ impl BindAddress {
     }
 
     /// Starts to listen, unless the server is turned off. `flag` is the setting that errors name.
-    pub async fn bind(&self, flag: &str) -> Result<Option<Server>, Fatal> {
+    pub async fn bind(&self, flag: &str) -> anyhow::Result<Option<Server>> {
         let listener = match &self.0 {
             None => return Ok(None),
             Some((host, port)) if host.is_empty() => match TcpListener::bind((Ipv6Addr::UNSPECIFIED, *port)).await {
@@ -75,8 +74,7 @@ impl BindAddress {
             },
             Some((host, port)) => TcpListener::bind((host.as_str(), *port)).await,
         };
-        let listener =
-            listener.map_err(|error| Fatal::because(format!("cannot listen on {self}; change {flag}"), &error))?;
+        let listener = listener.with_context(|| format!("cannot listen on {self}; change {flag}"))?;
         if let Ok(address) = listener.local_addr() {
             info!(flag, %address, "listening");
         }

@@ -7,6 +7,8 @@ pub mod http;
 mod json_log;
 mod probes;
 mod telemetry;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 use std::{path::Path, sync::Arc};
 
@@ -19,15 +21,15 @@ use tracing::info;
 pub use self::args::{ServiceArgs, Switch, parse_duration, parse_name};
 pub use self::client::{connect, load_config};
 use self::{election::Election, probes::Check, telemetry::Telemetry};
-pub use crate::cli::entry::{print, run_main};
-pub use crate::error::{Fatal, causes};
-use crate::runtime::cache::{Cache, Part, Source};
-pub use crate::runtime::events::{Events, Notice};
-pub use crate::runtime::metrics::{Counters, Labels, Metrics};
 use crate::runtime::runner::{Runner, RunnerConfig, RunnerFamilies};
-use crate::runtime::{queue::Queue, tasks};
-pub use crate::runtime::{tasks::Tasks, trace};
+use crate::runtime::{Cache, Events, Metrics, Part, Queue, Source, Tasks, tasks};
 use crate::{backoff::Backoff, object::Key, outcome::Outcome};
+
+/// The cryptography behind every TLS connection.
+#[expect(deprecated, reason = "the alternative provider needs a large C build")]
+pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 /// One controller process. Make it, add caches and reconcilers, then [`run`](Self::run) it.
 pub struct Service {
@@ -47,7 +49,7 @@ pub struct Service {
 
 impl Service {
     /// Checks the flags and sets up logs and the client. The API server is not called yet.
-    pub async fn new(name: &'static str, version: &str, args: ServiceArgs) -> Result<Self, Fatal> {
+    pub async fn new(name: &'static str, version: &str, args: ServiceArgs) -> anyhow::Result<Self> {
         args.check()?;
         let (tasks, signals) = (Tasks::new(), tasks::signals()?);
         let telemetry = Telemetry::init(name, &args).await?;
@@ -76,7 +78,7 @@ impl Service {
     }
 
     /// A client for a second cluster, with the same deadlines and metrics.
-    pub async fn client_for(&self, kubeconfig: &Path) -> Result<Client, Fatal> {
+    pub async fn client_for(&self, kubeconfig: &Path) -> anyhow::Result<Client> {
         connect(self.name, load_config(Some(kubeconfig)).await?, &self.metrics)
     }
 
@@ -147,7 +149,7 @@ impl Service {
 
     /// Serves probes and metrics, and reconciles while leading. Returns when told to stop, or with
     /// an error if a task has died.
-    pub async fn run(mut self) -> Result<(), Fatal> {
+    pub async fn run(mut self) -> anyhow::Result<()> {
         let election = if self.args.leader_elect { Some(self.election().await?) } else { None };
         let runners: Arc<[Runner]> = std::mem::take(&mut self.runners).into();
         Runner::register_gauges(&runners, &self.metrics);
@@ -170,7 +172,7 @@ impl Service {
         result
     }
 
-    async fn election(&mut self) -> Result<Election, Fatal> {
+    async fn election(&mut self) -> anyhow::Result<Election> {
         // The Lease has a client of its own, so that a renewal does not work through a pool of dead connections.
         let client = connect(self.name, load_config(self.args.kubeconfig.as_deref()).await?, &self.metrics)?;
         let namespace = self.args.leader_election_namespace.as_deref().unwrap_or(client.default_namespace());
@@ -183,7 +185,7 @@ impl Service {
 
 impl ServiceArgs {
     /// A client for a command that runs to an end. `kubeconfig` overrides the flag of that name.
-    pub async fn connect(&self, name: &str, kubeconfig: Option<&Path>) -> Result<Client, Fatal> {
+    pub async fn connect(&self, name: &str, kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
         connect(name, load_config(kubeconfig.or(self.kubeconfig.as_deref())).await?, &Metrics::default())
     }
 }

@@ -6,7 +6,6 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::args::ServiceArgs;
-use crate::error::Fatal;
 use crate::runtime::{cache::WatchState, metrics::Metrics, tasks::Tasks};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -49,7 +48,12 @@ fn answer(checks: &[Check], verbose: bool) -> (StatusCode, String) {
 }
 
 /// Starts both servers. They answer until the process exits, so also during a drain.
-pub(super) async fn serve(args: &ServiceArgs, ready: Vec<Check>, metrics: Metrics, tasks: &Tasks) -> Result<(), Fatal> {
+pub(super) async fn serve(
+    args: &ServiceArgs,
+    ready: Vec<Check>,
+    metrics: Metrics,
+    tasks: &Tasks,
+) -> anyhow::Result<()> {
     let probe = |checks: Vec<Check>| {
         get(async move |RawQuery(query): RawQuery| answer(&checks, query.unwrap_or_default().contains("verbose")))
     };

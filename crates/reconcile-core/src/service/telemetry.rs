@@ -3,6 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal};
 
+use anyhow::{Context, anyhow};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
@@ -12,14 +13,16 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::{self, format::JsonFields};
 use tracing_subscriber::{Layer, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::args::{LogFormat, ServiceArgs};
-use super::json_log::JsonLine;
-use crate::{error::Fatal, runtime::trace};
+use super::{
+    args::{LogFormat, ServiceArgs},
+    json_log::JsonLine,
+};
+use crate::runtime::trace;
 
 pub(super) struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
-    pub(super) async fn init(name: &'static str, args: &ServiceArgs) -> Result<Self, Fatal> {
+    pub(super) async fn init(name: &'static str, args: &ServiceArgs) -> anyhow::Result<Self> {
         let logs = fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
         let logs = match args.log_format {
             LogFormat::Json => logs.fmt_fields(JsonFields::new()).event_format(JsonLine).boxed(),
@@ -30,7 +33,7 @@ impl Telemetry {
         // The exporter's HTTP client is a blocking one, which cannot be built on the runtime.
         let provider = if tracing_is_on() {
             let built = spawn_blocking(move || tracer_provider(name)).await;
-            Some(built.map_err(|error| Fatal::because("cannot set up tracing", &error))??)
+            Some(built.context("cannot set up tracing")??)
         } else {
             None
         };
@@ -40,7 +43,7 @@ impl Telemetry {
         });
 
         let installed = tracing_subscriber::registry().with(logs).with(traces).try_init();
-        installed.map_err(|error| Fatal::because("cannot set up logging", &error))?;
+        installed.context("cannot set up logging")?;
         Ok(Self(provider))
     }
 
@@ -53,9 +56,9 @@ impl Telemetry {
     }
 }
 
-fn log_filter(text: &str) -> Result<Targets, Fatal> {
+fn log_filter(text: &str) -> anyhow::Result<Targets> {
     let expected = "error, warn, info, debug, trace or a filter such as info,kube=debug";
-    let invalid = || Fatal::new(format!("--log-level {text:?} is not {expected}"));
+    let invalid = || anyhow!("--log-level {text:?} is not {expected}");
     // A bare word would be taken for a module's name, and a typo would then silence everything.
     if text.split(',').any(|part| !part.contains('=') && part.parse::<LevelFilter>().is_err()) {
         return Err(invalid());
@@ -74,9 +77,9 @@ fn tracing_is_on() -> bool {
     !disabled && (is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))
 }
 
-fn tracer_provider(name: &'static str) -> Result<SdkTracerProvider, Fatal> {
+fn tracer_provider(name: &'static str) -> anyhow::Result<SdkTracerProvider> {
     let exporter = SpanExporter::builder().with_http().build();
-    let exporter = exporter.map_err(|error| Fatal::because("cannot use the OTEL_EXPORTER_OTLP settings", &error))?;
+    let exporter = exporter.context("cannot use the OTEL_EXPORTER_OTLP settings")?;
     let mut resource = Resource::builder();
     if env::var_os("OTEL_SERVICE_NAME").is_none() {
         resource = resource.with_service_name(name);

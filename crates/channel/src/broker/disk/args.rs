@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use reconcile_core::service::Switch;
 
-use crate::model::size::parse_size;
+use crate::model::storage::size::parse_size;
 
 #[derive(Clone, Debug, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Disk broker")]

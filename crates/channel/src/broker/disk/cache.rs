@@ -15,8 +15,8 @@ use super::{
     store::Store,
 };
 use crate::model::{
-    broker::BrokerError,
     event::{Event, InvalidEvent},
+    storage::broker::BrokerError,
 };
 
 /// The size of the cache, which all subscriptions share.

@@ -16,8 +16,8 @@ use super::{
 use crate::{
     broker::limits::Limits,
     model::{
-        broker::{BrokerError, TopicName},
         event::Event,
+        storage::broker::{BrokerError, TopicName},
     },
 };
 

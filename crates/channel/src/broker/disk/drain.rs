@@ -8,9 +8,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use anyhow::bail;
 use async_trait::async_trait;
 use prometheus_client::metrics::gauge::Gauge;
-use reconcile_core::{Service, service::Fatal};
+use reconcile_core::service::Service;
 use tokio::time::sleep;
 use tracing::info;
 
@@ -18,10 +19,11 @@ use super::{DiskArgs, DiskBroker, queue::Reader, store::FILE_NAME, view::View};
 use crate::{
     broker::{Broker, Message, Receiver},
     model::{
-        broker::{
-            BrokerError, BrokerKind, Provisioned, Running, Subscription, SubscriptionSettings, Topic, TopicName, Usage,
-        },
         event::Event,
+        storage::broker::{
+            BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Running, SubscriptionSettings,
+            TopicName, Usage,
+        },
     },
 };
 
@@ -33,13 +35,13 @@ pub(crate) struct DrainingBroker {
 }
 
 impl DrainingBroker {
-    pub(crate) async fn start(service: &Service, args: &DiskArgs, target: Arc<dyn Broker>) -> Result<Self, Fatal> {
+    pub(crate) async fn start(service: &Service, args: &DiskArgs, target: Arc<dyn Broker>) -> anyhow::Result<Self> {
         if matches!(target.kind(), BrokerKind::Memory | BrokerKind::Disk) {
-            return Err(Fatal::new("--disk-drain needs --broker=nats or --broker=pubsub"));
+            bail!("--disk-drain needs --broker=nats or --broker=pubsub");
         }
         // An empty store in the wrong place would look drained.
         if let Some(path) = args.path.as_ref().filter(|path| !path.join(FILE_NAME).exists()) {
-            return Err(Fatal::new(format!("--disk-drain finds no {FILE_NAME} in --disk-path {}", path.display())));
+            bail!("--disk-drain finds no {FILE_NAME} in --disk-path {}", path.display());
         }
         let disk = DiskBroker::open(args).await?;
         let help = "Deliveries that still wait on the disk that is being drained";
@@ -76,35 +78,35 @@ impl Broker for DrainingBroker {
         Running { kind: self.kind(), drains_disk: true }
     }
 
-    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+    async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError> {
         self.target.ensure_topic(topic, create).await
     }
 
-    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+    async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
         self.target.delete_topic(topic).await?;
         self.disk.delete_topic(topic).await
     }
 
     async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError> {
         self.target.ensure_subscription(subscription, settings).await
     }
 
-    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.target.delete_subscription(subscription).await?;
         self.disk.delete_subscription(subscription).await
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
         self.target.publish(topic, event).await
     }
 
     async fn receive(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         let Some(disk) = self.disk.reader(subscription) else {
@@ -114,7 +116,7 @@ impl Broker for DrainingBroker {
         Ok(Box::new(DiskFirst { disk, target, subscription, settings, receiver: None }))
     }
 
-    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.target.check_subscription(subscription).await
     }
 
@@ -122,27 +124,27 @@ impl Broker for DrainingBroker {
         self.target.list_topics().await
     }
 
-    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn list_subscriptions(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         self.target.list_subscriptions(topic).await
     }
 
-    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+    async fn usage(&self, topic: &BrokerTopic) -> Option<Usage> {
         self.target.usage(topic).await
     }
 
-    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+    async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
         let on_disk = self.disk.backlog(subscription).await.filter(|&events| events > 0);
         self.target.backlog(subscription).await.into_iter().chain(on_disk).reduce(u64::saturating_add)
     }
 
-    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+    async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
         match self.disk.oldest(subscription).await {
             None => self.target.oldest(subscription).await,
             on_disk => on_disk,
         }
     }
 
-    async fn seek(&self, subscription: &Subscription, to: SystemTime) -> Result<(), BrokerError> {
+    async fn seek(&self, subscription: &BrokerSubscription, to: SystemTime) -> Result<(), BrokerError> {
         self.target.seek(subscription, to).await
     }
 
@@ -154,7 +156,7 @@ impl Broker for DrainingBroker {
 struct DiskFirst {
     disk: Arc<Reader>,
     target: Arc<dyn Broker>,
-    subscription: Subscription,
+    subscription: BrokerSubscription,
     settings: SubscriptionSettings,
     /// The receiver on `target`. It is opened when the disk has no more, so that it leases nothing before.
     receiver: Option<Box<dyn Receiver>>,

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use super::format::VERSION;
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum DiskError {

@@ -9,8 +9,8 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
+    delivery::retry::{Progress, Retries},
     event::{Event, InvalidEvent},
-    retry::{Progress, Retries},
 };
 
 pub(super) const VERSION: u64 = 1;

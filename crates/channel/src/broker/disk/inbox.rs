@@ -13,8 +13,8 @@ use super::topic::Settlement;
 use crate::{
     broker::limits::Limits,
     model::{
-        broker::{BrokerError, TopicName},
         event::Event,
+        storage::broker::{BrokerError, TopicName},
     },
 };
 

@@ -33,9 +33,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use reconcile_core::service::Fatal;
 use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep},
@@ -55,8 +55,10 @@ use self::{
 };
 use super::{Broker, Receiver, limits::Limits};
 use crate::model::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
     event::Event,
+    storage::broker::{
+        BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, TopicName, Usage,
+    },
 };
 
 /// How long to wait for the lock. The successor of a deleted pod starts while that one is still stopping.
@@ -72,8 +74,8 @@ pub(crate) struct DiskBroker {
 }
 
 impl DiskBroker {
-    pub(crate) async fn open(args: &DiskArgs) -> Result<Self, Fatal> {
-        let path = args.path.clone().ok_or_else(|| Fatal::new("the disk broker needs --disk-path"))?;
+    pub(crate) async fn open(args: &DiskArgs) -> anyhow::Result<Self> {
+        let path = args.path.clone().context("the disk broker needs --disk-path")?;
         let limits = Limits { topic: args.channel_size, total: args.total_size };
         let start = async || {
             let path = path.clone();
@@ -88,7 +90,7 @@ impl DiskBroker {
             sleep(LOCK_POLL).await;
             result = start().await;
         }
-        result.map_err(|error| Fatal::new(format!("cannot use --disk-path {}: {error}", path.display())))
+        result.map_err(|error| anyhow!("cannot use --disk-path {}: {error}", path.display()))
     }
 
     fn start(directory: &Path, limits: Limits, opener: Opener) -> Result<Self, DiskError> {
@@ -100,7 +102,7 @@ impl DiskBroker {
         Ok(Self { limits, inbox, cache, view, writer: Mutex::new(Some(writer)) })
     }
 
-    fn reader(&self, subscription: &Subscription) -> Option<Arc<Reader>> {
+    fn reader(&self, subscription: &BrokerSubscription) -> Option<Arc<Reader>> {
         let queue = self.view.queue(subscription)?;
         Some(Arc::new(Reader { queue, cache: Arc::clone(&self.cache), inbox: Arc::clone(&self.inbox) }))
     }
@@ -112,7 +114,7 @@ impl Broker for DiskBroker {
         BrokerKind::Disk
     }
 
-    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+    async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError> {
         let created = match self.view.with_topic(topic, |stored| stored.window) {
             Some(window) if !create || window == topic.replay_window => false,
             None if !create => return Err(BrokerError::TopicMissing),
@@ -121,26 +123,29 @@ impl Broker for DiskBroker {
         Ok(Provisioned { created, project: None })
     }
 
-    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+    async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
         self.inbox.request(Request::DeleteTopic(topic.into())).await.map(drop)
     }
 
     async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         _: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError> {
-        let Subscription { topic, id } = subscription;
+        let BrokerSubscription { topic, id } = subscription;
         let created = self.view.queue(subscription).is_none()
             && self.inbox.request(Request::Subscribe(topic.into(), id.clone())).await?;
         Ok(Provisioned { created, project: None })
     }
 
-    async fn delete_subscription(&self, Subscription { topic, id }: &Subscription) -> Result<(), BrokerError> {
+    async fn delete_subscription(
+        &self,
+        BrokerSubscription { topic, id }: &BrokerSubscription,
+    ) -> Result<(), BrokerError> {
         self.inbox.request(Request::Unsubscribe(topic.into(), id.clone())).await.map(drop)
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
         let limits = Limits { topic: topic.limit(self.limits.topic), ..self.limits };
         let topic = self.view.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
         self.inbox.request(Request::Publish { topic, limits, event: event.clone() }).await.map(drop)
@@ -148,13 +153,13 @@ impl Broker for DiskBroker {
 
     async fn receive(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         _: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         Ok(Box::new(self.reader(subscription).ok_or(BrokerError::SubscriptionMissing)?))
     }
 
-    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.view.queue(subscription).map(drop).ok_or(BrokerError::SubscriptionMissing)
     }
 
@@ -162,25 +167,29 @@ impl Broker for DiskBroker {
         Ok(self.view.topic_names())
     }
 
-    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn list_subscriptions(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         self.view.with_topic(topic, |topic| topic.queues.keys().cloned().collect()).ok_or(BrokerError::TopicMissing)
     }
 
-    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+    async fn usage(&self, topic: &BrokerTopic) -> Option<Usage> {
         let limit = topic.limit(self.limits.topic);
         self.view.with_topic(topic, |topic| Usage { used: topic.bytes, limit })
     }
 
-    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+    async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
         self.view.queue(subscription).map(|queue| queue.backlog())
     }
 
-    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+    async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
         let first = self.view.queue(subscription)?.first_waiting()?;
         Some(self.cache.event(first).await.ok()??.published)
     }
 
-    async fn seek(&self, Subscription { topic, id }: &Subscription, to: SystemTime) -> Result<(), BrokerError> {
+    async fn seek(
+        &self,
+        BrokerSubscription { topic, id }: &BrokerSubscription,
+        to: SystemTime,
+    ) -> Result<(), BrokerError> {
         self.inbox.request(Request::Seek(topic.into(), id.clone(), to)).await.map(drop)
     }
 

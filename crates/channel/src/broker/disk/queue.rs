@@ -14,9 +14,9 @@ use super::{
 use crate::{
     broker::{Message, Receipt, Receiver},
     model::{
-        broker::BrokerError,
+        delivery::retry::Progress,
         event::{Event, InvalidEvent},
-        retry::Progress,
+        storage::broker::BrokerError,
     },
 };
 
@@ -102,7 +102,7 @@ impl Reader {
         self.queue.check_exists()?;
         let Some((sequence, progress)) = self.queue.pop() else { return Ok(None) };
         // The lease is made before the read, so that it gives the event back if this call is cancelled.
-        let receipt = Box::new(Lease { reader: Arc::clone(self), sequence, progress, is_acknowledged: false });
+        let receipt = Box::new(AckLease { reader: Arc::clone(self), sequence, progress, is_acknowledged: false });
         if let Some(stored) = self.cache.event((self.queue.topic, sequence)).await? {
             return Ok(Some(Message { event: stored.event, published: stored.published, receipt }));
         }
@@ -124,14 +124,14 @@ impl Receiver for Arc<Reader> {
     }
 }
 
-struct Lease {
+struct AckLease {
     reader: Arc<Reader>,
     sequence: u64,
     progress: Option<Progress>,
     is_acknowledged: bool,
 }
 
-impl Lease {
+impl AckLease {
     fn settle(&self, settlement: Settlement) {
         let Reader { queue, inbox, .. } = &*self.reader;
         inbox.settle(LeaseId { topic: queue.topic, subscription: queue.number, sequence: self.sequence }, settlement);
@@ -139,7 +139,7 @@ impl Lease {
 }
 
 #[async_trait]
-impl Receipt for Lease {
+impl Receipt for AckLease {
     fn ack(mut self: Box<Self>) {
         self.is_acknowledged = true;
         self.settle(Settlement::Acknowledged);
@@ -164,7 +164,7 @@ impl Receipt for Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for AckLease {
     fn drop(&mut self) {
         let queue = &self.reader.queue;
         let mut cursor = queue.cursor.lock();

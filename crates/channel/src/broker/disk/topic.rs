@@ -12,7 +12,7 @@ use super::{
     format::{CHUNK_BYTES, Entry, ProgressRecord, SubscriptionRecord, TopicRecord},
     store::{StoredChunk, Table, Transaction},
 };
-use crate::model::{broker::TopicName, event::Event, retry::Progress};
+use crate::model::{delivery::retry::Progress, event::Event, storage::broker::TopicName};
 
 /// What has become of a leased event.
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::RwLock;
 
 use super::{catalog::Catalog, queue::Queue, topic::StoredTopic};
-use crate::model::broker::{Subscription, Topic, TopicName};
+use crate::model::storage::broker::{BrokerSubscription, BrokerTopic, TopicName};
 
 #[derive(Default)]
 pub(super) struct View {
@@ -27,11 +27,11 @@ impl Drop for TopicView {
 }
 
 impl View {
-    pub(super) fn with_topic<T>(&self, topic: &Topic, read: impl FnOnce(&TopicView) -> T) -> Option<T> {
+    pub(super) fn with_topic<T>(&self, topic: &BrokerTopic, read: impl FnOnce(&TopicView) -> T) -> Option<T> {
         self.topics.read().get(&TopicName::from(topic)).map(read)
     }
 
-    pub(super) fn queue(&self, subscription: &Subscription) -> Option<Arc<Queue>> {
+    pub(super) fn queue(&self, subscription: &BrokerSubscription) -> Option<Arc<Queue>> {
         self.with_topic(&subscription.topic, |topic| topic.queues.get(&subscription.id).cloned())?
     }
 

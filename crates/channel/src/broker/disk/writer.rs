@@ -18,7 +18,7 @@ use super::{
     view::View,
     volume::{RESERVE_BYTES, Volume},
 };
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// How often the writer looks for work that no request brings, and how long it pauses after a failure.
 const TICK: Duration = Duration::from_secs(1);

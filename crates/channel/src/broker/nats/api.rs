@@ -6,23 +6,23 @@ use async_nats::jetstream::{self, ErrorCode};
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
-use crate::model::broker::{BrokerError, Topic};
+use crate::model::storage::broker::{BrokerError, BrokerTopic};
 
 pub(super) const STREAM_PREFIX: &str = "quintet-";
 
 /// The hash that stands for a topic in NATS. An id is a tenant's text, and must not be able to name another
 /// namespace's stream.
-fn digest(topic: &Topic) -> String {
+fn digest(topic: &BrokerTopic) -> String {
     HEXLOWER.encode(
         &Sha256::new().chain_update(&topic.namespace).chain_update("/").chain_update(&topic.id).finalize()[..12],
     )
 }
 
-pub(super) fn stream_name(topic: &Topic) -> String {
+pub(super) fn stream_name(topic: &BrokerTopic) -> String {
     format!("{STREAM_PREFIX}{}", digest(topic))
 }
 
-pub(super) fn subject(topic: &Topic) -> String {
+pub(super) fn subject(topic: &BrokerTopic) -> String {
     format!("quintet.{}.{}", topic.namespace, digest(topic))
 }
 

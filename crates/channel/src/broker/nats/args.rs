@@ -2,12 +2,13 @@
 
 use std::{future::ready, path::PathBuf, time::Duration};
 
+use anyhow::{Context, bail};
 use async_nats::{AuthError, ConnectOptions, ServerAddr};
 use clap::Args;
-use reconcile_core::service::{Fatal, parse_duration};
+use reconcile_core::service::parse_duration;
 
 use super::auth::{AuthFiles, read};
-use crate::model::size::parse_size;
+use crate::model::storage::size::parse_size;
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "NATS broker", about = None, long_about = None)]
@@ -63,18 +64,18 @@ pub(super) struct StreamSettings {
 }
 
 impl NatsArgs {
-    pub(super) fn servers(&self) -> Result<Vec<ServerAddr>, Fatal> {
+    pub(super) fn servers(&self) -> anyhow::Result<Vec<ServerAddr>> {
         let parse = |url: &String| {
             if url.contains('@') {
-                return Err(Fatal::new("--nats-url must not hold credentials; see the --nats-*-file flags"));
+                bail!("--nats-url must not hold credentials; see the --nats-*-file flags");
             }
-            url.trim().parse().map_err(|error| Fatal::because(format!("--nats-url {url:?} is not valid"), &error))
+            url.trim().parse().with_context(|| format!("--nats-url {url:?} is not valid"))
         };
         self.urls.iter().map(parse).collect()
     }
 
     /// The client's options for signing in, for TLS and for its inboxes.
-    pub(super) fn options(&self) -> Result<ConnectOptions, Fatal> {
+    pub(super) fn options(&self) -> anyhow::Result<ConnectOptions> {
         // A file that is missing or wrong is named now, and not only when a server answers.
         self.auth.answer(b"")?;
         let auth = self.auth.clone();

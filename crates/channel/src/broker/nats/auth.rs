@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Context, anyhow};
 use async_nats::Auth;
 use clap::Args;
 use nkeys::KeyPair;
-use reconcile_core::service::Fatal;
 
 /// The flags for signing in. Secrets are given as files, because anyone on the host can read a command line.
 #[derive(Clone, Debug, Args)]
@@ -38,7 +38,7 @@ pub(super) struct AuthFiles {
 
 impl AuthFiles {
     /// What to tell a server that has sent `nonce`.
-    pub(super) fn answer(&self, nonce: &[u8]) -> Result<Auth, Fatal> {
+    pub(super) fn answer(&self, nonce: &[u8]) -> anyhow::Result<Auth> {
         let optional = |path: &Option<PathBuf>| path.as_deref().map(read).transpose();
         let mut auth = Auth::new();
         auth.token = optional(&self.token)?;
@@ -46,13 +46,13 @@ impl AuthFiles {
         auth.password = optional(&self.password)?;
         // The library's errors are left out, as they may quote the file.
         if let Some(path) = &self.nkey {
-            let invalid = |_| Fatal::new(format!("{} holds no NKey seed", path.display()));
+            let invalid = |_| anyhow!("{} holds no NKey seed", path.display());
             let key = KeyPair::from_seed(&read(path)?).map_err(invalid)?;
             auth.nkey = Some(key.public_key());
             auth.signature = Some(key.sign(nonce).map_err(invalid)?);
         }
         if let Some(path) = &self.credentials {
-            let invalid = || Fatal::new(format!("{} is no NATS credentials file", path.display()));
+            let invalid = || anyhow!("{} is no NATS credentials file", path.display());
             let text = read(path)?;
             let (jwt, seed) = jwt_and_seed(&text).ok_or_else(invalid)?;
             auth.jwt = Some(jwt.to_owned());
@@ -75,8 +75,7 @@ fn jwt_and_seed(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Reads a file, without the byte order mark and the line end that editors add.
-pub(super) fn read(path: &Path) -> Result<String, Fatal> {
-    let text =
-        fs::read_to_string(path).map_err(|error| Fatal::because(format!("cannot read {}", path.display()), &error))?;
+pub(super) fn read(path: &Path) -> anyhow::Result<String> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }

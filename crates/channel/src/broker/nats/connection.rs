@@ -2,12 +2,13 @@
 
 use std::{future::ready, time::Duration};
 
+use anyhow::Context as _;
 use async_nats::{
     Client, Event, ServerError,
     connection::State,
     jetstream::{self, context::RequestErrorKind, response::Response},
 };
-use reconcile_core::{backoff::Backoff, service::Fatal};
+use reconcile_core::backoff::Backoff;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     sync::{broadcast, watch},
@@ -19,7 +20,7 @@ use super::{
     api::{refused, unavailable},
     args::NatsArgs,
 };
-use crate::model::{broker::BrokerError, rate_limit::RateLimit};
+use crate::model::{rate_limit::RateLimit, storage::broker::BrokerError};
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call waits for a connection, which covers the start of the process and a quick reconnection.
@@ -44,7 +45,7 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Starts to connect. The server lists the connection under `name`.
-    pub(super) async fn open(args: &NatsArgs, name: &'static str) -> Result<Self, Fatal> {
+    pub(super) async fn open(args: &NatsArgs, name: &'static str) -> anyhow::Result<Self> {
         let (lost, denials) = (watch::Sender::default(), broadcast::Sender::new(KEPT_DENIALS));
         let observer = Observer {
             name,
@@ -67,7 +68,7 @@ impl Connection {
                 ready(())
             });
         let connected = options.connect(args.servers()?).await;
-        let client = connected.map_err(|error| Fatal::because("cannot set up the NATS client", &error))?;
+        let client = connected.context("cannot set up the NATS client")?;
         let api_prefix =
             args.domain.as_ref().map_or_else(|| "$JS.API".to_owned(), |domain| format!("$JS.{domain}.API"));
         let jetstream =

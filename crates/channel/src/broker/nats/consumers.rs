@@ -12,7 +12,7 @@ use super::{
     connection::Connection,
     streams::nanoseconds,
 };
-use crate::model::broker::{BrokerError, Subscription, Topic};
+use crate::model::storage::broker::{BrokerError, BrokerSubscription, BrokerTopic};
 
 /// The `max_ack_pending` that is asked for first. If the server has a limit, it names that in its refusal.
 const TRIAL_ACK_PENDING: i64 = 100_000;
@@ -108,7 +108,7 @@ pub(super) async fn info(connection: &Connection, stream: &str, name: &str) -> R
 /// Makes a consumer that is never read, and so keeps the messages since `start` in the stream.
 pub(super) async fn create_unread(
     connection: &Connection,
-    topic: &Topic,
+    topic: &BrokerTopic,
     name: &str,
     start: Timestamp,
 ) -> Result<(), BrokerError> {
@@ -121,7 +121,7 @@ pub(super) async fn create_unread(
 /// Makes a subscription's consumer with this `config`, to start at `sequence`.
 pub(super) async fn create_at(
     connection: &Connection,
-    subscription: &Subscription,
+    subscription: &BrokerSubscription,
     config: ConsumerConfig,
     sequence: u64,
 ) -> Result<(), BrokerError> {
@@ -132,7 +132,7 @@ pub(super) async fn create_at(
 
 async fn create(
     connection: &Connection,
-    topic: &Topic,
+    topic: &BrokerTopic,
     name: &str,
     config: &ConsumerConfig,
 ) -> Result<(), BrokerError> {
@@ -144,7 +144,7 @@ async fn create(
 /// Makes or updates a subscription's consumer, and returns whether it is new.
 pub(super) async fn ensure(
     connection: &Connection,
-    subscription: &Subscription,
+    subscription: &BrokerSubscription,
     ack_wait: Duration,
 ) -> Result<bool, BrokerError> {
     let (stream, name) = (stream_name(&subscription.topic), &subscription.id);

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::{api::unavailable, puller::Puller, streams::duration};
 use crate::{
     broker::{Message, Receipt, Receiver},
-    model::{broker::BrokerError, event::InvalidEvent},
+    model::{event::InvalidEvent, storage::broker::BrokerError},
 };
 
 /// The pause after a pull that brought no returned message. Each such pull can bring a newer one, which must be held.

@@ -46,11 +46,11 @@ impl Leases {
         (Self(sender), keep(client, commands))
     }
 
-    pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> Lease {
+    pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> AckLease {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (number, period) = (COUNT.fetch_add(1, Relaxed), ack_wait / 3);
         self.command(Command::Hold(number, Held { reply, due: Instant::now() + period, period }));
-        Lease { leases: self.clone(), number, payload: NAK }
+        AckLease { leases: self.clone(), number, payload: NAK }
     }
 
     /// Waits until every earlier acknowledgement has left the process.
@@ -67,19 +67,19 @@ impl Leases {
 }
 
 /// Keeps one message leased. Dropping it gives the message back.
-pub(super) struct Lease {
+pub(super) struct AckLease {
     leases: Leases,
     number: u64,
     payload: &'static [u8],
 }
 
-impl Lease {
+impl AckLease {
     pub(super) fn ack(mut self) {
         self.payload = ACK;
     }
 }
 
-impl Drop for Lease {
+impl Drop for AckLease {
     fn drop(&mut self) {
         self.leases.command(Command::Settle(self.number, self.payload));
     }

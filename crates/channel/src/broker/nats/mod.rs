@@ -26,7 +26,6 @@ use std::{
 
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_trait::async_trait;
-use reconcile_core::service::Fatal;
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -48,8 +47,10 @@ use self::{
 };
 use super::{Broker, Receiver};
 use crate::model::{
-    broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, TopicName, Usage},
     event::Event,
+    storage::broker::{
+        BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, TopicName, Usage,
+    },
 };
 
 pub(crate) use self::args::NatsArgs;
@@ -84,7 +85,7 @@ struct Page<Item> {
 
 impl NatsBroker {
     /// Makes the broker without waiting for a server. The returned task must run until the process exits.
-    pub(crate) async fn new(args: &NatsArgs) -> Result<(Self, impl Future<Output = ()> + use<>), Fatal> {
+    pub(crate) async fn new(args: &NatsArgs) -> anyhow::Result<(Self, impl Future<Output = ()> + use<>)> {
         let writer = Connection::open(args, "quintet-channel").await?;
         let reader = Connection::open(args, "quintet-channel-reader").await?;
         let (leases, task) = Leases::new(reader.client().clone());
@@ -100,19 +101,19 @@ impl NatsBroker {
         Ok((broker, task))
     }
 
-    fn limit(&self, topic: &Topic) -> u64 {
+    fn limit(&self, topic: &BrokerTopic) -> u64 {
         topic.limit(self.stream.max_size)
     }
 
-    async fn consumer_info(&self, subscription: &Subscription) -> Result<ConsumerInfo, BrokerError> {
+    async fn consumer_info(&self, subscription: &BrokerSubscription) -> Result<ConsumerInfo, BrokerError> {
         consumers::info(&self.writer, &stream_name(&subscription.topic), &subscription.id).await.map_err(unsubscribed)
     }
 
-    async fn consumer_names(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn consumer_names(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         self.list(&format!("CONSUMER.NAMES.{}", stream_name(topic))).await
     }
 
-    async fn delete_consumer(&self, topic: &Topic, name: &str) -> Result<(), BrokerError> {
+    async fn delete_consumer(&self, topic: &BrokerTopic, name: &str) -> Result<(), BrokerError> {
         self.delete(&format!("CONSUMER.DELETE.{}.{name}", stream_name(topic))).await
     }
 
@@ -137,7 +138,7 @@ impl NatsBroker {
     }
 
     /// How many bytes a topic holds. If that is much, its replay window is shortened first.
-    async fn used_after_making_space(&self, topic: &Topic) -> Result<u64, BrokerError> {
+    async fn used_after_making_space(&self, topic: &BrokerTopic) -> Result<u64, BrokerError> {
         let state = streams::info(&self.writer, topic).await?.state;
         let usage = Usage { used: state.bytes, limit: self.limit(topic) };
         if topic.replay_window.is_none() || !usage.reaches(MAX_PERCENT_WITH_WINDOW) {
@@ -147,7 +148,7 @@ impl NatsBroker {
         Ok(streams::info(&self.writer, topic).await?.state.bytes)
     }
 
-    async fn store(&self, topic: &Topic, subject: &String, event: &Event) -> Result<(), BrokerError> {
+    async fn store(&self, topic: &BrokerTopic, subject: &String, event: &Event) -> Result<(), BrokerError> {
         let used = || Box::pin(self.used_after_making_space(topic));
         let size = format::stored_size(subject, event);
         let _permit = self.size_limits.acquire(subject, size, self.limit(topic), used).await?;
@@ -173,7 +174,7 @@ impl Broker for NatsBroker {
         BrokerKind::Nats
     }
 
-    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+    async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError> {
         if !create {
             return streams::info(&self.writer, topic).await.map(|_| Provisioned::default());
         }
@@ -184,24 +185,24 @@ impl Broker for NatsBroker {
         Ok(Provisioned { created, project: None })
     }
 
-    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+    async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
         self.delete(&format!("STREAM.DELETE.{}", stream_name(topic))).await
     }
 
     async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError> {
         let created = consumers::ensure(&self.writer, subscription, settings.ack_deadline.max(MIN_ACK_WAIT)).await?;
         Ok(Provisioned { created, project: None })
     }
 
-    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.delete_consumer(&subscription.topic, &subscription.id).await
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
         let subject = subject(topic);
         let stored = timeout(CALL_TIMEOUT, self.writer.run(&subject, self.store(topic, &subject, event))).await;
         stored.unwrap_or_else(|_| Err(unavailable("an event was not stored in time")))
@@ -209,7 +210,7 @@ impl Broker for NatsBroker {
 
     async fn receive(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         let (name, config) = (stream_name(&subscription.topic), self.consumer_info(subscription).await?.config);
@@ -232,7 +233,7 @@ impl Broker for NatsBroker {
         if settings.ordered { in_order::open(puller).await } else { Ok(puller.start()) }
     }
 
-    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         self.consumer_info(subscription).await.map(drop)
     }
 
@@ -254,19 +255,19 @@ impl Broker for NatsBroker {
         Ok(self.list("STREAM.LIST").await?.into_iter().filter_map(topic_of).collect())
     }
 
-    async fn list_subscriptions(&self, topic: &Topic) -> Result<Vec<String>, BrokerError> {
+    async fn list_subscriptions(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         let mut names = self.consumer_names(topic).await?;
         names.retain(|name| !name.starts_with(replay::WINDOW_PREFIX));
         Ok(names)
     }
 
-    async fn usage(&self, topic: &Topic) -> Option<Usage> {
+    async fn usage(&self, topic: &BrokerTopic) -> Option<Usage> {
         let info = streams::info(&self.writer, topic).await.ok()?;
         let servers_limit = u64::try_from(info.config.max_bytes).unwrap_or(u64::MAX);
         Some(Usage { used: info.state.bytes, limit: self.limit(topic).min(servers_limit) })
     }
 
-    async fn backlog(&self, subscription: &Subscription) -> Option<u64> {
+    async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
         let info = self.consumer_info(subscription).await.ok()?;
         let events = info.num_pending + info.num_ack_pending;
         if info.num_pending == 0 || info.num_ack_pending == 0 {
@@ -276,11 +277,11 @@ impl Broker for NatsBroker {
         Some(events.min(streams::info(&self.writer, &subscription.topic).await.ok()?.state.messages))
     }
 
-    async fn oldest(&self, subscription: &Subscription) -> Option<SystemTime> {
+    async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
         self.oldest_unacknowledged(subscription).await.ok()?.map(SystemTime::from)
     }
 
-    async fn seek(&self, subscription: &Subscription, to: SystemTime) -> Result<(), BrokerError> {
+    async fn seek(&self, subscription: &BrokerSubscription, to: SystemTime) -> Result<(), BrokerError> {
         self.move_back(subscription, to.try_into().map_err(unavailable)?).await
     }
 

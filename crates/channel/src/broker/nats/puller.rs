@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     broker::{Message, Receiver},
-    model::broker::BrokerError,
+    model::storage::broker::BrokerError,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -9,10 +9,10 @@ use async_nats::jetstream::{
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::{api::unavailable, connection::Connection, format, leases::Lease, sole_reader::SoleReader};
+use super::{api::unavailable, connection::Connection, format, leases::AckLease, sole_reader::SoleReader};
 use crate::{
     broker::Receipt,
-    model::{broker::BrokerError, event::Event},
+    model::{event::Event, storage::broker::BrokerError},
 };
 
 /// The stream that a consumer reads.
@@ -26,7 +26,7 @@ pub(super) struct StreamHandle {
 }
 
 pub(super) struct StreamReceipt {
-    pub lease: Lease,
+    pub lease: AckLease,
     pub stream: Arc<StreamHandle>,
     pub sequence: u64,
     /// When the message was stored. A stream that was made again has other messages under the same sequence numbers.

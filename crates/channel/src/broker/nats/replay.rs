@@ -15,14 +15,14 @@ use super::{
     api::{stream_name, subject},
     consumers, streams,
 };
-use crate::model::broker::{BrokerError, Subscription, Topic};
+use crate::model::storage::broker::{BrokerError, BrokerSubscription, BrokerTopic};
 
 /// The start of the name of the consumer that keeps the window. Its start time follows.
 pub(super) const WINDOW_PREFIX: &str = "replay-";
 
 impl NatsBroker {
     /// Makes the topic keep what its window covers now, and no more.
-    pub(super) async fn move_window(&self, topic: &Topic) -> Result<(), BrokerError> {
+    pub(super) async fn move_window(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
         let starts = self.unread_consumers(topic, WINDOW_PREFIX).await?;
         let Some(window) = topic.replay_window else {
             return self.delete_unread(topic, WINDOW_PREFIX, &starts).await;
@@ -36,7 +36,11 @@ impl NatsBroker {
     }
 
     /// Frees the older half of the window, to make space.
-    pub(super) async fn halve_window(&self, topic: &Topic, state: &streams::StreamState) -> Result<(), BrokerError> {
+    pub(super) async fn halve_window(
+        &self,
+        topic: &BrokerTopic,
+        state: &streams::StreamState,
+    ) -> Result<(), BrokerError> {
         let starts = self.unread_consumers(topic, WINDOW_PREFIX).await?;
         let Some(start) = starts.iter().max().map(|&start| start.max(state.first_ts)) else { return Ok(()) };
         let Ok(span) = Duration::try_from(state.last_ts.duration_since(start)) else { return Ok(()) };
@@ -45,7 +49,12 @@ impl NatsBroker {
     }
 
     /// Only consumers that start earlier are deleted, so replicas that do this at once always leave one.
-    async fn keep_only_since(&self, topic: &Topic, starts: &[Timestamp], wanted: Timestamp) -> Result<(), BrokerError> {
+    async fn keep_only_since(
+        &self,
+        topic: &BrokerTopic,
+        starts: &[Timestamp],
+        wanted: Timestamp,
+    ) -> Result<(), BrokerError> {
         let start = starts.iter().copied().fold(wanted, Timestamp::max);
         if !starts.contains(&start) {
             consumers::create_unread(&self.writer, topic, &name(WINDOW_PREFIX, start), start).await?;
@@ -56,7 +65,7 @@ impl NatsBroker {
 
     /// Makes the consumer again, as its start cannot be changed. An unread one keeps its events meanwhile. If that is left
     /// by a crash, the next try finds it, and otherwise it counts as an orphaned subscription.
-    pub(super) async fn move_back(&self, subscription: &Subscription, to: Timestamp) -> Result<(), BrokerError> {
+    pub(super) async fn move_back(&self, subscription: &BrokerSubscription, to: Timestamp) -> Result<(), BrokerError> {
         let (topic, prefix) = (&subscription.topic, format!("{}-seek-", subscription.id));
         let mut starts = self.unread_consumers(topic, &prefix).await?;
         let oldest = self.oldest_unacknowledged(subscription).await?;
@@ -75,7 +84,7 @@ impl NatsBroker {
     /// When the oldest event that a subscription has not acknowledged was stored.
     pub(super) async fn oldest_unacknowledged(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
     ) -> Result<Option<Timestamp>, BrokerError> {
         #[derive(Deserialize)]
         struct Found {
@@ -93,12 +102,12 @@ impl NatsBroker {
     }
 
     /// The start times of the consumers whose names begin with `prefix`.
-    async fn unread_consumers(&self, topic: &Topic, prefix: &str) -> Result<Vec<Timestamp>, BrokerError> {
+    async fn unread_consumers(&self, topic: &BrokerTopic, prefix: &str) -> Result<Vec<Timestamp>, BrokerError> {
         let start = |name: &String| Timestamp::from_nanosecond(name.strip_prefix(prefix)?.parse().ok()?).ok();
         Ok(self.consumer_names(topic).await?.iter().filter_map(start).collect())
     }
 
-    async fn delete_unread(&self, topic: &Topic, prefix: &str, starts: &[Timestamp]) -> Result<(), BrokerError> {
+    async fn delete_unread(&self, topic: &BrokerTopic, prefix: &str, starts: &[Timestamp]) -> Result<(), BrokerError> {
         for &start in starts {
             self.delete_consumer(topic, &name(prefix, start)).await?;
         }

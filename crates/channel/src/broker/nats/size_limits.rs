@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::model::{broker::BrokerError, expiring_map::ExpiringMap};
+use crate::model::{expiring_map::ExpiringMap, storage::broker::BrokerError};
 
 /// A replica allows itself one in this many bytes of the limit at a time.
 const PARTS: u64 = 16;

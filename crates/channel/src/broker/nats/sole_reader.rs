@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{api::unavailable, connection::Connection};
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// The start of the subjects for requests and answers. With two more tokens, none is the subject of a stream.
 const PREFIX: &str = "quintet.reader";

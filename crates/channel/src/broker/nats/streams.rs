@@ -12,7 +12,7 @@ use super::{
     args::StreamSettings,
     connection::Connection,
 };
-use crate::model::broker::{BrokerError, Topic};
+use crate::model::storage::broker::{BrokerError, BrokerTopic};
 
 /// As `max_bytes`, this reserves nothing. See [`super::size_limits`].
 const UNLIMITED: i64 = -1;
@@ -47,7 +47,7 @@ pub(super) struct StreamConfig {
 }
 
 impl StreamConfig {
-    fn new(topic: &Topic) -> Self {
+    fn new(topic: &BrokerTopic) -> Self {
         let other = [
             ("name", json!(stream_name(topic))),
             ("description", json!(topic.to_string())),
@@ -80,14 +80,14 @@ pub(super) fn duration(nanoseconds: i64) -> Duration {
     Duration::from_nanos(nanoseconds.unsigned_abs())
 }
 
-pub(super) async fn info(connection: &Connection, topic: &Topic) -> Result<StreamInfo, BrokerError> {
+pub(super) async fn info(connection: &Connection, topic: &BrokerTopic) -> Result<StreamInfo, BrokerError> {
     connection.call(&format!("STREAM.INFO.{}", stream_name(topic)), &json!({})).await
 }
 
 /// Makes or updates a topic's stream, and returns whether it is new. `limit` is the most that the topic may hold.
 pub(super) async fn ensure(
     connection: &Connection,
-    topic: &Topic,
+    topic: &BrokerTopic,
     settings: StreamSettings,
     limit: u64,
 ) -> Result<bool, BrokerError> {

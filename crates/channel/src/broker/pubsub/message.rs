@@ -17,8 +17,8 @@ use super::{
     plain::{self, Origin},
 };
 use crate::model::{
-    broker::BrokerError,
     event::{Event, Format, InvalidEvent},
+    storage::broker::BrokerError,
 };
 
 const MAX_ATTRIBUTES: usize = 100;

@@ -24,9 +24,11 @@ use super::{Broker, Receiver};
 use crate::{
     google::{CredentialCache, GoogleArgs, Principal, call::DEADLINE},
     model::{
-        broker::{BrokerError, BrokerKind, Provisioned, Subscription, SubscriptionSettings, Topic, Usage},
         event::Event,
         expiring_map::ExpiringMap,
+        storage::broker::{
+            BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, Usage,
+        },
     },
 };
 
@@ -51,7 +53,7 @@ impl TopicClient<'_> {
         Provisioned { created, project: Some(self.project.to_owned()) }
     }
 
-    fn name_of(&self, subscription: &Subscription) -> String {
+    fn name_of(&self, subscription: &BrokerSubscription) -> String {
         format!("projects/{}/subscriptions/{}", self.project, subscription.id)
     }
 }
@@ -61,7 +63,7 @@ impl PubSubBroker {
         Self { args: args.clone(), credential_cache, sessions: ExpiringMap::default(), streams: TaskTracker::new() }
     }
 
-    fn client<'a>(&'a self, topic: &'a Topic) -> Result<TopicClient<'a>, BrokerError> {
+    fn client<'a>(&'a self, topic: &'a BrokerTopic) -> Result<TopicClient<'a>, BrokerError> {
         let project = self.args.project(topic.access.project.as_deref())?;
         check_id(&topic.id)?;
         let principal =
@@ -102,7 +104,7 @@ impl Broker for PubSubBroker {
         BrokerKind::PubSub
     }
 
-    async fn ensure_topic(&self, topic: &Topic, create: bool) -> Result<Provisioned, BrokerError> {
+    async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError> {
         let client = self.client(topic)?;
         client.session.confirm().await?;
         if client.find_topic().await?.is_some() {
@@ -119,7 +121,7 @@ impl Broker for PubSubBroker {
         }
     }
 
-    async fn delete_topic(&self, topic: &Topic) -> Result<(), BrokerError> {
+    async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
         let client = self.client(topic)?;
         client.session.check_for_cleanup().await?;
         let Some(found) = client.find_topic().await? else { return Ok(()) };
@@ -133,7 +135,7 @@ impl Broker for PubSubBroker {
 
     async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Provisioned, BrokerError> {
         let client = self.client(&subscription.topic)?;
@@ -142,13 +144,13 @@ impl Broker for PubSubBroker {
         Ok(client.provisioned(created))
     }
 
-    async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         let client = self.client(&subscription.topic)?;
         client.session.check_for_cleanup().await?;
         client.delete_subscription(subscription).await
     }
 
-    async fn publish(&self, topic: &Topic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
         let (client, mut message) = (self.client(topic)?, message::encode(event)?);
         if let Some(key) = topic.order.as_ref().and_then(|order| order.key(event)) {
             message.ordering_key = message::ordering_key(&key);
@@ -165,7 +167,7 @@ impl Broker for PubSubBroker {
 
     async fn receive(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         let client = self.client(&subscription.topic)?;
@@ -178,19 +180,19 @@ impl Broker for PubSubBroker {
         Ok(Box::new(receiver::open(client.session, name, origin, settings, &self.streams).await?))
     }
 
-    async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         let client = self.client(&subscription.topic)?;
         client.session.check().await?;
         client.check_subscription(subscription).await
     }
 
     /// Pub/Sub sets no limit on a topic.
-    async fn usage(&self, _: &Topic) -> Option<Usage> {
+    async fn usage(&self, _: &BrokerTopic) -> Option<Usage> {
         None
     }
 
     /// Pub/Sub reports backlogs only through Cloud Monitoring.
-    async fn backlog(&self, _: &Subscription) -> Option<u64> {
+    async fn backlog(&self, _: &BrokerSubscription) -> Option<u64> {
         None
     }
 

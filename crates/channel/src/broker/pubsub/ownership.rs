@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
-use crate::model::broker::Topic;
+use crate::model::storage::broker::BrokerTopic;
 
 const NAMESPACE: &str = "quintet-namespace";
 const OWNER: &str = "quintet-owner";
 
 /// The labels of what is created for `topic`.
-pub(super) fn labels(topic: &Topic) -> [(&'static str, &str); 2] {
+pub(super) fn labels(topic: &BrokerTopic) -> [(&'static str, &str); 2] {
     [(NAMESPACE, &topic.namespace), (OWNER, &topic.owner)]
 }
 
 /// Whether a topic with these labels was created for its owner. knative-gcp set none, but put the UID into the id.
-pub(super) fn is_ours(topic: &Topic, labels: &HashMap<String, String>) -> bool {
+pub(super) fn is_ours(topic: &BrokerTopic, labels: &HashMap<String, String>) -> bool {
     let named = !topic.owner.is_empty() && topic.id.contains(&topic.owner);
     let in_its_namespace = match labels.get(NAMESPACE) {
         Some(namespace) => *namespace == topic.namespace,
@@ -23,7 +23,7 @@ pub(super) fn is_ours(topic: &Topic, labels: &HashMap<String, String>) -> bool {
 }
 
 /// Whether a subscription with these labels was created for another namespace than that of `topic`.
-pub(super) fn is_foreign(topic: &Topic, labels: &HashMap<String, String>) -> bool {
+pub(super) fn is_foreign(topic: &BrokerTopic, labels: &HashMap<String, String>) -> bool {
     labels.get(NAMESPACE).is_some_and(|namespace| *namespace != topic.namespace)
 }
 
@@ -31,13 +31,14 @@ pub(super) fn is_foreign(topic: &Topic, labels: &HashMap<String, String>) -> boo
 mod tests {
     use super::*;
 
-    fn topic(namespace: &str, id: &str, owner: &str) -> Topic {
-        Topic { namespace: namespace.into(), id: id.into(), owner: owner.into(), ..Topic::default() }
+    fn topic(namespace: &str, id: &str, owner: &str) -> BrokerTopic {
+        BrokerTopic { namespace: namespace.into(), id: id.into(), owner: owner.into(), ..BrokerTopic::default() }
     }
 
     #[test]
     fn a_topic_is_ours_if_we_labelled_it_or_its_id_holds_its_owners_uid() {
-        let made_for = |topic: &Topic| labels(topic).map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        let made_for =
+            |topic: &BrokerTopic| labels(topic).map(|(key, value)| (key.to_owned(), value.to_owned())).into();
         let (orders, channel) = (topic("shop", "orders", "u1"), topic("shop", "cre-chan-u1", "u1"));
         let cases = [
             (&orders, made_for(&orders), true),
@@ -45,8 +46,8 @@ mod tests {
             (&orders, made_for(&topic("shop", "orders", "u2")), false),
             (&channel, HashMap::new(), true),
             (&channel, made_for(&topic("blog", "cre-chan-u1", "u1")), false),
-            (&Topic { restored: true, ..channel.clone() }, made_for(&channel), true),
-            (&Topic { restored: true, ..channel.clone() }, HashMap::new(), false),
+            (&BrokerTopic { restored: true, ..channel.clone() }, made_for(&channel), true),
+            (&BrokerTopic { restored: true, ..channel.clone() }, HashMap::new(), false),
             (&topic("shop", "orders", ""), HashMap::new(), false),
         ];
         for (topic, labels, expected) in cases {

@@ -16,7 +16,7 @@ use tokio::{
 use super::message;
 use crate::{
     google::call::{CallError, DEADLINE, unavailable},
-    model::broker::BrokerError,
+    model::storage::broker::BrokerError,
 };
 
 /// How long an event waits for others to share its request.

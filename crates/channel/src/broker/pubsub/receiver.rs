@@ -19,7 +19,7 @@ use super::{message, plain::Origin, session::Session, subscription};
 use crate::{
     broker::{Message, Receipt, Receiver},
     google::call::CallError,
-    model::broker::{BrokerError, SubscriptionSettings},
+    model::storage::broker::{BrokerError, SubscriptionSettings},
 };
 
 /// How much Pub/Sub hands one replica before it waits for acknowledgements.

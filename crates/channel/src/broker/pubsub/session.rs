@@ -20,7 +20,7 @@ use crate::{
         Credential,
         call::{CallError, DEADLINE, call, connect},
     },
-    model::{broker::BrokerError, expiring_map::ExpiringMap},
+    model::{expiring_map::ExpiringMap, storage::broker::BrokerError},
 };
 
 /// Google allows 100 streams on a connection, and acknowledgements need some of them.

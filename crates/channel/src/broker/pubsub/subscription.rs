@@ -7,7 +7,7 @@ use google_cloud_pubsub::model::{self, ExpirationPolicy, RetryPolicy};
 use google_cloud_wkt::{self as wkt, FieldMask};
 
 use super::{TopicClient, ownership};
-use crate::model::broker::{BrokerError, Subscription, SubscriptionSettings};
+use crate::model::storage::broker::{BrokerError, BrokerSubscription, SubscriptionSettings};
 
 /// What a subscription's topic is once that has been deleted. A new topic of its name changes nothing.
 const DELETED_TOPIC: &str = "_deleted-topic_";
@@ -19,7 +19,7 @@ impl TopicClient<'_> {
     /// Creates or updates a subscription, and returns whether it had to be created.
     pub(super) async fn ensure_subscription(
         &self,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         settings: SubscriptionSettings,
         emulated: bool,
     ) -> Result<bool, BrokerError> {
@@ -62,14 +62,14 @@ impl TopicClient<'_> {
         }
     }
 
-    pub(super) async fn check_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    pub(super) async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         match self.find_subscription(&self.name_of(subscription)).await? {
             Some(found) if !is_detached(&found) => Ok(()),
             _ => Err(BrokerError::SubscriptionMissing),
         }
     }
 
-    pub(super) async fn check_ordered(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    pub(super) async fn check_ordered(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         let name = self.name_of(subscription);
         let found = self.find_subscription(&name).await?.ok_or(BrokerError::SubscriptionMissing)?;
         if found.enable_message_ordering { Ok(()) } else { Err(unordered(&name)) }
@@ -81,11 +81,11 @@ impl TopicClient<'_> {
     }
 
     /// Whether `found` is someone else's. A subscription's id can come from an annotation, which a tenant can write.
-    fn is_foreign(&self, subscription: &Subscription, found: &model::Subscription) -> bool {
+    fn is_foreign(&self, subscription: &BrokerSubscription, found: &model::Subscription) -> bool {
         ownership::is_foreign(&subscription.topic, &found.labels) || (found.topic != self.topic && !is_detached(found))
     }
 
-    pub(super) async fn delete_subscription(&self, subscription: &Subscription) -> Result<(), BrokerError> {
+    pub(super) async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
         let name = self.name_of(subscription);
         match self.find_subscription(&name).await? {
             Some(found) if !self.is_foreign(subscription, &found) => self.delete_by_name(&name).await,

@@ -14,7 +14,7 @@ async fn a_broker_that_does_not_answer_is_unavailable_and_nothing_is_taken_for_m
     let closed = testkit::Port::reserve().unwrap();
     let args = GoogleArgs::from_flags(&["--pubsub-emulator-host", &closed.to_string(), "--project=p"]).unwrap();
     let (broker, event) = (PubSubBroker::new(&args, None), crate::model::event::sample("1", b""));
-    let topic = Topic { namespace: "a".into(), id: "orders".into(), owner: "1".into(), ..Topic::default() };
+    let topic = BrokerTopic { namespace: "a".into(), id: "orders".into(), owner: "1".into(), ..BrokerTopic::default() };
 
     let (published, ensured, deleted) =
         tokio::join!(broker.publish(&topic, &event), broker.ensure_topic(&topic, false), broker.delete_topic(&topic));
@@ -79,7 +79,7 @@ mod on_emulator {
     async fn an_id_with_a_percent_sign_is_one_topic_to_all_calls() {
         let fixture = fixture().await;
         let subscription = fixture.subscribed("plain").await;
-        let topic = Topic { id: "a%2Fb+c".to_owned(), ..subscription.topic };
+        let topic = BrokerTopic { id: "a%2Fb+c".to_owned(), ..subscription.topic };
         assert!(fixture.broker.ensure_topic(&topic, true).await.unwrap().created);
         fixture.publish(&topic, &["1"]).await;
     }

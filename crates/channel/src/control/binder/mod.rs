@@ -13,7 +13,10 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use reconcile_core::{Cache, Queue, Service, Source};
+use reconcile_core::{
+    runtime::{Cache, Queue, Source},
+    service::Service,
+};
 
 use self::{plan::channel_of, reconcile::Reconciler};
 use crate::{

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use reconcile_core::{Cache, Key, Meta, Next, Outcome, Queue, Service};
+use reconcile_core::{
+    Key, Meta, Next, Outcome,
+    runtime::{Cache, Queue},
+    service::Service,
+};
 
 use crate::{
     api::{
@@ -14,7 +18,7 @@ use crate::{
         context::Context,
         watches::{Kind, Referent},
     },
-    model::access::{self, ACCOUNT_PREFIX},
+    model::access::policy::{self, ACCOUNT_PREFIX},
 };
 
 const UNRESOLVED: &str = "SubjectsNotResolved";
@@ -76,7 +80,7 @@ async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome {
 
 impl Reconciler {
     async fn subjects(&self, policy: &EventPolicyObject) -> Result<Vec<String>, NotReady> {
-        access::check(policy).map_err(|error| NotReady::invalid("InvalidSpec", error))?;
+        policy::check(policy).map_err(|error| NotReady::invalid("InvalidSpec", error))?;
         let mut subjects = Vec::new();
         for PolicySource { reference, sub } in policy.spec.iter().flat_map(|spec| &spec.from) {
             subjects.extend(sub.as_deref().map(|sub| sub.trim().to_owned()));

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::Client;
-use reconcile_core::{ApiError, Cache, Events, Failure, Index, Key, Meta, Next, Notice, Outcome};
+use reconcile_core::{
+    ApiError, Failure, Key, Meta, Next, Outcome,
+    runtime::{Cache, Events, Index, Notice},
+};
 use serde_json::json;
 
 use super::{
@@ -18,7 +21,7 @@ use crate::{
         SubscriptionStatus, SubscriptionView,
     },
     control::context::Context,
-    model::broker_id,
+    model::storage::broker_id,
 };
 
 const FINALIZER: &str = "subscriptions.messaging.knative.dev";

@@ -1,7 +1,10 @@
 //! Makes the writes of a Channel's plan. One failed write stops no other.
 
 use kube::{Resource, ResourceExt};
-use reconcile_core::{ApiError, Cache, Events, Failure, Meta, Notice, cache::Part};
+use reconcile_core::{
+    ApiError, Failure, Meta,
+    runtime::{Cache, Events, Notice, Part},
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -14,7 +17,7 @@ use super::{
 use crate::{
     api::{Address, ChannelObject, Check, NotReady},
     control::{cleanup::Cleanup, context::Context},
-    model::{
+    model::storage::{
         backlogs::{self, Backlog, Backlogs},
         child::SubscriberNames,
         placement::{self, BrokerObject},

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::model::backlogs::{Backlog, Backlogs};
+use crate::model::storage::backlogs::{Backlog, Backlogs};
 
 /// How long a removed subscriber's backlog is kept even in a full channel. The outage that filled the channel is often
 /// ended by an edit, and under Knative an edit can remove an entry and add it again.
@@ -15,7 +15,7 @@ const GRACE_WHEN_FULL: Duration = Duration::from_secs(10);
 
 /// A subscriber of the spec, or a child whose subscriber has left it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Holder<'a> {
+pub(super) struct Claimant<'a> {
     pub uid: &'a str,
     pub name: Option<&'a str>,
     /// The broker id that its child has recorded.
@@ -32,34 +32,34 @@ pub(super) struct Holder<'a> {
 /// whose successors have taken their place.
 pub(super) fn update(
     backlogs: &mut Backlogs,
-    entries: &[Holder],
-    obsolete: &[Holder],
+    entries: &[Claimant],
+    obsolete: &[Claimant],
     now: Timestamp,
 ) -> BTreeSet<String> {
     let mut ids: HashSet<_> = backlogs.values().map(|backlog| backlog.id.clone()).collect();
-    for holder in entries.iter().chain(obsolete) {
-        match (backlogs.get_mut(holder.uid), holder.recorded_id) {
+    for claimant in entries.iter().chain(obsolete) {
+        match (backlogs.get_mut(claimant.uid), claimant.recorded_id) {
             (Some(backlog), Some(id)) => id.clone_into(&mut backlog.id),
             (Some(_), None) => {}
             (None, recorded) => {
-                if let Some(id) = recorded.or(holder.child_uid)
+                if let Some(id) = recorded.or(claimant.child_uid)
                     && ids.insert(id.to_owned())
                 {
-                    let (id, name) = (id.to_owned(), holder.name.map(str::to_owned));
-                    backlogs.insert(holder.uid.to_owned(), Backlog { id, name, ..Backlog::default() });
+                    let (id, name) = (id.to_owned(), claimant.name.map(str::to_owned));
+                    backlogs.insert(claimant.uid.to_owned(), Backlog { id, name, ..Backlog::default() });
                 }
             }
         }
-        if let (Some(backlog), Some(from)) = (backlogs.get_mut(holder.uid), holder.replayed_from) {
+        if let (Some(backlog), Some(from)) = (backlogs.get_mut(claimant.uid), claimant.replayed_from) {
             backlog.replayed_from = Some(from.to_owned());
         }
     }
 
     // An entry that was left behind keeps its backlog only if its successor already has another.
-    let is_replaced = |entry: &Holder| {
+    let is_replaced = |entry: &Claimant| {
         entry.successor.is_some_and(|successor| !(backlogs.contains_key(entry.uid) && backlogs.contains_key(successor)))
     };
-    let (replaced, active): (Vec<&Holder>, Vec<_>) = entries.iter().partition(|entry| is_replaced(entry));
+    let (replaced, active): (Vec<&Claimant>, Vec<_>) = entries.iter().partition(|entry| is_replaced(entry));
     let active_uids: HashSet<_> = active.iter().map(|entry| entry.uid).collect();
     for (uid, backlog) in &mut *backlogs {
         if !active_uids.contains(uid.as_str()) {
@@ -108,12 +108,12 @@ mod tests {
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
-    fn entry<'a>(uid: &'a str, name: &'a str, recorded_id: Option<&'a str>) -> Holder<'a> {
-        Holder { uid, name: Some(name), recorded_id, ..Holder::default() }
+    fn entry<'a>(uid: &'a str, name: &'a str, recorded_id: Option<&'a str>) -> Claimant<'a> {
+        Claimant { uid, name: Some(name), recorded_id, ..Claimant::default() }
     }
 
     /// Each backlog as `uid=id`, with a `-` in front if its subscriber has been removed.
-    fn after(steps: &[(&[Holder], &[Holder])]) -> (String, usize) {
+    fn after(steps: &[(&[Claimant], &[Claimant])]) -> (String, usize) {
         let (mut backlogs, mut replaced) = (Backlogs::new(), BTreeSet::new());
         for (entries, obsolete) in steps {
             replaced = update(&mut backlogs, entries, obsolete, NOW);
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn an_entry_that_was_left_behind_hands_over_unless_its_successor_has_a_backlog_too() {
-        let left = Holder { successor: Some("new"), ..entry("old", "billing", Some("x")) };
+        let left = Claimant { successor: Some("new"), ..entry("old", "billing", Some("x")) };
         assert_eq!(after(&[(&[left, entry("new", "billing", None)], &[])]), ("new=x".to_owned(), 1));
         assert_eq!(after(&[(&[left, entry("new", "billing", Some("y"))], &[])]), ("new=y old=x".to_owned(), 0));
     }

@@ -17,12 +17,14 @@ use crate::{
         current_readiness,
     },
     model::{
-        backlogs::Backlog,
-        broker::BrokerKind,
-        broker_id,
-        child::{self, ABANDONED_ANNOTATION, SUBSCRIBER_ANNOTATION, owning_channel},
-        options::REPLAYED_ANNOTATION,
-        placement::{self, BrokerObject},
+        delivery::options::REPLAYED_ANNOTATION,
+        storage::{
+            backlogs::Backlog,
+            broker::BrokerKind,
+            broker_id,
+            child::{self, ABANDONED_ANNOTATION, SUBSCRIBER_ANNOTATION, owning_channel},
+            placement::{self, BrokerObject},
+        },
     },
 };
 

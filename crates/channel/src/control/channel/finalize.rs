@@ -1,12 +1,15 @@
 //! Deletes what a deleted Channel has in the cluster and on the broker.
 
-use reconcile_core::{ApiError, Cache, Meta, Next, Outcome, cache::Part};
+use reconcile_core::{
+    ApiError, Meta, Next, Outcome,
+    runtime::{Cache, Part},
+};
 
 use super::{apply::Applier, plan::live, reconciler::Reconciler};
 use crate::{
     api::{CHANNEL_FINALIZER, ChannelObject, Check},
     control::cleanup::{SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED},
-    model::{backlogs, placement},
+    model::storage::{backlogs, placement},
 };
 
 /// Removes the children and waits for them, so that none makes anything again. Then it deletes what the Channel has on

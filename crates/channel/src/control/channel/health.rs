@@ -2,7 +2,7 @@
 
 use crate::{
     api::{ChannelSpec, Check, Delivery, Health, NotReady, PullSubscriptionObject, Subscriber, TopicObject},
-    model::broker::BrokerKind,
+    model::storage::broker::BrokerKind,
 };
 
 /// How many failing subscribers the message about a full channel names.

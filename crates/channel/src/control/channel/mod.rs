@@ -17,13 +17,16 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{Meta, Queue, Service};
+use reconcile_core::{Meta, runtime::Queue, service::Service};
 
 use self::{reconciler::Reconciler, subscriptions::Subscriptions};
 use crate::{
     api::{ChannelObject, Delivery},
     control::{context::Context, endpoint_status::follow_policies, watches::Referent},
-    model::{broker::TopicName, child::owning_channel, ingress_url::IngressTarget},
+    model::{
+        access::ingress_url::IngressTarget,
+        storage::{broker::TopicName, child::owning_channel},
+    },
 };
 
 /// The delay before a reconcile. It is about how long a new child takes to become ready, so the status is written once.

@@ -10,7 +10,7 @@ use reconcile_core::{
 
 use crate::{
     api::{ChannelObject, ChannelSpec},
-    model::{
+    model::storage::{
         broker_id,
         child::{CHANNEL_NAME_LABEL, CONTROLLER_LABEL, OWN_NAME_LABEL, TOPIC_SUFFIX, hashed, label_value},
     },

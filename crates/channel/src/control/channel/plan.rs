@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use reconcile_core::{Meta, Object};
 
 use super::{
-    backlogs::{Holder, grace_left, update},
+    backlogs::{Claimant, grace_left, update},
     children::{DesiredSubscriber, FindByName, INVALID_SUBSCRIBER, Parent, Step},
     health::{self, ChannelHealth},
     names::{Names, PULL_SUBSCRIPTION_PREFIX},
@@ -21,11 +21,13 @@ use crate::{
         Subscriber, SubscriberOptions, Topic, TopicObject,
     },
     model::{
-        backlogs::{self, Backlogs},
-        broker_id::{self, TOPIC_PREFIX},
-        child::{self, ABANDONED_ANNOTATION, CHANNEL_NAME_LABEL, SUBSCRIBER_ANNOTATION, owning_channel},
-        options::replayed_from,
-        placement::{self, BrokerObject},
+        delivery::options::replayed_from,
+        storage::{
+            backlogs::{self, Backlogs},
+            broker_id::{self, TOPIC_PREFIX},
+            child::{self, ABANDONED_ANNOTATION, CHANNEL_NAME_LABEL, SUBSCRIBER_ANNOTATION, owning_channel},
+            placement::{self, BrokerObject},
+        },
     },
 };
 
@@ -133,9 +135,9 @@ pub(super) fn plan(observed: &Observed) -> Plan {
     let mut obsolete: Vec<_> = unclaimed.into_values().collect();
 
     let mut backlogs = backlogs::of(parent.channel);
-    let holders: Vec<_> = matched.iter().map(|one| one.holder(&matched)).collect();
-    let obsolete_holders: Vec<_> = obsolete.iter().filter_map(|pull| obsolete_holder(pull, &id)).collect();
-    let replaced = update(&mut backlogs, &holders, &obsolete_holders, *now);
+    let claimants: Vec<_> = matched.iter().map(|one| one.claimant(&matched)).collect();
+    let obsolete_claimants: Vec<_> = obsolete.iter().filter_map(|pull| obsolete_claimant(pull, &id)).collect();
+    let replaced = update(&mut backlogs, &claimants, &obsolete_claimants, *now);
     let all_recorded = backlogs::truncate(&mut backlogs);
 
     let mut subscribers = Vec::new();
@@ -188,24 +190,24 @@ pub(super) fn live<'a>(children: impl Iterator<Item = &'a Meta>) -> Vec<Meta> {
 }
 
 /// A child whose entry has gone. Its backlog may be missing from the record, which `kubectl replace` erases.
-fn obsolete_holder<'a>(pull: &'a PullSubscriptionObject, topic_id: &str) -> Option<Holder<'a>> {
+fn obsolete_claimant<'a>(pull: &'a PullSubscriptionObject, topic_id: &str) -> Option<Claimant<'a>> {
     let is_ours = !pull.meta.is_terminating() && pull.spec.as_ref().is_ok_and(|spec| spec.topic == topic_id);
-    is_ours.then(|| Holder {
+    is_ours.then(|| Claimant {
         uid: pull.meta.name.strip_prefix(PULL_SUBSCRIPTION_PREFIX).unwrap_or(&pull.meta.name),
         name: pull.meta.annotation(SUBSCRIBER_ANNOTATION),
         recorded_id: broker_id::recorded_by_pull(pull),
         replayed_from: replayed_from(pull),
-        ..Holder::default()
+        ..Claimant::default()
     })
 }
 
 impl<'a> Matched<'a> {
-    fn holder(&self, all: &[Self]) -> Holder<'a> {
+    fn claimant(&self, all: &[Self]) -> Claimant<'a> {
         // An entry with another URL may be hand-written, whatever its name.
         let has_same_url = |uid: &str| {
             all.iter().any(|other| other.entry.uid == uid && other.entry.subscriber_uri == self.entry.subscriber_uri)
         };
-        Holder {
+        Claimant {
             uid: &self.entry.uid,
             name: self.entry.name.as_deref(),
             recorded_id: self.child.and_then(broker_id::recorded_by_pull),

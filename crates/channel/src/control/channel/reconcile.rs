@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
-use reconcile_core::{ApiError, Events, Key, Next, Notice, Object, Outcome};
+use reconcile_core::{
+    ApiError, Key, Next, Object, Outcome,
+    runtime::{Events, Notice},
+};
 
 use super::{
     apply::Applier,
@@ -23,10 +26,12 @@ use crate::{
     },
     control::{context::Context, endpoint_status::EndpointStatus, finalizer, identity::Identity},
     model::{
-        broker::TopicName,
-        broker_id,
-        ingress_url::IngressTarget,
-        placement::{self, BrokerObject},
+        access::ingress_url::IngressTarget,
+        storage::{
+            broker::TopicName,
+            broker_id,
+            placement::{self, BrokerObject},
+        },
     },
 };
 

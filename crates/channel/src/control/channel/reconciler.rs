@@ -3,7 +3,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{Events, Index, Key, Queue};
+use reconcile_core::{
+    Key,
+    runtime::{Events, Index, Queue},
+};
 
 use super::subscriptions::Subscriptions;
 use crate::{

@@ -1,7 +1,7 @@
 //! A Channel's status, from what one pass found.
 
 use jiff::Timestamp;
-use reconcile_core::Notice;
+use reconcile_core::runtime::Notice;
 
 use super::{children::NOT_OWNED, health::ChannelHealth};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         SubscribableStatus, SubscriberStatus, TopicStatus, conditions,
     },
     control::endpoint_status::EndpointStatus,
-    model::placement,
+    model::storage::placement,
 };
 
 pub(super) struct Checks {

@@ -18,10 +18,10 @@ use super::{
     plan::{Lookup, Observed, Plan, broker_id, is_adoptable, plan},
     status::{Checks, status},
 };
-use crate::control::endpoint_status::EndpointStatus;
 use crate::{
     api::{Address, ChannelObject, Check, NotReady, fixture, is_ready},
-    model::broker::BrokerKind,
+    control::endpoint_status::EndpointStatus,
+    model::storage::broker::BrokerKind,
 };
 
 type Children = BTreeMap<String, Value>;

@@ -3,11 +3,14 @@
 //! Each user of a grant that we made carries an annotation, written before the grant is. The last
 //! one to give up its annotation revokes. A grant that was there already gets none, and stays.
 
-use reconcile_core::{ApiError, Cache, Meta, cache::Part};
+use reconcile_core::{
+    ApiError, Meta,
+    runtime::{Cache, Part},
+};
 use serde_json::json;
 
 use super::User;
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// The annotation that records a grant. Its value is the Google service account.
 pub(super) const GRANTED: &str = "quintet.internal/granted-account";
@@ -49,7 +52,7 @@ type Grant = (String, String);
 /// The objects of one kind that carry the annotation.
 pub(super) struct Holders<Spec, Status> {
     cache: Cache<Spec, Status>,
-    index: reconcile_core::Index<Grant, Spec, Status>,
+    index: reconcile_core::runtime::Index<Grant, Spec, Status>,
 }
 
 impl<Spec: Part, Status: Part + Default> Holders<Spec, Status> {

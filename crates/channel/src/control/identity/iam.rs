@@ -18,7 +18,7 @@ use crate::{
         Account, Credential,
         call::{call, connect},
     },
-    model::broker::BrokerError,
+    model::storage::broker::BrokerError,
 };
 
 /// The version that has conditions. A lower one would hide them, and a write would then erase them.

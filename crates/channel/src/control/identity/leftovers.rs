@@ -5,11 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reconcile_core::{
     Meta,
-    service::{Counters, Metrics},
+    runtime::{Counters, Metrics},
 };
 use tracing::warn;
 
-use crate::model::broker::BrokerError;
+use crate::model::storage::broker::BrokerError;
 
 /// How long a deletion waits for an outage to end. It is longer than for a refusal, as an outage passes by itself.
 const OUTAGE_TIMEOUT: Duration = Duration::from_hours(1);

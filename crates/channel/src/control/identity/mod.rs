@@ -13,12 +13,16 @@ mod workload;
 
 use std::{sync::Arc, time::Duration};
 
-use reconcile_core::{Cache, Events, Failure, Meta, Next, Notice, Service, cache::Part};
+use reconcile_core::{
+    Failure, Meta, Next,
+    runtime::{Cache, Events, Notice, Part},
+    service::Service,
+};
 
 use self::{leftovers::Leftovers, workload::WorkloadIdentity};
 use crate::{
     google::{CredentialCache, GoogleArgs},
-    model::broker::BrokerError,
+    model::storage::broker::BrokerError,
     state::caches::Caches,
 };
 

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{
     api::{Channel, Topic},
     google::{Account, call::from_cluster},
-    model::broker::BrokerError,
+    model::storage::broker::BrokerError,
 };
 
 /// Manages the ServiceAccounts of a namespace on behalf of one user.

@@ -1,11 +1,11 @@
 //! The objects that workload identity is set up for, and what their statuses say of it.
 
 use jiff::Timestamp;
-use reconcile_core::{Meta, Notice};
+use reconcile_core::{Meta, runtime::Notice};
 
 use crate::{
     api::{ChannelObject, Check, Condition, GoogleAccess, NotReady, PullSubscriptionObject, TopicObject},
-    model::child::owning_channel,
+    model::storage::child::owning_channel,
 };
 
 pub(super) const FAILED: &str = "WorkloadIdentityReconcileFailed";

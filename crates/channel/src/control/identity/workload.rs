@@ -4,7 +4,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use kube::Client;
 use parking_lot::Mutex;
-use reconcile_core::{Cache, KeyedLock, Meta, cache::Part};
+use reconcile_core::{
+    Meta,
+    runtime::{Cache, KeyedLock, Part},
+};
 use tokio::time::Instant;
 
 use super::{
@@ -21,7 +24,7 @@ use crate::{
         is_ready,
     },
     google::{Account, CredentialCache, GoogleArgs, Principal},
-    model::broker::BrokerError,
+    model::storage::broker::BrokerError,
     state::caches::Caches,
 };
 

@@ -6,13 +6,13 @@ mod status;
 
 use std::sync::Arc;
 
-use reconcile_core::Service;
+use reconcile_core::service::Service;
 
 use self::{plan::confined, reconcile::Reconciler};
 use crate::{
     api::PullSubscriptionObject,
     control::{context::Context, watches::Referent},
-    model::{broker::TopicName, placement},
+    model::storage::{broker::TopicName, placement},
 };
 
 pub(super) fn start(service: &mut Service, context: &Arc<Context>) {

@@ -3,15 +3,17 @@
 use crate::{
     api::{ChannelObject, Destination, NotReady, PullSubscriptionObject},
     model::{
-        broker::{Running, Subscription, SubscriptionSettings},
-        placement::{self, BrokerObject},
-        target::Settings,
+        delivery::target::Settings,
+        storage::{
+            broker::{BrokerSubscription, Running, SubscriptionSettings},
+            placement::{self, BrokerObject},
+        },
     },
 };
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Plan {
-    pub subscription: Subscription,
+    pub subscription: BrokerSubscription,
     pub settings: SubscriptionSettings,
     /// Whether an existing subscription is left as it is, because the spec's settings are not valid.
     pub only_if_missing: bool,
@@ -37,14 +39,14 @@ pub(super) fn plan(
 }
 
 /// The subscription that goes with a deleted PullSubscription, unless something else still needs it.
-pub(super) fn to_delete(pull: &PullSubscriptionObject, channel: Option<&ChannelObject>) -> Option<Subscription> {
+pub(super) fn to_delete(pull: &PullSubscriptionObject, channel: Option<&ChannelObject>) -> Option<BrokerSubscription> {
     placement::check_adopted(&pull.meta, pull.recorded_broker(), channel.is_some()).ok()?;
     subscription(pull, channel)
 }
 
-fn subscription(pull: &PullSubscriptionObject, channel: Option<&ChannelObject>) -> Option<Subscription> {
-    let Subscription { topic, id } = pull.on_broker()?;
-    Some(Subscription { topic: placement::as_child(topic, channel), id })
+fn subscription(pull: &PullSubscriptionObject, channel: Option<&ChannelObject>) -> Option<BrokerSubscription> {
+    let BrokerSubscription { topic, id } = pull.on_broker()?;
+    Some(BrokerSubscription { topic: placement::as_child(topic, channel), id })
 }
 
 /// A sink or transformer is always looked up in the PullSubscription's own namespace.
@@ -61,10 +63,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::broker::BrokerKind;
+    use crate::model::storage::broker::BrokerKind;
     use crate::{
         api::fixture,
-        model::{
+        model::storage::{
             broker_id,
             child::{CONTROLLER_LABEL, OWN_NAME_LABEL},
         },

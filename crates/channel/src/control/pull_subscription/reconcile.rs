@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use reconcile_core::{Events, Key, Next, Notice, Outcome};
+use reconcile_core::{
+    Key, Next, Outcome,
+    runtime::{Events, Notice},
+};
 
 use super::{
     plan::{self, Plan, confined},
@@ -17,17 +20,19 @@ use crate::{
         finalizer,
     },
     model::{
-        broker::{BrokerError, Provisioned, Subscription, TopicName},
-        broker_id,
-        child::{self, SubscriberNames},
-        options::{REPLAYED_ANNOTATION, check_replay},
-        placement::{self, BrokerObject},
-        target::Settings,
+        delivery::{
+            options::{REPLAYED_ANNOTATION, check_replay},
+            target::Settings,
+        },
+        storage::{
+            broker::{BrokerError, BrokerSubscription, Provisioned, TopicName},
+            broker_id,
+            child::{self, SubscriberNames},
+            placement::{self, BrokerObject},
+        },
     },
-    state::{
-        State,
-        security::tokens::{AUTHENTICATION_OFF, is_token_optional},
-    },
+    security::tokens::{AUTHENTICATION_OFF, is_token_optional},
+    state::State,
 };
 
 pub(super) struct Reconciler {
@@ -132,10 +137,22 @@ async fn converge(
 }
 
 /// Asks for the tokens that the dispatcher needs. The subscription does not depend on them, so that events wait.
-async fn check_tokens(State { security, .. }: &State, pull: &PullSubscriptionObject, checks: &Checks) -> Option<Check> {
+async fn check_tokens(
+    State { caches, security, .. }: &State,
+    pull: &PullSubscriptionObject,
+    checks: &Checks,
+) -> Option<Check> {
     let destinations: Vec<_> = checks.destinations().flatten().filter(|address| address.audience.is_some()).collect();
     for &destination in &destinations {
-        if let Err(error) = security.tokens.get(&pull.meta, destination, security.features().await.authentication).await
+        if let Err(error) = security
+            .tokens
+            .get(
+                caches.channel_of(&pull.meta).as_deref(),
+                &pull.meta,
+                destination,
+                security.features().await.authentication,
+            )
+            .await
         {
             let audience = destination.audience.as_deref().unwrap_or_default();
             return Some(Err(NotReady::failed(
@@ -148,7 +165,7 @@ async fn check_tokens(State { security, .. }: &State, pull: &PullSubscriptionObj
 }
 
 /// Nothing is delivered until the status records this, so doing it again after a crash sends no event twice.
-async fn seek(state: &State, subscription: &Subscription, from: Timestamp) -> Check {
+async fn seek(state: &State, subscription: &BrokerSubscription, from: Timestamp) -> Check {
     let topics = state.caches.topics_by_id.get(&TopicName::from(&subscription.topic));
     let window = topics.iter().filter_map(|topic| topic.on_broker()?.replay_window).max();
     check_replay(from, window, Timestamp::now()).map_err(|error| NotReady::blocked(SETTINGS_FAILED, error))?;

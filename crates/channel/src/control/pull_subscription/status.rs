@@ -9,10 +9,14 @@ use crate::{
         PullSubscriptionStatus, Requeue, conditions,
     },
     model::{
-        broker::{BrokerKind, Provisioned},
-        failing::Failing,
-        options::{self, REDRIVEN_ANNOTATION},
-        placement::BrokerObject,
+        delivery::{
+            failing::Failing,
+            options::{self, REDRIVEN_ANNOTATION},
+        },
+        storage::{
+            broker::{BrokerKind, Provisioned},
+            placement::BrokerObject,
+        },
     },
 };
 

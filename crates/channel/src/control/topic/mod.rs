@@ -6,12 +6,12 @@ mod status;
 
 use std::sync::Arc;
 
-use reconcile_core::Service;
+use reconcile_core::service::Service;
 
 use self::reconcile::Reconciler;
 use crate::{
     control::{context::Context, endpoint_status::follow_policies},
-    model::ingress_url::IngressTarget,
+    model::access::ingress_url::IngressTarget,
 };
 
 pub(super) fn start(service: &mut Service, context: &Arc<Context>) {

@@ -2,8 +2,8 @@
 
 use crate::{
     api::{ChannelObject, NotReady, TopicObject},
-    model::{
-        broker::{Running, Topic},
+    model::storage::{
+        broker::{BrokerTopic, Running},
         placement::{self, BrokerObject},
     },
 };
@@ -12,7 +12,7 @@ pub(super) const FAILED: &str = "TopicReconcileFailed";
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Plan {
-    pub topic: Topic,
+    pub topic: BrokerTopic,
     pub if_missing: IfMissing,
 }
 
@@ -39,7 +39,7 @@ pub(super) fn plan(object: &TopicObject, channel: Option<&ChannelObject>, runnin
 }
 
 /// The topic that goes with a deleted Topic, unless something else still needs it.
-pub(super) fn to_delete(object: &TopicObject, channel: Option<&ChannelObject>) -> Option<Topic> {
+pub(super) fn to_delete(object: &TopicObject, channel: Option<&ChannelObject>) -> Option<BrokerTopic> {
     let spec = object.spec.as_ref().ok()?;
     let is_adopted = placement::check_adopted(&object.meta, object.recorded_broker(), channel.is_some()).is_ok();
     (spec.deletes() && is_adopted).then(|| placement::as_child(placement::topic_of(object, spec), channel))
@@ -63,8 +63,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::broker::BrokerKind;
-    use crate::{api::fixture, model::child::CONTROLLER_LABEL};
+    use crate::model::storage::broker::BrokerKind;
+    use crate::{api::fixture, model::storage::child::CONTROLLER_LABEL};
 
     fn topic(changes: &Value) -> TopicObject {
         let metadata = json!({ "namespace": "ns", "name": "cre-a-chan", "uid": "u" });

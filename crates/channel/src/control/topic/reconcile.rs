@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use reconcile_core::{Events, Failure, Key, Next, Notice, Outcome};
+use reconcile_core::{
+    Failure, Key, Next, Outcome,
+    runtime::{Events, Notice},
+};
 use tokio::time::sleep;
 
 use super::{
@@ -19,11 +22,13 @@ use crate::{
         finalizer,
     },
     model::{
-        broker::{BrokerError, Provisioned, Subscription, Topic, TopicName},
-        broker_id::{self, SUBSCRIPTION_PREFIX},
-        child::{self, SubscriberNames},
-        ingress_url::IngressTarget,
-        placement::{self, BrokerObject},
+        access::ingress_url::IngressTarget,
+        storage::{
+            broker::{BrokerError, BrokerSubscription, BrokerTopic, Provisioned, TopicName},
+            broker_id::{self, SUBSCRIPTION_PREFIX},
+            child::{self, SubscriberNames},
+            placement::{self, BrokerObject},
+        },
     },
     state::State,
 };
@@ -100,7 +105,7 @@ async fn provision(State { broker, repairs, topics, .. }: &State, plan: &Plan) -
         match broker.ensure_topic(topic, false).await {
             Ok(_) => {}
             Err(BrokerError::TopicMissing) => {
-                topics.get(&TopicName::from(topic)).completeness.note_loss();
+                topics.get(&TopicName::from(topic)).subscription_check.note_loss();
                 repairs.announce_topic_missing(topic).await;
                 sleep(ANNOUNCEMENT_DELAY).await;
             }
@@ -123,9 +128,9 @@ async fn provision(State { broker, repairs, topics, .. }: &State, plan: &Plan) -
 
 /// The subscriptions of ours that no object names. Their objects may yet be restored, so one is deleted only when it
 /// fills the topic.
-async fn find_orphans(reconciler: &Reconciler, object: &TopicObject, topic: &Topic) -> Vec<Backlog> {
+async fn find_orphans(reconciler: &Reconciler, object: &TopicObject, topic: &BrokerTopic) -> Vec<Backlog> {
     let state = &reconciler.context.state;
-    let subscription = |id: &str| Subscription { topic: topic.clone(), id: id.to_owned() };
+    let subscription = |id: &str| BrokerSubscription { topic: topic.clone(), id: id.to_owned() };
     let mut ids = state.broker.list_subscriptions(topic).await.unwrap_or_default();
     ids.sort();
     let known = state.caches.subscriptions_named_on(topic);

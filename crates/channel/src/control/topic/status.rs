@@ -6,7 +6,7 @@ use super::plan::Backlog;
 use crate::{
     api::{Health, NotReady, TopicObject, TopicStatus, conditions},
     control::endpoint_status::EndpointStatus,
-    model::broker::{BrokerKind, Provisioned},
+    model::storage::broker::{BrokerKind, Provisioned},
 };
 
 /// `is_full` is `None` until this process has asked the broker.

@@ -18,8 +18,11 @@ use tokio::sync::watch;
 
 use super::pool::{Connector, Pool};
 use crate::{
-    model::{egress::EgressPolicy, endpoint::Endpoint, expiring_map::ExpiringMap},
-    state::security::TrustBundles,
+    model::{
+        delivery::{egress::EgressPolicy, endpoint::Endpoint},
+        expiring_map::ExpiringMap,
+    },
+    security::{TrustBundles, dns},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -96,7 +99,7 @@ impl tower::Service<Name> for EgressPolicy {
     fn call(&mut self, name: Name) -> Self::Future {
         let egress = *self;
         Box::pin(async move {
-            let found = http_security::dns::lookup(name.as_str()).await?;
+            let found = dns::lookup(name.as_str()).await?;
             egress.filter(found.collect()).map(Vec::into_iter).map_err(io::Error::other)
         })
     }

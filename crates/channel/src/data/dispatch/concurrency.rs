@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::task::TaskTracker;
 
-use crate::model::flow::{Flow, MAX_REQUESTS, Signal};
+use crate::model::delivery::flow::{Flow, MAX_REQUESTS, Signal};
 
 /// A semaphore whose number of permits follows the destination's answers.
 pub(super) struct ConcurrencyLimiter {

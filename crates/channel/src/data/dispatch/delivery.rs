@@ -27,15 +27,17 @@ use super::{
 };
 use crate::{
     model::{
-        broker::BrokerError,
-        endpoint::Endpoint,
-        event::Event,
-        flow::Signal,
-        hops,
-        retry::{FailedAttempt, Progress, Retries},
-        target::Target,
+        delivery::{
+            endpoint::Endpoint,
+            flow::Signal,
+            retry::{FailedAttempt, Progress, Retries},
+            target::Target,
+        },
+        event::{Event, hops},
+        storage::broker::BrokerError,
     },
-    state::{drops::DropReason, security::tokens::Bearer},
+    security::tokens::Bearer,
+    state::drops::DropReason,
 };
 
 /// An event that waits longer than this gives back its memory, and is woken early if its destination returns.

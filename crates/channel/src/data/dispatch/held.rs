@@ -12,7 +12,11 @@ use super::{
 };
 use crate::{
     broker::Receipt,
-    model::{broker::BrokerError, event::Event, hops, retry::Progress},
+    model::{
+        delivery::retry::Progress,
+        event::{Event, hops},
+        storage::broker::BrokerError,
+    },
 };
 
 pub(super) struct HeldEvent {

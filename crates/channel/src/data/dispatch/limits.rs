@@ -178,7 +178,7 @@ mod tests {
     use tokio::task::unconstrained;
 
     use super::*;
-    use crate::model::flow::MAX_REQUESTS;
+    use crate::model::delivery::flow::MAX_REQUESTS;
 
     fn fill(limits: &SubscriberLimits, size: usize) -> Vec<MemoryPermit> {
         from_fn(|| unconstrained(limits.acquire(size)).now_or_never()).collect()

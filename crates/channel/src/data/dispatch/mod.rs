@@ -28,7 +28,10 @@ mod waiting;
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{Key, KeyedLock, service::Metrics};
+use reconcile_core::{
+    Key,
+    runtime::{KeyedLock, Metrics},
+};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -47,7 +50,11 @@ use self::{
 use crate::{
     api::PullSubscriptionObject,
     data::context::Context,
-    model::{child::SubscriberNames, failing::Failing, ingress_url::IngressTarget, target::Target},
+    model::{
+        access::ingress_url::IngressTarget,
+        delivery::{failing::Failing, target::Target},
+        storage::child::SubscriberNames,
+    },
 };
 
 pub(crate) struct Dispatcher {

@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     api::{PullSubscriptionObject, WhenFull, is_ready},
-    model::{broker::TopicName, failing::Failing, target::Target},
+    model::{
+        delivery::{failing::Failing, target::Target},
+        storage::broker::TopicName,
+    },
 };
 
 const TICK: Duration = Duration::from_millis(250);

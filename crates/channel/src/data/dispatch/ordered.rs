@@ -11,7 +11,7 @@ use super::{
     key_queues::{KeyQueues, Turn},
     subscriber::{Subscriber, Targets},
 };
-use crate::model::{broker::Subscription, order::Order};
+use crate::model::{event::order::Order, storage::broker::BrokerSubscription};
 
 /// Dropping it gives all its events back, so that the next receiver starts again from the oldest.
 pub(super) struct OrderedDeliveries {
@@ -30,7 +30,7 @@ impl OrderedDeliveries {
     pub(super) async fn start(
         subscriber: &Arc<Subscriber>,
         targets: &Targets,
-        subscription: &Subscription,
+        subscription: &BrokerSubscription,
         order: Option<Order>,
     ) -> Self {
         let (lock, tasks) = (Arc::new(subscriber.dispatch.lock_for_reading(subscription).await), TaskTracker::new());

@@ -21,8 +21,9 @@ use super::{
 use crate::{
     broker::{Message, Receipt},
     model::{
-        broker::BrokerError, child::SubscriberNames, event::Event, options::REDRIVEN_ANNOTATION, parked,
-        retry::Progress, target::Target,
+        delivery::{options::REDRIVEN_ANNOTATION, retry::Progress, target::Target},
+        event::Event,
+        storage::{broker::BrokerError, child::SubscriberNames, parked},
     },
 };
 

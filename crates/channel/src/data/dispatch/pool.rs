@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tower::{Service, ServiceExt};
 
-use crate::model::egress::EgressPolicy;
+use crate::model::delivery::egress::EgressPolicy;
 
 /// Shorter than that of common servers, so that no request meets a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     broker::Message,
     model::{
-        broker::{BrokerError, TopicName},
-        target::Target,
+        delivery::target::Target,
+        storage::broker::{BrokerError, TopicName},
     },
 };
 
@@ -93,7 +93,7 @@ impl Subscriber {
         match error {
             BrokerError::SubscriptionMissing | BrokerError::TopicMissing => {
                 self.state().repairs.subscription_missing(self.key.clone());
-                self.state().topics.get(&TopicName::from(&target.subscription.topic)).completeness.doubt();
+                self.state().topics.get(&TopicName::from(&target.subscription.topic)).subscription_check.invalidate();
             }
             BrokerError::Refused(cause) => {
                 let since = reading.refused.take().map_or_else(Instant::now, |(since, _)| since);

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{subscriber::Subscriber, waiting::Stage};
 use crate::{
     api::PullSubscriptionObject,
-    model::failing::{self, Failing},
+    model::delivery::failing::{self, Failing},
 };
 
 const TICK: Duration = Duration::from_secs(1);

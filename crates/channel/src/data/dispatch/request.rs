@@ -6,7 +6,7 @@ use data_encoding::BASE64;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
 use http_body_util::Full;
 use jiff::Timestamp;
-use reconcile_core::service::{causes, trace};
+use reconcile_core::runtime::trace;
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
@@ -17,14 +17,15 @@ use super::{
 };
 use crate::{
     model::{
-        broker_filter,
-        endpoint::Endpoint,
-        event::Event,
-        flow::Signal,
-        hops,
-        retry::{is_retryable, retry_after},
+        delivery::{
+            broker_filter,
+            endpoint::Endpoint,
+            flow::Signal,
+            retry::{is_retryable, retry_after},
+        },
+        event::{Event, hops},
     },
-    state::security::{Security, tokens::Bearer},
+    security::{Security, tokens::Bearer},
 };
 
 /// In base64 this gives the 1,024 characters that Knative allows `knativeerrordata`.
@@ -121,8 +122,9 @@ impl Attempt<'_> {
         let span = trace::hop("deliver", request.headers_mut());
         let response = clients.pool_for(self.endpoint).send(&self.endpoint.uri, request);
         let response = timeout_at(deadline, response).instrument(span).await;
-        let (head, mut body) =
-            response.map_err(timed_out)?.map_err(|error| failed(&causes(&*error), Some(Signal::Overloaded)))?;
+        let (head, mut body) = response
+            .map_err(timed_out)?
+            .map_err(|error| failed(&format!("{:#}", anyhow::Error::from_boxed(error)), Some(Signal::Overloaded)))?;
         let reply_limit =
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
@@ -133,7 +135,8 @@ impl Attempt<'_> {
             let mut memory = memory.map_err(|_| failed("too many replies are waiting", Some(Signal::Overloaded)))?;
             let mut bytes = Vec::new();
             let read = timeout_at(deadline, body.read(limit, &mut bytes)).await;
-            read.map_err(timed_out)?.map_err(|error| failed(&causes(&error), Some(Signal::Overloaded)))?;
+            read.map_err(timed_out)?
+                .map_err(|error| failed(&format!("{:#}", anyhow::Error::from(error)), Some(Signal::Overloaded)))?;
             if bytes.len() > limit {
                 return Err(failed(&format!("the reply is over the limit of {limit} bytes"), None));
             }

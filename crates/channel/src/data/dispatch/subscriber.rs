@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::HeaderValue;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{Key, KeyedLock};
+use reconcile_core::{Key, runtime::KeyedLock};
 use tokio::{
     sync::{Notify, OwnedMutexGuard, watch},
     time::Instant,
@@ -25,14 +25,13 @@ use crate::{
     broker::Receipt,
     data::{context::Context, metrics::DeliveryCounters},
     model::{
-        broker::Subscription,
-        child::SubscriberNames,
-        endpoint::Endpoint,
+        delivery::{endpoint::Endpoint, target::Target},
         event::{Event, InvalidEvent},
         rate_limit::RateLimit,
-        target::Target,
+        storage::{broker::BrokerSubscription, child::SubscriberNames},
     },
-    state::{State, drops::DropReason, security::tokens::Bearer},
+    security::tokens::Bearer,
+    state::{State, drops::DropReason},
 };
 
 /// What all deliveries share.
@@ -52,7 +51,7 @@ pub(super) struct DispatchContext {
 }
 
 impl DispatchContext {
-    pub(super) async fn lock_for_reading(&self, subscription: &Subscription) -> OwnedMutexGuard<()> {
+    pub(super) async fn lock_for_reading(&self, subscription: &BrokerSubscription) -> OwnedMutexGuard<()> {
         self.ordered_readers.lock((subscription.topic.namespace.clone(), subscription.id.clone())).await
     }
 }

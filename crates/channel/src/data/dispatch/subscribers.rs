@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use reconcile_core::{Key, service::Labels};
+use reconcile_core::{Key, runtime::Labels};
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use super::{
@@ -13,7 +13,11 @@ use super::{
 };
 use crate::{
     api::PullSubscriptionObject,
-    model::{broker::Subscription, child::SubscriberNames, order::Order, target::Target},
+    model::{
+        delivery::target::Target,
+        event::order::Order,
+        storage::{broker::BrokerSubscription, child::SubscriberNames},
+    },
 };
 
 #[derive(Clone)]
@@ -46,7 +50,7 @@ impl Subscribers {
     }
 
     /// Waits until this process has no ordered receiver of `subscription`, and keeps it from opening one.
-    pub(crate) async fn lock_for_reading(&self, subscription: &Subscription) -> OwnedMutexGuard<()> {
+    pub(crate) async fn lock_for_reading(&self, subscription: &BrokerSubscription) -> OwnedMutexGuard<()> {
         self.dispatch.lock_for_reading(subscription).await
     }
 

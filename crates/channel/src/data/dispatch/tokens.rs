@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::security::mint::TokenSlot;
 use http::{StatusCode, header::RETRY_AFTER, response::Parts};
-use http_security::TokenSlot;
 use parking_lot::Mutex;
 use reconcile_core::Key;
 
-use crate::{
-    api::Address,
-    model::target::Target,
-    state::{State, security::tokens::Bearer},
-};
+use crate::{api::Address, model::delivery::target::Target, security::tokens::Bearer, state::State};
 
 /// Remembers where the token for one destination of a target is, so that an event costs no look-up.
 #[derive(Default)]
@@ -33,8 +29,10 @@ impl DestinationToken {
             return Ok(Some(Bearer { token, slot: Arc::clone(slot) }));
         }
         let pull = state.caches.pull_subscriptions.get(key).ok_or("the subscription is gone")?;
+        let channel = state.caches.channel_of(&pull.meta);
         let authentication = state.security.features().await.authentication;
-        let bearer = Box::pin(state.security.tokens.get(&pull.meta, destination, authentication)).await;
+        let bearer =
+            Box::pin(state.security.tokens.get(channel.as_deref(), &pull.meta, destination, authentication)).await;
         let bearer = bearer.map_err(|error| error.to_string())?;
         *self.0.lock() = bearer.as_ref().map(|bearer| (Arc::clone(target), Arc::clone(&bearer.slot)));
         Ok(bearer)

@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use crate::security::verify::Caller;
 use http::HeaderMap;
-use http_security::{Authentication, Caller};
 use parking_lot::Mutex;
+use reconcile_core::service::tls::Authentication;
 use reconcile_core::{Meta, PackedMap};
 use tokio::time::timeout;
 use tracing::warn;
@@ -14,16 +15,17 @@ use crate::{
     api::AppliedPolicy,
     data::context::Context,
     model::{
-        access::{Access, Denied},
-        broker::Topic,
-        broker_id::TOPIC_PREFIX,
+        access::{
+            features::Features,
+            ingress_url::IngressTarget,
+            policy::{Access, Denied},
+        },
         event::Event,
         expiring_map::ExpiringMap,
-        features::Features,
-        ingress_url::IngressTarget,
         rate_limit::RateLimit,
+        storage::{broker::BrokerTopic, broker_id::TOPIC_PREFIX},
     },
-    state::security::Security,
+    security::Security,
 };
 
 /// How long a request waits for what a process that has just started, or just been switched on, has yet to read.
@@ -43,7 +45,7 @@ pub(super) struct Protection {
 }
 
 impl Protection {
-    pub(super) fn new(target: &IngressTarget, object: &Meta, listed: &[AppliedPolicy], topic: &Topic) -> Self {
+    pub(super) fn new(target: &IngressTarget, object: &Meta, listed: &[AppliedPolicy], topic: &BrokerTopic) -> Self {
         Self {
             target: target.clone(),
             audience: target.audience(),

@@ -19,8 +19,8 @@ use axum::{
 use futures::future::OptionFuture;
 use http::{Method, StatusCode, Uri};
 use reconcile_core::{
-    Service,
-    service::{http::Server, trace},
+    runtime::trace,
+    service::{Service, http::Server},
 };
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -35,8 +35,8 @@ use self::{
 use crate::{
     data::context::Context,
     model::{
+        access::features::Features,
         event::{Batch, Event},
-        features::Features,
     },
 };
 

@@ -1,13 +1,13 @@
 //! The answers other than 202.
 
+use crate::security::verify::Unauthenticated;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
-use http_security::Unauthenticated;
 
 use crate::model::{
-    access::Denied,
-    broker::BrokerError,
+    access::policy::Denied,
     event::{InvalidBatch, InvalidEvent},
+    storage::broker::BrokerError,
 };
 
 pub(super) const ALLOWED_METHODS: &str = "POST, OPTIONS";

@@ -11,7 +11,10 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{Cache, Key, Object, cache::Part};
+use reconcile_core::{
+    Key, Object,
+    runtime::{Cache, Part},
+};
 use tokio::{
     sync::{Notify, watch},
     time::{sleep, timeout},
@@ -23,10 +26,12 @@ use crate::{
     api::{AppliedPolicy, ChannelStatus, TopicStatus},
     data::context::Context,
     model::{
-        backlogs,
-        broker::{Topic, TopicName},
-        ingress_url::IngressTarget,
-        placement::BrokerObject,
+        access::ingress_url::IngressTarget,
+        storage::{
+            backlogs,
+            broker::{BrokerTopic, TopicName},
+            placement::BrokerObject,
+        },
     },
     state::{repair::MISSING_AT, topics::TopicState},
 };
@@ -40,7 +45,7 @@ const MAX_WAIT: Duration = Duration::from_secs(3);
 pub(super) struct Route {
     /// The object's path below the base URL.
     pub path: String,
-    pub topic: Topic,
+    pub topic: BrokerTopic,
     pub name: TopicName,
     pub state: Arc<TopicState>,
     pub protection: Protection,
@@ -95,7 +100,7 @@ impl Routes {
                 && old.meta.annotation(MISSING_AT) != new.meta.annotation(MISSING_AT)
                 && let Some(topic) = new.on_broker()
             {
-                state.topics.get(&TopicName::from(&topic)).completeness.note_loss();
+                state.topics.get(&TopicName::from(&topic)).subscription_check.note_loss();
             }
         });
         routes
@@ -154,7 +159,7 @@ impl Routes {
         target: &IngressTarget,
     ) -> Answer
     where
-        Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
+        Object<Spec, Status>: BrokerObject<OnBroker = BrokerTopic>,
     {
         match timeout(READ_TIMEOUT, cache.fetch(key)).await {
             Ok(Ok(object)) => self.route(target, object.as_ref()),
@@ -171,7 +176,7 @@ impl Routes {
         cache: &Cache<Spec, Status>,
         kind: fn(Key) -> IngressTarget,
     ) where
-        Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
+        Object<Spec, Status>: BrokerObject<OnBroker = BrokerTopic>,
     {
         let routes = Arc::clone(self);
         cache.on_change(move |old, new| {
@@ -187,7 +192,7 @@ impl Routes {
 
     fn route<Spec, Status: RouteStatus>(&self, target: &IngressTarget, object: Option<&Object<Spec, Status>>) -> Answer
     where
-        Object<Spec, Status>: BrokerObject<OnBroker = Topic>,
+        Object<Spec, Status>: BrokerObject<OnBroker = BrokerTopic>,
     {
         let object = object.filter(|object| !object.meta.is_terminating()).ok_or(Rejection::NotFound)?;
         let Context { state, metrics, .. } = &*self.context;

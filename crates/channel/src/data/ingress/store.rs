@@ -11,9 +11,11 @@ use super::{rejection::Rejection, routes::Route};
 use crate::{
     api::PullSubscriptionObject,
     model::{
-        broker::{BrokerError, Running, Subscription},
         event::Event,
-        placement::{self, BrokerObject},
+        storage::{
+            broker::{BrokerError, BrokerSubscription, Running},
+            placement::{self, BrokerObject},
+        },
     },
     state::State,
 };
@@ -58,16 +60,16 @@ pub(super) async fn store_all(state: &State, route: &Route, events: &[Event]) ->
 }
 
 async fn publish(state: &State, route: &Route, event: &Event) -> Result<(), BrokerError> {
-    let completeness = &route.state.completeness;
-    let losses = completeness.losses();
-    if !completeness.is_known() {
-        Box::pin(completeness.check(check_subscriptions(state, route))).await?;
+    let subscription_check = &route.state.subscription_check;
+    let losses = subscription_check.losses();
+    if !subscription_check.is_known() {
+        Box::pin(subscription_check.check(check_subscriptions(state, route))).await?;
     }
     let mut tries = 0;
     loop {
         match state.broker.publish(&route.topic, event).await {
             // The topic was lost meanwhile, and the event may have gone into a new one that has no subscriptions yet.
-            Ok(()) if completeness.losses() != losses => return Err(BrokerError::SubscriptionMissing),
+            Ok(()) if subscription_check.losses() != losses => return Err(BrokerError::SubscriptionMissing),
             Err(BrokerError::Full) => {
                 if state.broker.kind().is_bounded() && route.state.note_refusal() {
                     state.repairs.topic_changed(&route.topic);
@@ -101,7 +103,7 @@ async fn check_subscriptions(state: &State, route: &Route) -> Result<(), BrokerE
 }
 
 /// The subscription of a PullSubscription that has had one, and whose reconciler would make it again.
-fn expected_subscription(pull: &PullSubscriptionObject, running: Running) -> Option<Subscription> {
+fn expected_subscription(pull: &PullSubscriptionObject, running: Running) -> Option<BrokerSubscription> {
     let (spec, recorded) = (pull.spec.as_ref().ok()?, pull.recorded_broker()?);
     let is_served = placement::check(running, Some(recorded), &spec.google).is_ok();
     (is_served && !pull.meta.is_terminating()).then(|| placement::subscription_of(pull, spec))
@@ -110,7 +112,7 @@ fn expected_subscription(pull: &PullSubscriptionObject, running: Running) -> Opt
 async fn reject(state: &State, route: &Route, error: BrokerError) -> Rejection {
     let is_missing = matches!(error, BrokerError::TopicMissing | BrokerError::SubscriptionMissing);
     if is_missing {
-        route.state.completeness.doubt();
+        route.state.subscription_check.invalidate();
         state.repairs.topic_changed(&route.topic);
     }
     if route.state.log_limit.allows() {

@@ -5,9 +5,9 @@ use std::{
     path::PathBuf,
 };
 
+use anyhow::Context;
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
-use reconcile_core::service::Fatal;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::UnixStream,
@@ -45,12 +45,12 @@ enum Output {
 }
 
 impl InspectArgs {
-    pub(crate) async fn run(self) -> Result<(), Fatal> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
         let answer = self.ask().await.map_err(|error| {
             let socket = self.socket.display();
-            Fatal::because(format!("cannot ask the controller at {socket}; run this in its pod"), &error)
+            anyhow::Error::from(error).context(format!("cannot ask the controller at {socket}; run this in its pod"))
         })?;
-        let report = answer.map_err(Fatal::new)?;
+        let report = answer.map_err(anyhow::Error::msg)?;
         let mut out = io::stdout();
         let written = match self.output {
             Output::Table => out.write_all(table::render(&report, Timestamp::now()).as_bytes()),
@@ -58,7 +58,7 @@ impl InspectArgs {
                 serde_json::to_writer_pretty(&out, &report).map_err(Into::into).and_then(|()| writeln!(out))
             }
         };
-        written.map_err(|error| Fatal::because("cannot print the report", &error))
+        written.context("cannot print the report")
     }
 
     async fn ask(&self) -> io::Result<Result<Report, String>> {

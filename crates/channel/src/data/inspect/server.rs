@@ -9,9 +9,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use anyhow::Context;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use reconcile_core::{Key, condition::ConditionStatus, service::Fatal};
+use reconcile_core::{Key, condition::ConditionStatus};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
@@ -27,10 +28,12 @@ use crate::{
     broker::Message,
     data::dispatch::Subscribers,
     model::{
-        backlogs,
-        broker::{BrokerError, Subscription},
-        failing::Failing,
-        parked, placement,
+        delivery::failing::Failing,
+        storage::{
+            backlogs,
+            broker::{BrokerError, BrokerSubscription},
+            parked, placement,
+        },
     },
     state::State,
 };
@@ -50,7 +53,7 @@ pub(crate) struct Server {
 
 impl Server {
     /// Listens at `path`, for this user alone.
-    pub(crate) fn bind(path: &Path, state: &Arc<State>, subscribers: Subscribers) -> Result<Self, Fatal> {
+    pub(crate) fn bind(path: &Path, state: &Arc<State>, subscribers: Subscribers) -> anyhow::Result<Self> {
         let bind = || {
             // A container that is restarted finds its old socket in the pod's volume.
             if fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket()) {
@@ -59,8 +62,7 @@ impl Server {
             let listener = UnixListener::bind(path)?;
             fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
         };
-        let listener = bind()
-            .map_err(|error| Fatal::because(format!("cannot listen at --inspect-socket {}", path.display()), &error))?;
+        let listener = bind().with_context(|| format!("cannot listen at --inspect-socket {}", path.display()))?;
         Ok(Self { listener, state: Arc::clone(state), subscribers })
     }
 
@@ -138,7 +140,7 @@ impl Server {
     }
 
     /// Reads the first parked events, and gives them all back.
-    async fn parked_events(&self, parked: &Subscription, limit: usize) -> Result<Vec<ParkedEvent>, BrokerError> {
+    async fn parked_events(&self, parked: &BrokerSubscription, limit: usize) -> Result<Vec<ParkedEvent>, BrokerError> {
         let broker = &self.state.broker;
         let reading = timeout(SILENCE, self.subscribers.lock_for_reading(parked)).await;
         let _reading = reading.map_err(|_| BrokerError::Unavailable("a redrive is under way".to_owned()))?;
@@ -165,7 +167,7 @@ impl Server {
 }
 
 /// The subscription of a Channel's entry, once it has one.
-fn subscription_of(channel: &ChannelObject, entry: &Subscriber) -> Option<Subscription> {
+fn subscription_of(channel: &ChannelObject, entry: &Subscriber) -> Option<BrokerSubscription> {
     let backlog = backlogs::of(channel).remove(&entry.uid)?;
     Some(placement::subscription(placement::topic_of_channel(channel), &backlog.id))
 }

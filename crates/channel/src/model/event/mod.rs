@@ -6,7 +6,10 @@
 
 mod attributes;
 mod batch;
+pub(crate) mod filter;
+pub(crate) mod hops;
 mod json;
+pub(crate) mod order;
 #[cfg(test)]
 mod tests;
 mod values;

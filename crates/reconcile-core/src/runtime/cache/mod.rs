@@ -16,7 +16,6 @@ use tokio::{sync::watch::Sender, task::AbortHandle};
 
 pub(crate) use self::watch::{MAX_SILENCE, WatchState};
 pub use self::{index::Index, source::Source};
-pub use crate::error::ApiError;
 use crate::object::{Ignored, Key, Meta, Object};
 
 /// What a cached spec or status must be.

@@ -36,9 +36,8 @@ impl Source {
     }
 
     /// A kind as an object reference names it. Discovery finds its plural.
-    #[expect(clippy::needless_pass_by_value, reason = "the signature is released")]
-    pub fn named(client: &Client, kind: GroupVersionKind) -> Self {
-        Self::new(client, ApiResource::from_gvk(&kind), Discover::Plural)
+    pub fn named(client: &Client, kind: &GroupVersionKind) -> Self {
+        Self::new(client, ApiResource::from_gvk(kind), Discover::Plural)
     }
 
     /// A resource in the version that the server prefers. The core group is `""`.

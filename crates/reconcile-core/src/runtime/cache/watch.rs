@@ -12,8 +12,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
 use super::{Cache, Part, Source};
-use crate::error::{ApiError, within};
-use crate::{backoff::Backoff, object::Object, runtime::tasks::Tasks};
+use crate::{
+    backoff::Backoff,
+    error::ApiError,
+    object::Object,
+    runtime::{tasks::Tasks, within},
+};
 
 /// The delay between lists. It is capped low, so that a cache is back within seconds of its API server or CRD.
 const RETRY: Backoff = Backoff { min: Duration::from_millis(200), max: Duration::from_secs(4) };

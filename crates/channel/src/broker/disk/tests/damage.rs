@@ -17,15 +17,15 @@ use crate::{
         suite::{Fixture, next, take, until},
     },
     model::{
-        broker::Subscription,
         event::{InvalidEvent, sample},
+        storage::broker::BrokerSubscription,
     },
 };
 
 const MARK: &[u8] = b"the data of the second event";
 
 /// A closed directory in which three events wait, each in a chunk of its own.
-async fn with_events() -> (TempDir, Subscription) {
+async fn with_events() -> (TempDir, BrokerSubscription) {
     let directory = tempdir().unwrap();
     let fixture = open(directory.path());
     let subscription = fixture.subscribed("orders").await;

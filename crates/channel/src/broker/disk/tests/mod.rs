@@ -23,8 +23,8 @@ use crate::{
         suite::{self, Fixture, next, take, until},
     },
     model::{
-        broker::{BrokerError, Subscription, Topic},
         event::sample,
+        storage::broker::{BrokerError, BrokerSubscription, BrokerTopic},
     },
 };
 
@@ -44,7 +44,7 @@ suite::bounded_broker!(limited(UNLIMITED.total));
 suite::replaying_broker!(limited(UNLIMITED.total));
 
 /// Publishes events with these numbers as their ids, all at once, so that they share chunks.
-async fn publish_together(fixture: &Fixture, topic: &Topic, numbers: std::ops::Range<usize>, bytes: usize) {
+async fn publish_together(fixture: &Fixture, topic: &BrokerTopic, numbers: std::ops::Range<usize>, bytes: usize) {
     let events: Vec<_> = numbers.map(|number| sample(&number.to_string(), &vec![b'x'; bytes])).collect();
     for result in join_all(events.iter().map(|event| fixture.broker.publish(topic, event))).await {
         result.unwrap();
@@ -55,7 +55,7 @@ fn number(message: &Message) -> usize {
     message.event.as_ref().unwrap().attribute("id").unwrap().parse().unwrap()
 }
 
-async fn used(fixture: &Fixture, subscription: &Subscription) -> u64 {
+async fn used(fixture: &Fixture, subscription: &BrokerSubscription) -> u64 {
     fixture.broker.usage(&subscription.topic).await.unwrap().used
 }
 
@@ -154,7 +154,7 @@ async fn a_drain_hands_out_the_disks_events_first_also_when_one_is_returned() {
 async fn a_window_and_a_seek_outlast_a_restart_and_a_late_acknowledgement() {
     let directory = tempdir().unwrap();
     let fixture = open(directory.path());
-    let topic = Topic { replay_window: Some(Duration::from_hours(1)), ..fixture.topic("orders") };
+    let topic = BrokerTopic { replay_window: Some(Duration::from_hours(1)), ..fixture.topic("orders") };
     let subscription = fixture.subscribe(&topic, "reader").await;
     fixture.publish(&topic, &["0", "1"]).await;
     let between = SystemTime::now();
@@ -172,14 +172,14 @@ async fn a_window_and_a_seek_outlast_a_restart_and_a_late_acknowledgement() {
     let fixture = open(directory.path());
     assert_eq!(fixture.broker.backlog(&subscription).await, Some(4));
     assert_eq!(take(&mut fixture.receive(&subscription).await, 4).await, ["0", "2", "3", "4"]);
-    fixture.broker.ensure_topic(&Topic { replay_window: None, ..topic }, true).await.unwrap();
+    fixture.broker.ensure_topic(&BrokerTopic { replay_window: None, ..topic }, true).await.unwrap();
     until("nothing is kept", async || used(&fixture, &subscription).await == 0).await;
 }
 
 #[tokio::test]
 async fn one_topics_window_gives_way_to_the_events_of_another() {
     let fixture = limited(800_000);
-    let unread = Topic { replay_window: Some(Duration::from_hours(1)), ..fixture.topic("unread") };
+    let unread = BrokerTopic { replay_window: Some(Duration::from_hours(1)), ..fixture.topic("unread") };
     fixture.broker.ensure_topic(&unread, true).await.unwrap();
     publish_together(&fixture, &unread, 0..25, 20_000).await;
     assert!(fixture.broker.usage(&unread).await.unwrap().used > 500_000);

@@ -14,8 +14,8 @@ use crate::{
         suite::{Fixture, next, take, until},
     },
     model::{
-        broker::{BrokerError, Subscription},
         event::{Event, sample},
+        storage::broker::{BrokerError, BrokerSubscription},
     },
 };
 
@@ -141,7 +141,7 @@ fn event(number: usize) -> Event {
 }
 
 /// A directory with one subscription, and the content of its file.
-async fn prepared() -> (TempDir, Subscription, Vec<u8>) {
+async fn prepared() -> (TempDir, BrokerSubscription, Vec<u8>) {
     let directory = tempdir().unwrap();
     let fixture = open(directory.path());
     let subscription = fixture.subscribed("orders").await;
@@ -151,7 +151,7 @@ async fn prepared() -> (TempDir, Subscription, Vec<u8>) {
 }
 
 /// Publishes in bursts and acknowledges out of order, so that the file grows, reuses pages and shrinks.
-async fn work(fixture: &Fixture, disk: &Disk, subscription: &Subscription) {
+async fn work(fixture: &Fixture, disk: &Disk, subscription: &BrokerSubscription) {
     let (mut receiver, mut held, mut published) = (fixture.receive(subscription).await, Vec::new(), 0);
     for burst in [1, 6, 20, 2, 9, 1] {
         let publish = async |number| {
@@ -172,7 +172,12 @@ async fn work(fixture: &Fixture, disk: &Disk, subscription: &Subscription) {
 }
 
 /// The events that `steps` promise and that `content` lacks. All that it has must be unchanged.
-async fn lost(directory: &TempDir, subscription: &Subscription, steps: &[Step], content: Vec<u8>) -> BTreeSet<usize> {
+async fn lost(
+    directory: &TempDir,
+    subscription: &BrokerSubscription,
+    steps: &[Step],
+    content: Vec<u8>,
+) -> BTreeSet<usize> {
     let mut owed = BTreeSet::new();
     for step in steps {
         match step {

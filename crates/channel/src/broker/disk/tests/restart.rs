@@ -15,9 +15,9 @@ use crate::{
         suite::{next, until},
     },
     model::{
-        broker::Subscription,
+        delivery::retry::{Progress, Retries},
         event::sample,
-        retry::{Progress, Retries},
+        storage::broker::BrokerSubscription,
     },
 };
 
@@ -52,7 +52,7 @@ async fn leave_backlog(directory: &Path) {
 
 async fn expect_backlog(directory: &Path) {
     let fixture = open(directory);
-    let subscription = Subscription { topic: fixture.topic("orders"), id: "orders-reader".to_owned() };
+    let subscription = BrokerSubscription { topic: fixture.topic("orders"), id: "orders-reader".to_owned() };
     assert_eq!(fixture.broker.backlog(&subscription).await, Some(5));
     let mut receiver = fixture.receive(&subscription).await;
     for (id, saved) in [("1", None), ("3", Some(progress())), ("5", None), ("6", None), ("7", None)] {

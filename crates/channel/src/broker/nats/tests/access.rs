@@ -11,8 +11,8 @@ use super::{client, connected, permissions, reachable, setup};
 use crate::{
     broker::suite::Fixture,
     model::{
-        broker::{BrokerError, Subscription},
         event::sample,
+        storage::broker::{BrokerError, BrokerSubscription},
     },
 };
 
@@ -96,7 +96,7 @@ async fn a_missing_permission_is_named_in_the_servers_words() -> Result {
     ] {
         let nats = single(permissions()?.replace("allow: [", &format!("deny: [{denied:?}], allow: ["))).await?;
         let fixture = connected(&nats, &[]).await;
-        let subscription = Subscription { topic: fixture.topic("orders"), id: "reader".to_owned() };
+        let subscription = BrokerSubscription { topic: fixture.topic("orders"), id: "reader".to_owned() };
         let use_all = async {
             fixture.broker.ensure_topic(&subscription.topic, true).await?;
             fixture.broker.ensure_subscription(&subscription, fixture.settings).await?;

@@ -13,13 +13,13 @@ use crate::{
         suite::{Fixture, take},
     },
     model::{
-        broker::{BrokerError, Subscription},
         event::sample,
+        storage::broker::{BrokerError, BrokerSubscription},
     },
 };
 
 /// A cluster that has a stream of one replica, and a client that wants three.
-async fn outgrown(tool: Tool) -> Result<(Nats, Fixture, Subscription, Vec<String>)> {
+async fn outgrown(tool: Tool) -> Result<(Nats, Fixture, BrokerSubscription, Vec<String>)> {
     let nats = Nats::start_as(&NatsSetup { servers: 3, ..setup(tool) }).await?;
     let single = connected(&nats, &["--nats-stream-replicas=1".to_owned()]).await;
     let subscription = single.subscribed("orders").await;
@@ -28,7 +28,7 @@ async fn outgrown(tool: Tool) -> Result<(Nats, Fixture, Subscription, Vec<String
     Ok((nats, fixture, subscription, ids))
 }
 
-async fn emptied(fixture: &Fixture, subscription: &Subscription) -> Result {
+async fn emptied(fixture: &Fixture, subscription: &BrokerSubscription) -> Result {
     eventually(async || {
         let usage = fixture.broker.usage(&subscription.topic).await.context("no answer")?;
         ensure!(usage.used == 0, "{usage:?}");

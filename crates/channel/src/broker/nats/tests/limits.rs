@@ -10,8 +10,8 @@ use super::{Admin, connected, numbered, setup};
 use crate::{
     broker::{nats::api::stream_name, suite::take},
     model::{
-        broker::{BrokerError, Topic},
         event::sample,
+        storage::broker::{BrokerError, BrokerTopic},
     },
 };
 
@@ -88,7 +88,10 @@ async fn empty_streams_reserve_nothing_and_any_can_grow_to_its_limit() -> Result
 
         // Their limits add up to a hundred times the store, and their list takes two pages.
         for number in 0..300 {
-            fixture.broker.ensure_topic(&Topic { id: number.to_string(), ..subscription.topic.clone() }, true).await?;
+            fixture
+                .broker
+                .ensure_topic(&BrokerTopic { id: number.to_string(), ..subscription.topic.clone() }, true)
+                .await?;
         }
 
         assert_eq!(fixture.fill(&subscription.topic).await.len(), 52);

@@ -25,8 +25,8 @@ use crate::{
         suite::{self, Fixture, next, take},
     },
     model::{
-        broker::{BrokerError, Subscription, Topic},
         event::{InvalidEvent, sample},
+        storage::broker::{BrokerError, BrokerSubscription, BrokerTopic},
     },
 };
 
@@ -48,7 +48,7 @@ async fn client(nats: &Nats, flags: &[String]) -> Fixture {
 }
 
 async fn reachable(broker: &dyn Broker) -> Result {
-    let topic = Topic { namespace: "probe".to_owned(), id: "probe".to_owned(), ..Topic::default() };
+    let topic = BrokerTopic { namespace: "probe".to_owned(), id: "probe".to_owned(), ..BrokerTopic::default() };
     eventually(async || {
         let answer = broker.ensure_topic(&topic, false).await;
         ensure!(answer == Err(BrokerError::TopicMissing), "{answer:?}");
@@ -123,7 +123,7 @@ mod on_a_current_server {
 }
 
 /// Publishes `count` small events, and returns their ids in order.
-async fn numbered(fixture: &Fixture, topic: &Topic, count: usize) -> Vec<String> {
+async fn numbered(fixture: &Fixture, topic: &BrokerTopic, count: usize) -> Vec<String> {
     let ids: Vec<_> = (0..count).map(|number| format!("{number:04}")).collect();
     fixture.publish(topic, &ids.iter().map(String::as_str).collect::<Vec<_>>()).await;
     ids
@@ -143,21 +143,21 @@ impl Admin {
         Ok(answer)
     }
 
-    async fn stream(&self, topic: &Topic) -> Result<Value> {
+    async fn stream(&self, topic: &BrokerTopic) -> Result<Value> {
         Ok(self.call(&format!("STREAM.INFO.{}", stream_name(topic)), json!({})).await?["config"].take())
     }
 
-    async fn consumer(&self, Subscription { topic, id }: &Subscription) -> Result<Value> {
+    async fn consumer(&self, BrokerSubscription { topic, id }: &BrokerSubscription) -> Result<Value> {
         Ok(self.call(&format!("CONSUMER.INFO.{}.{id}", stream_name(topic)), json!({})).await?["config"].take())
     }
 
-    async fn edit_stream(&self, topic: &Topic, changes: Value) -> Result {
+    async fn edit_stream(&self, topic: &BrokerTopic, changes: Value) -> Result {
         let mut config = self.stream(topic).await?;
         json_patch::merge(&mut config, &changes);
         self.call(&format!("STREAM.UPDATE.{}", stream_name(topic)), config).await.map(drop)
     }
 
-    async fn edit_consumer(&self, subscription: &Subscription, changes: Value) -> Result {
+    async fn edit_consumer(&self, subscription: &BrokerSubscription, changes: Value) -> Result {
         let (mut config, stream) = (self.consumer(subscription).await?, stream_name(&subscription.topic));
         json_patch::merge(&mut config, &changes);
         let request = json!({ "stream_name": stream, "config": config });

@@ -1,0 +1,167 @@
+//! What is observed of one Subscription, and what should then become of each of its Knative Subscriptions.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use reconcile_core::Meta;
+
+use crate::{
+    api::{
+        knative::{Binding, BindingSpec, Channel, Destination},
+        kyma::Subscription,
+    },
+    model::{
+        metadata::{self, ManagedMetadata},
+        settings::Settings,
+        target::{Invalid, Target},
+    },
+    state::bus::Access,
+    topic::{Topic, names},
+};
+
+/// All that a decision about one Subscription rests on. Its own status is not among that.
+#[derive(Clone, Debug)]
+pub(super) struct Observed {
+    pub(super) now: Timestamp,
+    pub(super) subscription: Option<Arc<Subscription>>,
+    /// `None` without a Subscription.
+    pub(super) target: Option<Result<Target, Invalid>>,
+    /// One for each topic of the spec, and then one for each Knative Subscription that is left from an earlier spec.
+    pub(super) routes: Vec<Route>,
+}
+
+/// The way of one topic to one Subscription: access, a channel and a Knative Subscription.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Route {
+    /// The name of the Knative Subscription.
+    pub(super) name: String,
+    /// The topic that the spec asks for under that name.
+    pub(super) named: Option<Topic>,
+    /// Whatever has that name.
+    pub(super) binding: Option<Arc<Binding>>,
+    /// Whether we made that object, or Kyma did.
+    pub(super) is_ours: bool,
+    /// See [`Self::topic_in_force`].
+    pub(super) topic: Option<Topic>,
+    /// The namespace's access to the source of `topic`.
+    pub(super) access: Access,
+    /// The channel that carries `topic`.
+    pub(super) channel: Option<Arc<Channel>>,
+    /// Whether, while there is no such channel, something has the name that a new one would get.
+    pub(super) channel_name_taken: bool,
+}
+
+/// What should become of a binding. Deleting one ends its backlog, so each case is named.
+#[derive(Debug, PartialEq)]
+pub(super) enum Desired<'a> {
+    Present(Box<DesiredBinding<'a>>),
+    /// The spec is invalid, so the binding of the last valid one stays as it is.
+    LastGood,
+    /// As `LastGood`, but the sink's Service is missing, so events wait and use up no retries.
+    Paused,
+    /// A restore seems to be under way. Nothing is made or deleted before the rest has had time to come.
+    AwaitingRestore {
+        missing: &'static str,
+        until: Timestamp,
+    },
+    /// The Subscription is deleted, is not activated, has never been valid, or no longer names the topic.
+    Absent,
+}
+
+/// The binding of a Subscription that is to receive events.
+#[derive(Debug, PartialEq)]
+pub(super) struct DesiredBinding<'a> {
+    pub(super) topic: &'a Topic,
+    pub(super) metadata: ManagedMetadata,
+    pub(super) spec: BindingSpec,
+}
+
+impl Route {
+    /// An invalid edit changes nothing, so without a valid spec the topic in force is the binding's.
+    pub(super) fn topic_in_force(&self, is_spec_valid: bool) -> Option<Topic> {
+        let last_good = || self.live_binding().and_then(|binding| metadata::topic(&binding.meta));
+        self.named.clone().filter(|_| is_spec_valid).or_else(last_good).or_else(|| self.named.clone())
+    }
+
+    pub(super) fn our_binding(&self) -> Option<&Binding> {
+        self.binding.as_deref().filter(|_| self.is_ours)
+    }
+
+    /// Our binding, unless it is being deleted.
+    pub(super) fn live_binding(&self) -> Option<&Binding> {
+        self.our_binding().filter(|binding| !binding.meta.is_terminating())
+    }
+
+    fn desired_binding<'a>(
+        &self,
+        subscription: &Meta,
+        topic: &'a Topic,
+        target: &Target,
+        settings: &Settings,
+    ) -> DesiredBinding<'a> {
+        let channel = self.channel.as_ref().map_or_else(|| names::channel(topic), |it| it.meta.name.clone());
+        let mut spec = BindingSpec {
+            channel: settings.channel_reference(&channel),
+            subscriber: Destination::at(&target.url),
+            reply: None,
+            delivery: target.delivery.clone(),
+        };
+        // The reference is immutable, so one that names the right channel in another version stays.
+        if let Some(Binding { spec: Ok(present), .. }) = self.our_binding()
+            && present.channel.is_same(&spec.channel)
+        {
+            spec.channel.clone_from(&present.channel);
+        }
+        let metadata = ManagedMetadata::of_binding(topic, &subscription.key(), &target.options);
+        DesiredBinding { topic, metadata, spec }
+    }
+}
+
+impl Observed {
+    pub(super) fn desired<'a>(&self, route: &'a Route, settings: &Settings) -> Desired<'a> {
+        let subscription = self.subscription.as_deref();
+        if route.access == Access::Revoked || subscription.is_some_and(|it| it.meta.is_terminating()) {
+            return Desired::Absent;
+        }
+        if let Some((missing, until)) = self.missing_from_restore(route, settings)
+            && self.now < until
+        {
+            return Desired::AwaitingRestore { missing, until };
+        }
+        let (Some(subscription), Some(target), Access::Granted) = (subscription, &self.target, route.access) else {
+            return Desired::Absent;
+        };
+        match (target, &route.named) {
+            (Ok(target), Some(topic)) => {
+                Desired::Present(Box::new(route.desired_binding(&subscription.meta, topic, target, settings)))
+            }
+            (Ok(_), None) => Desired::Absent,
+            (Err(_), _) if route.live_binding().is_none() => Desired::Absent,
+            (Err(Invalid::ServiceMissing(_)), _) => Desired::Paused,
+            (Err(Invalid::Spec(_) | Invalid::Endpoint(_)), _) => Desired::LastGood,
+        }
+    }
+
+    /// The kind that a restore has yet to create, and until when it is waited for.
+    ///
+    /// A missing binding is not waited for: it holds nothing, and the channel knows its successor by name.
+    fn missing_from_restore(&self, route: &Route, settings: &Settings) -> Option<(&'static str, Timestamp)> {
+        let grace_end = |meta: &Meta| meta.creation_timestamp.as_ref()?.0.checked_add(settings.recovery_grace).ok();
+        let binding_grace_end = route.live_binding().and_then(|binding| grace_end(&binding.meta));
+        let Some(subscription) = &self.subscription else { return Some(("Subscription", binding_grace_end?)) };
+        if !metadata::looks_restored(&subscription.meta) {
+            return None;
+        }
+
+        let until = grace_end(&subscription.meta)?;
+        if route.access == Access::Missing {
+            // The binding's age counts too, or a tenant could keep it alive by making the Subscription again.
+            Some(("EventActivation", until.min(binding_grace_end.unwrap_or(until))))
+        } else if route.channel.is_none() {
+            // A new channel would take the name of the one that has the backlog, and the restore would skip that.
+            Some(("channel", until))
+        } else {
+            None
+        }
+    }
+}
