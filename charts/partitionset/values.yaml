@@ -2,6 +2,9 @@
 # Give each release in a cluster its own.
 # @schema {pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"}
 class: ""
+# How long a Partition stays after it is no longer wanted. A set's last ones, and one that an endpoint slice names,
+# stay until a person acts. With 0s, none is ever kept.
+deletionGrace: 5m
 
 shards:
   # The kind whose objects are the Shards: `<plural>.<group>`, or `nodes`. Only labels are read.

@@ -19,6 +19,9 @@
 
 {{- define "partitionset.args" -}}
 - --shard-resource={{ .Values.shards.resource }}
+{{- with .Values.deletionGrace }}
+- {{ print "--deletion-grace=" . | quote }}
+{{- end }}
 {{- with .Values.class }}
 - {{ print "--class=" . | quote }}
 {{- end }}

@@ -9,7 +9,7 @@ use reconcile_core::{
     service::{ServiceArgs, Switch, parse_name},
 };
 
-use crate::{class::Class, shards::ShardResource};
+use crate::{class::Class, grace::Grace, shards::ShardResource};
 
 pub(crate) const NAME: &str = "partitionset";
 /// The slice that kcp makes for its own export of PartitionSets.
@@ -40,6 +40,10 @@ pub(crate) struct Flags {
     /// Serve only the sets whose annotation `quintet.internal/class` has this value. Without it: those with none.
     #[arg(long, global = true, default_value = "", hide_default_value = true, value_name = "NAME")]
     pub(crate) class: Class,
+
+    /// How long a Partition stays after it is no longer wanted. With 0s, none is ever kept.
+    #[arg(long, global = true, default_value = "5m", value_name = "DURATION")]
+    pub(crate) deletion_grace: Grace,
 
     /// Serve the sets of every kcp workspace. --kubeconfig must point at the root workspace.
     #[arg(long, global = true, default_value_t = false, switch = ())]

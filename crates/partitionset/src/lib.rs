@@ -21,6 +21,7 @@ mod contention;
 mod endpoint;
 #[cfg(test)]
 mod fixtures;
+mod grace;
 mod grouping;
 mod grouping_index;
 mod metrics;
@@ -64,7 +65,7 @@ impl Cli {
             Some(Command::Crds) => reconcile_core::cli::print_crds(&api::crds())?,
             Some(Command::Plan { files, output }) => {
                 let snapshot = preview::load(&flags, &service, &files).await?;
-                return preview::plan(&snapshot, &flags.class).await?.print(output);
+                return preview::plan(&snapshot, &flags).await?.print(output);
             }
             Some(Command::Explain { shard, files }) => {
                 let snapshot = preview::load(&flags, &service, &files).await?;
@@ -92,8 +93,8 @@ async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
         watch_one_server(&mut service, &endpoints, &queue)
     };
 
-    let histories = Histories::default();
-    let context = Arc::new(Context { endpoints, shards, workspace_client, histories, events, queue });
+    let (grace, histories) = (flags.deletion_grace, Histories::default());
+    let context = Arc::new(Context { endpoints, shards, workspace_client, grace, histories, events, queue });
     service.reconcile(NAME, &context.queue, &context, reconcile::set);
     service.tasks().spawn("Shard outages", reconcile::requeue_on_shard_outage(context));
     service.run().await

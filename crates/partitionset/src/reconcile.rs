@@ -19,6 +19,7 @@ use crate::{
     apply::Writer,
     contention::Histories,
     endpoint::{Endpoint, Endpoints},
+    grace::Grace,
     ownership::Ownership,
     plan::Observed,
     slices::plan_with_references,
@@ -41,6 +42,7 @@ pub(crate) struct Context {
     pub(crate) shards: Cache,
     /// The client for the kinds beside a set that are not ours: the slices of its workspace.
     pub(crate) workspace_client: Client,
+    pub(crate) grace: Grace,
     pub(crate) histories: Histories,
     pub(crate) events: Events,
     pub(crate) queue: Queue,
@@ -141,6 +143,11 @@ async fn sync_partitions(
     let exists = |name: &str| endpoint.partitions.get(&key.sibling(name)).is_some();
     let observed = Observed { set: &set.meta, grouping: &grouping, partitions: &partitions, exists: &exists };
     let mut plan = read(endpoint, set, plan_with_references(&context.workspace_client, observed)).await?;
+    let recheck = context.grace.hold(&mut plan, &grouping);
+    let next_deletion = context.grace.delay(&mut plan, &mut context.histories.of(&set.meta).deadlines, Instant::now());
+    if let Some(delay) = recheck.into_iter().chain(next_deletion).min() {
+        context.queue.add_after(key.clone(), delay);
+    }
     context.histories.of(&set.meta).defer_contested(&mut plan, &grouping, Instant::now());
     if !plan.is_empty() {
         let live = confirm_set(context, endpoint, set).await?;

@@ -40,10 +40,12 @@ impl SliceStatus {
     }
 }
 
-/// Plans, and lists the slices of the set's workspace only if the plan has a name to choose.
+/// Plans, and lists the slices of the set's workspace only if the plan has a name to choose or to give up.
 pub(crate) async fn plan_with_references(client: &Client, observed: Observed<'_>) -> Result<Plan, ApiError> {
     let without_references = plan(observed, &BTreeSet::new());
-    if without_references.duplicates.is_empty() && without_references.creates.is_empty() {
+    // A set that wants no Partition keeps all that it has, whatever refers to them.
+    let may_delete = !without_references.obsolete.is_empty() && without_references.wanted() > 0;
+    if without_references.duplicates.is_empty() && without_references.creates.is_empty() && !may_delete {
         return Ok(without_references);
     }
     let mut source = Source::of::<SliceKind>(client);

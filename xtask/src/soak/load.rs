@@ -20,7 +20,9 @@ pub(super) fn launcher(cluster: &Cluster, controller: Controller) -> Launcher<'_
     match controller {
         Controller::Nodelabeler => launcher.set("labels.team=a"),
         Controller::Nodepool => launcher,
-        Controller::Partitionset => launcher.helm("--values=deploy/values/partitionset-nodes.yaml"),
+        Controller::Partitionset => {
+            launcher.helm("--values=deploy/values/partitionset-nodes.yaml").set("deletionGrace=1s")
+        }
         Controller::Channel => launcher.set("bindSubscriptions=true").set("allowLoopbackDestinations=true"),
         Controller::EventingSubscription => {
             launcher.helm("--values=deploy/values/eventing-subscription-channel.yaml").set("recoveryGrace=1s")

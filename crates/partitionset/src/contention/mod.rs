@@ -22,6 +22,7 @@ use reconcile_core::{Key, Meta, backoff::Backoff, condition};
 
 use crate::{
     api::PartitionSetStatus,
+    grace::Deadlines,
     grouping::Grouping,
     plan::Plan,
     status::{self, CONTESTED},
@@ -74,6 +75,7 @@ pub(crate) struct History {
     conflicts_since: Option<Instant>,
     /// When the first write that this reconcile deferred is due.
     next_due: Option<Instant>,
+    pub(crate) deadlines: Deadlines,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -156,6 +158,13 @@ impl History {
         if self.combinations == combinations {
             for write in writes {
                 self.count_repair(write, now);
+            }
+        } else {
+            // A delete follows its cause by a grace, and so looks like a repair. It was none if its combination returns.
+            for write in writes {
+                if let Write::Create(labels) = write {
+                    self.repairs.remove(&Write::Delete(labels));
+                }
             }
         }
         self.combinations = combinations;

@@ -46,6 +46,8 @@ pub(crate) struct Plan {
     pub(crate) duplicates: Vec<Arc<Partition>>,
     /// Partitions that serve no wanted combination.
     pub(crate) obsolete: Vec<Arc<Partition>>,
+    /// The names among `obsolete` that a slice refers to.
+    pub(crate) referenced: BTreeSet<String>,
     pub(crate) deferred: Deferred,
 }
 
@@ -63,7 +65,7 @@ pub(crate) struct Update {
     pub(crate) adopts: bool,
 }
 
-/// The names of Partitions whose write is needed, but must wait.
+/// The writes that are needed, but must wait. Each list holds names of Partitions.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Deferred {
     /// Creates that wait for a terminating Partition to free the name.
@@ -72,6 +74,8 @@ pub(crate) struct Deferred {
     pub(crate) contested: Vec<String>,
     /// Deletes that another writer keeps undoing.
     pub(crate) contested_deletes: Vec<String>,
+    /// The message for unwanted Partitions that are kept until a person acts.
+    pub(crate) held: Option<String>,
 }
 
 impl Deferred {
@@ -151,6 +155,7 @@ pub(crate) fn plan(observed: Observed<'_>, referenced: &BTreeSet<String>) -> Pla
         plan.creates.push(Create { name, selector });
     }
     plan.obsolete.extend(unmatched.into_values().filter(|partition| observed.owns(partition)).cloned());
+    plan.referenced = plan.obsolete.iter().filter_map(|it| referenced.get(&it.meta.name)).cloned().collect();
     plan
 }
 

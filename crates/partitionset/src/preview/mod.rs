@@ -15,7 +15,6 @@ use reconcile_core::{
 pub(crate) use self::explain::explain;
 use self::snapshot::Snapshot;
 use crate::{
-    class::Class,
     cli::Flags,
     spec::ValidatedSpec,
     status::{self, CONTESTED, CONTESTED_MESSAGE, SyncResult, WriteErrors},
@@ -28,7 +27,8 @@ pub(crate) async fn load(flags: &Flags, args: &ServiceArgs, files: &ManifestArgs
     Ok(snapshot)
 }
 
-pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> anyhow::Result<Preview> {
+pub(crate) async fn plan(snapshot: &Snapshot, flags: &Flags) -> anyhow::Result<Preview> {
+    let class = &flags.class;
     let mut preview = Preview { warnings: snapshot.warnings.clone(), ..Preview::default() };
     let planner = snapshot.planner();
     for (key, set) in snapshot.sets.iter().filter(|(_, set)| !set.meta.is_terminating()) {
@@ -47,8 +47,11 @@ pub(crate) async fn plan(snapshot: &Snapshot, class: &Class) -> anyhow::Result<P
                 SyncResult::Invalid(invalid)
             }
             Ok(spec) => {
-                let (grouping, plan) = planner.plan(&set.meta, spec).await?;
-                if let Some(why) = grouping.why_empty().or_else(|| grouping.why_skipped()) {
+                let (grouping, mut plan) = planner.plan(&set.meta, spec).await?;
+                flags.deletion_grace.hold(&mut plan, &grouping);
+                if let Some(why) =
+                    plan.deferred.held.clone().or_else(|| grouping.why_empty()).or_else(|| grouping.why_skipped())
+                {
                     warn(&why);
                 }
                 preview.changes.extend(diff::partition_changes(&set.meta, &plan));

@@ -205,6 +205,7 @@ fn describe(failures: &WriteErrors, deferred: &Deferred) -> Option<String> {
         listed("waiting for the deletion of a Partition that holds the name", &deferred.terminating),
         listed("another writer keeps deleting or editing", &deferred.contested),
         listed("another writer keeps creating", &deferred.contested_deletes),
+        deferred.held.clone(),
     ];
     parts.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
 }

@@ -82,8 +82,12 @@ async fn a_fight_with_kcps_controller_over_the_status_ends_with_one_warning() ->
 #[tokio::test]
 async fn two_releases_stop_undoing_each_other_and_classes_part_them() -> Result {
     let cluster = Cluster::start().await?;
-    let on_shards = cluster.controller("partitionset").start().await?;
-    let launcher = cluster.controller("partitionset").release("nodes").set("shards.resource=nodes,crds.enabled=false");
+    let on_shards = cluster.controller("partitionset").set("deletionGrace=0s").start().await?;
+    let launcher = cluster
+        .controller("partitionset")
+        .release("nodes")
+        .set("deletionGrace=0s")
+        .set("shards.resource=nodes,crds.enabled=false");
     let mut on_nodes = launcher.start().await?;
     let fleet = Fleet::on(&cluster);
     fleet.add_regions(&["eu"]).await?;

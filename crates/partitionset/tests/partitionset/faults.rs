@@ -7,7 +7,7 @@ use testkit::{CancellationToken, Cluster, Launcher, Proxy, Result, Verdict, ensu
 use crate::fleet::Fleet;
 
 fn launcher<'a>(cluster: &'a Cluster, proxy: &Proxy) -> Launcher<'a> {
-    cluster.controller("partitionset").through(proxy).set("reconcile.maxRetryDelay=1s")
+    cluster.controller("partitionset").through(proxy).set("reconcile.maxRetryDelay=1s,deletionGrace=0s")
 }
 
 fn refuse(proxy: &Proxy, method: Method, path: &'static str) {

@@ -25,7 +25,7 @@ async fn a_workspace_is_served_with_shards_from_the_root_and_slices_choose_among
     let launcher = workspace
         .controller("partitionset")
         .through(&workspace_proxy)
-        .set("crds.enabled=false,leaderElection.enabled=true,shards.kubeconfigSecret.name=root")
+        .set("deletionGrace=0s,crds.enabled=false,leaderElection.enabled=true,shards.kubeconfigSecret.name=root")
         .arg(format!("--shards-kubeconfig={}", shards_kubeconfig.display()));
     let controller = launcher.start().await?;
     assert_eq!(fleet.expect_regions("fleet", &["eu", "us"]).await?["eu"], "b-referenced");

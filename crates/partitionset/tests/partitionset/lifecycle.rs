@@ -10,7 +10,7 @@ const PASSES: &str = "controller_runtime_reconcile_total";
 #[tokio::test]
 async fn edits_patch_in_place_and_new_partitions_come_before_old_ones_go() -> Result {
     let cluster = Cluster::start().await?;
-    let controller = cluster.controller("partitionset").start().await?;
+    let controller = cluster.controller("partitionset").set("deletionGrace=0s").start().await?;
     let fleet = Fleet::on(&cluster);
     fleet.add_shard("one", json!({ "region": "EU_west", "env": "prod" })).await?;
     fleet.add_shard("two", json!({ "region": "us..1", "env": "prod" })).await?;

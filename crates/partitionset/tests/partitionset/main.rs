@@ -5,6 +5,7 @@ mod contention;
 mod deletion;
 mod faults;
 mod fleet;
+mod grace;
 mod health;
 mod kcp;
 mod lifecycle;

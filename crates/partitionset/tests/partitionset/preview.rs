@@ -28,7 +28,7 @@ fn partitions(plan: &Output) -> Vec<&str> {
 #[tokio::test]
 async fn a_proposed_change_plans_alike_on_the_cluster_and_on_a_dump_and_then_happens() -> Result {
     let cluster = Cluster::start().await?;
-    let launcher = cluster.controller("partitionset");
+    let launcher = cluster.controller("partitionset").set("deletionGrace=100ms");
     let controller = launcher.start().await?;
     let fleet = Fleet::on(&cluster);
     fleet.add_regions(&["eu", "us"]).await?;

@@ -8,7 +8,7 @@ use crate::fleet::Fleet;
 const SLICE: &str = "topology.kcp.io";
 
 fn launcher(kcp: &Kcp) -> Launcher<'_> {
-    kcp.serve_all(kcp.root().controller("partitionset")).set("reconcile.maxRetryDelay=1s")
+    kcp.serve_all(kcp.root().controller("partitionset")).set("reconcile.maxRetryDelay=1s,deletionGrace=0s")
 }
 
 /// The sets and Partitions of each shard, with the Shards of the root.

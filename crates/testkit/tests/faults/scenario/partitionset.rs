@@ -18,6 +18,7 @@ pub(crate) fn scenario() -> Scenario {
     let tier = json!({ "matchLabels": { "tier": "a" } });
     let siblings = Siblings { kind: SET, stuck: "workers", other: "zones ready 1" };
     Scenario {
+        helm: &["--set=deletionGrace=0s"],
         children: &[PARTITION],
         bystanders: vec![create(PARTITION, BYSTANDER, in_region("east"))],
         steps: vec![
