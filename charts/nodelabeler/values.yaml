@@ -6,8 +6,9 @@ distributions: []
 # Labels for some Nodes, each with `labels` and an optional `selector`, `match` and `where`.
 rules: []
 # The whole configuration file as text, in place of the three values above. Helm does not interpret it,
-# so `1.30` stays `1.30`. Try `--set-file config=FILE`.
-config: ""
+# so `1.30` stays `1.30`. Try `--set-file config=FILE`. Write "{}" to have all labels removed.
+# @schema {type: [string, "null"]}
+config: null
 # A ConfigMap of your own with the key `config.yaml`, in place of the four values above.
 existingConfigMap: ""
 
@@ -19,10 +20,22 @@ targetNodeSelector: ""
 removeLabels: []
 # The name under which this release records its labels on each Node. Empty means `<namespace>.<release>`.
 installation: ""
+# Keys of Kubernetes, the cloud or an autoscaler that may be set and overwritten like any other.
+# @schema {items: {type: string}}
+allowReservedKeys: []
+
+# How long a label stays after it is no longer wanted, or wanted with another value.
+removalGrace: 5m
+rollout:
+  # How many Nodes may then lose a label in one interval: a count, or a percentage of those that must lose one.
+  # @schema {type: [string, integer]}
+  batch: 10%
+  # The wait between two batches.
+  interval: 30s
 
 admission:
   # A ValidatingAdmissionPolicy that keeps a kubelet from forging the records that this controller reads.
-  protectNodes: false
+  protectNodes: true
 
 # Enough for 5,000 Nodes.
 # @schema {additionalProperties: true, properties: {}}

@@ -1,4 +1,17 @@
+{{- /* Not empty if a value configures labels. Without one the controller gets no file, and keeps what it has set. */}}
+{{- define "nodelabeler.isConfigured" -}}
+{{- with .Values }}{{ if or .labels .distributions .rules (trim (.config | default "")) .existingConfigMap }}true{{ end }}{{ end }}
+{{- end }}
+
 {{- define "nodelabeler.validate" -}}
+{{- if not (include "nodelabeler.isConfigured" .) }}
+{{- $remedy := "To have all labels removed, pass --set-literal config={}" }}
+{{- if kindIs "string" .Values.config }}{{ fail (print "config is empty; check the file that it came from. " $remedy) }}{{ end }}
+{{- $installed := lookup "v1" "ConfigMap" .Release.Namespace (include "nodelabeler.fullname" .) | dig "data" "config.yaml" "" | fromYaml }}
+{{- if and .Release.IsUpgrade (or $installed.labels $installed.distributions $installed.rules) }}
+{{- fail (print "this upgrade has no labels or rules, and the installed release has some; pass its values again. " $remedy) }}
+{{- end }}
+{{- end }}
 {{- $hasValues := or .Values.labels .Values.distributions .Values.rules }}
 {{- if and .Values.existingConfigMap (or $hasValues .Values.config) }}
 {{- fail "with existingConfigMap, put labels, distributions and rules in that ConfigMap" }}
@@ -17,7 +30,9 @@
 {{- end }}
 
 {{- define "nodelabeler.args" -}}
+{{- if include "nodelabeler.isConfigured" . }}
 - --config=/etc/nodelabeler/config.yaml
+{{- end }}
 - {{ print "--installation=" (include "nodelabeler.installation" .) | quote }}
 {{- with .Values.targetNodeSelector }}
 - {{ print "--node-selector=" . | quote }}
@@ -25,25 +40,41 @@
 {{- with .Values.removeLabels }}
 - {{ print "--remove-labels=" (join "," .) | quote }}
 {{- end }}
+{{- with .Values.allowReservedKeys }}
+- {{ print "--allow-reserved-keys=" (join "," .) | quote }}
+{{- end }}
+{{- with .Values.removalGrace }}
+- {{ print "--removal-grace=" . | quote }}
+{{- end }}
+{{- with (.Values.rollout).batch }}
+- {{ print "--rollout-batch=" . | quote }}
+{{- end }}
+{{- with (.Values.rollout).interval }}
+- {{ print "--rollout-interval=" . | quote }}
+{{- end }}
 {{- end }}
 
 {{- define "nodelabeler.volumes" -}}
+{{- if include "nodelabeler.isConfigured" . }}
 - name: config
   configMap:
     name: {{ .Values.existingConfigMap | default (include "nodelabeler.fullname" .) | quote }}
 {{- end }}
-
-{{- define "nodelabeler.volumeMounts" -}}
-- {name: config, mountPath: /etc/nodelabeler, readOnly: true}
 {{- end }}
 
-{{- /* The pod must outlast the taint of a pool that its own rule put the Node in. Kubernetes uses the first toleration that matches,
-so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or it could be put back there. */}}
+{{- define "nodelabeler.volumeMounts" -}}
+{{- if include "nodelabeler.isConfigured" . }}
+- {name: config, mountPath: /etc/nodelabeler, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- /* The pod must run and start under the taint of a pool that its own rule put the Nodes in, or nothing could revert that.
+Kubernetes uses the first toleration that matches, so the pod still leaves a dead Node. */}}
 {{- define "nodelabeler.tolerations" -}}
 - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
 - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
 - {operator: Exists, effect: NoExecute}
-- {key: quintet.internal/draining, operator: Exists, effect: NoSchedule}
+- {operator: Exists, effect: NoSchedule}
 {{- end }}
 
 {{- define "nodelabeler.alerts" -}}

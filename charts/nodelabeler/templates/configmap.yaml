@@ -1,4 +1,4 @@
-{{- if not .Values.existingConfigMap }}
+{{- if and (include "nodelabeler.isConfigured" .) (not .Values.existingConfigMap) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -8,7 +8,7 @@ use reconcile_core::{
     service::{ServiceArgs, Switch},
 };
 
-use crate::config::Flags;
+use crate::{config::Flags, rollout::Pace};
 
 pub(crate) const NAME: &str = "nodelabeler";
 
@@ -18,6 +18,8 @@ pub(crate) const NAME: &str = "nodelabeler";
 pub struct Cli {
     #[command(flatten)]
     pub(crate) flags: Flags,
+    #[command(flatten)]
+    pub(crate) pace: Pace,
     #[command(flatten)]
     pub(crate) service: ServiceArgs,
     #[command(subcommand)]

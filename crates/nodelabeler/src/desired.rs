@@ -5,6 +5,7 @@ use std::fmt;
 use reconcile_core::{
     PackedMap,
     labels::{InvalidLabel, check_value},
+    reserved::Access,
 };
 
 use crate::{
@@ -27,6 +28,8 @@ pub(crate) struct Desired {
     pub(crate) invalid_values: Vec<InvalidValue>,
     /// Whether the labels of the Node's pool were ignored, because they would move it out of that pool.
     pub(crate) has_pool_loop: bool,
+    /// Whether the recorded labels are kept, because the configuration that set them is missing.
+    pub(crate) keeps_record: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -52,7 +55,10 @@ pub(crate) enum Source {
 }
 
 impl Desired {
-    fn assign(&mut self, key: &str, value: String, source: Source) {
+    fn assign(&mut self, view: View, key: &str, value: String, source: Source) {
+        if view.config.reserved.label(key) == Access::IfAbsent && view.get(key).is_some() {
+            return;
+        }
         self.labels.insert(key.to_owned(), value.clone());
         self.assignments.push(Assignment { key: key.to_owned(), value, source });
     }
@@ -131,10 +137,18 @@ fn evaluate(node: &Node, view: View) -> Desired {
         image => distribution::detect(image, &config.distributions),
     };
     if let Some(value) = distribution {
-        desired.assign(distribution::LABEL, value, Source::Image);
+        desired.assign(view, distribution::LABEL, value, Source::Image);
+    }
+    if config.is_missing {
+        let kept = || view.record.labels.iter().filter(|&(key, _)| !config.remove.contains(key));
+        // The distribution alone is what an installation without a configuration sets.
+        desired.keeps_record = kept().any(|(key, _)| key != distribution::LABEL);
+        if desired.keeps_record {
+            desired.labels.extend(kept().map(|(key, value)| (key.clone(), value.clone())));
+        }
     }
     for (key, value) in &config.labels {
-        desired.assign(key, value.clone(), Source::Static);
+        desired.assign(view, key, value.clone(), Source::Static);
     }
 
     for (number, rule) in (1..).zip(&config.rules) {
@@ -143,7 +157,7 @@ fn evaluate(node: &Node, view: View) -> Desired {
         }
         for (key, value) in rule.labels_for(node) {
             match check_value(&value) {
-                Ok(()) => desired.assign(key, value, Source::Rule { number, line: rule.line }),
+                Ok(()) => desired.assign(view, key, value, Source::Rule { number, line: rule.line }),
                 Err(cause) => {
                     desired.invalid_values.push(InvalidValue { rule_line: rule.line, key: key.to_owned(), cause });
                 }
@@ -237,6 +251,17 @@ mod tests {
             let yaml = format!("rules: [{{{condition}, labels: {{a: b}}}}]");
             assert_eq!(desired(&[], &yaml, &node("n", "", "")).labels.contains_key("a"), matches, "{condition}");
         }
+    }
+
+    #[test]
+    fn a_key_of_the_cloud_is_set_only_where_it_is_absent_and_later_rules_see_the_clouds_value() {
+        const ZONE: &str = "topology.kubernetes.io/zone";
+        let yaml = format!("{{labels: {{{ZONE}: ours}}, rules: [{{selector: {ZONE}=cloud, labels: {{a: b}}}}]}}");
+        let (bare, zoned) = (node("n", "", ""), node("n", "", &format!("{ZONE}=cloud")));
+        let ours = pairs(&format!("{ZONE}=ours"));
+        assert_eq!(desired(&[], &yaml, &bare).labels, ours);
+        assert_eq!(desired(&[], &yaml, &zoned).labels, pairs("a=b"));
+        assert_eq!(desired(&["--allow-reserved-keys", ZONE], &yaml, &zoned).labels, ours);
     }
 
     #[test]

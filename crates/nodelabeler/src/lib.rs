@@ -16,23 +16,27 @@ mod plan;
 mod reconcile;
 mod record;
 mod reload;
+mod rollout;
 mod selector;
 mod status;
 
 use std::{process::ExitCode, sync::Arc};
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use reconcile_core::{
     runtime::{Cache, Queue},
     service::{Service, ServiceArgs},
 };
+use tracing::warn;
 
 pub use self::cli::Cli;
 use self::{
     brakes::Brakes,
     cli::{Command, NAME},
-    config::Flags,
+    config::{Config, Flags},
     reconcile::{Context, Counters},
+    rollout::{Pace, Rollout},
 };
 
 /// The source that Kubermatic's Events have, so that filters on it keep working.
@@ -41,9 +45,9 @@ const REPORTER: &str = "kkp-node-labeler";
 impl Cli {
     /// Does what the arguments ask.
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { flags, service, command } = self;
+        let Self { flags, pace, service, command } = self;
         match command {
-            None => serve(flags, service).await?,
+            None => serve(flags, pace, service).await?,
             Some(Command::Crds) => reconcile_core::cli::print_crds(&[])?,
             Some(Command::Plan { files, output }) => {
                 let (config, _) = reload::load(flags)?;
@@ -62,14 +66,17 @@ impl Cli {
     }
 }
 
-async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
+async fn serve(flags: Flags, pace: Pace, args: ServiceArgs) -> anyhow::Result<()> {
     let (config, reloader) = reload::load(flags)?;
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
+    log_warnings(&config);
 
     let context = Arc::new(Context {
         nodes: service.watch(api::nodes(service.client())),
         config: RwLock::new(Arc::new(config)),
         brakes: Brakes::default(),
+        rollout: Mutex::new(Rollout::new(pace)),
+        started: Timestamp::now(),
         deleted_records: Mutex::default(),
         events: service.events(REPORTER),
         counters: Counters::register(service.metrics()),
@@ -85,10 +92,17 @@ async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
 
     if let Some(reloader) = reloader {
         let reloads = reloader.run(service.metrics(), move |config| {
+            log_warnings(&config);
             context.reconfigure(config);
             queue.add_all();
         });
         service.tasks().spawn("configuration reload", reloads);
     }
     service.run().await
+}
+
+fn log_warnings(config: &Config) {
+    for warning in config.warnings() {
+        warn!(warning, "check the configuration");
+    }
 }

@@ -32,6 +32,10 @@ pub(crate) fn register_gauges(metrics: &Metrics, context: &Arc<Context>) {
             plans(context).flat_map(|plan| plan.conflicts.into_keys()).chain(slowed).collect()
         },
     );
+    let context = Arc::clone(context);
+    metrics.gauge("nodelabeler_waiting_nodes", "Nodes on which a label waits to be removed or changed", move || {
+        vec![(Labels::new(), context.rollout.lock().waiting())]
+    });
 }
 
 fn plans(context: &Context) -> impl Iterator<Item = Plan> {

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
 use reconcile_core::{
@@ -16,13 +17,20 @@ use crate::{
     config::Config,
     plan::{self, History},
     record::Record,
+    rollout::Rollout,
     status,
 };
+
+/// For how many seconds after its creation a Node counts as just registered.
+const REGISTRATION_SECONDS: i64 = 60;
 
 pub(crate) struct Context {
     pub(crate) nodes: Nodes,
     pub(crate) config: RwLock<Arc<Config>>,
     pub(crate) brakes: Brakes,
+    pub(crate) rollout: Mutex<Rollout>,
+    /// When this process started.
+    pub(crate) started: Timestamp,
     /// Our records that were deleted from a Node, until it has been reconciled.
     pub(crate) deleted_records: Mutex<HashMap<Key, Record>>,
     pub(crate) events: Events,
@@ -47,6 +55,7 @@ impl Context {
 
     pub(crate) fn reconfigure(&self, config: Config) {
         *self.config.write() = Arc::new(config);
+        self.rollout.lock().reconfigured();
         // The writes that a new configuration causes are no sign of another writer.
         for node in self.nodes.all() {
             self.brakes.forget(&node.meta.key());
@@ -66,6 +75,15 @@ impl Context {
         }
     }
 
+    /// Whether the Node has registered just now, under our eyes, and is about to get its first labels. No pod
+    /// relies on its values yet, so they are replaced without a wait.
+    fn is_new(&self, node: &Node, config: &Config) -> bool {
+        let since = self.started.as_second().max(Timestamp::now().as_second() - REGISTRATION_SECONDS);
+        node.meta.creation_timestamp.as_ref().is_some_and(|created| created.0.as_second() >= since)
+            && !node.meta.annotations.contains_key(config.installation.annotation())
+            && !self.deleted_records.lock().contains_key(&node.meta.key())
+    }
+
     /// The Node with all that `config` reads. After a reload that needs more than was cached, the
     /// Node is read from the API server, until its next update reaches the cache.
     async fn observe(&self, key: &Key, config: &Config) -> Result<Option<Arc<Node>>, ApiError> {
@@ -79,10 +97,11 @@ impl Context {
 }
 
 pub(crate) async fn node(context: Arc<Context>, key: Key) -> Outcome {
-    let Context { nodes, brakes, deleted_records, events, counters, .. } = &*context;
+    let Context { nodes, brakes, rollout, deleted_records, events, counters, .. } = &*context;
     let config = context.config();
     let Some(node) = context.observe(&key, &config).await? else {
         brakes.forget(&key);
+        rollout.lock().forget(&key, Instant::now());
         events.forget(&key);
         return Ok(Next::OnChange);
     };
@@ -90,7 +109,11 @@ pub(crate) async fn node(context: Arc<Context>, key: Key) -> Outcome {
     let mut history =
         History { deleted_record: deleted_records.lock().get(&key).cloned().unwrap_or_default(), ..History::default() };
     let mut plan = plan::labels_after(&config, &node, &history);
-    let pauses = brakes.pauses(&key, &plan, Instant::now());
+    if context.is_new(&node, &config) {
+        plan.disruptive.clear();
+    }
+    let mut pauses = brakes.pauses(&key, &plan, Instant::now());
+    pauses.extend(rollout.lock().pauses(&node.meta, &plan, Instant::now()));
     let mut outcome = Ok(Next::OnChange);
     if let Some(&shortest) = pauses.values().min() {
         history.paused = pauses.into_keys().collect();

@@ -38,7 +38,7 @@ pub(crate) struct Reloader {
 pub(crate) fn load(flags: Flags) -> anyhow::Result<(Config, Option<Reloader>)> {
     match flags.config.clone() {
         Some(path) => Reloader::start(path, flags).map(|(config, reloader)| (config, Some(reloader))),
-        None => build(&flags, File::default()).map(|config| (config, None)),
+        None => build(&flags, None).map(|config| (config, None)),
     }
     .map_err(|error| anyhow!(error.to_string()))
 }
@@ -83,13 +83,13 @@ impl Reloader {
 
     fn config(&self) -> Result<Config, ConfigError> {
         let file = self.handled.as_deref().map_err(ConfigError::clone).and_then(File::parse);
-        let config = file.and_then(|file| build(&self.flags, file));
+        let config = file.and_then(|file| build(&self.flags, Some(file)));
         config.map_err(|error| ConfigError::new(format_args!("{}: {error}", self.path.display())))
     }
 }
 
 /// Makes a configuration, and has Nodes decoded with all that it reads.
-fn build(flags: &Flags, file: File) -> Result<Config, ConfigError> {
+fn build(flags: &Flags, file: Option<File>) -> Result<Config, ConfigError> {
     let config = Config::new(flags, file)?;
     if config.reads_details() {
         api::keep_details();

@@ -40,7 +40,12 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<Notice> {
             format!("the record of our labels is written afresh, and none is removed: {cause}"),
         )
     });
-    unknown.chain(invalid_values).chain(conflicts).chain(pool_loop).chain(unreadable).collect()
+    let kept = plan.desired.keeps_record.then(|| {
+        let note = "no configuration was given, so the labels of an earlier one are kept. Restore it, or give {} as \
+                    the file to remove them";
+        Notice::warning("ConfigurationMissing", note)
+    });
+    unknown.chain(invalid_values).chain(conflicts).chain(pool_loop).chain(unreadable).chain(kept).collect()
 }
 
 pub(crate) fn contested(key: &str) -> Notice {

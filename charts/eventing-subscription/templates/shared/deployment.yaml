@@ -55,6 +55,18 @@ spec:
       tolerations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- if and (include "eventing-subscription.tolerations" . | trim) (not .Values.affinity) }}
+      # The pod tolerates the taints of a dead or cordoned Node too. This keeps a replacement off the Node that it left.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "eventing-subscription.selectorLabels" . | nindent 20 }}
+      {{- end }}
       containers:
         - name: eventing-subscription
           image: {{ include "eventing-subscription.image" . | quote }}

@@ -41,8 +41,13 @@ pub(crate) fn run(config: &Config, nodes: &[Arc<Node>], name: &str) -> anyhow::R
             say(key, value, format!("set by {owner}; {state}"));
         }
     }
-    for notice in status::warnings(&plan) {
-        text.extend(["warning: ", &notice.note, "\n"]);
+    for key in &plan.disruptive {
+        let change = plan.changes[key].as_ref().map_or_else(|| "removed".to_owned(), |to| format!("changed to {to:?}"));
+        let what = format!("it will be {change}, after --removal-grace and in the Node's turn");
+        say(key, node.meta.label(key).unwrap_or_default(), what);
+    }
+    for warning in config.warnings().into_iter().chain(status::warnings(&plan).into_iter().map(|it| it.note)) {
+        text.extend(["warning: ", &warning, "\n"]);
     }
     print(&text)
 }

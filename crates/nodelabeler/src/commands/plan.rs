@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(crate) fn run(config: &Config, nodes: &[Arc<Node>]) -> Preview {
-    let mut preview = Preview::default();
+    let mut preview = Preview { warnings: config.warnings(), ..Preview::default() };
     for node in nodes {
         add_plan(&mut preview, &config.installation, &node.meta, plan::labels(config, node));
     }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use reconcile_core::reserved::ReservedKeys;
 use serde_json::value::RawValue;
 
 use crate::{
@@ -15,8 +16,8 @@ use crate::{
 #[command(about = None, long_about = None)]
 pub(crate) struct Flags {
     /// Labels for every Node, as a JSON object or as `k=v,k=v`.
-    #[arg(long, global = true, default_value = "", hide_default_value = true, value_name = "LABELS", value_parser = parse_labels)]
-    pub(super) node_labels: Labels,
+    #[arg(long, global = true, value_name = "LABELS", value_parser = parse_labels)]
+    pub(super) node_labels: Option<Labels>,
 
     /// A YAML file with labels, distributions and rules. It is read again when it changes.
     #[arg(long, global = true, value_name = "FILE")]
@@ -33,6 +34,9 @@ pub(crate) struct Flags {
     /// The name under which our labels are recorded on each Node. Give each installation its own.
     #[arg(long, global = true, default_value = "default", value_name = "NAME")]
     pub(crate) installation: Installation,
+
+    #[command(flatten)]
+    pub(super) reserved: ReservedKeys,
 }
 
 fn parse_key(text: &str) -> Result<String, LabelError> {

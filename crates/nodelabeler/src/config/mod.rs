@@ -8,8 +8,11 @@ mod range;
 mod rule;
 mod section;
 mod selector;
+mod warnings;
 
 use std::collections::BTreeSet;
+
+use reconcile_core::reserved::{Access, ReservedKeys};
 
 pub(crate) use self::{error::ConfigError, file::File, flags::Flags, rule::Rule};
 use crate::{
@@ -29,15 +32,20 @@ pub(crate) struct Config {
     pub(crate) labels: Labels,
     pub(crate) rules: Vec<Rule>,
     pub(crate) remove: BTreeSet<String>,
+    pub(crate) reserved: ReservedKeys,
+    /// Whether there is neither a file nor `--node-labels`, as after an upgrade that forgot its values.
+    pub(crate) is_missing: bool,
 }
 
 impl Config {
     /// Merges the flags and the file. A selector that reads a label which is set after it is refused,
     /// because that label could flap.
-    pub(crate) fn new(flags: &Flags, file: File) -> Result<Self, ConfigError> {
+    pub(crate) fn new(flags: &Flags, file: Option<File>) -> Result<Self, ConfigError> {
+        let is_missing = file.is_none() && flags.node_labels.is_none();
+        let file = file.unwrap_or_default();
         let mut labels = file.static_labels()?;
         let rules = file.rules.into_iter().map(|rule| Rule::new(rule.referenced.line(), rule.value));
-        labels.extend(flags.node_labels.clone());
+        labels.extend(flags.node_labels.clone().unwrap_or_default());
         let config = Self {
             installation: flags.installation.clone(),
             node_selector: flags.node_selector.clone(),
@@ -45,8 +53,11 @@ impl Config {
             distributions: file.distributions,
             labels,
             remove: flags.remove_labels.iter().cloned().collect(),
+            reserved: flags.reserved.clone(),
+            is_missing,
         };
 
+        config.check_reserved_keys()?;
         if let Some(key) = config.node_selector.keys().find(|key| config.writes(key)) {
             return Err(ConfigError::new(format!(
                 "--node-selector reads {key}, which this configuration writes; a Node could be selected and \
@@ -66,6 +77,19 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    fn check_reserved_keys(&self) -> Result<(), ConfigError> {
+        let refusal = |key| format!("{key} is reserved; to write it all the same, list it in --allow-reserved-keys");
+        let is_refused = |key: &&str| self.reserved.label(key) == Access::Refused;
+        for rule in &self.rules {
+            if let Some(key) = rule.keys().find(is_refused) {
+                return Err(ConfigError::at(rule.line, refusal(key)));
+            }
+        }
+        let removed = self.remove.iter().map(String::as_str).find(|key| self.reserved.label(key) != Access::Free);
+        let set = self.labels.keys().map(String::as_str).find(is_refused);
+        set.or(removed).map_or(Ok(()), |key| Err(ConfigError::new(refusal(key))))
     }
 
     /// Whether it reads a part of a Node that is cached only on demand.
@@ -94,7 +118,7 @@ pub(crate) mod fixtures {
             flags: Flags,
         }
         let Cli { flags } = Cli::try_parse_from([&["test"], arguments].concat()).map_err(|error| error.to_string())?;
-        File::parse(yaml.as_ref()).and_then(|file| Config::new(&flags, file)).map_err(|error| error.to_string())
+        File::parse(yaml.as_ref()).and_then(|file| Config::new(&flags, Some(file))).map_err(|error| error.to_string())
     }
 
     pub(crate) fn config(arguments: &[&str], yaml: &str) -> Config {

@@ -81,6 +81,16 @@ impl Rule {
         self.conditions.reads_resources() || self.patterns.iter().any(|&(field, _)| field == Field::ProviderId)
     }
 
+    /// Whether it reads something other than labels and the name. A kubelet's certificate fixes only the name.
+    pub(super) fn reads_kubelet_report(&self) -> bool {
+        !self.conditions.is_empty() || self.patterns.iter().any(|&(field, _)| field != Field::Name)
+    }
+
+    /// The keys that it sets.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.labels.keys().map(String::as_str)
+    }
+
     pub(crate) fn sets(&self, key: &str) -> bool {
         self.labels.contains_key(key)
     }

@@ -54,6 +54,45 @@ fn the_kubelets_identity_labels_are_refused_everywhere_and_roles_are_allowed() {
 }
 
 #[test]
+fn the_control_planes_role_is_refused_and_so_is_removing_a_key_of_the_cloud_unless_the_flag_allows_it() {
+    let (role, pool) = ("node-role.kubernetes.io/control-plane", "karpenter.sh/nodepool");
+    for (flag, yaml) in [
+        (format!("--node-labels={role}="), "{}".to_owned()),
+        (format!("--remove-labels={role}"), "{}".to_owned()),
+        (format!("--remove-labels={pool}"), "{}".to_owned()),
+        ("--node-labels=".to_owned(), format!("rules: [{{labels: {{{role}: ''}}}}]")),
+    ] {
+        assert!(refusal(&[&flag], &yaml).contains("is reserved"), "{flag} {yaml}");
+        config(&[&flag, &format!("--allow-reserved-keys={role}, {pool}")], &yaml);
+    }
+}
+
+#[test]
+fn a_pool_or_a_restricted_label_that_depends_on_what_a_kubelet_can_edit_is_warned_of() {
+    let admin = "{selector: node-role.kubernetes.io/admin, labels: {KEY: a}}";
+    let through_a_role = format!("{{selector: gpu, labels: {{node-role.kubernetes.io/admin: ''}}}}, {admin}");
+    for (node_selector, rules, input) in [
+        ("", "{selector: gpu, labels: {KEY: a}}", Some("the label gpu")),
+        ("", "{match: {osImage: a}, labels: {KEY: a}}", Some("what the Node reports")),
+        ("", "{where: {capacity: {cpu: 1}}, labels: {KEY: a}}", Some("what the Node reports")),
+        ("", &through_a_role, Some("the label node-role.kubernetes.io/admin")),
+        ("env=prod", admin, Some("the label env")),
+        ("", admin, None),
+        ("", "{match: {name: a}, selector: node-restriction.kubernetes.io/b, labels: {KEY: a}}", None),
+    ] {
+        let warnings = |key| {
+            config(&["--node-selector", node_selector], &format!("rules: [{}]", rules.replace("KEY", key))).warnings()
+        };
+        for key in ["apps.openyurt.io/nodepool", "example.com.node-restriction.kubernetes.io/pci"] {
+            let found = warnings(key);
+            assert_eq!(found.len(), usize::from(input.is_some()), "{rules}");
+            assert!(found.iter().zip(input).all(|(warning, input)| warning.contains(input)), "{found:?}");
+        }
+        assert_eq!(warnings("team"), [""; 0]);
+    }
+}
+
+#[test]
 fn the_file_reads_alike_however_it_was_saved() {
     let plain = "labels:\n  version: 1.10\n  zone: 007\n  gpu: true\n  country: no\n";
     let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();

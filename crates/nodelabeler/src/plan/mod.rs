@@ -21,6 +21,8 @@ pub(crate) struct Plan {
     pub(crate) repairs: BTreeSet<String>,
     /// Those of `changes` that replace or withdraw a value of ours.
     pub(crate) rewrites: BTreeSet<String>,
+    /// Those of `changes` that take a value off the Node, and are no repair of ours. Pods may select on that value.
+    pub(crate) disruptive: BTreeSet<String>,
     /// The record to write, if it is not the one on the Node.
     pub(crate) record: Option<Record>,
     /// Labels that we would set or remove, but that another writer holds.
@@ -122,21 +124,23 @@ impl<'a> Observed<'a> {
         let kept = if other_owners.iter().any(|owner| !matches!(owner, Owner::Installation(_))) { ours } else { None };
 
         if let Some(&owner) = other_owners.iter().find(|&&owner| *owner != Owner::FormerPool) {
-            return Decision { value: current, recorded: kept, conflict: (want.is_some() || must_go).then_some(owner) };
+            // A pool that finds our value in the record sets it on release, so the key is never off the Node.
+            let recorded = kept.or(want.filter(|_| matches!(owner, Owner::Pool(_))));
+            return Decision { value: current, recorded, conflict: (want.is_some() || must_go).then_some(owner) };
         }
         let (value, recorded) = match want {
-            // A pool removes what it set first. That is no edit of a label of ours, to be counted as a fight.
-            Some(want) if ours.is_none() && current == Some(want) && self.pool_lists(key, want) => (current, None),
             Some(_) => (want, want),
             None if must_go => (None, None),
+            None if current.is_some_and(|value| self.pool_lists(key, value)) => (current, kept),
             None if current.is_some() && current == ours => (self.record.earlier.get(key).map(String::as_str), None),
             None => (current, kept),
         };
         Decision { value, recorded, conflict: None }
     }
 
+    /// Whether the Node's pool, or one that has yet to release it, has set this label.
     fn pool_lists(&self, key: &str, value: &str) -> bool {
-        self.others.iter().any(|(owner, record)| matches!(owner, Owner::Pool(_)) && record.lists(key, value))
+        self.others.iter().any(|(owner, record)| !matches!(owner, Owner::Installation(_)) && record.lists(key, value))
     }
 
     /// The value that the Node had under `key` before any controller set it.
@@ -154,7 +158,7 @@ impl<'a> Observed<'a> {
         }
     }
 
-    /// Notes whether changing `key` to `value` is a repair, a rewrite or neither.
+    /// Notes whether changing `key` to `value` is a repair, a rewrite or neither, and whether it is disruptive.
     fn classify(&self, plan: &mut Plan, key: &str, value: Option<&str>) {
         let before = self.ours(key).or(self.history.deleted_record.labels.get(key).map(String::as_str));
         // Both are `None` for a label of `--remove-labels` that has come back.
@@ -162,6 +166,9 @@ impl<'a> Observed<'a> {
             plan.repairs.insert(key.to_owned());
         } else if before.is_some() {
             plan.rewrites.insert(key.to_owned());
+        }
+        if self.node.label(key).is_some() && (value.is_none() || value != before) {
+            plan.disruptive.insert(key.to_owned());
         }
     }
 }

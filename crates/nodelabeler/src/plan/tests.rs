@@ -215,6 +215,28 @@ fn only_undoing_an_edit_is_a_repair() {
 }
 
 #[test]
+fn only_taking_a_value_away_is_disruptive_and_a_repair_is_not() {
+    let mut node = node("n", "", "leftover=1,overwritten=own");
+    apply(&with_labels("changed=1,dropped=1,repaired=1"), &mut node);
+    set(&mut node, "repaired=2");
+    let flags = ["--node-labels=added=1,changed=2,overwritten=1,repaired=1", "--remove-labels=leftover"];
+    let plan = apply(&config(&flags, "{}"), &mut node);
+    assert_eq!(json!(plan.disruptive), json!(["changed", "dropped", "leftover", "overwritten"]));
+}
+
+#[test]
+fn a_label_that_a_pool_has_set_is_recorded_for_the_handover_and_stays_until_the_pool_releases_it() {
+    let mut node = node("n", "", "");
+    join_pool(&mut node, "same=1,other=1");
+    let plan = apply(&with_labels("same=1,other=2"), &mut node);
+    assert_eq!((plan.changes.len(), plan.record.unwrap().labels), (0, pairs("same=1,other=2")));
+
+    // The Node has left its pool, and waits for its turn there.
+    set(&mut node, "apps.openyurt.io/nodepool=");
+    assert!(apply(&with_labels(""), &mut node).changes.is_empty());
+}
+
+#[test]
 fn a_pools_own_labels_do_not_move_a_node_out_of_it() {
     const RULE: &str = "rules: [{selector: '!team', labels: {apps.openyurt.io/nodepool: edge}}]";
     let configs =

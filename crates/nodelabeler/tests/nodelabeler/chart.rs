@@ -46,6 +46,8 @@ async fn values_that_would_stop_the_pod_or_match_too_much_are_refused() -> Resul
         ("distributions: [{contains: acme}]".to_owned(), "distributions[0] needs value"),
         ("labels: {example: {com/team: a}}".to_owned(), "each dot in a key"),
         ("{labels: {a: b}, config: '{}'}".to_owned(), "with config"),
+        ("config: ''".to_owned(), "config is empty"),
+        ("config: \" \\r\\n\"".to_owned(), "config is empty"),
     ] {
         let refused = install(&values).await?;
         assert!(refused.code == Some(1) && refused.stderr.contains(cause), "{values}: {refused:?}");

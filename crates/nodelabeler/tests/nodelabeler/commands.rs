@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use testkit::{Cluster, Output, Result};
 
-use crate::{DISTRIBUTION, Nodes};
+use crate::{DISTRIBUTION, Nodes, UNPACED};
 
 #[tokio::test]
 async fn plan_shows_the_change_and_writes_nothing_and_cleanup_undoes_only_ours() -> Result {
@@ -14,7 +14,7 @@ async fn plan_shows_the_change_and_writes_nothing_and_cleanup_undoes_only_ours()
     nodes.register("one", "Ubuntu 24.04", json!({ "team": "old", "foreign": "x", "kept": "a" })).await?;
     nodes.register("two", "Plan 9", json!({})).await?;
     let untouched = nodes.0.list().await?;
-    let launcher = cluster.controller("nodelabeler").set("labels.team=a,labels.kept=a");
+    let launcher = cluster.controller("nodelabeler").set(UNPACED).set("labels.team=a,labels.kept=a");
 
     let diff = launcher.run(&["plan"]).await?;
     assert_eq!(diff.code, Some(1), "{diff:?}");

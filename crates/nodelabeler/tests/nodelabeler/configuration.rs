@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use serde_json::json;
 use testkit::{Cluster, Result, example};
 
-use crate::{DISTRIBUTION, Nodes};
+use crate::{DISTRIBUTION, Nodes, UNPACED};
 
 const IN_FORCE: &str = "nodelabeler_config_last_reload_successful";
 
@@ -39,7 +39,8 @@ async fn a_changed_file_is_reloaded_and_a_broken_or_vanished_one_removes_nothing
     swap_in(mount, "first", "labels: {kept: a, dropped: a}")?;
     symlink("..data/config.yaml", &file)?;
     nodes.register("one", "Plan 9", json!({})).await?;
-    let controller = cluster.controller("nodelabeler").arg(format!("--config={}", file.display())).start().await?;
+    let controller =
+        cluster.controller("nodelabeler").set(UNPACED).arg(format!("--config={}", file.display())).start().await?;
     nodes.expect("one", json!({ "kept": "a", "dropped": "a" })).await?;
 
     swap_in(mount, "second", "labels: {kept: b}\ndistributions: [{contains: plan 9, value: plan9}]")?;

@@ -3,15 +3,17 @@
 use serde_json::json;
 use testkit::{Cluster, Proxy, Result, Verdict, ensure, eventually};
 
-use crate::{DISTRIBUTION, Nodes};
+use crate::{DISTRIBUTION, Nodes, UNPACED};
 
 #[tokio::test]
 async fn each_node_is_labelled_with_one_write_and_then_left_alone() -> Result {
     let cluster = Cluster::start().await?;
     let nodes = Nodes::of(&cluster);
     nodes.register("before", "Ubuntu 24.04.3 LTS", json!({ "team": "old", "foreign": "x" })).await?;
-    let launcher =
-        cluster.controller("nodelabeler").arg(r#"-node-labels={"team":"a","node-role.kubernetes.io/worker":""}"#);
+    let launcher = cluster
+        .controller("nodelabeler")
+        .set(UNPACED)
+        .arg(r#"-node-labels={"team":"a","node-role.kubernetes.io/worker":""}"#);
     let mut controller = launcher.start().await?;
     let longest = format!("{0}.{0}.{0}.{1}", "n".repeat(63), "n".repeat(61));
     nodes.register(&longest, "Talos (v1.11.2)", json!({})).await?;
@@ -42,7 +44,7 @@ async fn each_node_is_labelled_with_one_write_and_then_left_alone() -> Result {
 async fn an_unknown_os_is_a_state_with_one_warning_and_the_label_follows_the_image() -> Result {
     let cluster = Cluster::start().await?;
     let nodes = Nodes::of(&cluster);
-    let controller = cluster.controller("nodelabeler").set("labels.team=a").start().await?;
+    let controller = cluster.controller("nodelabeler").set(UNPACED).set("labels.team=a").start().await?;
 
     nodes.register("one", "", json!({})).await?;
     nodes.expect("one", json!({ "team": "a" })).await?;
@@ -73,7 +75,8 @@ async fn taking_over_changes_no_right_label_and_later_removes_only_what_is_ours(
     for name in ["stays", "edited", "leaves"] {
         nodes.register(name, "Red Hat Enterprise Linux 9.4 (Plow)", as_left.clone()).await?;
     }
-    let launcher = cluster.controller("nodelabeler").set("targetNodeSelector=env=prod").set("labels.team=a");
+    let launcher =
+        cluster.controller("nodelabeler").set(UNPACED).set("targetNodeSelector=env=prod").set("labels.team=a");
     let mut controller = launcher.clone().set("labels.tier=gold").start().await?;
     for name in ["stays", "edited", "leaves"] {
         let node = nodes.0.wait(name, |node| node["metadata"]["annotations"].is_object()).await?;

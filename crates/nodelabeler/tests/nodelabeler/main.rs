@@ -5,13 +5,17 @@ mod commands;
 mod configuration;
 mod election;
 mod labels;
+mod rollout;
 mod rules;
+mod safety;
 mod service;
 
 use serde_json::{Value, json};
 use testkit::{Cluster, Objects, Result};
 
 const DISTRIBUTION: &str = "x-kubernetes.io/distribution";
+/// The values with which labels are removed and changed at once.
+const UNPACED: &str = "removalGrace=0s,rollout.batch=100%";
 
 /// The Nodes of a cluster, as a kubelet and an administrator would use them.
 struct Nodes(Objects);

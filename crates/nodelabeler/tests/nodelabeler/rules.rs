@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs};
 use serde_json::{Value, json};
 use testkit::{Cluster, Result};
 
-use crate::Nodes;
+use crate::{Nodes, UNPACED};
 
 #[tokio::test]
 async fn a_reloaded_rule_sees_resources_that_were_not_cached_and_honest_changes_are_not_slowed() -> Result {
@@ -17,7 +17,8 @@ async fn a_reloaded_rule_sees_resources_that_were_not_cached_and_honest_changes_
         nodes.0.create(json!({ "metadata": { "name": name }, "spec": spec, "status": status(gpus) })).await?;
     }
     fs::write(&file, "{}")?;
-    let controller = cluster.controller("nodelabeler").arg(format!("--config={}", file.display())).start().await?;
+    let controller =
+        cluster.controller("nodelabeler").set(UNPACED).arg(format!("--config={}", file.display())).start().await?;
 
     let rules = r#"
         rules:

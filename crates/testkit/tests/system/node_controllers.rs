@@ -1,5 +1,13 @@
 //! `nodelabeler` and `nodepool` on the same Nodes.
 
+use std::fs;
+
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, ResourceExt,
+    api::{WatchEvent, WatchParams},
+};
 use serde_json::json;
 use testkit::{Cluster, Result};
 
@@ -8,7 +16,7 @@ const POOL: &str = "apps.openyurt.io/nodepool";
 #[tokio::test]
 async fn a_key_that_both_want_goes_to_the_pool_and_comes_back_without_a_fight() -> Result {
     let cluster = Cluster::start().await?;
-    let launcher = cluster.controller("nodelabeler");
+    let launcher = cluster.controller("nodelabeler").set("removalGrace=0s,rollout.batch=100%");
     let mut labeler = launcher.clone().set("labels.team=labelers,labels.own=labelers").start().await?;
     let pool_controller = cluster.controller("nodepool").start().await?;
     let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
@@ -73,5 +81,37 @@ async fn a_rule_that_selects_on_a_label_of_the_pool_that_it_assigns_settles_with
     let node = nodes.get("one").await?;
     assert_eq!(node["metadata"]["labels"], json!({ POOL: "edge", "team": "pools" }));
     assert_eq!(node["spec"]["taints"], spec["taints"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_label_that_passes_from_one_controller_to_the_other_is_never_off_the_node() -> Result {
+    let cluster = Cluster::start().await?;
+    let file = cluster.path().join("config.yaml");
+    fs::write(&file, "labels: {to-pool: a}")?;
+    let labeler = cluster.controller("nodelabeler").arg(format!("--config={}", file.display())).start().await?;
+    let pool_controller = cluster.controller("nodepool").start().await?;
+    let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
+    let set_pool_labels = async |labels| pools.patch("edge", json!({ "spec": { "labels": labels } })).await;
+    pools.create(json!({ "metadata": { "name": "edge" }, "spec": {} })).await?;
+    nodes.create(json!({ "metadata": { "name": "one", "labels": { POOL: "edge" } } })).await?;
+    let first = nodes.expect("one", "/metadata/labels", json!({ POOL: "edge", "to-pool": "a" })).await?;
+
+    // The labeler's half of the commit arrives first.
+    fs::write(&file, "{}")?;
+    labeler.expect_metric("nodelabeler_waiting_nodes", 1).await?;
+    set_pool_labels(json!({ "to-pool": "a" })).await?;
+    labeler.expect_metric("nodelabeler_waiting_nodes", 0).await?;
+
+    tokio::try_join!(labeler.settle(), pool_controller.settle())?;
+    nodes.delete("one").await?;
+    let since = first["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+    let history = Api::<Node>::all(cluster.client()).watch(&WatchParams::default(), since).await?;
+    let (mut history, mut versions) = (std::pin::pin!(history), 0);
+    while let Some(WatchEvent::Modified(node)) = history.try_next().await? {
+        assert!(node.labels().contains_key("to-pool"), "{:?}", node.metadata);
+        versions += 1;
+    }
+    assert!(versions > 0);
     Ok(())
 }

@@ -78,7 +78,7 @@ async fn upgrade_from(yaml: &str) -> Result {
 
     // Only the records say what each controller has set, and what the Node had before.
     controllers[0].stop().await?;
-    let _labeler = cluster.controller("nodelabeler").set("labels.team=platform").start().await?;
+    let _labeler = cluster.controller("nodelabeler").set("labels.team=platform,removalGrace=0s").start().await?;
     nodes.patch("edge-1", json!({ "metadata": { "labels": { POOL_LABEL: null } } })).await?;
     let labels = json!({ "site": "unassigned", "team": "platform", "zone": "a" });
     nodes.expect("edge-1", "/metadata/labels", labels).await?;

@@ -18,6 +18,7 @@ pub(crate) fn scenario() -> Scenario {
     Scenario {
         helm: &[
             "--set=labels.team=a",
+            "--set=removalGrace=0s,rollout.batch=100%",
             "--set=targetNodeSelector=managed",
             r#"--set-json=rules=[{"selector":"role=gpu","labels":{"fast":"yes"}}]"#,
         ],
