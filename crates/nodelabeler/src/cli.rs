@@ -36,6 +36,9 @@ pub(crate) enum Command {
         files: ManifestArgs,
         #[command(flatten)]
         output: PreviewArgs,
+        /// Print the Nodes' changes as manifests, for `nodepool plan -f -`, and exit with 0.
+        #[arg(long, conflicts_with_all = ["output", "summary", "fail_on"])]
+        print_nodes: bool,
     },
     /// Says which rule set each of a Node's labels, and what it replaced.
     Explain {

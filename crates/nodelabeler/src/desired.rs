@@ -20,6 +20,10 @@ pub(crate) struct Desired {
     pub(crate) labels: Labels,
     /// Every value that was given to a label, weakest first.
     pub(crate) assignments: Vec<Assignment>,
+    /// Whether `--node-selector` matches the Node.
+    pub(crate) is_selected: bool,
+    /// The numbers of the rules that match the Node, counted from 1.
+    pub(crate) matched_rules: Vec<usize>,
     /// Keys to remove, whoever set them.
     pub(crate) remove: Vec<String>,
     /// The Node's image, if nothing gives it a distribution.
@@ -129,6 +133,7 @@ fn evaluate(node: &Node, view: View) -> Desired {
     if !config.node_selector.matches(|key| view.get(key)) {
         return desired;
     }
+    desired.is_selected = true;
 
     let image = node.status.node_info.os_image.trim();
     // An empty image has not been reported yet, which says nothing against what was.
@@ -155,7 +160,9 @@ fn evaluate(node: &Node, view: View) -> Desired {
         if !rule.selector.matches(|key| desired.labels.get(key).map(String::as_str).or_else(|| view.get(key))) {
             continue;
         }
-        for (key, value) in rule.labels_for(node) {
+        let Some(labels) = rule.labels_for(node) else { continue };
+        desired.matched_rules.push(number);
+        for (key, value) in labels {
             match check_value(&value) {
                 Ok(()) => desired.assign(view, key, value, Source::Rule { number, line: rule.line }),
                 Err(cause) => {

@@ -34,6 +34,7 @@ pub use self::cli::Cli;
 use self::{
     brakes::Brakes,
     cli::{Command, NAME},
+    commands::Snapshot,
     config::{Config, Flags},
     reconcile::{Context, Counters},
     rollout::{Pace, Rollout},
@@ -49,17 +50,19 @@ impl Cli {
         match command {
             None => serve(flags, pace, service).await?,
             Some(Command::Crds) => reconcile_core::cli::print_crds(&[])?,
-            Some(Command::Plan { files, output }) => {
-                let (config, _) = reload::load(flags)?;
-                return commands::plan(&config, &commands::read_nodes(&service, &files).await?).print(output);
+            Some(Command::Plan { files, output, print_nodes }) => {
+                let snapshot = Snapshot::read(flags, &service, &files).await?;
+                if !print_nodes {
+                    return commands::plan(&snapshot, pace, output).await;
+                }
+                commands::print_nodes(&snapshot)?;
             }
             Some(Command::Explain { node, files }) => {
-                let (config, _) = reload::load(flags)?;
-                commands::explain(&config, &commands::read_nodes(&service, &files).await?, &node)?;
+                commands::explain(&Snapshot::read(flags, &service, &files).await?, &node)?;
             }
             Some(Command::Cleanup { dry_run }) => {
                 let nodes = Cache::snapshot(api::nodes(&service.connect(NAME, None).await?)).await?;
-                commands::cleanup(&flags.installation, &nodes, dry_run).await?;
+                commands::cleanup(&flags.installation.unwrap_or_default(), &nodes, dry_run).await?;
             }
         }
         Ok(ExitCode::SUCCESS)

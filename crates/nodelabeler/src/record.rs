@@ -104,6 +104,12 @@ impl Installation {
     }
 }
 
+impl Default for Installation {
+    fn default() -> Self {
+        Self { annotation: format!("{RECORD_PREFIX}default") }
+    }
+}
+
 impl FromStr for Installation {
     type Err = &'static str;
 

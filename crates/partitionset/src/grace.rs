@@ -2,10 +2,12 @@
 
 use std::{
     collections::BTreeMap,
+    fmt,
     str::FromStr,
     time::{Duration, Instant},
 };
 
+use jiff::SignedDuration;
 use reconcile_core::service::parse_duration;
 
 use crate::{grouping::Grouping, plan::Plan};
@@ -54,6 +56,12 @@ impl Grace {
             unwanted.map(|uid| (uid.clone(), deadlines.0.get(uid).map_or(now + self.0, |&due| due))).collect();
         plan.obsolete.retain(|partition| deadlines.0[&partition.meta.uid] <= now);
         deadlines.0.values().filter(|&&due| due > now).min().map(|&due| due - now)
+    }
+}
+
+impl fmt::Display for Grace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", SignedDuration::try_from(self.0).unwrap_or_default())
     }
 }
 

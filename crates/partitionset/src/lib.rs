@@ -65,7 +65,13 @@ impl Cli {
             Some(Command::Crds) => reconcile_core::cli::print_crds(&api::crds())?,
             Some(Command::Plan { files, output }) => {
                 let snapshot = preview::load(&flags, &service, &files).await?;
-                return preview::plan(&snapshot, &flags).await?.print(output);
+                let mut preview = preview::plan(&snapshot, &flags).await?;
+                if output.is_summary() {
+                    // No two Partitions have one selector, so with it none would be grouped.
+                    let partitions = preview.changes.iter_mut().filter(|change| change.kind == "Partition");
+                    partitions.for_each(|change| change.fields.clear());
+                }
+                return preview.print(output);
             }
             Some(Command::Explain { shard, files }) => {
                 let snapshot = preview::load(&flags, &service, &files).await?;

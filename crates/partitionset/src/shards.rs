@@ -24,6 +24,11 @@ impl ShardResource {
         &self.group
     }
 
+    /// The kind of a well-known resource, and else nothing.
+    pub(crate) fn usual_kind(&self) -> &'static str {
+        ["Shard", "Node"].into_iter().find(|kind| self.is_plural_of(kind)).unwrap_or_default()
+    }
+
     /// Whether this is what `kind` is usually called in the plural. Only an API server knows for sure.
     pub(crate) fn is_plural_of(&self, kind: &str) -> bool {
         ApiResource::from_gvk(&GroupVersionKind::gvk(&self.group, "v1", kind)).plural == self.plural

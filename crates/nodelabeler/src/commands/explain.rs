@@ -1,20 +1,18 @@
 //! The `explain` subcommand: where each of a Node's labels came from.
 
-use std::sync::Arc;
-
 use anyhow::bail;
 use reconcile_core::cli::print;
 
+use super::snapshot::Snapshot;
 use crate::{
     api::Node,
-    config::Config,
     desired::{Assignment, Desired},
     plan,
     record::{Owner, Record},
     status,
 };
 
-pub(crate) fn run(config: &Config, nodes: &[Arc<Node>], name: &str) -> anyhow::Result<()> {
+pub(crate) fn run(Snapshot { config, nodes, warnings, .. }: &Snapshot, name: &str) -> anyhow::Result<()> {
     let Some(node) = nodes.iter().find(|node| node.meta.name == name) else {
         bail!("there is no Node {name}");
     };
@@ -46,7 +44,7 @@ pub(crate) fn run(config: &Config, nodes: &[Arc<Node>], name: &str) -> anyhow::R
         let what = format!("it will be {change}, after --removal-grace and in the Node's turn");
         say(key, node.meta.label(key).unwrap_or_default(), what);
     }
-    for warning in config.warnings().into_iter().chain(status::warnings(&plan).into_iter().map(|it| it.note)) {
+    for warning in warnings.iter().cloned().chain(status::warnings(&plan).into_iter().map(|it| it.note)) {
         text.extend(["warning: ", &warning, "\n"]);
     }
     print(&text)

@@ -5,4 +5,9 @@ mod explain;
 mod plan;
 mod snapshot;
 
-pub(crate) use self::{cleanup::run as cleanup, explain::run as explain, plan::run as plan, snapshot::read_nodes};
+pub(crate) use self::{
+    cleanup::run as cleanup,
+    explain::run as explain,
+    plan::{print_nodes, run as plan},
+    snapshot::Snapshot,
+};

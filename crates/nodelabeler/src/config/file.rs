@@ -29,15 +29,21 @@ impl File {
         let options = serde_saphyr::options! { with_snippet: false, reject_unsupported_tags: true };
         // Text copied from a web page has no-break spaces, which YAML takes for letters.
         let respaced = str::from_utf8(bytes).map(|text| text.replace('\u{a0}', " "));
-        let bytes = respaced.as_ref().map_or(bytes, String::as_bytes);
+        let mut bytes = respaced.as_ref().map_or(bytes, String::as_bytes);
         // The reader also takes the UTF-16 that Windows tools write.
-        let file: Option<Self> = serde_saphyr::from_reader_with_options(bytes, options).map_err(|error| {
+        let documents = serde_saphyr::read_with_options(&mut bytes, options).collect::<Result<Vec<Option<Self>>, _>>();
+        let documents = documents.map_err(|error| {
             let message = error.render_with_formatter(&UserMessageFormatter);
             let hint = if message.contains("tag `") { "; quote a value that begins with '!'" } else { "" };
             ConfigError::new(message + hint)
         })?;
-        // An editor that is saving, or a full disk, leaves an empty file. That must not strip every Node.
-        file.ok_or_else(|| ConfigError::new("the file is empty; write {} to mean no labels"))
+        let mut files = documents.into_iter().flatten();
+        match (files.next(), files.next()) {
+            (Some(file), None) => Ok(file),
+            // An editor that is saving, or a full disk, leaves an empty file. That must not strip every Node.
+            (None, _) => Err(ConfigError::new("the file is empty; write {} to mean no labels")),
+            (Some(_), Some(_)) => Err(ConfigError::new("the file has more than one document; join them into one")),
+        }
     }
 
     pub(super) fn static_labels(&self) -> Result<Labels, ConfigError> {

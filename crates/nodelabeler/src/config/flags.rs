@@ -31,9 +31,10 @@ pub(crate) struct Flags {
     #[arg(long, global = true, value_delimiter = ',', value_name = "KEYS", value_parser = parse_key)]
     pub(super) remove_labels: Vec<String>,
 
-    /// The name under which our labels are recorded on each Node. Give each installation its own.
-    #[arg(long, global = true, default_value = "default", value_name = "NAME")]
-    pub(crate) installation: Installation,
+    /// The name under which our labels are recorded on each Node. Give each installation its own. Without it:
+    /// `default`, or for `plan` and `explain` the only one that the Nodes have records of.
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) installation: Option<Installation>,
 
     #[command(flatten)]
     pub(super) reserved: ReservedKeys,

@@ -47,7 +47,7 @@ impl Config {
         let rules = file.rules.into_iter().map(|rule| Rule::new(rule.referenced.line(), rule.value));
         labels.extend(flags.node_labels.clone().unwrap_or_default());
         let config = Self {
-            installation: flags.installation.clone(),
+            installation: flags.installation.clone().unwrap_or_default(),
             node_selector: flags.node_selector.clone(),
             rules: rules.collect::<Result<_, _>>()?,
             distributions: file.distributions,

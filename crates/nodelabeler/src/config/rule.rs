@@ -95,15 +95,14 @@ impl Rule {
         self.labels.contains_key(key)
     }
 
-    /// The labels for a Node that the selector picks: none unless `where` and every pattern hold too.
+    /// The labels for a Node that the selector picks, if `where` and every pattern hold too.
     /// Captured text may make a value invalid.
-    pub(crate) fn labels_for(&self, node: &Node) -> Vec<(&str, String)> {
+    pub(crate) fn labels_for(&self, node: &Node) -> Option<Vec<(&str, String)>> {
         if !self.conditions.hold_for(node) {
-            return Vec::new();
+            return None;
         }
-        let captures: Option<Vec<Captures>> =
-            self.patterns.iter().map(|(field, regex)| regex.captures(field.of(node))).collect();
-        let Some(captures) = captures else { return Vec::new() };
+        let captures: Vec<Captures> =
+            self.patterns.iter().map(|(field, regex)| regex.captures(field.of(node))).collect::<Option<_>>()?;
         let render = |segments: &[Segment]| {
             let texts = segments.iter().map(|segment| match segment {
                 Segment::Text(text) => text.as_str(),
@@ -113,7 +112,7 @@ impl Rule {
             });
             texts.collect()
         };
-        self.labels.iter().map(|(key, segments)| (key.as_str(), render(segments))).collect()
+        Some(self.labels.iter().map(|(key, segments)| (key.as_str(), render(segments))).collect())
     }
 }
 

@@ -99,6 +99,7 @@ fn the_file_reads_alike_however_it_was_saved() {
     for bytes in [
         plain.into(),
         format!("\u{feff}{plain}").into_bytes(),
+        format!("---\n{plain}---\n# the end\n").into_bytes(),
         plain.replace('\n', "  \r\n").into_bytes(),
         format!("# ours\n---\n{plain}rules:\n  # - none yet\ndistributions:").into_bytes(),
         plain.replace(": ", ":\u{a0}").into_bytes(),

@@ -5,6 +5,7 @@ mod commands;
 mod configuration;
 mod election;
 mod labels;
+mod plan;
 mod rollout;
 mod rules;
 mod safety;

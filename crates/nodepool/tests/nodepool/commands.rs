@@ -64,7 +64,7 @@ async fn a_change_is_previewed_with_and_without_the_cluster_then_explained_and_c
         ("taints:", "taint:", "bad.yaml: NodePool a: unknown field spec.taint"),
         ("effect:", "efect:", "unknown field spec.taints[].efect"),
         ("NoExecute", "NoExec", "the effect must be"),
-        ("zone: a", "zone: 1.30", "the spec cannot be read"),
+        ("zone: a", "zone: 1.30", "zone must be text"),
         ("50%", "half", "rollout-batch"),
         ("openyurt.io/", "openyurt.com/", "the files hold no NodePool"),
     ] {

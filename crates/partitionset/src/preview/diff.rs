@@ -45,6 +45,10 @@ pub(super) fn partition_changes(set: &Meta, plan: &Plan) -> Vec<ObjectChange> {
     changes
 }
 
+pub(super) fn deletion(set: &PartitionSet) -> ObjectChange {
+    ObjectChange { action: Action::Delete, kind: "PartitionSet", name: set.meta.key().to_string(), fields: Vec::new() }
+}
+
 pub(super) fn status_change(set: &PartitionSet, status: &PartitionSetStatus) -> ObjectChange {
     let fields = diff(&status_fields(&set.status), &status_fields(status));
     ObjectChange { action: Action::Update, kind: "PartitionSet", name: set.meta.key().to_string(), fields }

@@ -2,40 +2,47 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::Path,
+    path::PathBuf,
     sync::Arc,
 };
 
-use anyhow::bail;
+use anyhow::{Context, bail, ensure};
+use kube::Resource;
 use reconcile_core::{
     Key, Object,
-    cli::manifests::{ManifestArgs, Manifests},
-    labels::is_dns_subdomain,
+    cli::manifests::{ManifestArgs, Manifests, is_saved},
     runtime::Part,
 };
 use serde_json::Value;
 
 use super::snapshot::Snapshot;
-use crate::{cli::Flags, ownership, workspaces::routing};
+use crate::{api::PartitionSetKind, cli::Flags, ownership, spec::ValidatedSpec, workspaces::routing};
 
 const SET: (&str, &str) = ("topology.kcp.io", "PartitionSet");
 const PARTITION: (&str, &str) = ("topology.kcp.io", "Partition");
+const SLICE: (&str, &str) = ("apis.kcp.io", "APIExportEndpointSlice");
 
 /// Reads the files, if there are any, into `snapshot`.
 pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) -> anyhow::Result<()> {
     let group = flags.shard_resource.group();
-    let manifests = match &snapshot.shard_kind {
-        Some(kind) => files.read(&[SET, PARTITION, (group, kind)])?,
-        None => files.read(&[SET])?,
-    };
+    let shard_kind = snapshot.shard_kind.as_deref().unwrap_or(flags.shard_resource.usual_kind());
+    let manifests = files.read(&[SET, PARTITION, (group, shard_kind), SLICE])?;
     for (path, set) in manifests.of_kind(SET) {
-        check_set(path, set)?;
+        check_set(set).with_context(|| format!("{}: PartitionSet {}", path.display(), set["metadata"]["name"]))?;
     }
     check_workspaces(&manifests, flags.all_workspaces)?;
     let workspace = |json: &Value| workspace_of(json).filter(|_| flags.all_workspaces).map(str::to_owned);
     overlay(&mut snapshot.sets, &manifests, SET, workspace)?;
     overlay(&mut snapshot.partitions, &manifests, PARTITION, workspace)?;
     fill_in_new_sets(snapshot, files.offline);
+    if files.prune {
+        let declared: BTreeSet<_> = files.declared(&manifests, SET).map(|it| key_of(it, workspace(it))).collect();
+        snapshot.pruned = snapshot.sets.keys().filter(|key| !declared.contains(key)).cloned().collect();
+    }
+    for (_, slice) in manifests.of_kind(SLICE) {
+        let partition = slice["spec"]["partition"].as_str().map(str::to_owned);
+        snapshot.referenced.entry(workspace(slice)).or_default().extend(partition);
+    }
 
     if snapshot.shard_kind.is_none() {
         let mut kinds = manifests.0.iter().filter_map(|(_, json)| json["kind"].as_str());
@@ -47,30 +54,39 @@ pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) 
             && manifests.of_kind((group, kind)).all(|(_, json)| namespace_of(json).is_some());
         let namespace = |json: &Value| namespace_of(json).filter(|_| is_namespaced).map(str::to_owned);
         overlay(&mut snapshot.shards, &manifests, (group, kind), namespace)?;
+        let declared = files.declared(&manifests, (group, kind)).map(|json| key_of(json, namespace(json)));
+        let declared: BTreeSet<_> = declared.collect();
+        // Shards are seldom kept in Git, so files without any do not prune them.
+        snapshot.shards.retain(|key, _| !files.prune || declared.is_empty() || declared.contains(key));
     }
     if files.offline && snapshot.shards.is_empty() {
-        let resource = &flags.shard_resource;
-        snapshot.warnings.push(format!("the files hold no {resource}; add them, or check --shard-resource"));
+        bail!("{}; add them, or check --shard-resource", files.lack(&flags.shard_resource.to_string()));
     }
     Ok(())
 }
 
-/// Refuses an illegal name or a misspelt field, as `kubectl apply` would. Ignoring a field could select
-/// every Shard.
-fn check_set(path: &Path, set: &Value) -> anyhow::Result<()> {
-    let (file, name) = (path.display(), &set["metadata"]["name"]);
-    if name.as_str().is_some_and(|name| !is_dns_subdomain(name)) {
-        let rule = "a name has only lower-case letters, digits, '-' and '.'";
-        bail!("{file}: PartitionSet {name} is not a legal name; {rule}");
-    }
-    for (pointer, known) in
-        [("/spec", &["dimensions", "shardSelector"]), ("/spec/shardSelector", &["matchLabels", "matchExpressions"])]
+/// Refuses a set that could not be applied, or would be invalid. Ignoring a field could select every Shard.
+fn check_set(set: &Value) -> anyhow::Result<()> {
+    let version = PartitionSetKind::api_version(&());
+    ensure!(set["apiVersion"] == *version, "the apiVersion must be {version}");
+    let expressions = set.pointer("/spec/shardSelector/matchExpressions").and_then(Value::as_array);
+    let parts = [
+        (set, "apiVersion kind metadata spec status"),
+        (&set["spec"], "dimensions shardSelector"),
+        (&set["spec"]["shardSelector"], "matchLabels matchExpressions"),
+    ];
+    for (part, known) in
+        parts.into_iter().chain(expressions.into_iter().flatten().map(|it| (it, "key operator values")))
     {
-        let fields = set.pointer(pointer).and_then(Value::as_object);
-        if let Some(unknown) = fields.and_then(|fields| fields.keys().find(|key| !known.contains(&key.as_str()))) {
-            let known = known.join(" or ");
-            bail!("{file}: PartitionSet {name} has the field {unknown:?}; expected {known}");
+        let mut fields = part.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(unknown) = fields.find(|&field| !known.split(' ').any(|it| it == field)) {
+            bail!("the field {unknown:?} is unknown there; check its indentation, or write one of: {known}");
         }
+    }
+    // One that was saved from the cluster is there, valid or not, and only gets a warning.
+    if !is_saved(set) {
+        let alone = Manifests(vec![(PathBuf::new(), set.clone())]).overlay(SET, Vec::new());
+        alone.iter().flatten().try_for_each(|set| ValidatedSpec::of(set).map(drop))?;
     }
     Ok(())
 }
@@ -127,6 +143,10 @@ fn fill_in_new_sets(snapshot: &mut Snapshot, offline: bool) {
             meta.uid = owners.find(|owner| owner.name == key.name).map(|owner| owner.uid.clone()).unwrap_or_default();
         }
     }
+}
+
+fn key_of(json: &Value, namespace: Option<String>) -> Key {
+    Key { namespace, name: json["metadata"]["name"].as_str().unwrap_or_default().to_owned() }
 }
 
 fn workspace_of(json: &Value) -> Option<&str> {

@@ -34,6 +34,10 @@ pub(crate) struct Snapshot {
     pub(super) shard_kind: Option<String>,
     /// The client for the slices of a set's workspace. There is none offline.
     workspace_client: Option<Client>,
+    /// The names of Partitions that the slices of the files refer to, by workspace. They count offline.
+    pub(super) referenced: BTreeMap<Option<String>, BTreeSet<String>>,
+    /// The sets that `--prune` deletes.
+    pub(super) pruned: BTreeSet<Key>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -93,16 +97,21 @@ pub(super) struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// The Partitions that the set owns or might adopt.
+    pub(super) fn partitions_of(&self, set: &Key) -> Vec<Arc<Partition>> {
+        let indexed = self.partitions_by_set.get(&ownership::index_key(set)).into_iter().flatten();
+        indexed.map(|(_, &partition)| Arc::clone(partition)).collect()
+    }
+
     pub(super) async fn plan(&self, set: &Meta, spec: ValidatedSpec) -> Result<(Grouping, Plan), ApiError> {
         let (key, snapshot) = (set.key(), self.snapshot);
         let grouping = Grouping::new(spec, snapshot.shards.values().map(|shard| &shard.meta.labels));
-        let indexed = self.partitions_by_set.get(&ownership::index_key(&key)).into_iter().flatten();
-        let partitions: Vec<_> = indexed.map(|(_, &partition)| Arc::clone(partition)).collect();
+        let partitions = self.partitions_of(&key);
         let exists = |name: &str| snapshot.partitions.contains_key(&key.sibling(name));
         let observed = Observed { set, grouping: &grouping, partitions: &partitions, exists: &exists };
         let plan = match &snapshot.workspace_client {
             Some(client) => plan_with_references(client, observed).await?,
-            None => plan(observed, &BTreeSet::new()),
+            None => plan(observed, snapshot.referenced.get(&key.namespace).unwrap_or(&BTreeSet::new())),
         };
         Ok((grouping, plan))
     }

@@ -105,14 +105,59 @@ async fn equal_names_in_files_never_meet_and_mistakes_are_named() -> Result {
         (&["plan", "--endpoint-slice=eu"], set(&bare, &by_region), 2, "needs --all-workspaces"),
         (&["plan"], set(&bare, &json!({ "shardSelecter": {} })), 2, r#"the field "shardSelecter""#),
         (&["plan"], set(&json!({ "name": "My Fleet" }), &by_region), 2, "is not a legal name"),
+        (&["plan"], set(&bare, &json!({ "dimensions": ["a b"] })), 2, "spec.dimensions"),
+        (&["plan"], set(&bare, &by_region).replace("v1alpha1", "v1"), 2, "the apiVersion must be"),
+        (&["plan"], set(&bare, &by_region).replace("/v1alpha1", ""), 2, "write topology.kcp.io/<version>"),
+        (&["plan"], set(&bare, &json!({})).replace("spec", "shardSelector"), 2, "check its indentation"),
+        (&["plan"], set(&bare, &by_region).repeat(2), 2, "pipe `kustomize build`"),
         (&["plan"], cluster("eu"), 2, "the files hold no PartitionSet"),
-        (&["plan"], example("partitionset")?, 1, "the files hold no shards.core.kcp.io"),
+        (&["plan"], example("partitionset")?, 2, "the files hold no shards.core.kcp.io"),
     ] {
         let output = offline(args, &file).await?;
         assert!(
             output.code == Some(code) && (output.stdout.contains(cause) || output.stderr.contains(cause)),
             "{output:?}"
         );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_verdict_fails_for_a_partition_that_goes_or_is_held_back_and_for_a_pruned_set() -> Result {
+    let object = |version: &str, kind: &str, metadata: Value, spec: Value| {
+        format!("---\n{}\n", json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec }))
+    };
+    let mut dump = set(&json!({ "name": "fleet", "uid": "1" }), &json!({ "dimensions": ["region"] }));
+    for region in ["eu", "us"] {
+        let (labels, owners) = (
+            json!({ "region": region }),
+            json!([{ "apiVersion": TOPOLOGY, "kind": "PartitionSet", "name": "fleet", "uid": "1" }]),
+        );
+        let shard = json!({ "name": region, "uid": region, "labels": labels });
+        dump += &object("core.kcp.io/v1alpha1", "Shard", shard, json!({}));
+        let partition = json!({ "name": format!("fleet-{region}"), "ownerReferences": owners });
+        dump += &object(TOPOLOGY, "Partition", partition, json!({ "selector": { "matchLabels": labels } }));
+    }
+    let fleet = |spec| set(&json!({ "name": "fleet" }), &spec);
+    let other = set(&json!({ "name": "other" }), &json!({ "dimensions": ["region"] }));
+    let only_eu = fleet(json!({ "dimensions": ["region"], "shardSelector": { "matchLabels": { "region": "eu" } } }));
+    let slice = object(
+        "apis.kcp.io/v1alpha1",
+        "APIExportEndpointSlice",
+        json!({ "name": "a" }),
+        json!({ "partition": "fleet-us" }),
+    );
+
+    for (flag, proposal, code, text) in [
+        ("--summary", other.clone(), 0, "+ 2 Partitions (other-eu-"),
+        ("--prune", other, 1, "- PartitionSet fleet\n- Partition fleet-eu\n"),
+        ("--summary", only_eu.clone(), 1, "rollout: 1 of the Partitions would go after a grace of 5m"),
+        ("--summary", only_eu + &slice, 1, "keeping fleet-us"),
+        ("-o=markdown", fleet(json!({ "dimensions": ["regoin"] })), 1, "would be left with no Partition"),
+    ] {
+        // The proposal counts although the dump comes after it.
+        let output = offline(&["plan", "--fail-on=remove", flag], &(proposal + &dump)).await?;
+        assert!(output.code == Some(code) && output.stdout.contains(text), "{output:?}");
     }
     Ok(())
 }

@@ -1,13 +1,16 @@
 //! The input of `plan -f`: objects from manifest files, laid over those of the cluster.
 
-use std::path::{Path, PathBuf};
-use std::{collections::BTreeMap, fs::File, io, sync::Arc};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde_json::Value;
-use walkdir::{DirEntry, WalkDir};
 
-use crate::{object::Object, packed::PackedMap, runtime::cache::Part};
+use super::files::{self, KUSTOMIZE};
+use crate::{labels::is_dns_subdomain, object::Object, packed::PackedMap, runtime::cache::Part};
+
+pub(super) const POD: (&str, &str) = ("", "Pod");
+pub(super) const BUDGET: (&str, &str) = ("policy", "PodDisruptionBudget");
 
 /// The flags that name manifest files.
 #[derive(Clone, Debug, clap::Args)]
@@ -18,36 +21,65 @@ pub struct ManifestArgs {
     /// Read only the files, and no cluster.
     #[arg(long, requires = "filename")]
     pub offline: bool,
+    /// Take the files for all the objects of their kind, so that one which they lack is deleted.
+    #[arg(long, requires = "filename")]
+    pub prune: bool,
 }
 
-/// The objects of all files, in order, each with the file that holds it.
+/// The objects of all files, each with the file that holds it. Those saved from a cluster come first.
 #[derive(Clone, Debug, Default)]
 pub struct Manifests(pub Vec<(PathBuf, Value)>);
 
 impl ManifestArgs {
-    /// Reads the files. They must hold one of `kinds`, or a wrong path would pass as "no changes".
+    /// Reads the files. They must hold one of `kinds`, or a wrong path would pass as "no changes". An empty kind
+    /// stands for any of its group.
     pub fn read(&self, kinds: &[(&str, &str)]) -> anyhow::Result<Manifests> {
         let mut manifests = Manifests::default();
         for path in &self.filename {
-            if path == "-" { manifests.read_stream(path, &mut io::stdin()) } else { manifests.read_tree(path) }?;
+            manifests.0.extend(files::read(path, kinds)?);
+        }
+        manifests.0.sort_by_cached_key(|(_, json)| !is_saved(json));
+        let is_skipped = |json: &&Value| !kinds.iter().chain(&[POD, BUDGET]).any(|&kind| has_kind(json, kind));
+        let skipped = manifests.0.iter().map(|(_, json)| json).filter(is_skipped);
+        for kind in skipped.map(|json| format!("{} of {}", json["kind"], json["apiVersion"])).collect::<BTreeSet<_>>() {
+            eprintln!("note: skipped the kind {kind}");
         }
         if !self.filename.is_empty() && kinds.iter().all(|&kind| manifests.of_kind(kind).next().is_none()) {
-            let names = kinds.iter().map(|&(_, kind)| kind).collect::<Vec<_>>().join(" or ");
-            bail!("the files hold no {names}; check their apiVersion and kind");
+            bail!("{}; check their apiVersion and kind", self.lack(kinds.first().map_or("", |&(_, kind)| kind)));
         }
         Ok(manifests)
     }
+
+    /// The message for files that hold no object of `kind`.
+    pub fn lack(&self, kind: &str) -> String {
+        let paths: Vec<_> = self.filename.iter().map(|path| path.to_string_lossy()).collect();
+        format!("{}: the files hold no {kind}", paths.join(", "))
+    }
+
+    /// The objects of `kind` that `--prune` keeps. Offline, those saved from the cluster stand for the cluster.
+    pub fn declared<'a>(&self, manifests: &'a Manifests, kind: (&'a str, &'a str)) -> impl Iterator<Item = &'a Value> {
+        manifests.of_kind(kind).map(|(_, json)| json).filter(|json| !self.offline || !is_saved(json))
+    }
+}
+
+/// Whether an object was saved from a cluster, and not written by a person.
+pub fn is_saved(json: &Value) -> bool {
+    json["metadata"]["uid"].is_string()
+}
+
+fn has_kind(json: &Value, (group, kind): (&str, &str)) -> bool {
+    let in_group = |version: &str| version.rsplit_once('/').unwrap_or_default().0 == group;
+    (kind.is_empty() || json["kind"] == kind) && json["apiVersion"].as_str().is_some_and(in_group)
 }
 
 impl Manifests {
     /// The objects of one group and kind, in any version. The core group is `""`.
-    pub fn of_kind(&self, (group, kind): (&str, &str)) -> impl Iterator<Item = &(PathBuf, Value)> {
-        let in_group = move |version: &str| version.rsplit_once('/').unwrap_or_default().0 == group;
-        self.0.iter().filter(move |(_, json)| json["kind"] == kind && json["apiVersion"].as_str().is_some_and(in_group))
+    pub fn of_kind(&self, kind: (&str, &str)) -> impl Iterator<Item = &(PathBuf, Value)> {
+        self.0.iter().filter(move |(_, json)| has_kind(json, kind))
     }
 
-    /// Lays the files' objects of `kind` over `live`, and sorts by name. A manifest adds to the labels, and
-    /// replaces a custom resource's spec and annotations. A Node has many writers, so it keeps what is left out.
+    /// Lays the files' objects of `kind` over `live`, and sorts by name. A manifest adds to the labels, removes those
+    /// that are null, and replaces a custom resource's spec and annotations. A Node keeps what is left out.
     pub fn overlay<Spec: Part, Status: Part + Default>(
         &self,
         kind: (&str, &str),
@@ -55,16 +87,25 @@ impl Manifests {
     ) -> anyhow::Result<Vec<Arc<Object<Spec, Status>>>> {
         let merged = |maps: [PackedMap; 2]| maps.iter().flat_map(PackedMap::unpack).collect::<BTreeMap<_, _>>().into();
         let mut objects: BTreeMap<_, _> = live.into_iter().map(|object| (object.meta.name.clone(), object)).collect();
+        let (is_custom, mut written) = (!kind.0.is_empty(), BTreeMap::new());
         for (path, json) in self.of_kind(kind) {
             let place = format!("{}: {}", path.display(), kind.1);
             let name = json["metadata"]["name"].as_str().with_context(|| format!("{place} has no name"))?;
-            let new = serde_json::from_value::<Object<Spec, Status>>(json.clone());
+            let rule = "a name has only lower-case letters, digits, '-' and '.'";
+            ensure!(is_dns_subdomain(name), "{place} {name:?} is not a legal name; {rule}");
+            if let Some(first) = (is_custom && !is_saved(json)).then(|| written.insert(name, path.display())).flatten()
+            {
+                bail!("{place} {name} is also in {first}, and would hide that; if one is a patch, {KUSTOMIZE}");
+            }
+            let mut new = json.clone();
+            drop_nulls(&mut new);
+            let new = serde_json::from_value::<Object<Spec, Status>>(new);
             let new = new.with_context(|| format!("{place} {name}"))?;
             let old = Arc::make_mut(objects.entry(name.to_owned()).or_insert_with(|| Arc::new(new.clone())));
-            let is_custom = !kind.0.is_empty();
             let kept = if is_custom { PackedMap::default() } else { old.meta.annotations.clone() };
             old.meta.annotations = merged([kept, new.meta.annotations]);
             old.meta.labels = merged([old.meta.labels.clone(), new.meta.labels]);
+            old.meta.labels.retain(|key, _| json["metadata"]["labels"].get(key) != Some(&Value::Null));
             if (is_custom || !json["spec"].is_null()) && old.spec != new.spec {
                 (old.spec, old.meta.generation) = (new.spec, old.meta.generation.saturating_add(1));
             }
@@ -73,34 +114,6 @@ impl Manifests {
             }
         }
         Ok(objects.into_values().collect())
-    }
-
-    /// Reads a file of any name, or the YAML and JSON files in and below a folder, hidden ones aside.
-    fn read_tree(&mut self, path: &Path) -> anyhow::Result<()> {
-        let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
-        for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_visible) {
-            let unreadable =
-                |error: io::Error| anyhow::Error::from(error).context(format!("cannot read {}", path.display()));
-            let file = entry.map_err(|error| unreadable(error.into()))?.into_path();
-            let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
-            if !file.is_dir() && (file == path || matches!(extension.to_str(), Some("yaml" | "yml" | "json"))) {
-                self.read_stream(&file, &mut File::open(&file).map_err(unreadable)?)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn read_stream(&mut self, path: &Path, reader: &mut impl io::Read) -> anyhow::Result<()> {
-        // The default counts refuse a list of a few hundred Nodes. A snippet in an error could quote a Secret.
-        let budget = serde_saphyr::budget! { max_events: 1 << 26, max_nodes: 1 << 26, max_total_scalar_bytes: 1 << 28 };
-        let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-        for document in serde_saphyr::read_with_options(reader, options) {
-            let mut json: Value = document.with_context(|| path.display().to_string())?;
-            drop_nulls(&mut json);
-            let items = json.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
-            self.0.extend(items.unwrap_or_else(|| vec![json]).into_iter().map(|item| (path.to_owned(), item)));
-        }
-        Ok(())
     }
 }
 
@@ -126,8 +139,8 @@ mod tests {
     const POOL: (&str, &str) = ("example.com", "Pool");
 
     fn parse(bytes: impl AsRef<[u8]>) -> anyhow::Result<Manifests> {
-        let mut manifests = Manifests::default();
-        manifests.read_stream(Path::new("file"), &mut bytes.as_ref()).map(|()| manifests)
+        let objects = files::parse(bytes.as_ref(), "file".as_ref(), &[NODE, POOL])?;
+        Ok(Manifests(objects.into_iter().map(|json| ("file".into(), json)).collect()))
     }
 
     fn names(manifests: &Manifests) -> Vec<String> {
@@ -159,12 +172,11 @@ mod tests {
 
     #[test]
     fn a_mistake_names_its_file_and_place() {
-        assert!(parse("a: 1\nb: [").unwrap_err().to_string().starts_with("file: "));
         for (metadata, cause) in
-            [("{}", "file: Node has no name"), ("{name: a, labels: {b: 7}}", "file: Node a: invalid type")]
+            [("{}", "file: Node has no name"), ("{name: a, labels: [b]}", "file: Node a: invalid type")]
         {
             let manifests = parse(format!("{{apiVersion: v1, kind: Node, metadata: {metadata}}}")).unwrap();
-            let error = manifests.overlay::<Value, Value>(NODE, Vec::new()).unwrap_err().to_string();
+            let error = format!("{:#}", manifests.overlay::<Value, Value>(NODE, Vec::new()).unwrap_err());
             assert!(error.starts_with(cause), "{error}");
         }
     }
