@@ -40,7 +40,8 @@ impl DrainingBroker {
             bail!("--disk-drain needs --broker=nats or --broker=pubsub");
         }
         // An empty store in the wrong place would look drained.
-        if let Some(path) = args.path.as_ref().filter(|path| !path.join(FILE_NAME).exists()) {
+        let path = args.directory()?;
+        if !path.join(FILE_NAME).exists() {
             bail!("--disk-drain finds no {FILE_NAME} in --disk-path {}", path.display());
         }
         let disk = DiskBroker::open(args).await?;

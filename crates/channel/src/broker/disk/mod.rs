@@ -33,7 +33,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::{
@@ -75,7 +75,7 @@ pub(crate) struct DiskBroker {
 
 impl DiskBroker {
     pub(crate) async fn open(args: &DiskArgs) -> anyhow::Result<Self> {
-        let path = args.path.clone().context("the disk broker needs --disk-path")?;
+        let path = args.directory()?;
         let limits = Limits { topic: args.channel_size, total: args.total_size };
         let start = async || {
             let path = path.clone();

@@ -26,7 +26,7 @@ fn progress() -> Progress {
 }
 
 fn released_file(version: u64) -> PathBuf {
-    testkit::workspace_root().join(format!("released/disk/format-{version}.redb"))
+    testkit::workspace_root().join(format!("crates/channel/src/broker/disk/tests/format-{version}.redb"))
 }
 
 /// Leaves events that are acknowledged, handed out, retried and unread.
