@@ -32,6 +32,11 @@ async fn steps(release: &Release<'_>) -> Result<()> {
     let needed = if controller == Controller::EventingSubscription { settings(controller) } else { &[] };
     release.install(needed).await?;
     expect_working(release, "installed").await?;
+    if controller == Controller::Nodelabeler {
+        // The first label replaces the pod, so it takes a second change to show a reload of the ConfigMap.
+        release.upgrade(&["--set=labels.first=label"]).await?;
+        release.expect_pods(1).await?;
+    }
 
     release.upgrade(&[settings(controller), &["--set=replicaCount=1"]].concat()).await?;
     admin.apply(&example(controller.name())?).await?;
