@@ -28,7 +28,8 @@ pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) 
     let shard_kind = snapshot.shard_kind.as_deref().unwrap_or(flags.shard_resource.usual_kind());
     let manifests = files.read(&[SET, PARTITION, (group, shard_kind), SLICE])?;
     for (path, set) in manifests.of_kind(SET) {
-        check_set(set).with_context(|| format!("{}: PartitionSet {}", path.display(), set["metadata"]["name"]))?;
+        check_set(set, files.offline && is_saved(set))
+            .with_context(|| format!("{}: PartitionSet {}", path.display(), set["metadata"]["name"]))?;
     }
     check_workspaces(&manifests, flags.all_workspaces)?;
     let workspace = |json: &Value| workspace_of(json).filter(|_| flags.all_workspaces).map(str::to_owned);
@@ -66,7 +67,7 @@ pub(super) fn add(snapshot: &mut Snapshot, files: &ManifestArgs, flags: &Flags) 
 }
 
 /// Refuses a set that could not be applied, or would be invalid. Ignoring a field could select every Shard.
-fn check_set(set: &Value) -> anyhow::Result<()> {
+fn check_set(set: &Value, is_in_cluster: bool) -> anyhow::Result<()> {
     let version = PartitionSetKind::api_version(&());
     ensure!(set["apiVersion"] == *version, "the apiVersion must be {version}");
     let expressions = set.pointer("/spec/shardSelector/matchExpressions").and_then(Value::as_array);
@@ -83,8 +84,8 @@ fn check_set(set: &Value) -> anyhow::Result<()> {
             bail!("the field {unknown:?} is unknown there; check its indentation, or write one of: {known}");
         }
     }
-    // One that was saved from the cluster is there, valid or not, and only gets a warning.
-    if !is_saved(set) {
+    // An invalid set that is in the cluster already is not the fault of this change, and only gets a warning.
+    if !is_in_cluster {
         let alone = Manifests(vec![(PathBuf::new(), set.clone())]).overlay(SET, Vec::new());
         alone.iter().flatten().try_for_each(|set| ValidatedSpec::of(set).map(drop))?;
     }
