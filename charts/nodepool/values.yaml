@@ -2,25 +2,38 @@
 # change a Node, and keeps only the pools' status and type label.
 syncConfigurations: true
 
-# How a new or changed NoExecute taint reaches a pool's existing members, unless the pool's annotations
+# Keys of Kubernetes, the cloud or an autoscaler that pools may set and overwrite like any other.
+# @schema {items: {type: string}}
+allowReservedKeys: []
+
+# How a change of labels and taints reaches a pool's Nodes, unless the pool's annotations
 # `quintet.internal/rollout-*` say otherwise.
 rollout:
-  # How many members get it at a time: a count, or a percentage such as `10%`. Empty means all at once.
+  # How many Nodes have their turn at a time: a count, or a percentage. Pools that set none also share this budget.
+  # Empty means 10%.
   # @schema {type: [integer, string], minimum: 1, pattern: "^([1-9][0-9]*|([1-9][0-9]?|100)%)?$"}
   batch: ""
-  # The wait between two batches, such as `5m`. Empty means 30s.
+  # How long a Node still counts against the batch after its turn, such as `5m`. Empty means 30s.
   # @schema {pattern: "^([0-9.]+(ms|s|m|h))*$"}
   interval: ""
-  # Starts no batch.
+  # Gives no Node a turn.
   paused: false
-  # Evicts a member's pods through the Eviction API first, so that PodDisruptionBudgets are obeyed.
-  drain: false
+  # First evicts the pods that a Node's new state would remove, so that PodDisruptionBudgets are obeyed.
+  drain: true
   # Grants the rights to list and evict pods, for pools that ask for a drain. `drain` grants them too.
-  allowDrain: false
+  allowDrain: true
+  # How long a drain may take before its Node is opened again. Empty means 15m.
+  # @schema {pattern: "^([0-9.]+(ms|s|m|h))*$"}
+  drainTimeout: ""
+  # No Node gets a turn while more replacements of evicted pods than this are Pending.
+  # @schema {minimum: 0}
+  maxPending: 0
+  # When a turn may begin, such as `Sat 02:00-06:00 Europe/Berlin`. Empty means always.
+  window: ""
 
 admission:
   # A ValidatingAdmissionPolicy that keeps a kubelet from changing its pool or forging the controllers' records.
-  protectNodes: false
+  protectNodes: true
   # A MutatingAdmissionPolicy that gives a Node its pool's set-once taints as it registers. It is left out
   # where the cluster does not serve that kind.
   taintAtRegistration: false

@@ -5,7 +5,7 @@ kind: NodePool
 metadata:
   name: factory
   annotations:
-    # An agent removes this taint once the Node is set up, so it is not put back.
+    # Only a Node that has just registered gets this taint. An agent removes it once the Node is set up.
     quintet.internal/set-once-taints: example.com/starting
 spec:
   type: Edge
@@ -22,7 +22,7 @@ kind: NodePool
 metadata:
   name: datacenter
   annotations:
-    # A new or changed NoExecute taint reaches a tenth of the members at a time.
+    # A change reaches a tenth of the members at a time, out of a budget that this pool shares with no other.
     quintet.internal/rollout-batch: 10%
     quintet.internal/rollout-interval: 5m
 spec:

@@ -1,9 +1,6 @@
-# Values for the nodepool chart on a large fleet: every NoExecute taint is staged and drained, and
-# kubelets cannot change their pool.
+# Values for the nodepool chart on a large fleet: there is time to notice a bad change, and Nodes have their
+# start-up taints from the moment they register.
 rollout:
-  batch: 10%
   interval: 5m
-  drain: true
 admission:
-  protectNodes: true
   taintAtRegistration: true

@@ -3,6 +3,9 @@
 
 {{- define "nodepool.args" -}}
 - --enable-sync-nodepool-configurations={{ .Values.syncConfigurations }}
+{{- with .Values.allowReservedKeys }}
+- {{ print "--allow-reserved-keys=" (join "," .) | quote }}
+{{- end }}
 {{- with .Values.rollout }}
 {{- with .batch }}
 - {{ print "--rollout-batch=" . | quote }}
@@ -13,19 +16,28 @@
 {{- if .paused }}
 - --rollout-paused=true
 {{- end }}
-{{- if .drain }}
-- --rollout-drain=true
+{{- if eq (toString .drain) "false" }}
+- --rollout-drain=false
+{{- end }}
+{{- with .drainTimeout }}
+- {{ print "--rollout-drain-timeout=" . | quote }}
+{{- end }}
+{{- with .maxPending }}
+- --rollout-max-pending={{ int . }}
+{{- end }}
+{{- with .window }}
+- {{ print "--rollout-window=" . | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{- /* The pod must outlast a pool's taint, or nothing could take it off again. Kubernetes uses the first toleration that matches,
-so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or it could be put back there. */}}
+{{- /* The pod must run and start under any pool's taint, or nothing could take that off again. Kubernetes uses the first
+toleration that matches, so the pod still leaves a dead Node. */}}
 {{- define "nodepool.tolerations" -}}
 - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
 - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
 - {operator: Exists, effect: NoExecute}
-- {key: quintet.internal/draining, operator: Exists, effect: NoSchedule}
+- {operator: Exists, effect: NoSchedule}
 {{- end }}
 
 {{- /* The apiVersion under which the cluster serves MutatingAdmissionPolicy, if it does. */}}
@@ -61,6 +73,17 @@ so the pod still leaves a dead Node. NoSchedule is not tolerated in general, or 
   labels: {severity: warning}
   annotations:
     summary: A NodePool cannot be applied, so members lack its taints. Its Stalled condition says why.
+- alert: QuintetNodePoolMissing
+  expr: max by (job) (nodepool_orphaned_nodes{ {{- $series -}} }) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: Nodes name a NodePool that does not exist, and keep what it gave them. NodePoolNotFound Events name them.
+- alert: QuintetNodePoolDrainTimedOut
+  expr: max by (job, pool, node, blocking_pod) (nodepool_timed_out_drains{ {{- $series -}} }) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "The rollout of NodePool {{ $labels.pool }} cannot drain Node {{ $labels.node }} of pod {{ $labels.blocking_pod }}." | quote }}
 - alert: QuintetNodePoolKeyContested
   expr: max by (job, key) (nodepool_contested_nodes{ {{- $series -}} }) > 0
   for: 15m

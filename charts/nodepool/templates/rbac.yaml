@@ -10,7 +10,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch{{ if .Values.syncConfigurations }}, get, patch{{ end }}]
-  # `get` confirms a pool before its members are tainted or released. `patch` sets its type label.
+  # `get` confirms a pool before a Node takes its turn. `patch` sets its type label.
   - apiGroups: [apps.openyurt.io]
     resources: [nodepools]
     verbs: [list, watch, patch{{ if .Values.syncConfigurations }}, get{{ end }}]
@@ -18,7 +18,7 @@ rules:
     resources: [nodepools/status]
     verbs: [patch]
   {{- if and .Values.syncConfigurations (or (.Values.rollout).allowDrain (.Values.rollout).drain) }}
-  # A drain lists the pods of one Node, and evicts them.
+  # A drain lists the pods of one Node, and evicts them. The next waits while their replacements are Pending.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]

@@ -6,13 +6,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use reconcile_core::{
     Undecodable,
     labels::{self, InvalidLabel},
+    reserved::{Access, ReservedKeys},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{
-    DEAD_NODE_TAINTS, DRAINING_TAINT, INTERNAL_DOMAIN, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint,
-    reserved_labels,
+    DRAINING_TAINT, INTERNAL_DOMAIN, NO_EXECUTE, Node, RECORD_ANNOTATION, TAINT_EFFECTS, Taint, reserved_labels,
 };
 
 /// What a Node has, or what a pool gives. Serialized, it is OpenYurt's record.
@@ -67,8 +67,8 @@ enum InvalidCause {
     Effect,
     #[error("the key is reserved")]
     Reserved,
-    #[error("Kubernetes sets this taint on dead Nodes, and it would evict the controller too")]
-    DeadNodeTaint,
+    #[error("the key belongs to Kubernetes; name it in --allow-reserved-keys to set it all the same")]
+    Refused,
 }
 
 impl Attributes {
@@ -98,11 +98,6 @@ impl Attributes {
     /// Whether `id` has the value of `content`.
     pub(crate) fn holds(&self, id: &AttributeId, content: &AttributeValue) -> bool {
         self.get(id).is_some_and(|present| present.value == content.value)
-    }
-
-    /// Whether there is a taint with the key, effect and value of `taint`.
-    pub(crate) fn has_taint(&self, taint: &Taint) -> bool {
-        self.holds(&AttributeId::of_taint(taint), &AttributeValue::of_taint(taint))
     }
 
     /// Sets or removes an attribute. A taint keeps its place in the list, and a new one goes last.
@@ -140,9 +135,10 @@ impl Attributes {
     }
 
     /// Checks that the API server would take each entry, and that a pool may set it.
-    pub(crate) fn check(&self) -> Result<(), InvalidAttribute> {
-        self.entries()
-            .try_for_each(|(id, content)| id.check(&content).map_err(|problem| InvalidAttribute { id, problem }))
+    pub(crate) fn check(&self, reserved: &ReservedKeys) -> Result<(), InvalidAttribute> {
+        self.entries().try_for_each(|(id, content)| {
+            id.check(&content, reserved).map_err(|problem| InvalidAttribute { id, problem })
+        })
     }
 
     /// The change that gives `id` the value of `to`, unless it has that already.
@@ -201,19 +197,28 @@ impl AttributeId {
         }
     }
 
+    /// How far a pool may use a key that Kubernetes, a cloud or an autoscaler also writes.
+    pub(crate) fn access(&self, reserved: &ReservedKeys) -> Access {
+        match self {
+            Self::Label(key) => reserved.label(key),
+            Self::Taint { key, .. } => reserved.taint(key),
+            Self::Annotation(_) => Access::Free,
+        }
+    }
+
     fn is_for(&self, taint: &Taint) -> bool {
         matches!(self, Self::Taint { key, effect } if *key == taint.key && *effect == taint.effect)
     }
 
-    fn check(&self, content: &AttributeValue) -> Result<(), InvalidCause> {
+    fn check(&self, content: &AttributeValue, reserved: &ReservedKeys) -> Result<(), InvalidCause> {
         if self.is_reserved() {
             return Err(InvalidCause::Reserved);
         }
+        if self.access(reserved) == Access::Refused {
+            return Err(InvalidCause::Refused);
+        }
         match self {
             Self::Taint { effect, .. } if !TAINT_EFFECTS.contains(&effect.as_str()) => Err(InvalidCause::Effect),
-            Self::Taint { key, effect } if effect == NO_EXECUTE && DEAD_NODE_TAINTS.contains(&key.as_str()) => {
-                Err(InvalidCause::DeadNodeTaint)
-            }
             Self::Label(key) | Self::Taint { key, .. } => {
                 Ok(labels::check_key(key).and_then(|()| labels::check_value(&content.value))?)
             }
@@ -243,6 +248,16 @@ impl AttributeValue {
 }
 
 impl Change {
+    /// The new value, unless the attribute is removed.
+    pub(crate) fn new_value(&self) -> Option<&str> {
+        self.to.as_ref().map(|to| to.value.as_str())
+    }
+
+    /// Whether a label is removed or gets another value. A DaemonSet that selects on it then loses its pod.
+    pub(crate) fn withdraws_label(&self) -> bool {
+        self.from.is_some() && matches!(self.id, AttributeId::Label(_))
+    }
+
     /// Whether running pods may be evicted. A new value is enough, since tolerations can match on it.
     pub(crate) fn evicts(&self) -> bool {
         self.to.is_some() && matches!(&self.id, AttributeId::Taint { effect, .. } if effect == NO_EXECUTE)

@@ -3,10 +3,10 @@
 use clap::{Parser, Subcommand};
 use reconcile_core::{
     cli::{manifests::ManifestArgs, preview::PreviewArgs},
-    service::{ServiceArgs, Switch},
+    service::{ServiceArgs, Switch, parse_name},
 };
 
-use crate::rollout::Settings;
+use crate::config::Config;
 
 pub(crate) const NAME: &str = "nodepool";
 
@@ -14,12 +14,8 @@ pub(crate) const NAME: &str = "nodepool";
 #[derive(Debug, Parser)]
 #[command(name = NAME, version)]
 pub struct Cli {
-    /// Write to Nodes. With false, only the pools' status and type label are kept.
-    #[arg(long, global = true, default_value_t = true, switch = ())]
-    pub(crate) enable_sync_nodepool_configurations: bool,
-
     #[command(flatten)]
-    pub(crate) rollout: Settings,
+    pub(crate) config: Config,
 
     #[command(flatten)]
     pub(crate) service: ServiceArgs,
@@ -39,15 +35,18 @@ pub(crate) enum Command {
         #[command(flatten)]
         output: PreviewArgs,
     },
-    /// Say which pool set each of a Node's labels, annotations and taints, and what it replaced.
+    /// Say which pool set each of a Node's labels, annotations and taints, what it replaced, and what the Node waits for.
     Explain {
         /// The Node's name.
         node: String,
         #[command(flatten)]
         files: ManifestArgs,
     },
-    /// Take from every Node what its pool set, and put back what that replaced. Stop the controller first.
+    /// Take from every Node what its pool set, all at once, and put back what that replaced. Stop the controller first.
     Cleanup {
+        /// Release only the Nodes that name this pool. If the pool is deleted, the controller may keep running.
+        #[arg(long, value_name = "NAME", value_parser = parse_name)]
+        pool: Option<String>,
         /// Print the changes, and write nothing.
         #[arg(long, default_value_t = false, switch = ())]
         dry_run: bool,

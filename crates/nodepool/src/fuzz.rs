@@ -24,6 +24,8 @@ fn a_record_that_is_read_can_be_written_and_read_again() -> Result {
         r#"{"labels":{"a":"1"},"annotations":{"b":"2"},"taints":[{"key":"k","value":"v","effect":"NoSchedule"}]}"#,
         r#"{"earlier":{"labels":{"a":"0"}},"setOnce":{"pool":"p","keys":["k"]},"hostNetwork":true,
             "rollout":{"pool":"p","time":"2026-01-02T03:04:05Z","replaced":[{"key":"k","effect":"NoExecute"}]}}"#,
+        r#"{"leaving":"p","rollout":{"pool":"p","time":"2026-01-02T03:04:05.5Z","closed":true,"before":{"a":null},
+            "workloads":["1"],"blocked":{"pod":"a/b","cause":"c"}}}"#,
     ];
     fuzz(&seeds, |input| {
         let text = str::from_utf8(input).ok()?;
@@ -33,11 +35,19 @@ fn a_record_that_is_read_can_be_written_and_read_again() -> Result {
 
 #[test]
 fn rollout_settings_that_are_accepted_let_a_pool_move() -> Result {
-    fuzz(&["rollout-batch=10 %,rollout-interval=1h30m", "rollout-batch=7,rollout-paused=True"], |input| {
-        let settings = Settings::parse(str::from_utf8(input).ok()?).ok()?;
-        assert!(settings.batch.of(1) > 0);
-        Some(())
-    })
+    fuzz(
+        &[
+            "rollout-batch=10 %,rollout-interval=1h30m",
+            "rollout-batch=7,rollout-paused=True,rollout-window=Mon-Fri 22:00-04:00 Europe/Berlin",
+        ],
+        |input| {
+            let settings = Settings::parse(str::from_utf8(input).ok()?).ok()?;
+            assert!(settings.batch.of(1) > 0);
+            let mut week = (0..7 * 24 * 60).filter_map(|minute| jiff::Timestamp::from_second(minute * 60).ok());
+            assert!(week.any(|time| settings.window.is_open(time)));
+            Some(())
+        },
+    )
 }
 
 #[test]

@@ -5,19 +5,21 @@
 //!
 //! ```text
 //! a Node, or its pool's spec   --> reconcile::node --> the Node's labels, annotations and taints
-//! a pool, or who is in it      --> reconcile::pool --> the pool's status, and a rollout's next batch
+//! a pool, or who is in it      --> reconcile::pool --> the pool's status, and its rollout's next turns
 //! ```
 //!
 //! What a pool has done to a Node is written on that Node in the same patch (see `record`), so
-//! leaving, moving, deleting and rollouts need no finalizer and survive any downtime.
+//! leaving, moving and rollouts need no finalizer and survive any downtime.
 
 mod api;
 mod attributes;
 mod cli;
 mod commands;
+mod config;
 mod drain;
 #[cfg(test)]
 mod fuzz;
+mod last_turn;
 mod membership;
 mod metrics;
 mod notices;
@@ -29,6 +31,7 @@ mod record;
 mod rollout;
 mod status;
 mod template;
+mod turns;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -42,10 +45,11 @@ use self::{
     api::Caches,
     cli::{Command, NAME},
     commands::Snapshot,
+    config::Config,
     membership::Membership,
     progress::Progress,
     reconcile::Context,
-    rollout::Settings,
+    turns::Turns,
 };
 
 /// The source of Events, as OpenYurt names it.
@@ -54,26 +58,26 @@ const REPORTER: &str = "nodepool-controller";
 impl Cli {
     /// Does what the command line asks.
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let Self { enable_sync_nodepool_configurations: write_nodes, rollout, service, command } = self;
+        let Self { config, service, command } = self;
         match command {
-            None => serve(service, write_nodes, rollout).await?,
+            None => serve(service, config).await?,
             Some(Command::Crds) => reconcile_core::cli::print_crds(&[api::crd()])?,
             Some(Command::Plan { files, output }) => {
                 let snapshot = Snapshot::read(&service, &files).await?;
-                return commands::plan(&snapshot, write_nodes, rollout)?.print(output);
+                return commands::plan(&snapshot, &config)?.print(output);
             }
             Some(Command::Explain { node, files }) => {
-                commands::explain(&Snapshot::read(&service, &files).await?, &node)?;
+                commands::explain(&Snapshot::read(&service, &files).await?, &config, &node)?;
             }
-            Some(Command::Cleanup { dry_run }) => {
-                commands::cleanup(&service.connect(NAME, None).await?, dry_run).await?;
+            Some(Command::Cleanup { pool, dry_run }) => {
+                commands::cleanup(&service.connect(NAME, None).await?, pool.as_deref(), dry_run).await?;
             }
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-async fn serve(args: ServiceArgs, write_nodes: bool, rollout: Settings) -> anyhow::Result<()> {
+async fn serve(args: ServiceArgs, config: Config) -> anyhow::Result<()> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args).await?;
     let client = service.client().clone();
     let caches = Caches::new(service.watch(api::node_source(&client)), service.watch(api::pool_source(&client)));
@@ -81,15 +85,15 @@ async fn serve(args: ServiceArgs, write_nodes: bool, rollout: Settings) -> anyho
     let contests = Arc::new(Contests::default());
     let context = Arc::new(Context {
         client,
-        write_nodes,
-        rollout,
         membership: Membership::follow(&caches),
+        turns: Turns::follow(&caches, &config),
         progress: Progress::default(),
         node_queue: queues::nodes(&caches),
         pool_queue: queues::pools(&caches),
         node_events: service.events(REPORTER),
         pool_events: service.events(REPORTER),
-        repairs: metrics::register(service.metrics(), &caches, rollout, &contests),
+        repairs: metrics::register(service.metrics(), &caches, &config, &contests),
+        config,
         contests,
         caches,
     });

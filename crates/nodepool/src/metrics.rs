@@ -10,12 +10,13 @@ use reconcile_core::{
 
 use crate::{
     api::{self, Caches, Pool},
-    rollout::Settings,
+    config::Config,
+    record,
     template::Template,
 };
 
 /// Serves the gauges, and returns the counter of repairs.
-pub(crate) fn register(metrics: &Metrics, caches: &Caches, defaults: Settings, contests: &Arc<Contests>) -> Counter {
+pub(crate) fn register(metrics: &Metrics, caches: &Caches, config: &Config, contests: &Arc<Contests>) -> Counter {
     let Caches { pools, members, .. } = caches.clone();
     metrics.gauge("nodepool_members", "Nodes in each pool, by readiness", move || {
         let mut series = Vec::new();
@@ -29,9 +30,9 @@ pub(crate) fn register(metrics: &Metrics, caches: &Caches, defaults: Settings, c
         series
     });
 
-    let pools = caches.pools.clone();
+    let (pools, Config { reserved, rollout, .. }) = (caches.pools.clone(), config.clone());
     metrics.gauge("nodepool_invalid_pools", "Pools whose spec or rollout settings cannot be used", move || {
-        let is_invalid = |pool: &Pool| Template::of(pool).is_err() || defaults.for_pool(&pool.meta).is_err();
+        let is_invalid = |pool: &Pool| Template::of(pool, &reserved).is_err() || rollout.for_pool(&pool.meta).is_err();
         vec![(Vec::new(), pools.all().iter().filter(|pool| is_invalid(pool)).count())]
     });
 
@@ -41,6 +42,26 @@ pub(crate) fn register(metrics: &Metrics, caches: &Caches, defaults: Settings, c
         let named = nodes.iter().filter_map(|node| api::pool_name(node));
         vec![(Vec::new(), named.filter(|&name| pools.get(&Key::cluster(name)).is_none()).count())]
     });
+
+    let nodes = caches.nodes.clone();
+    metrics.gauge(
+        "nodepool_timed_out_drains",
+        "Drains that have timed out, with the pod that each waits for",
+        move || {
+            let series = |node: &Arc<api::Node>| {
+                let last_turn = record::last_turn(&node.meta)?;
+                Some((
+                    vec![
+                        ("pool", last_turn.pool),
+                        ("node", node.meta.name.clone()),
+                        ("blocking_pod", last_turn.blocked?.pod),
+                    ],
+                    1,
+                ))
+            };
+            nodes.all().iter().filter_map(series).collect()
+        },
+    );
 
     let contests = Arc::clone(contests);
     metrics.gauge("nodepool_contested_nodes", "Nodes on which another writer keeps changing a key", move || {

@@ -3,103 +3,110 @@
 //! None of it is needed after a restart: what a rollout has done is read from the Nodes.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     hash::{BuildHasher, RandomState},
-    mem,
-    num::NonZeroU64,
 };
 
 use parking_lot::Mutex;
 
 use crate::{
     api::{Node, Pool},
-    plan::Stage,
+    last_turn::LastTurn,
     status::Problem,
     template,
 };
 
-/// The state of all Nodes, by name.
+/// The state of all Nodes.
 #[derive(Default)]
 pub(crate) struct Progress {
-    last_seen: Mutex<HashMap<Box<str>, LastSeen>>,
+    /// What each Node was last brought in line with. While that stands, a write is a repair. Every Node has an entry,
+    /// so the key is only a hash of its name.
+    synced_to: Mutex<HashMap<u64, Revision>>,
     problems: Mutex<HashMap<String, (Revision, Problem)>>,
-    /// The current batch of each pool.
-    batches: Mutex<HashMap<String, Batch>>,
+    /// For each pool, the standings that were last planned. A rollout asks for them every second.
+    standings: Mutex<HashMap<String, Standings>>,
     hasher: RandomState,
 }
 
-/// What was last seen of a Node. It is used to recognise a move and a repair.
-#[derive(Default)]
-struct LastSeen {
-    pool: Option<Box<str>>,
-    /// What the Node was last brought in line with. While that stands, a write is a repair.
-    synced_to: Option<Revision>,
-}
-
 /// A hash of all that a Node's desired state depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Revision(NonZeroU64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Revision(u64);
 
-/// The members that may get the staged taints of one generation of a pool.
-struct Batch {
-    uid: String,
-    generation: i64,
-    nodes: HashSet<String>,
+/// How far a Node has come towards its pool's spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Synced,
+    /// It needs a write that takes no turn.
+    Behind,
+    /// It needs a turn, and is annotated to get none.
+    Skipped,
+    /// It needs a turn, or is having it.
+    Waiting {
+        lifts_taint: bool,
+        may_remove_pods: bool,
+    },
 }
+
+/// Standings by a hash of the Node's version and revision.
+pub(crate) type Standings = HashMap<u64, Standing>;
 
 impl Progress {
-    /// The revision that `node` has once `stage` is written.
-    pub(crate) fn revision(&self, node: &Node, pool: Option<&Pool>, stage: Stage) -> Revision {
-        let held_back = (stage == Stage::Hold, stage == Stage::Drain);
-        Revision(NonZeroU64::MIN | self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs), held_back)))
+    /// The revision that `node` has once it is written with `last_turn`, in its old state if it `is_held`.
+    pub(crate) fn revision(
+        &self,
+        node: &Node,
+        pool: Option<&Pool>,
+        is_held: bool,
+        last_turn: Option<&LastTurn>,
+    ) -> Revision {
+        let last_turn = last_turn.map(|it| (it.time, it.workloads.len(), it.blocked.is_some()));
+        Revision(self.hasher.hash_one((&node.meta.uid, pool.map(template::inputs), is_held, last_turn)))
     }
 
     pub(crate) fn synced_to(&self, node: &str) -> Option<Revision> {
-        self.last_seen.lock().get(node)?.synced_to
+        self.synced_to.lock().get(&self.hasher.hash_one(node)).copied()
     }
 
     pub(crate) fn set_synced_to(&self, node: &str, revision: Option<Revision>) {
-        self.last_seen.lock().entry(node.into()).or_default().synced_to = revision;
-    }
-
-    /// Notes the pool that a Node names, and returns the one that it named before.
-    pub(crate) fn replace_pool(&self, node: &str, pool: Option<&str>) -> Option<Box<str>> {
-        mem::replace(&mut self.last_seen.lock().entry(node.into()).or_default().pool, pool.map(Box::from))
+        let (key, mut synced_to) = (self.hasher.hash_one(node), self.synced_to.lock());
+        match revision {
+            Some(revision) => synced_to.insert(key, revision),
+            None => synced_to.remove(&key),
+        };
     }
 
     /// The problem that a Node has with its pool as it is now. An edit of the pool may have mended an older one.
     pub(crate) fn problem(&self, node: &Node, pool: Option<&Pool>) -> Option<Problem> {
         let (revision, problem) = self.problems.lock().get(&node.meta.name).cloned()?;
-        (revision == self.revision(node, pool, Stage::Immediate)).then_some(problem)
+        (revision == self.revision(node, pool, false, None)).then_some(problem)
     }
 
     pub(crate) fn set_problem(&self, node: &Node, pool: Option<&Pool>, problem: Option<Problem>) {
         let (name, mut problems) = (&node.meta.name, self.problems.lock());
         match problem {
-            Some(problem) => problems.insert(name.clone(), (self.revision(node, pool, Stage::Immediate), problem)),
+            Some(problem) => problems.insert(name.clone(), (self.revision(node, pool, false, None), problem)),
             None => problems.remove(name),
         };
     }
 
-    /// Whether `node` is in the current batch. An edit of the pool's spec ends a batch.
-    pub(crate) fn is_in_batch(&self, pool: &Pool, node: &str) -> bool {
-        self.batches.lock().get(&pool.meta.name).is_some_and(|batch| {
-            batch.uid == pool.meta.uid && batch.generation == pool.meta.generation && batch.nodes.contains(node)
-        })
+    /// The key under which the standing of `node` holds, for as long as neither it nor `revision` changes.
+    pub(crate) fn standing_key(&self, node: &Node, revision: Revision) -> u64 {
+        self.hasher.hash_one((&node.meta.resource_version, revision))
     }
 
-    pub(crate) fn set_batch(&self, pool: &Pool, nodes: HashSet<String>) {
-        let batch = Batch { uid: pool.meta.uid.clone(), generation: pool.meta.generation, nodes };
-        self.batches.lock().insert(pool.meta.name.clone(), batch);
+    pub(crate) fn take_standings(&self, pool: &str) -> Standings {
+        self.standings.lock().remove(pool).unwrap_or_default()
     }
 
-    pub(crate) fn end_batch(&self, pool: &str) {
-        self.batches.lock().remove(pool);
+    pub(crate) fn keep_standings(&self, pool: &str, standings: Standings) {
+        if !standings.is_empty() {
+            self.standings.lock().insert(pool.to_owned(), standings);
+        }
     }
 
     /// Drops what is known of a Node that is gone.
     pub(crate) fn forget(&self, node: &str) {
-        self.last_seen.lock().remove(node);
+        self.set_synced_to(node, None);
         self.problems.lock().remove(node);
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use reconcile_core::{Key, runtime::Queue};
 
 use crate::{
-    api::{self, Caches, Node, Pool},
-    template,
+    api::{self, Caches, NO_POOL, Node, Pool, SKIP_ANNOTATION},
+    record, template,
 };
 
 /// How long changes are gathered for one status write. A status names every member, and every Node's
@@ -31,6 +31,8 @@ pub(crate) fn nodes(caches: &Caches) -> Queue {
 pub(crate) fn pools(caches: &Caches) -> Queue {
     let queue = Queue::default();
     queue.follow_after(&caches.pools, STATUS_BATCH);
+    // The Nodes that leave a pool have a rollout even if the pool is gone.
+    queue.follow_mapped_after(&caches.nodes, STATUS_BATCH, pool_left);
     let sink = queue.clone();
     caches.pools.on_change(move |old, new| edited(old, new).into_iter().for_each(|pool| sink.add(pool.meta.key())));
 
@@ -50,6 +52,11 @@ fn edited<'a>(old: Option<&'a Pool>, new: Option<&'a Pool>) -> Option<&'a Pool> 
     if old.map(template::inputs) == new.map(template::inputs) { None } else { new.or(old) }
 }
 
-fn counted_as(node: &Node) -> (Option<&str>, bool) {
-    (api::pool_name(node), node.status.ready)
+fn pool_left(node: &Node) -> Option<Key> {
+    let is_leaving = api::pool_name(node).is_none() && api::is_marked(node);
+    is_leaving.then(|| Key::cluster(record::former_pool(&node.meta).as_deref().unwrap_or(NO_POOL)))
+}
+
+fn counted_as(node: &Node) -> (Option<&str>, bool, Option<&str>) {
+    (api::pool_name(node), node.status.ready, node.meta.annotation(SKIP_ANNOTATION))
 }

@@ -5,14 +5,14 @@
 
 use std::{collections::BTreeSet, ops::Not};
 
-use jiff::Timestamp;
 use reconcile_core::Meta;
 use serde::{Deserialize, Serialize};
 use serde_json::Error;
 
 use crate::{
-    api::{EXTRAS_ANNOTATION, RECORD_ANNOTATION, Taint},
+    api::{EXTRAS_ANNOTATION, RECORD_ANNOTATION},
     attributes::{AttributeId, AttributeValue, Attributes, Change},
+    last_turn::LastTurn,
 };
 
 /// What a Node must remember and OpenYurt's record has no field for.
@@ -28,21 +28,13 @@ pub(crate) struct RecordExtras {
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) host_network: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) rollout: Option<LastRollout>,
+    pub(crate) rollout: Option<LastTurn>,
+    /// The pool that the Node has left, until its turn to be released comes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leaving: Option<String>,
 }
 
-/// The last staged change of the Node's `NoExecute` taints.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct LastRollout {
-    pub(crate) pool: String,
-    /// When the taints were set. The wait for the next batch counts from here, after a restart too.
-    pub(crate) time: Timestamp,
-    /// The pool's earlier values of those taints. A return to one is a revert, and is not staged.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) replaced: Vec<Taint>,
-}
-
-/// The set-once taints that have been applied during this membership.
+/// The keys of the recorded taints that are set-once. The record alone would make their absence look like drift.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SetOnce {
     pub(crate) pool: String,
@@ -106,4 +98,15 @@ impl Stored for Record {
 
 impl Stored for RecordExtras {
     const ANNOTATION: &'static str = EXTRAS_ANNOTATION;
+}
+
+/// The note of a cached Node's turn, if its rollout has not ended.
+pub(crate) fn last_turn(node: &Meta) -> Option<LastTurn> {
+    RecordExtras::from_meta(node).ok()?.rollout
+}
+
+/// The pool that a cached Node has left, as far as its extras tell.
+pub(crate) fn former_pool(node: &Meta) -> Option<String> {
+    let extras = RecordExtras::from_meta(node).ok()?;
+    extras.leaving.or(extras.rollout.map(|it| it.pool))
 }

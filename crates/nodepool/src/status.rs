@@ -3,11 +3,11 @@
 //! The conditions follow kstatus: `Reconciling` and `Stalled` are there only while they are true.
 
 use jiff::Timestamp;
-use reconcile_core::{condition, runtime::Notice};
+use reconcile_core::{ApiError, condition, runtime::Notice};
 
 use crate::{
-    api::{Condition, Node, Pool, PoolStatus, TYPE_LABEL},
-    rollout::Step,
+    api::{Condition, Node, Pool, PoolStatus, RecentTurn, TYPE_LABEL},
+    rollout::Wait,
     template::PoolType,
 };
 
@@ -23,16 +23,35 @@ pub(crate) struct Problem {
     pub(crate) is_refusal: bool,
 }
 
+impl Problem {
+    /// The problem of a request that has failed. RBAC, validation and admission say no again on a retry.
+    pub(crate) fn of_request(notice: Notice, error: &ApiError) -> Self {
+        Self { notice, is_refusal: error.code().is_some_and(|code| matches!(code.as_u16(), 400 | 403 | 413 | 422)) }
+    }
+
+    /// The same problem, as its pool tells of it.
+    pub(crate) fn on_node(mut self, node: &str) -> Self {
+        self.notice.note = format!("Node {node}: {}", self.notice.note);
+        self
+    }
+}
+
 /// How far a pool's spec has been applied.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Summary {
     /// How many members have all that the spec asks for. `None` if Nodes are not written.
     pub(crate) synced: Option<usize>,
+    /// How many members lack some of it, and are left out of rollouts.
+    pub(crate) skipped: usize,
+    /// How many Nodes have left the pool, and are not released yet.
+    pub(crate) leaving: usize,
     /// Why the spec or the settings cannot be used.
     pub(crate) invalid: Option<Notice>,
-    /// The gravest problem of any member, with that member's name.
-    pub(crate) problem: Option<(String, Problem)>,
-    pub(crate) step: Step,
+    /// The gravest problem of any Node.
+    pub(crate) problem: Option<Problem>,
+    /// What the rollout waits for, unless it has ended.
+    pub(crate) wait: Option<Wait>,
+    pub(crate) recent_turns: Vec<RecentTurn>,
 }
 
 /// The counts and names of these members, which are sorted by name.
@@ -61,6 +80,7 @@ pub(crate) fn of_pool(
     if pool.status.observed_generation.is_some() {
         status.observed_generation = Some(pool.meta.generation);
         status.synced_node_num = summary.synced;
+        status.recent_turns = Some(summary.recent_turns.clone()).filter(|turns| !turns.is_empty());
     }
     status.conditions.clone_from(&pool.status.conditions);
     if version == "v1beta2" {
@@ -106,17 +126,24 @@ fn verdict(summary: &Summary, members: usize) -> (&'static str, &'static str, St
     let Some(synced) = summary.synced else {
         return (READY, "SyncDisabled", "members are counted, and no Node is written".to_owned());
     };
-    let count = format!("{synced} of {members} members are synced");
-    if let Some((node, Problem { notice, is_refusal })) = &summary.problem {
+    let others = [(summary.skipped, "skipped"), (summary.leaving, "still to be released")];
+    let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}"));
+    let count = format!("{synced} of {members} members are synced{}", others.collect::<String>());
+    if let Some(Problem { notice, is_refusal }) = &summary.problem {
         let type_ = if *is_refusal { STALLED } else { RECONCILING };
-        return (type_, notice.reason, format!("{count}; Node {node}: {}", notice.note));
+        return (type_, notice.reason, format!("{count}; {}", notice.note));
     }
-    match summary.step {
-        Step::Done if synced == members => (READY, "Synced", count),
-        Step::Done => (RECONCILING, "Progressing", count),
-        Step::Paused => (RECONCILING, "RolloutPaused", count),
-        Step::Wait(_) | Step::Batch(_) => (RECONCILING, "RollingOut", count),
-    }
+    let Some(wait) = &summary.wait else {
+        let is_done = synced + summary.skipped == members && summary.leaving == 0;
+        return if is_done { (READY, "Synced", count) } else { (RECONCILING, "Progressing", count) };
+    };
+    let reason = match wait {
+        Wait::Paused => "RolloutPaused",
+        Wait::Window(_) => "OutsideWindow",
+        Wait::Pending(_) => "PodsPending",
+        Wait::Turns | Wait::Interval(_) | Wait::SharedBudget | Wait::Retry(_) => "RollingOut",
+    };
+    (RECONCILING, reason, format!("{count}; {wait}"))
 }
 
 /// The value for the pool's type label, if it needs writing.
@@ -135,7 +162,9 @@ mod tests {
     use super::*;
     use crate::api::{NodeSpec, NodeStatus};
 
-    const SYNCED: Summary = Summary { synced: Some(2), invalid: None, problem: None, step: Step::Done };
+    fn synced() -> Summary {
+        Summary { synced: Some(2), ..Summary::default() }
+    }
 
     fn members(members: &[(&str, bool)]) -> Vec<Arc<Node>> {
         let node = |&(name, ready): &(&str, bool)| {
@@ -173,18 +202,19 @@ mod tests {
 
     #[test]
     fn the_conditions_tell_applied_in_progress_and_failed_apart() {
-        let problem =
-            |is_refusal| Some(("a".to_owned(), Problem { notice: Notice::warning("Bad", "why"), is_refusal }));
-        let behind = Summary { synced: Some(1), ..SYNCED };
+        let problem = |is_refusal| Some(Problem { notice: Notice::warning("Bad", "why"), is_refusal });
+        let behind = Summary { synced: Some(1), ..synced() };
         for (summary, expected, reason) in [
-            (SYNCED, "Ready=True", "Synced"),
-            (Summary { synced: None, ..SYNCED }, "Ready=True", "SyncDisabled"),
+            (synced(), "Ready=True", "Synced"),
+            (Summary { synced: None, ..synced() }, "Ready=True", "SyncDisabled"),
+            (Summary { skipped: 1, ..behind.clone() }, "Ready=True", "Synced"),
+            (Summary { leaving: 1, ..synced() }, "Ready=False Reconciling=True", "Progressing"),
             (behind.clone(), "Ready=False Reconciling=True", "Progressing"),
-            (Summary { step: Step::Paused, ..behind.clone() }, "Ready=False Reconciling=True", "RolloutPaused"),
+            (Summary { wait: Some(Wait::Paused), ..behind.clone() }, "Ready=False Reconciling=True", "RolloutPaused"),
             (Summary { problem: problem(false), ..behind.clone() }, "Ready=False Reconciling=True", "Bad"),
             (Summary { problem: problem(true), ..behind }, "Ready=False Stalled=True", "Bad"),
             (
-                Summary { invalid: Some(Notice::warning("Invalid", "why")), ..SYNCED },
+                Summary { invalid: Some(Notice::warning("Invalid", "why")), ..synced() },
                 "Ready=False Stalled=True",
                 "Invalid",
             ),
@@ -199,16 +229,16 @@ mod tests {
     fn other_writers_conditions_stay_and_an_unchanged_status_is_equal() {
         let current =
             json!({ "observedGeneration": -1, "conditions": [{ "type": "Stalled" }, { "type": "LeaderReady" }] });
-        let first = status(&current, "v1beta2", &SYNCED, 1);
+        let first = status(&current, "v1beta2", &synced(), 1);
         assert_eq!((first.observed_generation, first.synced_node_num), (Some(3), Some(2)));
         assert_eq!((json!(first.conditions[0]), first.conditions.len()), (json!({ "type": "LeaderReady" }), 2));
-        assert_eq!(status(&json!(first), "v1beta2", &SYNCED, 2), first);
+        assert_eq!(status(&json!(first), "v1beta2", &synced(), 2), first);
     }
 
     #[test]
     fn nothing_is_written_that_openyurts_crds_would_drop() {
         for (version, conditions) in [("v1beta1", 0), ("v1beta2", 1)] {
-            let status = status(&json!({}), version, &SYNCED, 1);
+            let status = status(&json!({}), version, &synced(), 1);
             assert_eq!(
                 (status.observed_generation, status.synced_node_num, status.conditions.len()),
                 (None, None, conditions)

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use reconcile_core::{
     PackedMap, Undecodable,
     labels::{self, InvalidLabel},
+    reserved::{Access, ReservedKeys},
 };
 
 use crate::{
     api::{HOST_NETWORK_KEY, MAX_ANNOTATION_BYTES, Pool, PoolSpec, SET_ONCE_ANNOTATION},
-    attributes::{Attributes, InvalidAttribute},
+    attributes::{AttributeId, Attributes, InvalidAttribute},
     record::Stored,
+    rollout,
 };
 
 /// What a pool asks of each member. The default asks for nothing.
@@ -18,8 +20,12 @@ use crate::{
 pub(crate) struct Template {
     pub(crate) pool: String,
     pub(crate) attributes: Attributes,
-    /// The keys of the taints that are not put back once they have been applied.
+    /// The keys of the taints that only a starting Node gets, and that are never put back.
     pub(crate) set_once: BTreeSet<String>,
+    /// Whether the pool has an annotation that is no setting. It may be the list of set-once taints, misspelt.
+    pub(crate) has_unknown_setting: bool,
+    /// The attributes that a cloud or an autoscaler may also set. Its value is never overwritten.
+    pub(crate) if_absent: Vec<AttributeId>,
     pub(crate) host_network: bool,
 }
 
@@ -71,7 +77,7 @@ impl PoolType {
 
 impl Template {
     /// Repeats the checks of our CRD, since the pool may have been stored under one that has none.
-    pub(crate) fn of(pool: &Pool) -> Result<Self, InvalidPool> {
+    pub(crate) fn of(pool: &Pool, reserved: &ReservedKeys) -> Result<Self, InvalidPool> {
         let spec = pool.spec.as_ref().map_err(Clone::clone)?;
         let host_network = spec.host_network || pool.meta.annotation(HOST_NETWORK_KEY) == Some("true");
         if PoolType::of(spec)? == PoolType::Cloud && host_network {
@@ -83,7 +89,7 @@ impl Template {
             annotations: spec.annotations.clone(),
             taints: spec.taints.clone(),
         };
-        attributes.check()?;
+        attributes.check(reserved)?;
         let annotations: usize = spec.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
         let bytes = annotations + attributes.encode().map_or(0, |record| record.len());
         if bytes > MAX_ANNOTATION_BYTES {
@@ -93,13 +99,19 @@ impl Template {
         let set_once = parse_keys(pool.meta.annotation(SET_ONCE_ANNOTATION).unwrap_or_default());
         Ok(Self {
             pool: pool.meta.name.clone(),
+            has_unknown_setting: rollout::has_unknown_setting(&pool.meta),
+            if_absent: attributes
+                .entries()
+                .map(|(id, _)| id)
+                .filter(|id| id.access(reserved) == Access::IfAbsent)
+                .collect(),
             attributes,
             set_once: set_once.map_err(InvalidPool::SetOnce)?,
             host_network,
         })
     }
 
-    /// The set-once keys that match no taint. A misspelt one leaves its taint enforced.
+    /// The set-once keys that match no taint. One may be misspelt.
     pub(crate) fn unused_set_once_keys(&self) -> impl Iterator<Item = &String> {
         self.set_once.iter().filter(|&key| !self.attributes.taints.iter().any(|taint| taint.key == *key))
     }
@@ -121,7 +133,7 @@ mod tests {
 
     fn template(annotations: &Value, spec: &Value) -> Result<Template, InvalidPool> {
         let pool = json!({ "metadata": { "name": "a", "annotations": annotations }, "spec": spec });
-        Template::of(&serde_json::from_str(&pool.to_string()).unwrap())
+        Template::of(&serde_json::from_str(&pool.to_string()).unwrap(), &ReservedKeys::default())
     }
 
     #[test]
@@ -142,7 +154,9 @@ mod tests {
             (json!({ "annotations": { "a": "x".repeat(140_000) } }), "a Node holds 262144"),
             (taint("a", "", "Never"), "taint a:Never: the effect must be"),
             (taint("quintet.internal/draining", "", "NoSchedule"), "the key is reserved"),
-            (taint("node.kubernetes.io/unreachable", "", "NoExecute"), "would evict the controller"),
+            (taint("node.kubernetes.io/unreachable", "", "NoExecute"), "belongs to Kubernetes"),
+            (taint("node.kubernetes.io/out-of-service", "", "NoSchedule"), "--allow-reserved-keys"),
+            (json!({ "labels": { "node-role.kubernetes.io/control-plane": "" } }), "belongs to Kubernetes"),
             (taint("", "", "NoSchedule"), "is not a valid key"),
             (taint("a", "/", "NoSchedule"), "is not a valid value"),
         ] {

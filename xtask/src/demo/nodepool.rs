@@ -32,7 +32,7 @@ pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     Ok(Box::new(controller))
 }
 
-/// A `NoExecute` taint reaches a pool batch by batch, and a revert takes it off at once.
+/// A `NoExecute` taint reaches a pool batch by batch, and is then taken off all members at once.
 async fn roll_out(nodes: &Objects, pools: &Objects) -> Result<()> {
     let names: Vec<_> = (1..=6).map(|number| format!("rack-{number}")).collect();
     for name in &names {
@@ -53,9 +53,13 @@ async fn roll_out(nodes: &Objects, pools: &Objects) -> Result<()> {
     let ready = pools.expect_condition("datacenter", "Ready", "True").await?;
     say(format!("the pool is Ready: {}", ready["message"].as_str().unwrap_or_default()));
 
-    pools.patch("datacenter", json!({ "spec": { "taints": null } })).await?;
+    let settings = json!({ "quintet.internal/rollout-batch": "100%" });
+    pools.patch("datacenter", json!({ "metadata": { "annotations": settings }, "spec": { "taints": null } })).await?;
     pools.expect_condition("datacenter", "Ready", "True").await?;
-    say(format!("the taint was reverted, and is on {} members", tainted_members(nodes).await?.len()));
+    say(format!(
+        "with a batch of 100% the taint goes at once, and is on {} members",
+        tainted_members(nodes).await?.len()
+    ));
     Ok(())
 }
 

@@ -31,6 +31,13 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     - jsonPath: .status.leaderNum
       name: LeaderNodes
       type: integer
@@ -309,6 +316,26 @@ spec:
                 description: How many members are Ready.
                 format: int32
                 type: integer
+              recentTurns:
+                description: >-
+                  The Nodes whose turn in a rollout lies less than an interval back. Each still
+                  counts against the batch.
+                items:
+                  properties:
+                    node:
+                      type: string
+                    time:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - time
+                  type: object
+                type: array
               syncedNodeNum:
                 description: How many members have all that the spec asks for.
                 format: int32
@@ -339,6 +366,13 @@ spec:
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
       type: string
     - jsonPath: .status.leaderNum
       name: LeaderNodes
@@ -618,6 +652,26 @@ spec:
                 description: How many members are Ready.
                 format: int32
                 type: integer
+              recentTurns:
+                description: >-
+                  The Nodes whose turn in a rollout lies less than an interval back. Each still
+                  counts against the batch.
+                items:
+                  properties:
+                    node:
+                      type: string
+                    time:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - time
+                  type: object
+                type: array
               syncedNodeNum:
                 description: How many members have all that the spec asks for.
                 format: int32
@@ -648,6 +702,13 @@ spec:
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
       type: string
     - jsonPath: .status.leaderNum
       name: LeaderNodes
@@ -928,6 +989,26 @@ spec:
                 description: How many members are Ready.
                 format: int32
                 type: integer
+              recentTurns:
+                description: >-
+                  The Nodes whose turn in a rollout lies less than an interval back. Each still
+                  counts against the batch.
+                items:
+                  properties:
+                    node:
+                      type: string
+                    time:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - time
+                  type: object
+                type: array
               syncedNodeNum:
                 description: How many members have all that the spec asks for.
                 format: int32

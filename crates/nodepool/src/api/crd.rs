@@ -91,6 +91,8 @@ fn prune_nulls(schema: &mut JSONSchemaProps) {
     printcolumn = r#"{"name":"NotReadyNodes","type":"integer","jsonPath":".status.unreadyNodeNum"}"#,
     printcolumn = r#"{"name":"SyncedNodes","type":"integer","jsonPath":".status.syncedNodeNum"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
     printcolumn = r#"{"name":"LeaderNodes","type":"integer","jsonPath":".status.leaderNum"}"#,
     printcolumn = r#"{"name":"LeaderElectionAge","type":"date","jsonPath":".status.leaderLastElectedTime"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -199,6 +201,8 @@ struct NodePoolStatus {
     synced_node_num: Option<i32>,
     /// The names of all members, sorted.
     nodes: Option<Vec<String>>,
+    /// The Nodes whose turn in a rollout lies less than an interval back. Each still counts against the batch.
+    recent_turns: Option<Vec<RecentTurn>>,
     /// Written by OpenYurt: the hub leaders.
     leader_endpoints: Option<Vec<Leader>>,
     /// Written by OpenYurt: how many hub leaders there are.
@@ -207,6 +211,12 @@ struct NodePoolStatus {
     leader_last_elected_time: Option<Time>,
     /// Ready, Reconciling and Stalled, and those in which OpenYurt reports the election.
     conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+struct RecentTurn {
+    node: String,
+    time: Time,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@ mod names;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::{api::core::v1, apimachinery::pkg::apis::meta::v1::Time};
 use kube::Client;
 use reconcile_core::{
@@ -24,6 +25,9 @@ pub(crate) use self::{
 pub(crate) const NODE_KIND: (&str, &str) = ("", "Node");
 /// The group and kind of a pool.
 pub(crate) const POOL_KIND: (&str, &str) = ("apps.openyurt.io", "NodePool");
+
+/// Stands for the pool of a Node that names none. No pool can have this name.
+pub(crate) const NO_POOL: &str = "";
 
 pub(crate) type Node = Object<NodeSpec, NodeStatus>;
 pub(crate) type Pool = Object<PoolSpec, PoolStatus>;
@@ -93,8 +97,24 @@ pub(crate) struct PoolStatus {
     pub(crate) unready_node_num: Option<usize>,
     pub(crate) synced_node_num: Option<usize>,
     pub(crate) nodes: Option<Vec<String>>,
+    pub(crate) recent_turns: Option<Vec<RecentTurn>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) conditions: Vec<Condition>,
+}
+
+/// A Node whose turn in a rollout lies less than an interval back. The pool keeps this, because a drained Node is
+/// often deleted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RecentTurn {
+    pub(crate) node: String,
+    pub(crate) time: Timestamp,
+}
+
+impl PoolStatus {
+    /// Whether `node` was a member when the status was written.
+    pub(crate) fn lists(&self, node: &str) -> bool {
+        self.nodes.as_ref().is_some_and(|names| names.binary_search_by(|name| name.as_str().cmp(node)).is_ok())
+    }
 }
 
 /// A pool's condition. Every field is optional, so that OpenYurt's are written back as they were read.
@@ -136,20 +156,30 @@ impl condition::Condition for Condition {
 }
 
 impl Taint {
-    /// The taint that keeps new pods off a Node while it is drained.
-    pub(crate) fn draining() -> Self {
-        Self { key: DRAINING_TAINT.to_owned(), effect: NO_SCHEDULE.to_owned(), ..Self::default() }
-    }
-
-    /// Whether it evicts the running pods that do not tolerate it.
-    pub(crate) fn evicts(&self) -> bool {
-        self.effect == NO_EXECUTE
+    /// The taints that close a Node while it is drained. The second steers away the pods that tolerate every
+    /// `NoSchedule` taint, for which the scheduler would otherwise pick the emptied Node first.
+    pub(crate) fn draining() -> [Self; 2] {
+        [NO_SCHEDULE, PREFER_NO_SCHEDULE].map(|effect| Self {
+            key: DRAINING_TAINT.to_owned(),
+            effect: effect.to_owned(),
+            ..Self::default()
+        })
     }
 }
 
 /// Whether a rollout has begun to drain the Node.
 pub(crate) fn is_draining(node: &Node) -> bool {
     node.spec.as_ref().is_ok_and(|spec| spec.taints.iter().any(|taint| taint.key == DRAINING_TAINT))
+}
+
+/// Whether an annotation that works as a switch is on. Any value but `false` counts, since each one protects.
+pub(crate) fn is_switched_on(object: &Meta, annotation: &str) -> bool {
+    object.annotation(annotation).is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
+}
+
+/// Whether a Node carries a record of any pool's work.
+pub(crate) fn is_marked(node: &Node) -> bool {
+    [RECORD_ANNOTATION, EXTRAS_ANNOTATION].iter().any(|key| node.meta.annotations.contains_key(key))
 }
 
 /// The pool that a Node names, whether or not it exists.
@@ -184,13 +214,14 @@ pub(crate) fn trim_pool(meta: &mut Meta) {
 pub(crate) struct Caches {
     pub(crate) nodes: Cache<NodeSpec, NodeStatus>,
     pub(crate) pools: Cache<PoolSpec, PoolStatus>,
-    /// Nodes by the pool that they name.
+    /// Nodes by the pool that they name. Under [`NO_POOL`] are those that have left one and are not released yet.
     pub(crate) members: Index<String, NodeSpec, NodeStatus>,
 }
 
 impl Caches {
     pub(crate) fn new(nodes: Cache<NodeSpec, NodeStatus>, pools: Cache<PoolSpec, PoolStatus>) -> Self {
-        Self { members: nodes.index(|node| pool_name(node).map(str::to_owned)), nodes, pools }
+        let group = |node: &Node| pool_name(node).or_else(|| is_marked(node).then_some(NO_POOL)).map(str::to_owned);
+        Self { members: nodes.index(group), nodes, pools }
     }
 }
 

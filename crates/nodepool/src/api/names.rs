@@ -18,10 +18,16 @@ pub(crate) const EXTRAS_ANNOTATION: &str = "quintet.internal/nodepool-ledger";
 pub(crate) const SET_ONCE_ANNOTATION: &str = "quintet.internal/set-once-taints";
 /// On a pool: the prefix of the annotations that hold its settings.
 pub(crate) const SETTINGS_PREFIX: &str = "quintet.internal/";
-/// On a Node: the key of the `NoSchedule` taint that keeps new pods off while it is drained.
+/// On a Node: the key of the taints that keep new pods off while it is drained.
 pub(crate) const DRAINING_TAINT: &str = "quintet.internal/draining";
-/// The keys of the `NoExecute` taints with which Kubernetes marks a dead Node. They evict the controller too.
-pub(crate) const DEAD_NODE_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+/// On a Node: it gets no turn in any rollout.
+pub(crate) const SKIP_ANNOTATION: &str = "quintet.internal/rollout-skip";
+/// On a Node: the prefix of the annotations in which each `nodelabeler` installation lists its labels.
+pub(crate) const LABELER_RECORD_PREFIX: &str = "nodelabeler.quintet.internal/";
+/// On a Node: its failure domain.
+pub(crate) const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// On a pod or a Node: Karpenter's request that nothing evicts it, or its pods.
+pub(crate) const DO_NOT_DISRUPT_ANNOTATION: &str = "karpenter.sh/do-not-disrupt";
 /// Quintet's controllers keep their own state in annotations under this domain and its subdomains.
 pub(crate) const INTERNAL_DOMAIN: &str = ".quintet.internal/";
 
@@ -29,7 +35,9 @@ pub(crate) const INTERNAL_DOMAIN: &str = ".quintet.internal/";
 pub(crate) const NO_EXECUTE: &str = "NoExecute";
 /// The effect that only keeps new pods off.
 pub(crate) const NO_SCHEDULE: &str = "NoSchedule";
-pub(crate) const TAINT_EFFECTS: [&str; 3] = [NO_SCHEDULE, "PreferNoSchedule", NO_EXECUTE];
+/// The effect that sends new pods elsewhere if there is room.
+pub(crate) const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
+pub(crate) const TAINT_EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
 /// What the API server allows for all the annotations of one object.
 pub(crate) const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 

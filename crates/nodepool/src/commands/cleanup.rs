@@ -1,6 +1,6 @@
 //! The `cleanup` subcommand. It reads no pool, so it also works once the CRD is gone.
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 use kube::Client;
 use reconcile_core::{
@@ -21,11 +21,18 @@ const ATTEMPTS: usize = 5;
 
 type Nodes = Cache<NodeSpec, NodeStatus>;
 
-/// Releases every Node that it can, and fails if there was one that it could not.
-pub(crate) async fn run(client: &Client, dry_run: bool) -> anyhow::Result<()> {
+/// Releases every Node, or those that name `pool`, and fails if there was one that it could not release.
+pub(crate) async fn run(client: &Client, pool: Option<&str>, dry_run: bool) -> anyhow::Result<()> {
     let nodes: Nodes = Cache::snapshot(api::node_source(client)).await?;
+    let mut chosen = nodes.all();
+    if let Some(pool) = pool {
+        chosen.retain(|node| api::pool_name(node) == Some(pool));
+        if chosen.is_empty() {
+            bail!("no Node names the NodePool {pool}");
+        }
+    }
     let (mut preview, mut marked) = (Preview::default(), Vec::new());
-    for node in nodes.all() {
+    for node in chosen {
         if let Some((attributes, plan)) = plan_release(&node) {
             add_plan(&mut preview, &node.meta.name, &attributes, plan);
             marked.push(node);
@@ -36,7 +43,7 @@ pub(crate) async fn run(client: &Client, dry_run: bool) -> anyhow::Result<()> {
     }
 
     let mut failures = Vec::new();
-    let releases = stream::iter(&marked).map(async |node| (&node.meta.name, release(&nodes, node).await));
+    let releases = stream::iter(&marked).map(async |node| (&node.meta.name, release(&nodes, node, pool).await));
     let mut results = releases.buffered(CONCURRENCY);
     while let Some((name, result)) = results.next().await {
         match result {
@@ -57,13 +64,14 @@ fn plan_release(node: &Node) -> Option<(Attributes, Plan)> {
 }
 
 /// Releases one Node, and reads it again if it has changed since it was listed.
-async fn release(nodes: &Nodes, listed: &Node) -> Result<(), ApiError> {
+async fn release(nodes: &Nodes, listed: &Node, pool: Option<&str>) -> Result<(), ApiError> {
     let mut result = write(nodes, listed).await;
     for _ in 1..ATTEMPTS {
         if !result.as_ref().is_err_and(ApiError::is_stale) {
             break;
         }
-        let Some(fresh) = nodes.fetch(&listed.meta.key()).await? else { return Ok(()) };
+        let fresh = nodes.fetch(&listed.meta.key()).await?;
+        let Some(fresh) = fresh.filter(|fresh| pool.is_none() || api::pool_name(fresh) == pool) else { return Ok(()) };
         result = write(nodes, &fresh).await;
     }
     result

@@ -13,48 +13,48 @@ use super::snapshot::Snapshot;
 use crate::{
     api::{self, Node, POOL_KIND, Pool, PoolStatus, TYPE_LABEL},
     attributes::{Attributes, Change},
+    config::Config,
     notices,
-    plan::{self, Plan},
-    record::{RecordExtras, Stored},
-    rollout::Settings,
+    plan::{self, Known, Need, Plan, Target},
+    record::{self, RecordExtras, Stored},
     status,
     template::Template,
 };
 
 /// The changes that lead to the final state, as if every rollout ran to its end.
-pub(crate) fn run(snapshot: &Snapshot, write_nodes: bool, defaults: Settings) -> anyhow::Result<Preview> {
+pub(crate) fn run(snapshot: &Snapshot, config: &Config) -> anyhow::Result<Preview> {
     for (path, manifest) in snapshot.manifests.of_kind(POOL_KIND) {
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-        check_proposed(manifest, snapshot.pools.get(name), defaults)
+        check_proposed(manifest, snapshot.pools.get(name), config)
             .map_err(|cause| anyhow!("{}: NodePool {name}: {cause}", path.display()))?;
     }
     let mut preview = Preview::default();
     if snapshot.is_offline && snapshot.nodes.is_empty() {
         preview.warnings.push("the files hold no Node; add the output of `kubectl get nodes -o yaml`".to_owned());
     }
-    if write_nodes {
-        snapshot.nodes.iter().for_each(|node| add_node(&mut preview, snapshot, node));
+    if config.write_nodes {
+        snapshot.nodes.iter().for_each(|node| add_node(&mut preview, snapshot, node, config));
     }
-    snapshot.pools.values().for_each(|pool| add_pool(&mut preview, snapshot, pool, defaults));
+    snapshot.pools.values().for_each(|pool| add_pool(&mut preview, snapshot, pool, config));
     Ok(preview)
 }
 
 /// Refuses a pool from a file that could not be applied. It would change no Node, and so pass as harmless.
-fn check_proposed(manifest: &Value, pool: Option<&Arc<Pool>>, defaults: Settings) -> Result<(), String> {
+fn check_proposed(manifest: &Value, pool: Option<&Arc<Pool>>, config: &Config) -> Result<(), String> {
     if let Some(field) = api::unknown_field(manifest) {
         return Err(format!("unknown field {field}"));
     }
     if let Some(pool) = pool {
-        Template::of(pool).map_err(|error| error.to_string())?;
-        defaults.for_pool(&pool.meta).map_err(|error| error.to_string())?;
+        Template::of(pool, &config.reserved).map_err(|error| error.to_string())?;
+        config.rollout.for_pool(&pool.meta).map_err(|error| error.to_string())?;
     }
     Ok(())
 }
 
-fn add_node(preview: &mut Preview, snapshot: &Snapshot, node: &Node) {
+fn add_node(preview: &mut Preview, snapshot: &Snapshot, node: &Node, config: &Config) {
     let pool = snapshot.pool_of(node);
     // An invalid pool has a warning of its own.
-    let Ok(template) = pool.map(Template::of).transpose() else { return };
+    let Ok(template) = pool.map(|pool| Template::of(pool, &config.reserved)).transpose() else { return };
     let attributes = match Attributes::of(node) {
         Ok(attributes) => attributes,
         Err(error) => return add(preview, "Node", &node.meta.name, Vec::new(), vec![error.to_string()]),
@@ -62,7 +62,7 @@ fn add_node(preview: &mut Preview, snapshot: &Snapshot, node: &Node) {
     if let Some(name) = api::pool_name(node)
         && pool.is_none()
     {
-        add(preview, "Node", &node.meta.name, Vec::new(), vec![notices::pool_not_found(name).note]);
+        return add(preview, "Node", &node.meta.name, Vec::new(), vec![notices::pool_not_found(name).note]);
     }
     add_plan(preview, &node.meta.name, &attributes, plan::plan(&attributes, template.as_ref()));
 }
@@ -89,12 +89,12 @@ pub(super) fn add_plan(preview: &mut Preview, name: &str, node: &Attributes, pla
     add(preview, "Node", name, fields.collect(), warnings);
 }
 
-fn add_pool(preview: &mut Preview, snapshot: &Snapshot, pool: &Pool, defaults: Settings) {
+fn add_pool(preview: &mut Preview, snapshot: &Snapshot, pool: &Pool, config: &Config) {
     let name = &pool.meta.name;
     let members: Vec<_> = snapshot.nodes.iter().filter(|node| api::pool_name(node) == Some(name)).cloned().collect();
     let mut warnings: Vec<_> =
-        notices::pool_warnings(pool, defaults).into_iter().map(|Notice { note, .. }| note).collect();
-    warnings.extend(describe_rollout(pool, &members, defaults));
+        notices::pool_warnings(pool, config).into_iter().map(|Notice { note, .. }| note).collect();
+    warnings.extend(describe_rollout(pool, &members, config));
 
     let mut fields = Vec::new();
     // Offline, a pool without a status is a manifest, and tells nothing of the status in the cluster.
@@ -115,15 +115,15 @@ fn add_pool(preview: &mut Preview, snapshot: &Snapshot, pool: &Pool, defaults: S
     add(preview, "NodePool", name, fields, warnings);
 }
 
-/// Says how a staged taint would reach the members, if any lacks one.
-fn describe_rollout(pool: &Pool, members: &[Arc<Node>], defaults: Settings) -> Option<String> {
-    let (template, settings) = (Template::of(pool).ok()?, defaults.in_force(&pool.meta));
-    if !settings.is_staged() {
-        return None;
-    }
-    let members = members.iter().filter_map(|node| Attributes::of(node).ok());
-    let waiting = members.filter(|node| !plan::staged_taints(node, &template).is_empty()).count();
-    (waiting > 0).then(|| format!("{waiting} of its members would get a NoExecute taint {settings}"))
+/// Says how the change would reach the members, if any needs a turn.
+fn describe_rollout(pool: &Pool, members: &[Arc<Node>], config: &Config) -> Option<String> {
+    let (template, settings) = (Template::of(pool, &config.reserved).ok()?, config.settings(Some(pool)));
+    let needs_turn = |node: &Node| {
+        let transition = Target::new(&Attributes::of(node).ok()?, Some(&template), Known::default()).transition();
+        (transition.need(record::last_turn(&node.meta).as_ref()) == Need::Turn).then_some(())
+    };
+    let waiting = members.iter().filter_map(|node| needs_turn(node)).count();
+    (waiting > 0).then(|| format!("{waiting} of its members would change {settings}"))
 }
 
 fn status_fields(status: &PoolStatus) -> [(&'static str, Option<String>); 3] {

@@ -1,11 +1,13 @@
-//! What a Node's record and extras say of its attributes.
+//! What a Node's records say of its attributes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
 
 use crate::{
-    api::{HOST_NETWORK_KEY, POOL_LABEL, Taint},
-    attributes::{AttributeId, AttributeValue, Attributes},
-    record::{LastRollout, Record, RecordExtras, SetOnce, Stored, UnreadableAnnotation},
+    api::{HOST_NETWORK_KEY, LABELER_RECORD_PREFIX},
+    attributes::{AttributeId, AttributeValue, Attributes, Change},
+    record::{Record, RecordExtras, SetOnce, Stored, UnreadableAnnotation},
     template::Template,
 };
 
@@ -13,12 +15,21 @@ pub(super) fn host_network_label() -> (AttributeId, AttributeValue) {
     (AttributeId::Label(HOST_NETWORK_KEY.to_owned()), AttributeValue::new("true"))
 }
 
-/// A Node with its parsed record and extras.
+/// A Node with its parsed records.
 pub(super) struct NodeHistory<'a> {
     pub(super) node: &'a Attributes,
     pub(super) record: Record,
     pub(super) extras: RecordExtras,
     pub(super) unreadable: Vec<UnreadableAnnotation>,
+    labelers: Vec<LabelerRecord>,
+}
+
+/// The labels that one `nodelabeler` installation claims, and the Node's own values of them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LabelerRecord {
+    labels: BTreeMap<String, String>,
+    earlier: BTreeMap<String, String>,
 }
 
 impl<'a> NodeHistory<'a> {
@@ -35,7 +46,9 @@ impl<'a> NodeHistory<'a> {
             }
             matching
         });
-        Self { node, record, extras: extras.unwrap_or_default(), unreadable }
+        let labelers = node.annotations.iter().filter(|(key, _)| key.starts_with(LABELER_RECORD_PREFIX));
+        let labelers = labelers.filter_map(|(_, text)| serde_json::from_str(text).ok()).collect();
+        Self { node, record, extras: extras.unwrap_or_default(), unreadable, labelers }
     }
 
     /// The recorded attributes that still have the recorded value. Any other is someone else's by now.
@@ -43,92 +56,74 @@ impl<'a> NodeHistory<'a> {
         self.record.entries().filter(|(id, ours)| self.node.holds(id, ours)).map(|(id, _)| id)
     }
 
-    /// The value to restore when the pool drops `id`. An edit made while the pool owns it is not remembered.
+    /// Whether the Node has, or had until the pool overwrote it, a value of `id` from another writer.
+    pub(super) fn has_foreign_value(&self, id: &AttributeId) -> bool {
+        let is_ours = |present: &AttributeValue| self.record.holds(id, present);
+        self.extras.earlier.get(id).is_some() || self.node.get(id).is_some_and(|present| !is_ours(&present))
+    }
+
+    /// Whether `change` puts back what the pool had applied, and another writer has changed.
+    pub(super) fn is_repair(&self, change: &Change) -> bool {
+        let Some(to) = &change.to else { return false };
+        let is_host_network = self.extras.host_network && (change.id.clone(), to.clone()) == host_network_label();
+        // A taint that stops being set-once is in the record, but new to the Node's pods.
+        let was_set_once = change.id.taint_key().is_some_and(|key| self.was_set_once(key));
+        is_host_network || (self.record.holds(&change.id, to) && !was_set_once)
+    }
+
+    /// The Node's own value of `id`. An edit made while the pool owns it is not remembered.
     pub(super) fn earlier(&self, id: &AttributeId, wanted: &AttributeValue) -> Option<AttributeValue> {
         let noted = self.extras.earlier.get(id);
-        if self.record.get(id).is_some() {
+        // If only the record was lost, the extras know better than the Node.
+        if self.record.get(id).is_some() || (noted.is_some() && self.node.holds(id, wanted)) {
             return noted;
         }
-        // If only the record was lost, the extras know better than the Node.
-        if noted.is_some() && self.node.holds(id, wanted) { noted } else { self.node.get(id) }
-    }
-
-    /// Whether a taint with this key has been applied since the Node joined the pool.
-    fn was_applied(&self, key: &str, template: &Template) -> bool {
-        let recorded = || self.record.taints.iter().any(|taint| taint.key == key);
-        match &self.extras.set_once {
-            Some(SetOnce { pool, keys }) => *pool == template.pool && (keys.contains(key) || recorded()),
-            None => recorded(),
+        let present = self.node.get(id)?;
+        match self.labeler_claim(id) {
+            Some((claimed, own)) if claimed == present => own,
+            _ => Some(present),
         }
     }
 
-    /// Whether `id` is for a set-once taint that someone has since removed or changed. Until
-    /// then it follows edits of its value and effect.
-    pub(super) fn is_removed_set_once(&self, id: &AttributeId, template: &Template) -> bool {
-        let Some(key) = id.taint_key().filter(|&key| template.set_once.contains(key)) else {
-            return false;
-        };
-        let is_present = match self.record.get(id) {
+    /// The value with which `nodelabeler` claims a label, and the one that the Node had before that.
+    pub(super) fn labeler_claim(&self, id: &AttributeId) -> Option<(AttributeValue, Option<AttributeValue>)> {
+        let AttributeId::Label(key) = id else { return None };
+        self.labelers.iter().find_map(|record| {
+            Some((AttributeValue::new(record.labels.get(key)?), record.earlier.get(key).map(AttributeValue::new)))
+        })
+    }
+
+    /// Whether `id` is for a taint that the Node is not to get, though the pool lists it. A set-once taint is for a
+    /// Node that starts, and then follows edits of its value and effect until someone removes or changes it.
+    pub(super) fn is_withheld(&self, id: &AttributeId, template: &Template, is_starting: bool) -> bool {
+        let Some(key) = id.taint_key() else { return false };
+        let recorded = self.record.get(id);
+        if !self.is_set_once(key, template) {
+            return template.has_unknown_setting && recorded.is_some() && self.node.get(id).is_none();
+        }
+        let is_present = match recorded {
             Some(ours) => self.node.holds(id, &ours),
             None => self.still_ours().any(|other| other.taint_key() == Some(key)),
         };
-        self.was_applied(key, template) && !is_present
+        let was_applied = self.was_set_once(key) || self.record.taints.iter().any(|taint| taint.key == key);
+        !is_present && (was_applied || !is_starting)
     }
 
-    /// The set-once keys to remember. They are kept for as long as the Node names the pool, whatever
-    /// its spec says and even while it is deleted, so that a working Node is never tainted again.
-    pub(super) fn set_once_after(&self, pool: Option<&Template>) -> Option<SetOnce> {
-        let Some(template) = pool else {
-            return self.extras.set_once.clone().filter(|noted| self.node.labels.get(POOL_LABEL) == Some(&noted.pool));
-        };
-        let mut keys = self.set_once_keys(template).cloned().unwrap_or_default();
-        for key in &template.set_once {
-            let is_wanted = template.attributes.taints.iter().any(|taint| taint.key == *key);
-            if is_wanted || self.was_applied(key, template) {
-                keys.insert(key.clone());
-            }
-        }
+    /// The set-once keys to remember once `template` is applied.
+    pub(super) fn set_once_after(&self, template: &Template) -> Option<SetOnce> {
+        let keys = template.attributes.taints.iter().map(|taint| &taint.key);
+        let keys: BTreeSet<_> = keys.filter(|key| self.is_set_once(key, template)).cloned().collect();
         (!keys.is_empty()).then(|| SetOnce { pool: template.pool.clone(), keys })
     }
 
-    fn set_once_keys(&self, template: &Template) -> Option<&BTreeSet<String>> {
-        self.extras.set_once.as_ref().filter(|noted| noted.pool == template.pool).map(|noted| &noted.keys)
+    /// A taint stays set-once while the pool's list shows signs of a typo, or the typo would close every Node.
+    fn is_set_once(&self, key: &str, template: &Template) -> bool {
+        let may_be_misspelt = || template.has_unknown_setting || template.unused_set_once_keys().next().is_some();
+        template.set_once.contains(key) || (self.was_set_once(key) && may_be_misspelt())
     }
 
-    /// The note of the last staged change, without the values of taints that are gone or reverted.
-    pub(super) fn last_rollout(&self, template: &Template) -> Option<LastRollout> {
-        let wanted = &template.attributes;
-        let mut last = self.extras.rollout.clone().filter(|last| last.pool == template.pool)?;
-        last.replaced.retain(|old| wanted.get(&AttributeId::of_taint(old)).is_some() && !wanted.has_taint(old));
-        wanted.taints.iter().any(Taint::evicts).then_some(last)
-    }
-
-    /// The pool's `NoExecute` taints that are new to this Node, or have a new value.
-    pub(super) fn new_evicting_taints(&self, template: &Template) -> Vec<Taint> {
-        let last = self.extras.rollout.as_ref().filter(|last| last.pool == template.pool);
-        let mut taints = Vec::new();
-        for taint in template.attributes.taints.iter().filter(|taint| taint.evicts()) {
-            let id = AttributeId::of_taint(taint);
-            let is_duplicate = !template.attributes.has_taint(taint) || taints.contains(taint);
-            if is_duplicate || self.node.has_taint(taint) || self.is_removed_set_once(&id, template) {
-                continue;
-            }
-            // A taint that stops being set-once is in the record, but new to the Node's pods.
-            let was_set_once = self.set_once_keys(template).is_some_and(|keys| keys.contains(&taint.key));
-            let is_repair = self.record.has_taint(taint) && !was_set_once;
-            let is_revert = last
-                .is_some_and(|last| last.replaced.iter().any(|old| old.key == taint.key && old.value == taint.value));
-            if !is_repair && !is_revert {
-                taints.push(taint.clone());
-            }
-        }
-        taints
-    }
-
-    /// The taint with the key and effect of `taint` that the pool set and the Node still has.
-    pub(super) fn applied_version_of(&self, taint: &Taint) -> Option<&Taint> {
-        let recorded = self.record.taints.iter().find(|old| old.key == taint.key && old.effect == taint.effect)?;
-        self.node.has_taint(recorded).then_some(recorded)
+    fn was_set_once(&self, key: &str) -> bool {
+        self.extras.set_once.as_ref().is_some_and(|noted| noted.keys.contains(key))
     }
 
     /// Whether a pool set the hostnetwork label. OpenYurt does not record that, so on a Node without a

@@ -3,7 +3,8 @@
 use proptest::{collection::vec, option, prelude::*, sample::select};
 
 use super::{
-    tests::{attributes, settle},
+    tests::{attributes, settle, settle_as},
+    turn_tests::{closed, take_turn},
     *,
 };
 
@@ -26,8 +27,12 @@ enum Step {
     Boot,
     /// The controller runs. Without this step it is down, and misses what happens.
     Reconcile,
-    /// The controller runs during a rollout.
-    Staged(Stage),
+    /// The controller runs while the Node waits for its turn, open or closed.
+    Hold(bool),
+    /// The Node has its turn, in a rollout that does not end.
+    Turn,
+    /// The controller takes the Node for one that starts.
+    Start,
     /// The controller is killed after its first patch.
     Crash,
     /// Another writer removes all of the pool's keys while the controller is up.
@@ -58,6 +63,7 @@ fn step() -> impl Strategy<Value = Step> {
             attributes: attributes(&format!("{shared} {set_once}")),
             set_once: ["boot".to_owned()].into(),
             host_network,
+            ..Template::default()
         });
         Step::Edit(index, template)
     });
@@ -66,7 +72,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => option::weighted(0.8, 0..POOLS).prop_map(Step::Move),
         1 => own(FOREIGN).prop_map(Step::Foreign),
         4 => Just(Step::Reconcile),
-        3 => select(vec![Stage::Hold, Stage::Drain, Stage::Apply(Timestamp::UNIX_EPOCH)]).prop_map(Step::Staged),
+        3 => select(vec![Step::Hold(false), Step::Hold(true), Step::Turn, Step::Start]),
         3 => select(vec![Step::Boot, Step::Crash, Step::Drift]),
     ]
 }
@@ -105,15 +111,14 @@ proptest! {
                 }
                 Step::Boot => node.taints.retain(|taint| taint.key != "boot"),
                 Step::Reconcile => node = settle(&node, pool.as_ref()),
-                Step::Staged(stage) => {
-                    let stage = if pool.is_some() { stage } else { Stage::Immediate };
-                    let plan = plan_stage(&node, pool.as_ref(), stage, false);
-                    let staged = pool.iter().flat_map(|pool| staged_taints(&node, pool)).collect::<Vec<_>>();
+                Step::Hold(is_closed) => {
+                    let target = Target::new(&node, pool.as_ref(), Known::default());
+                    let (before, plan) = (target.transition(), target.hold(is_closed.then(closed), None));
                     node.apply(&plan.changes);
-                    if matches!(stage, Stage::Hold | Stage::Drain) {
-                        prop_assert!(staged.iter().all(|taint| !node.has_taint(taint)));
-                    }
+                    prop_assert!(before.changes.iter().all(|change| node.get(&change.id) == change.from));
                 }
+                Step::Turn => node = take_turn(&node, pool.as_ref()),
+                Step::Start => node = settle_as(&node, pool.as_ref(), Known { is_starting: true, was_synced: false }),
                 Step::Crash => drop(node.apply(&plan(&node, pool.as_ref()).changes)),
                 Step::Drift => {
                     node = settle(&node, pool.as_ref());

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{EXTRAS_ANNOTATION, HOST_NETWORK_KEY, POOL_LABEL, RECORD_ANNOTATION, Taint};
+use crate::api::{EXTRAS_ANNOTATION, HOST_NETWORK_KEY, LABELER_RECORD_PREFIX, POOL_LABEL, RECORD_ANNOTATION, Taint};
 
 /// Reads `key=value` as a label, `@key=value` as an annotation and `key=value:Effect` as a taint.
 pub(super) fn attributes(text: &str) -> Attributes {
@@ -26,11 +26,11 @@ pub(super) fn attributes(text: &str) -> Attributes {
     attributes
 }
 
-pub(super) fn pool(name: &str, text: &str) -> Template {
+pub(crate) fn pool(name: &str, text: &str) -> Template {
     Template { pool: name.to_owned(), attributes: attributes(text), ..Template::default() }
 }
 
-pub(super) fn set_once_pool(name: &str, text: &str) -> Template {
+pub(crate) fn set_once_pool(name: &str, text: &str) -> Template {
     Template { set_once: ["boot".to_owned()].into(), ..pool(name, text) }
 }
 
@@ -38,17 +38,22 @@ fn host_network_pool(text: &str) -> Template {
     Template { host_network: true, ..pool("a", text) }
 }
 
-/// Applies the plan, and checks that nothing is left to do.
+/// Applies the plan of a working Node, and checks that nothing is left to do.
 pub(super) fn settle(node: &Attributes, pool: Option<&Template>) -> Attributes {
-    let (mut node, plan) = (node.clone(), plan(node, pool));
+    settle_as(node, pool, Known::default())
+}
+
+pub(super) fn settle_as(node: &Attributes, pool: Option<&Template>, known: Known) -> Attributes {
+    let (mut node, plan) = (node.clone(), Target::new(node, pool, known).finish(None));
     node.apply(&plan.changes);
     node.apply(&plan.second_patch);
     assert_eq!(super::plan(&node, pool), Plan::default());
     node
 }
 
-pub(super) fn joined(text: &str, pool: &Template) -> Attributes {
-    settle(&attributes(text), Some(pool))
+/// A Node that has started in `pool`.
+pub(crate) fn joined(text: &str, pool: &Template) -> Attributes {
+    settle_as(&attributes(text), Some(pool), Known { is_starting: true, ..Known::default() })
 }
 
 /// The Node after another writer has replaced all but the record and the extras.
@@ -61,7 +66,7 @@ pub(super) fn edited(node: &Attributes, text: &str) -> Attributes {
 }
 
 /// The Node without the record and the extras.
-fn visible(mut node: Attributes) -> Attributes {
+pub(super) fn visible(mut node: Attributes) -> Attributes {
     node.set(&Record::id(), None);
     node.set(&RecordExtras::id(), None);
     node
@@ -157,7 +162,9 @@ fn a_repair_after_the_loss_of_both_annotations_keeps_the_pools_values_the_pools(
     let template = set_once_pool("a", "a=1 k=:NoSchedule boot=:NoSchedule");
     let booted = edited(&joined("", &template), "a=1 k=:NoSchedule");
     let mut node = visible(booted.clone());
-    node.apply(&plan_stage(&node, Some(&template), Stage::Immediate, true).changes);
+    node.apply(
+        &Target::new(&node, Some(&template), Known { was_synced: true, ..Known::default() }).finish(None).changes,
+    );
     assert_eq!(node, booted);
 }
 
@@ -274,7 +281,7 @@ fn a_set_once_taint_is_not_put_back_whatever_is_edited() {
 }
 
 #[test]
-fn a_set_once_taint_is_not_put_back_by_a_pool_that_is_deleted_or_emptied_and_applied_again() {
+fn a_set_once_taint_is_not_put_back_by_a_pool_that_is_cleaned_up_or_emptied_and_applied_again() {
     let (member, template) = (format!("{POOL_LABEL}=a"), set_once_pool("a", "boot=:NoExecute"));
     let booted = edited(&joined(&member, &template), &member);
     for between in [None, Some(pool("a", ""))] {
@@ -295,12 +302,57 @@ fn a_set_once_taint_follows_edits_until_it_is_removed() {
 }
 
 #[test]
-fn a_set_once_taint_is_applied_again_for_a_new_membership_and_goes_on_leaving() {
-    let (first, second) = (set_once_pool("a", "boot=:NoSchedule"), set_once_pool("b", "boot=:NoSchedule"));
-    let booted = settle(&edited(&joined("boot=:NoSchedule", &first), ""), Some(&first));
-    for node in [settle(&booted, Some(&second)), settle(&settle(&booted, None), Some(&first))] {
-        assert_eq!(node.taints, first.attributes.taints);
-        assert_eq!(settle(&node, None), Attributes::default());
+fn a_set_once_taint_reaches_no_working_node_and_stays_on_one_that_is_still_starting() {
+    let (first, renamed) = (set_once_pool("a", "boot=:NoSchedule"), set_once_pool("b", "boot=:NoSchedule"));
+    let starting = joined("", &first);
+    for working in [joined("", &pool("a", "")), edited(&starting, "")] {
+        for next in [&first, &renamed] {
+            assert_eq!(settle(&working, Some(next)).taints, []);
+        }
+    }
+    assert_eq!(settle(&starting, Some(&renamed)).taints, first.attributes.taints);
+    assert_eq!(settle(&starting, None), Attributes::default());
+}
+
+#[test]
+fn a_typo_in_the_list_of_set_once_taints_puts_none_back() {
+    let (right, plain) = (set_once_pool("a", "boot=:NoSchedule"), pool("a", "boot=:NoSchedule"));
+    let booted = edited(&joined("", &right), "");
+    let misspelt_name = Template { has_unknown_setting: true, ..plain.clone() };
+    let misspelt_key = Template { set_once: ["bot".to_owned()].into(), ..plain };
+    for typo in [&misspelt_name, &misspelt_key] {
+        assert_eq!(settle(&booted, Some(typo)), booted);
+    }
+    let from_openyurt = with_record("", r#"{"taints":[{"key":"boot","effect":"NoSchedule"}]}"#);
+    assert_eq!(settle(&from_openyurt, Some(&misspelt_name)), from_openyurt);
+}
+
+#[test]
+fn a_key_of_the_cloud_is_set_only_where_it_is_absent() {
+    let zoned = |text| Template { if_absent: vec![AttributeId::Label("zone".to_owned())], ..pool("a", text) };
+    for own in ["zone=cloud", "zone=1"] {
+        let node = settle(&joined(own, &zoned("zone=1")), Some(&zoned("zone=2")));
+        assert_eq!(node, attributes(own));
+    }
+    let node = joined("", &zoned("zone=1"));
+    assert_eq!(settle(&node, Some(&zoned("zone=2"))).labels["zone"], "2");
+    assert_eq!(settle(&edited(&node, "zone=cloud"), Some(&zoned("zone=1"))), attributes("zone=cloud"));
+
+    let overwritten = joined("zone=cloud", &pool("a", "zone=1"));
+    assert_eq!(settle(&overwritten, Some(&zoned("zone=1"))), attributes("zone=cloud"));
+}
+
+#[test]
+fn a_label_that_the_labeler_claims_is_handed_over_and_never_taken_for_the_nodes_own() {
+    let claim = |value: &str| format!(r#"@{LABELER_RECORD_PREFIX}default={{"labels":{{"team":"{value}"}}}}"#);
+    let member = joined("", &pool("a", "team=pool"));
+    for value in ["pool", "rule"] {
+        let claimed = edited(&member, &format!("team=pool {}", claim(value)));
+        assert_eq!(settle(&claimed, None).labels["team"], value);
+
+        let taken_over = joined(&format!("team={value} {}", claim(value)), &pool("a", "team=pool"));
+        assert_eq!(taken_over.annotations[RECORD_ANNOTATION], r#"{"labels":{"team":"pool"}}"#);
+        assert_eq!(settle(&edited(&taken_over, "team=pool"), None), Attributes::default());
     }
 }
 

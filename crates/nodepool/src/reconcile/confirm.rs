@@ -5,7 +5,7 @@ use kube::{
     api::GetParams,
     core::{DynamicObject, Request},
 };
-use reconcile_core::{ApiError, Failure, Key, Object};
+use reconcile_core::{ApiError, Failure, Object};
 
 use super::context::Context;
 use crate::{
@@ -22,19 +22,6 @@ pub(super) fn watch_is_running(context: &Context) -> Result<(), Failure> {
         return Err(Failure::Stale("the NodePools are being listed".to_owned()));
     }
     Ok(())
-}
-
-/// Fails unless the pool does not exist. Releasing a member by mistake would open it to any pod.
-pub(super) async fn pool_is_absent(context: &Context, name: &str) -> Result<(), Failure> {
-    // A 404 for the whole kind proves nothing alone. But deleting the CRD reports each pool's deletion
-    // before it ends the watch.
-    if !context.membership.was_deleted(name) {
-        watch_is_running(context)?;
-    }
-    match context.caches.pools.fetch(&Key::cluster(name)).await? {
-        Some(_) => Err(Failure::Stale(format!("the NodePool {name} exists, but is not cached yet"))),
-        None => Ok(()),
-    }
 }
 
 /// Fails unless `cached` is the pool as the API server has it now. A watch can lag without a sign,

@@ -6,15 +6,14 @@ use kube::Client;
 use prometheus_client::metrics::counter::Counter;
 use reconcile_core::runtime::{Events, Queue, contest::Contests};
 
-use crate::{api::Caches, membership::Membership, progress::Progress, rollout::Settings};
+use crate::{api::Caches, config::Config, membership::Membership, progress::Progress, turns::Turns};
 
 pub(crate) struct Context {
     pub(crate) client: Client,
-    pub(crate) write_nodes: bool,
-    /// The settings of a pool without annotations.
-    pub(crate) rollout: Settings,
+    pub(crate) config: Config,
     pub(crate) caches: Caches,
     pub(crate) membership: Arc<Membership>,
+    pub(crate) turns: Arc<Turns>,
     pub(crate) progress: Progress,
     pub(crate) contests: Arc<Contests>,
     pub(crate) node_queue: Queue,

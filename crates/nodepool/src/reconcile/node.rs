@@ -10,49 +10,48 @@ use jiff::Timestamp;
 use reconcile_core::{ApiError, Failure, Key, Meta, Next, Outcome, runtime::Notice};
 use tracing::info;
 
-use super::{confirm, context::Context};
+use super::{
+    confirm,
+    context::Context,
+    turn::{Decision, Entry, Step},
+};
 use crate::{
-    api::{self, Node, Pool},
+    api::{self, NO_POOL, Node, Pool},
     attributes::{Attributes, Change},
-    drain::{self, Drain},
+    membership::Move,
     notices,
-    plan::{self, Plan, Stage},
+    plan::{self, Known, Plan, Target},
+    progress::Revision,
     queues::STATUS_BATCH,
+    record,
     status::Problem,
     template::Template,
 };
 
-/// The wait after a round of evictions, before the Node's pods are listed again.
-const DRAIN_RECHECK: Duration = Duration::from_secs(1);
-/// The wait before a refused eviction is tried again. `kubectl drain` waits as long.
-const DRAIN_RETRY: Duration = Duration::from_secs(5);
-
 pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
-    let Context { caches, progress, contests, node_events, .. } = &*context;
+    let Context { caches, membership, progress, contests, node_events, .. } = &*context;
     let Some(node) = caches.nodes.get(&key) else {
         progress.forget(&key.name);
         contests.forget(&key);
         node_events.forget(&key);
         return Ok(Next::OnChange);
     };
-    let name = api::pool_name(&node);
+    let (name, moved, governing) = (api::pool_name(&node), membership.move_of(&node), membership.governing_pool(&node));
     let pool = name.and_then(|name| caches.pools.get(&Key::cluster(name)));
 
     let mut pass = Pass { context: &context, node: &node, pool: pool.as_deref(), warnings: Vec::new(), problem: None };
-    if let (Some(from), Some(to)) = (progress.replace_pool(&key.name, name), name)
-        && *from != *to
-    {
-        node_events.publish(caches.nodes.reference(&node.meta), notices::moved(&key.name, &from, to));
+    if let Some(Move { from: Some(from), to: Some(to), .. }) = &moved {
+        pass.warnings.push(notices::moved(&key.name, from, to));
     }
-    if let Some(name) = name
-        && pool.is_none()
-    {
-        pass.warnings.push(notices::pool_not_found(name));
-    }
+    pass.warnings.extend(name.filter(|_| pool.is_none()).map(notices::pool_not_found));
 
     let state = || (progress.synced_to(&key.name), progress.problem(&node, pool.as_deref()));
     let before = state();
-    let outcome = if context.write_nodes { pass.sync().await } else { Ok(Next::OnChange) };
+    let outcome =
+        if context.config.write_nodes { pass.sync(moved.as_ref(), &governing).await } else { Ok(Next::OnChange) };
+    if let (Some(moved), Ok(_)) = (&moved, &outcome) {
+        membership.settle(&key.name, moved);
+    }
 
     // Warnings that rest on an outdated read may be wrong, so the next pass reports instead.
     if !matches!(outcome, Err(Failure::Stale(_))) {
@@ -61,10 +60,8 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         warnings.extend(contests.contested(&key, Instant::now()).keys().map(|key| notices::contested(key)));
         node_events.report(&caches.nodes.reference(&node.meta), warnings);
     }
-    if let Some(pool) = &pool
-        && state() != before
-    {
-        context.pool_queue.add_after(pool.meta.key(), STATUS_BATCH);
+    if (name.is_some() || api::is_marked(&node)) && (moved.is_some() || state() != before) {
+        context.pool_queue.add_after(Key::cluster(governing), STATUS_BATCH);
     }
     outcome
 }
@@ -73,6 +70,7 @@ pub(crate) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
 struct Pass<'a> {
     context: &'a Context,
     node: &'a Node,
+    /// The pool that the Node names, if it exists.
     pool: Option<&'a Pool>,
     warnings: Vec<Notice>,
     /// What keeps the Node from being synced, for its pool's status.
@@ -80,83 +78,65 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    async fn sync(&mut self) -> Outcome {
-        // The cause is reported on the pool. Applying the valid part could drop a taint over a typo.
-        let Ok(template) = self.pool.map(Template::of).transpose() else {
-            return Ok(Next::OnChange);
+    /// `governing` names the pool whose settings pace the Node.
+    async fn sync(&mut self, moved: Option<&Move>, governing: &str) -> Outcome {
+        let Self { context, node, pool, .. } = *self;
+        let (attributes, now) = (Attributes::of(node)?, Timestamp::now());
+        let stored = record::last_turn(&node.meta);
+        let was_synced = context.progress.synced_to(&node.meta.name)
+            == Some(context.progress.revision(node, pool, false, stored.as_ref()));
+        let last_turn = stored.filter(|_| !context.turns.has_ended(&node.meta.name));
+
+        let template = match (api::pool_name(node), pool.map(|pool| Template::of(pool, &context.config.reserved))) {
+            (None, _) => None,
+            (Some(_), Some(Ok(template))) => Some(template),
+            // The cause is reported elsewhere. Neither a typo nor a prune may take anything from the Node.
+            (Some(_), _) => {
+                let last_turn = last_turn.filter(|_| pool.is_some()).map(|it| it.opened(now));
+                context.progress.set_synced_to(&node.meta.name, None);
+                let changes = plan::freeze(&attributes, last_turn).changes;
+                self.write(&node.meta, &mut { attributes }, &changes).await?;
+                return Ok(Next::OnChange);
+            }
         };
-        let attributes = Attributes::of(self.node)?;
-        let (stage, drain_outcome) = match self.pool.zip(template.as_ref()) {
-            Some((pool, template)) => self.stage(pool, template, &attributes).await,
-            None => (Stage::Immediate, Ok(Next::OnChange)),
+        let entry = match moved.zip(template.as_ref()) {
+            Some((moved, template)) if moved.is_start(node, template, now) => Entry::Starting,
+            Some((moved, _)) if moved.enters => Entry::Entering,
+            _ => Entry::Member,
         };
-        let pause = self.apply(attributes, template.as_ref(), stage).await?;
-        match (drain_outcome?, pause) {
+        let target =
+            Target::new(&attributes, template.as_ref(), Known { is_starting: entry == Entry::Starting, was_synced });
+        let decision = Decision { context, node, pool: governing, transition: &target.transition(), last_turn };
+        let Step { is_held, last_turn, problem, outcome } = decision.step(entry).await?;
+        self.warnings.extend(last_turn.iter().flat_map(|it| &it.blocked).map(notices::drain_timed_out));
+        if let Some(problem) = problem {
+            self.report(problem);
+        }
+
+        let revision = context.progress.revision(node, pool, is_held, last_turn.as_ref());
+        let leaving = Some(governing).filter(|&left| template.is_none() && left != NO_POOL);
+        let plan = if is_held { target.hold(last_turn, leaving) } else { target.finish(last_turn) };
+        let pause = self.apply(attributes, plan, revision).await?;
+        match (outcome?, pause) {
             (Next::OnChange, Some(pause)) => Ok(Next::After(pause)),
             (next, _) => Ok(next),
         }
     }
 
-    /// How far the Node may go in its pool's rollout. A drain is advanced here, and its outcome returned.
-    async fn stage(&mut self, pool: &Pool, template: &Template, attributes: &Attributes) -> (Stage, Outcome) {
-        let Context { rollout, membership, progress, .. } = self.context;
-        let (name, settings) = (&self.node.meta.name, rollout.in_force(&pool.meta));
-        let is_governed = settings.is_staged() && !membership.is_joining(name);
-        let taints = if is_governed { plan::staged_taints(attributes, template) } else { Vec::new() };
-        let is_draining = api::is_draining(self.node);
-
-        let stage = if taints.is_empty() {
-            Stage::Immediate
-        } else if settings.paused || !(is_draining || progress.is_in_batch(pool, name)) {
-            Stage::Hold
-        } else if !settings.drain {
-            Stage::Apply(Timestamp::now())
-        } else if !is_draining {
-            // The write of the draining taint sets off the next pass, which evicts.
-            Stage::Drain
-        } else {
-            match self.drain(pool, &taints).await {
-                Ok(None) => Stage::Apply(Timestamp::now()),
-                Ok(Some(wait)) => return (Stage::Drain, Ok(Next::After(wait))),
-                Err(failure) => return (Stage::Drain, Err(failure)),
-            }
-        };
-        (stage, Ok(Next::OnChange))
-    }
-
-    /// Makes one round of evictions. Returns the wait until the next, unless the Node is drained.
-    async fn drain(&mut self, pool: &Pool, taints: &[api::Taint]) -> Result<Option<Duration>, Failure> {
-        confirm::pool_is_current(self.context, pool).await?;
-        match drain::evict_pods(&self.context.client, &self.node.meta.name, taints).await {
-            Ok(Drain::Done) => Ok(None),
-            Ok(Drain::Evicted) => Ok(Some(DRAIN_RECHECK)),
-            Ok(Drain::Blocked(cause)) => {
-                self.report(notices::drain_blocked(&cause), false);
-                Ok(Some(DRAIN_RETRY))
-            }
-            Err(error) => {
-                self.report(notices::drain_failed(&error), is_refusal(&error));
-                Err(error.into())
-            }
-        }
-    }
-
-    /// Plans and writes. Returns the time until a deferred repair is due, if there is one.
+    /// Writes `plan`. Returns the time until a deferred repair is due, if there is one.
     async fn apply(
         &mut self,
         mut attributes: Attributes,
-        template: Option<&Template>,
-        stage: Stage,
+        plan: Plan,
+        revision: Revision,
     ) -> Result<Option<Duration>, Failure> {
         let (progress, meta) = (&self.context.progress, &self.node.meta);
-        let revision = progress.revision(self.node, self.pool, stage);
         let is_repair = progress.synced_to(&meta.name) == Some(revision);
         if !is_repair {
             // The coming write may be applied without a reply, so the old revision no longer holds.
             progress.set_synced_to(&meta.name, None);
         }
 
-        let plan = plan::plan_stage(&attributes, template, stage, is_repair);
         self.confirm(&plan).await?;
         self.warnings.extend(notices::plan_warnings(&plan));
         let Plan { mut changes, second_patch, .. } = plan;
@@ -173,11 +153,7 @@ impl Pass<'_> {
 
     /// Fails unless the cached pool can be trusted for this plan. The graver the plan, the surer the check.
     async fn confirm(&self, plan: &Plan) -> Result<(), Failure> {
-        let Some(name) = api::pool_name(self.node) else { return Ok(()) };
-        if plan.is_empty() {
-            return Ok(());
-        }
-        let Some(pool) = self.pool else { return confirm::pool_is_absent(self.context, name).await };
+        let Some(pool) = self.pool.filter(|_| !plan.is_empty()) else { return Ok(()) };
         confirm::watch_is_running(self.context)?;
         if plan.changes.iter().any(Change::evicts) {
             confirm::pool_is_current(self.context, pool).await?;
@@ -220,18 +196,13 @@ impl Pass<'_> {
                 let keys: Vec<_> = changes.iter().map(|change| change.id.to_string()).collect();
                 info!(keys = keys.join(", "), "updated Node");
             }
-            Err(error) => self.report(notices::update_failed(error), is_refusal(error)),
+            Err(error) => self.report(Problem::of_request(notices::update_failed(error), error)),
         }
         written.map(Some)
     }
 
-    fn report(&mut self, notice: Notice, is_refusal: bool) {
-        self.warnings.push(notice.clone());
-        self.problem = Some(Problem { notice, is_refusal });
+    fn report(&mut self, problem: Problem) {
+        self.warnings.push(problem.notice.clone());
+        self.problem = Some(problem);
     }
-}
-
-/// Whether RBAC, validation or admission said no, which a retry does not change.
-fn is_refusal(error: &ApiError) -> bool {
-    error.code().is_some_and(|code| matches!(code.as_u16(), 400 | 403 | 413 | 422))
 }

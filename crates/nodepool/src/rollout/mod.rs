@@ -1,9 +1,10 @@
-//! Staged rollouts of `NoExecute` taints. There is no I/O and no clock here.
+//! The pace of rollouts: the settings, and which Nodes get a turn next. There is no I/O and no clock here.
 
-mod batch;
+mod schedule;
 mod settings;
+mod window;
 
 pub(crate) use self::{
-    batch::{Step, WaitingNode, next_step},
-    settings::{InvalidSetting, Settings},
+    schedule::{Budget, Candidate, PendingPods, Schedule, Slot, Wait},
+    settings::{InvalidSetting, Settings, has_own_batch, has_unknown_setting},
 };

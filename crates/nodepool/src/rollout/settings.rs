@@ -7,27 +7,52 @@ use reconcile_core::{
     service::{Switch, parse_duration},
 };
 
-use crate::api::{SET_ONCE_ANNOTATION, SETTINGS_PREFIX};
+use super::window::Window;
+use crate::api::SETTINGS_PREFIX;
 
-/// How a new or changed `NoExecute` taint reaches a pool's existing members.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::Args)]
+/// The names of a pool's annotations under [`SETTINGS_PREFIX`].
+const NAMES: [&str; 8] = [
+    "rollout-batch",
+    "rollout-interval",
+    "rollout-paused",
+    "rollout-drain",
+    "rollout-drain-timeout",
+    "rollout-max-pending",
+    "rollout-window",
+    "set-once-taints",
+];
+
+/// How a change of labels and taints reaches a pool's Nodes.
+#[derive(Clone, Debug, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Rollouts, unless a pool's annotations say otherwise", about = None, long_about = None)]
 pub(crate) struct Settings {
-    /// How many members get a new or changed NoExecute taint at a time: a count, or a percentage.
-    #[arg(long = "rollout-batch", global = true, default_value = "100%", value_name = "SIZE")]
+    /// How many Nodes have their turn at a time: a count, or a percentage. Pools that set none also share this budget.
+    #[arg(long = "rollout-batch", global = true, default_value = "10%", value_name = "SIZE")]
     pub(crate) batch: BatchSize,
 
-    /// The wait between two batches.
+    /// How long a Node still counts against the batch after its turn.
     #[arg(long = "rollout-interval", global = true, default_value = "30s", value_name = "DURATION", value_parser = parse_interval)]
     pub(crate) interval: Duration,
 
-    /// Start no batch.
+    /// Give no Node a turn.
     #[arg(long = "rollout-paused", global = true, default_value_t = false, switch = ())]
     pub(crate) paused: bool,
 
-    /// Evict a member's pods through the Eviction API before it gets the taint.
-    #[arg(long = "rollout-drain", global = true, default_value_t = false, switch = ())]
+    /// First evict the pods that a Node's new state would remove, through the Eviction API.
+    #[arg(long = "rollout-drain", global = true, default_value_t = true, switch = ())]
     pub(crate) drain: bool,
+
+    /// How long a drain may take. The Node is then opened for as long, and tried after the others.
+    #[arg(long = "rollout-drain-timeout", global = true, default_value = "15m", value_name = "DURATION", value_parser = parse_duration)]
+    pub(crate) drain_timeout: Duration,
+
+    /// Give no Node a turn while more replacements of evicted pods than this are Pending.
+    #[arg(long = "rollout-max-pending", global = true, default_value_t = 0, value_name = "COUNT")]
+    pub(crate) max_pending: usize,
+
+    /// When a turn may begin, such as "Sat 02:00-06:00 Europe/Berlin".
+    #[arg(long = "rollout-window", global = true, default_value = "always", value_name = "WINDOW")]
+    pub(crate) window: Window,
 }
 
 /// How many members one batch holds.
@@ -46,28 +71,31 @@ pub(crate) struct InvalidSetting {
     cause: String,
 }
 
+/// Whether a pool sets its own batch, and so does not share the flag's budget.
+pub(crate) fn has_own_batch(pool: &Meta) -> bool {
+    annotations(pool).any(|(name, _)| name == "rollout-batch")
+}
+
+/// Whether a pool has an annotation under our prefix that is no setting.
+pub(crate) fn has_unknown_setting(pool: &Meta) -> bool {
+    annotations(pool).any(|(name, _)| !NAMES.contains(&name))
+}
+
+fn annotations(pool: &Meta) -> impl Iterator<Item = (&str, &str)> {
+    pool.annotations.iter().filter_map(|(key, value)| Some((key.strip_prefix(SETTINGS_PREFIX)?, value)))
+}
+
 impl Settings {
     /// These defaults, overridden by the annotations of `pool`. An unknown key is refused, because a
-    /// misspelt one would let a taint reach every member at once.
-    pub(crate) fn for_pool(mut self, pool: &Meta) -> Result<Self, InvalidSetting> {
-        for (key, value) in pool.annotations.iter().filter(|&(key, _)| key != SET_ONCE_ANNOTATION) {
-            if let Some(name) = key.strip_prefix(SETTINGS_PREFIX) {
-                let invalid = |cause| InvalidSetting { key: key.to_owned(), value: value.to_owned(), cause };
-                self.set(name, value.trim()).map_err(invalid)?;
-            }
+    /// misspelt one would lift a limit.
+    pub(crate) fn for_pool(&self, pool: &Meta) -> Result<Self, InvalidSetting> {
+        let mut settings = self.clone();
+        for (name, value) in annotations(pool) {
+            let invalid =
+                |cause| InvalidSetting { key: format!("{SETTINGS_PREFIX}{name}"), value: value.to_owned(), cause };
+            settings.set(name, value.trim()).map_err(invalid)?;
         }
-        Ok(self)
-    }
-
-    /// As [`Self::for_pool`], but settings that cannot be read pause the rollout.
-    pub(crate) fn in_force(self, pool: &Meta) -> Self {
-        self.for_pool(pool).unwrap_or(Self { paused: true, ..self })
-    }
-
-    /// Whether a taint may be held back at all.
-    pub(crate) fn is_staged(self) -> bool {
-        let is_whole_pool = matches!(self.batch, BatchSize::Percent(percent) if percent.get() == 100);
-        self.paused || self.drain || !is_whole_pool
+        Ok(settings)
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
@@ -77,10 +105,11 @@ impl Settings {
             "rollout-interval" => self.interval = parse_interval(value)?,
             "rollout-paused" => self.paused = boolean()?,
             "rollout-drain" => self.drain = boolean()?,
-            _ => {
-                let known = "rollout-batch, rollout-interval, rollout-paused, rollout-drain and set-once-taints";
-                return Err(format!("the settings are {known}"));
-            }
+            "rollout-drain-timeout" => self.drain_timeout = parse_duration(value)?,
+            "rollout-max-pending" => self.max_pending = value.parse().map_err(|_| "expected a count of pods")?,
+            "rollout-window" => self.window = value.parse()?,
+            "set-once-taints" => {}
+            _ => return Err(format!("the settings are {}", NAMES.join(", "))),
         }
         Ok(())
     }
@@ -92,13 +121,23 @@ impl fmt::Display for Settings {
             BatchSize::Count(count) => write!(f, "in batches of {count}")?,
             BatchSize::Percent(percent) => write!(f, "in batches of {percent}%")?,
         }
-        let (drain, paused) =
-            (if self.drain { ", each drained first" } else { "" }, if self.paused { " (paused)" } else { "" });
-        write!(f, ", {:?} apart{drain}{paused}", self.interval)
+        write!(f, ", {:?} apart", self.interval)?;
+        if self.drain {
+            f.write_str(", each drained first")?;
+        }
+        if !self.window.is_always_open() {
+            write!(f, ", during {}", self.window)?;
+        }
+        f.write_str(if self.paused { " (paused)" } else { "" })
     }
 }
 
 impl BatchSize {
+    /// Whether all Nodes go at once, whatever their zones and the interval.
+    pub(crate) fn is_unlimited(self) -> bool {
+        matches!(self, Self::Percent(percent) if percent.get() == 100)
+    }
+
     /// The size for a pool of that many members. A percentage is rounded up, so that a small pool moves too.
     pub(crate) fn of(self, members: usize) -> usize {
         match self {
@@ -147,16 +186,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_batch_a_pause_or_a_drain_stages_a_rollout() {
-        for (annotations, is_staged) in [
-            ("", false),
-            ("rollout-interval=0s,rollout-paused=false,rollout-batch=100%,set-once-taints=a", false),
-            ("rollout-batch=100", true),
-            ("rollout-paused= True\n", true),
-            ("rollout-drain=true", true),
-        ] {
-            assert_eq!(Settings::parse(annotations).unwrap().is_staged(), is_staged, "{annotations}");
-        }
+    fn the_defaults_pace_and_drain_and_each_annotation_overrides_its_flag() {
+        let defaults = Settings::parse("set-once-taints=a").unwrap();
+        assert_eq!(defaults.to_string(), "in batches of 10%, 30s apart, each drained first");
+        assert_eq!((defaults.drain_timeout, defaults.max_pending), (Duration::from_mins(15), 0));
+
+        let own = "rollout-batch=3,rollout-interval=0,rollout-paused= True\n,rollout-drain=false,\
+                   rollout-drain-timeout=1h,rollout-max-pending=5,rollout-window=Sat 02:00-06:00";
+        let own = Settings::parse(own).unwrap();
+        assert_eq!(own.to_string(), "in batches of 3, 0ns apart, during Sat 02:00-06:00 (paused)");
+        assert_eq!((own.drain_timeout, own.max_pending), (Duration::from_hours(1), 5));
     }
 
     #[test]
@@ -175,6 +214,9 @@ mod tests {
             ("rollout-batch=101%", "1% to 100%"),
             ("rollout-interval=5", "such as"),
             ("rollout-paused=yes", "true or false"),
+            ("rollout-drain-timeout=0s", "above zero"),
+            ("rollout-max-pending=-1", "a count of pods"),
+            ("rollout-window=weekends", "expected always"),
             ("rollout-bach=1", "the settings are"),
         ] {
             let error = Settings::parse(annotation).unwrap_err().to_string();

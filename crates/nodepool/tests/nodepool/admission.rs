@@ -55,6 +55,13 @@ async fn a_node_registers_with_its_set_once_taints_and_its_kubelet_cannot_move_i
         .create(json!({ "metadata": { "name": "a", "annotations": { SET_ONCE: "other, boot" } }, "spec": spec }))
         .await?;
     test.pool("plain", "k=:NoSchedule").await?;
+
+    // The default values keep kubelets out.
+    test.node("one", "plain", "").await?;
+    let moved = json!({ "labels": { POOL_LABEL: "a" } });
+    eventually(async || ensure_denied(patch(cluster, "", &moved), "nodepool")).await?;
+    test.nodes.delete("one").await?;
+
     let launcher = test.launcher().helm("--values=deploy/values/nodepool-fleet.yaml");
     let launcher = launcher.helm("--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy");
     launcher.install().await?;
@@ -94,6 +101,7 @@ async fn a_node_registers_with_its_set_once_taints_and_its_kubelet_cannot_move_i
             json!({ "labels": null }),
             json!({ "annotations": { RECORD: "{}" } }),
             json!({ "annotations": { EXTRAS: null } }),
+            json!({ "annotations": { "quintet.internal/rollout-skip": "true" } }),
             forgery.clone(),
         ] {
             ensure_denied(patch(cluster, subresource, &metadata), "nodepool")?;

@@ -29,7 +29,7 @@ async fn a_change_is_previewed_with_and_without_the_cluster_then_explained_and_c
     test.pool("a", "zone=a").await?;
     test.node("one", "a", "zone=own").await?;
     test.node("two", "a", "").await?;
-    let launcher = test.launcher();
+    let launcher = test.unpaced();
     let mut controller = launcher.start().await?;
     test.expect_ready("a", "True", "Synced").await?;
 
@@ -50,7 +50,7 @@ async fn a_change_is_previewed_with_and_without_the_cluster_then_explained_and_c
     assert_eq!(online.code, Some(1), "{online:?}");
     for part in [
         "~ Node two\n    + taint k:NoExecute=\n",
-        "NodePool a: 2 of its members would get a NoExecute taint in batches of 50%, 30s apart",
+        "NodePool a: 2 of its members would change in batches of 50%, 30s apart, each drained first",
         "2 objects would change",
     ] {
         assert!(online.stdout.contains(part), "{online:?}");
@@ -77,17 +77,17 @@ async fn a_change_is_previewed_with_and_without_the_cluster_then_explained_and_c
     assert_eq!(
         explained,
         "Node one is in NodePool a.\n  label zone=a: set by NodePool a; it replaced \"own\"\n  \
-         taint k:NoExecute=: wanted by NodePool a, and not set yet\n"
+         taint k:NoExecute=: wanted by NodePool a, and not set yet\n\
+         It waits for its turn, in batches of 50%, 30s apart, each drained first.\n"
     );
     let edit =
         json!({ "metadata": { "annotations": { SET_ONCE: "boot" } }, "spec": parse("boot=:NoSchedule k=:NoSchedule") });
     test.pools.patch("a", edit).await?;
-    test.expect("two", "zone=a boot=:NoSchedule k=:NoSchedule").await?;
-    test.expect("one", "zone=a boot=:NoSchedule k=:NoSchedule").await?;
-    test.set_taints("two", "k=:NoSchedule").await?;
+    test.expect("two", "zone=a k=:NoSchedule").await?;
+    test.expect("one", "zone=a k=:NoSchedule").await?;
     let explained = launcher.run(&["explain", "two"]).await?.stdout;
     for line in [
-        "boot:NoSchedule=: set by NodePool a; it is set once, and has been removed",
+        "boot:NoSchedule=: set by NodePool a; it is set once, and only a Node that starts gets it",
         "k:NoSchedule=: set by NodePool a; it replaced nothing",
     ] {
         assert!(explained.contains(line), "{explained}");

@@ -1,26 +1,16 @@
 //! Drains and tolerations, against Kubernetes' own disruption and taint eviction controllers.
 
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
-use testkit::{Chart, Cluster, Objects, Process, Result, Tool};
+use testkit::{Chart, Objects, Result, ensure, eventually};
 
-use crate::fixture::{Fixture, writes_to};
+use crate::{
+    fixture::{DRAINING, Fixture, writes_to},
+    kubernetes::{Versions, start_controllers},
+};
 
-const DRAINING: &str = "quintet.internal/draining=:NoSchedule";
-
-fn start_evicting_controllers(cluster: &Cluster) -> Result<Process> {
-    let mut command = Tool::KubeControllerManager.command()?;
-    command.env_clear().arg("--kubeconfig").arg(cluster.kubeconfig());
-    // The taint controller finds a Node's pods through an index that the DaemonSet controller adds.
-    command.args([
-        "--controllers=disruption,taint-eviction-controller,daemonset",
-        "--leader-elect=false",
-        "--secure-port=0",
-    ]);
-    Process::spawn(command, &cluster.path().join("evicting-controllers.log"))
-}
-
-/// No kubelet removes this pod, so a deleted one stays, terminating.
-async fn create_pod(pods: &Objects, name: &str, app: &str, node: &str, tolerations: Value) -> Result {
+/// Makes a pod on `node`. Without a kubelet, a deleted one stays, terminating.
+pub(crate) async fn create_pod(pods: &Objects, name: &str, app: &str, node: &str, tolerations: Value) -> Result {
     let spec =
         json!({ "nodeName": node, "tolerations": tolerations, "containers": [{ "name": "c", "image": "none" }] });
     pods.create(json!({ "metadata": { "name": name, "labels": { "app": app } }, "spec": spec })).await.map(drop)
@@ -46,9 +36,10 @@ async fn is_running(pods: &Objects, name: &str) -> Result<bool> {
 }
 
 #[tokio::test]
-async fn a_drain_obeys_a_disruption_budget_and_the_controllers_pod_outlasts_the_taint() -> Result {
+async fn a_drain_needs_its_rights_obeys_a_disruption_budget_and_the_controllers_pod_outlasts_the_taint() -> Result {
     let test = Fixture::start().await?;
-    let _kubernetes = start_evicting_controllers(&test.cluster)?;
+    let _kubernetes = start_controllers(&test.cluster)?;
+    let nodes = Versions::record(&test.cluster, "Node").await?;
     let pods = test.cluster.objects("v1", "Pod").within("default");
     test.pool("a", "").await?;
     for (node, pool) in [("n1", "a"), ("n2", "a"), ("spare", "")] {
@@ -68,18 +59,33 @@ async fn a_drain_obeys_a_disruption_budget_and_the_controllers_pod_outlasts_the_
     budgets.create(json!({ "metadata": { "name": "web" }, "spec": budget })).await?;
     budgets.expect("web", "/status/currentHealthy", 2).await?;
 
-    let launcher = test.launcher().set("rollout.batch=1,rollout.interval=0s").arg("--max-retry-delay=1s");
+    let launcher = test
+        .launcher()
+        .set("rollout.interval=0s,rollout.drain=false,rollout.allowDrain=false")
+        .arg("--max-retry-delay=1s");
     let mut controller = launcher.start().await?;
     test.expect_ready("a", "True", "Synced").await?;
     test.settings("a", json!({ "rollout-drain": "true" })).await?;
     test.pool("a", "k=:NoExecute").await?;
     let refused = test.expect_ready("a", "False", "DrainFailed").await?;
     assert!(refused.contains("rollout.allowDrain"), "{refused}");
+    test.cluster.kubectl(&["create", "clusterrole", "pods", "--verb=list", "--resource=pods"])?;
+    test.cluster.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        "pods",
+        "--clusterrole=pods",
+        "--serviceaccount=quintet:nodepool",
+    ])?;
+    test.pools.wait("a", |pool| pool.to_string().contains("may not evict pods")).await?;
+    assert!(nodes.all().await?.iter().all(|node| node["spec"]["taints"].is_null()), "a Node was closed");
 
     launcher.set("rollout.allowDrain=true").install().await?;
     let blocked = test.expect_ready("a", "False", "DrainBlocked").await?;
     assert!(blocked.contains("Node n1: pod default/web-1") && blocked.contains("budget web needs 2"), "{blocked}");
     assert_eq!(deletion_reason(&pods, "job").await?, "EvictionByEvictionAPI");
+    let at_once = DeleteParams::default().grace_period(0);
+    pods.delete_with("job", &at_once).await?;
     test.expect("n1", DRAINING).await?;
     test.expect("n2", "").await?;
     assert!(is_running(&pods, "web-1").await?);
@@ -97,8 +103,13 @@ async fn a_drain_obeys_a_disruption_budget_and_the_controllers_pod_outlasts_the_
         test.expect(node, DRAINING).await?;
         assert!(is_running(&pods, pod).await?);
         run_pod(&pods, replacement, "web", "spare", Value::Null).await?;
+        eventually(async || {
+            ensure!(writes_to(&controller, "pods/eviction")?.contains(&(pod.to_owned(), 201)));
+            Ok(())
+        })
+        .await?;
+        pods.delete_with(pod, &at_once).await?;
         test.expect(node, "k=:NoExecute").await?;
-        assert!(writes_to(&controller, "pods/eviction")?.contains(&(pod.to_owned(), 201)), "{pod}");
     }
     test.expect_ready("a", "True", "Synced").await?;
 

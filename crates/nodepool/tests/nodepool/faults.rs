@@ -35,31 +35,6 @@ async fn a_node_that_cannot_be_written_is_reported_and_stops_neither_the_others_
 }
 
 #[tokio::test]
-async fn deleting_the_crd_releases_every_member_even_after_the_watch_has_ended() -> Result {
-    let test = Fixture::start().await?;
-    let names: Vec<_> = (0..20).map(|index| format!("node-{index}")).collect();
-    test.pool("a", "k=:NoExecute").await?;
-    for name in &names {
-        test.node(name, "a", "").await?;
-    }
-    let proxy = Proxy::start(&test.cluster).await?;
-    let controller = test.launcher().set("reconcile.concurrent=1").through(&proxy).start().await?;
-    test.expect_ready("a", "True", "Synced").await?;
-
-    // Holding the first release stands for a pool so large that it outlasts its CRD.
-    let released = CancellationToken::new();
-    let hold = Verdict::HoldUntil(released.clone());
-    proxy.intercept(move |request| if request.method == Method::PATCH { hold.clone() } else { Verdict::Pass });
-    test.cluster.kubectl(&["delete", "crd", "nodepools.apps.openyurt.io"])?;
-    controller.expect_log("watch failed").await?;
-    released.cancel();
-    for name in &names {
-        test.expect_released(name, "").await?;
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_taint_that_another_writer_adds_at_the_same_moment_is_kept() -> Result {
     let test = Fixture::start().await?;
     test.pool("a", "pool=:NoSchedule").await?;
@@ -94,7 +69,7 @@ async fn a_taint_that_another_writer_adds_at_the_same_moment_is_kept() -> Result
 }
 
 #[tokio::test]
-async fn members_are_released_only_when_the_pools_absence_is_confirmed() -> Result {
+async fn a_member_keeps_its_taint_while_its_pool_is_not_cached_or_the_whole_kind_reads_as_missing() -> Result {
     let test = Fixture::start().await?;
     let proxy = Proxy::start(&test.cluster).await?;
     let mut controller = test.launcher().through(&proxy).arg("--max-retry-delay=1s").start().await?;
@@ -106,12 +81,7 @@ async fn members_are_released_only_when_the_pools_absence_is_confirmed() -> Resu
     proxy.pause_watches("nodepools");
     test.pool("b", "guard=:NoSchedule zone=b").await?;
     test.label("one", POOL_LABEL, Some("b")).await?;
-    eventually(async || {
-        let reads = controller.requests()?.into_iter().filter(|request| request.verb == "get" && request.name == "b");
-        ensure!(reads.count() >= 2, "the pool has not been looked for twice");
-        Ok(())
-    })
-    .await?;
+    test.cluster.expect_event("one", "NodePoolNotFound").await?;
     assert_eq!(writes_to(&controller, "nodes")?.len(), 1);
     proxy.heal();
     test.expect("one", "guard=:NoSchedule zone=b").await?;
@@ -124,12 +94,7 @@ async fn members_are_released_only_when_the_pools_absence_is_confirmed() -> Resu
     controller.expect_log("does not serve this kind").await?;
     test.pool("c", "guard=:NoSchedule").await?;
     test.label("one", POOL_LABEL, Some("c")).await?;
-    eventually(async || {
-        let failed = controller.metric(r#"controller_runtime_reconcile_errors_total{controller="node"}"#).await?;
-        ensure!(failed >= Some(2.0), "the Node has not been tried twice");
-        Ok(())
-    })
-    .await?;
+    controller.expect_log("NodePool c, which does not exist").await?;
     controller.process().restart()?;
     eventually(async || {
         let refused = controller.metric(r#"rest_client_requests_total{code="404"}"#).await?;
@@ -140,9 +105,8 @@ async fn members_are_released_only_when_the_pools_absence_is_confirmed() -> Resu
     assert_ne!(controller.probe("/readyz").await?.0, 200);
     assert_eq!(writes_to(&controller, "nodes")?.len(), 2);
 
-    test.pools.delete("c").await?;
     proxy.heal();
-    test.expect_released("one", "").await
+    test.expect("one", "guard=:NoSchedule").await.map(drop)
 }
 
 /// What OpenYurt's node webhook does.

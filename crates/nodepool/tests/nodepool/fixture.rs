@@ -12,6 +12,8 @@ pub(crate) const HOST_NETWORK_LABEL: &str = "nodepool.openyurt.io/hostnetwork";
 pub(crate) const RECORD: &str = "nodepool.openyurt.io/previous-attributes";
 pub(crate) const EXTRAS: &str = "quintet.internal/nodepool-ledger";
 pub(crate) const SET_ONCE: &str = "quintet.internal/set-once-taints";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const DRAINING: &str = "quintet.internal/draining=:NoSchedule quintet.internal/draining=:PreferNoSchedule";
 pub(crate) const TYPE_LABEL_POINTER: &str = "/metadata/labels/nodepool.openyurt.io~1type";
 
 pub(crate) struct Fixture {
@@ -39,6 +41,11 @@ impl Fixture {
 
     pub(crate) fn launcher(&self) -> Launcher<'_> {
         self.cluster.controller("nodepool")
+    }
+
+    /// A controller that gives every Node its turn at once, for tests of what is written rather than when.
+    pub(crate) fn unpaced(&self) -> Launcher<'_> {
+        self.launcher().set("rollout.batch=100%")
     }
 
     /// Makes a pool, or replaces its labels, annotations and taints.
@@ -88,12 +95,12 @@ impl Fixture {
         self.nodes.wait(node, |node| attributes(node) == words).await.with_context(|| format!("expected {expected}"))
     }
 
-    /// As [`Self::expect`], and checks that nothing of a pool is left.
+    /// As [`Self::expect`], once nothing of a pool is left.
     pub(crate) async fn expect_released(&self, node: &str, expected: &str) -> Result {
-        let node = self.expect(node, expected).await?;
-        let annotations = &node["metadata"]["annotations"];
-        assert_eq!([&annotations[RECORD], &annotations[EXTRAS]], [&Value::Null; 2]);
-        Ok(())
+        let is_unmarked =
+            |node: &Value| [RECORD, EXTRAS].iter().all(|key| node["metadata"]["annotations"][key].is_null());
+        self.nodes.wait(node, is_unmarked).await?;
+        self.expect(node, expected).await.map(drop)
     }
 }
 

@@ -38,7 +38,7 @@ async fn nodes_with_a_history_end_like_new_ones() -> Result {
     for (index, own) in NODES.iter().enumerate() {
         test.node(&format!("old-{index}"), "", own).await?;
     }
-    let mut controller = test.launcher().start().await?;
+    let mut controller = test.unpaced().start().await?;
     let mut member_of = [""; NODES.len()];
     let last_edits = [Step::Edit("a", vec!["x=2", "@x=1"]), Step::Edit("b", vec!["x=1:NoSchedule"]), Step::Start];
     for step in steps()?.into_iter().chain(last_edits) {
@@ -72,10 +72,8 @@ async fn nodes_with_a_history_end_like_new_ones() -> Result {
         assert_eq!(state("old").await?, state("new").await?);
     }
 
-    for pool in POOLS {
-        test.pools.delete(pool).await?;
-    }
     for (index, own) in NODES.iter().enumerate() {
+        test.label(&format!("old-{index}"), POOL_LABEL, None).await?;
         test.expect_released(&format!("old-{index}"), own).await?;
     }
     Ok(())

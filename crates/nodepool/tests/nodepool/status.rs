@@ -76,7 +76,8 @@ async fn helm_and_kubectl_wait_until_a_pool_is_applied() -> Result {
     fs::create_dir(chart.path().join("templates"))?;
     fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: pools, version: 1.0.0}")?;
     let install = async |attributes: &str, timeout: &str| {
-        let metadata = json!({ "name": "a", "annotations": { "quintet.internal/rollout-paused": "true" } });
+        let is_paused = attributes.contains("NoExecute").to_string();
+        let metadata = json!({ "name": "a", "annotations": { "quintet.internal/rollout-paused": is_paused } });
         let pool = json!({ "apiVersion": "apps.openyurt.io/v1beta2", "kind": "NodePool", "metadata": metadata, "spec": parse(attributes) });
         fs::write(chart.path().join("templates/pool.yaml"), pool.to_string())?;
         let mut helm = Tool::Helm.command()?;
@@ -101,6 +102,7 @@ async fn helm_and_kubectl_wait_until_a_pool_is_applied() -> Result {
     assert_eq!(test.pools.expect_condition("a", "Stalled", "True").await?["reason"], "InvalidSpec");
 
     test.pool("a", "zone=c").await?;
+    test.settings("a", json!({ "rollout-paused": null })).await?;
     test.cluster.kubectl(&["wait", "--for=condition=Ready", "nodepool/a", "--timeout=1m"])?;
     assert_eq!(test.nodes.get("one").await?["metadata"]["labels"]["zone"], "c");
     Ok(())

@@ -38,7 +38,11 @@ async fn a_takeover_changes_only_what_was_wrong_and_plan_says_so_first() -> Resu
     test.expect("garbled", &format!("{wanted} old=1")).await?;
     test.pools.expect("a", TYPE_LABEL_POINTER, "edge").await?;
     controller.settle().await?;
-    assert_eq!(writes_to(&controller, "nodes")?, ["drifted", "garbled", "left"].map(|name| (name.to_owned(), 200)));
+    // A leaver takes a turn, and its note of that goes when the rollout ends.
+    assert_eq!(
+        writes_to(&controller, "nodes")?,
+        ["drifted", "garbled", "left", "left"].map(|name| (name.to_owned(), 200))
+    );
     assert_eq!(test.nodes.get("right").await?, right);
 
     let settled = test.launcher().run(&["plan"]).await?;

@@ -13,7 +13,12 @@ const NODES: u32 = 8;
 async fn silent_connections_are_dropped_in_time_for_the_lease_and_the_watches() -> Result {
     let cluster = Cluster::start().await?;
     let proxy = Proxy::start(&cluster).await?;
-    let controller = cluster.controller("nodepool").set("leaderElection.enabled=true").through(&proxy).start().await?;
+    let controller = cluster
+        .controller("nodepool")
+        .set("leaderElection.enabled=true,rollout.batch=100%")
+        .through(&proxy)
+        .start()
+        .await?;
     let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
     for number in 0..NODES {
         let labels = json!({ "apps.openyurt.io/nodepool": "edge" });

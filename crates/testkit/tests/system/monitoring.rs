@@ -80,6 +80,16 @@ impl System {
             nodes.expect("web-01", "/metadata/labels/team", "pools").await?;
             nodes.patch("web-01", json!({ "metadata": { "labels": { "team": "third" } } })).await?;
         }
+        let pod = json!({
+            "metadata": { "name": "stubborn", "annotations": { "karpenter.sh/do-not-disrupt": "true" } },
+            "spec": { "nodeName": "web-01", "containers": [{ "name": "c", "image": "none" }] },
+        });
+        self.cluster.objects("v1", "Pod").within("default").create(pod).await?;
+        let drain = json!({
+            "metadata": { "annotations": { "quintet.internal/rollout-drain-timeout": "1s" } },
+            "spec": { "taints": [{ "key": "k", "effect": "NoExecute" }] },
+        });
+        self.cluster.objects("apps.openyurt.io/v1beta2", "NodePool").patch("rival", drain).await?;
         let options = json!([{ "park": true, "filters": [{ "exact": { "type": "a" } }] }]);
         let subscribers = json!([{ "uid": "picky", "subscriberUri": self.subscriber.url() }]);
         let channel = json!({ "metadata": { "name": "picky" }, "spec": { "subscribers": subscribers, "subscriberOptions": options } });
@@ -186,6 +196,9 @@ async fn the_dashboard_and_alerts_read_metrics_that_exist_and_the_docs_name_them
     assert_eq!(undocumented, BTreeSet::new());
 
     prometheus.expect_series(r#"ALERTS{alertname="QuintetNodeLabelContested",key="team"}"#).await?;
+    prometheus
+        .expect_series(r#"ALERTS{alertname="QuintetNodePoolDrainTimedOut",blocking_pod="default/stubborn"}"#)
+        .await?;
     system.controllers[1].kill();
     prometheus.expect_series(r#"ALERTS{alertname="QuintetControllerDown",job="quintet/nodepool"}"#).await
 }

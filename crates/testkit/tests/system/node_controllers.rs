@@ -18,7 +18,7 @@ async fn a_key_that_both_want_goes_to_the_pool_and_comes_back_without_a_fight() 
     let cluster = Cluster::start().await?;
     let launcher = cluster.controller("nodelabeler").set("removalGrace=0s,rollout.batch=100%");
     let mut labeler = launcher.clone().set("labels.team=labelers,labels.own=labelers").start().await?;
-    let pool_controller = cluster.controller("nodepool").start().await?;
+    let pool_controller = cluster.controller("nodepool").set("rollout.batch=100%").start().await?;
     let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
     pools.create(json!({ "metadata": { "name": "edge" }, "spec": { "labels": { "team": "pools" } } })).await?;
     let join = async |pool| nodes.patch("late", json!({ "metadata": { "labels": { POOL: pool } } })).await;
@@ -55,7 +55,7 @@ async fn a_key_that_both_want_goes_to_the_pool_and_comes_back_without_a_fight() 
     labeler.stop().await?;
     let _labeler = launcher.set("labels.own=changed").start().await?;
     expect("late", json!({ POOL: "edge", "team": "pools", "own": "changed" })).await?;
-    pools.delete("edge").await?;
+    pools.patch("edge", json!({ "spec": { "labels": null } })).await?;
     for name in ["racing", "late"] {
         expect(name, json!({ POOL: "edge", "own": "changed" })).await?;
     }
@@ -102,6 +102,12 @@ async fn a_label_that_passes_from_one_controller_to_the_other_is_never_off_the_n
     labeler.expect_metric("nodelabeler_waiting_nodes", 1).await?;
     set_pool_labels(json!({ "to-pool": "a" })).await?;
     labeler.expect_metric("nodelabeler_waiting_nodes", 0).await?;
+
+    // It passes back: a rule claims it, and then the pool drops it.
+    fs::write(&file, "labels: {to-pool: a, rule: read}")?;
+    nodes.expect("one", "/metadata/labels/rule", "read").await?;
+    set_pool_labels(json!(null)).await?;
+    nodes.expect("one", "/metadata/annotations/nodepool.openyurt.io~1previous-attributes", ()).await?;
 
     tokio::try_join!(labeler.settle(), pool_controller.settle())?;
     nodes.delete("one").await?;

@@ -1,4 +1,4 @@
-//! A pool is edited, loses a member to another, drops its taint and is deleted.
+//! A pool is edited, loses a member to another, drops its taint, and is deleted and left.
 
 use serde_json::{Value, json};
 
@@ -17,6 +17,8 @@ pub(crate) fn scenario() -> Scenario {
     let node = |labels| json!({ "metadata": { "labels": labels }, "spec": { "taints": taints("own", "1") } });
     let siblings = Siblings { kind: NODE, stuck: "node-one", other: "node-two in factory site=north edge=1 own=1" };
     Scenario {
+        // A slower pace would leave times on the objects, which differ from run to run.
+        helm: &["--set=rollout.batch=100%"],
         bystanders: vec![create(NODE, BYSTANDER, node(json!({ "site": "north" })))],
         steps: vec![
             Step {
@@ -47,9 +49,9 @@ pub(crate) fn scenario() -> Scenario {
                             node-two in office desk=1 own=1"#,
             },
             Step {
-                moves: vec![delete(POOL, "factory")],
+                moves: vec![delete(POOL, "factory"), relabel(NODE, "node-one", POOL_LABEL, None)],
                 outcome: r#"office cloud ready ["node-two"]
-                            node-one in factory site=own own=1
+                            node-one site=own own=1
                             node-two in office desk=1 own=1"#,
             },
         ],
