@@ -40,9 +40,9 @@ pub(crate) struct LastTurn {
 /// Why a drain does not end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Blocker {
-    /// The pod as `namespace/name`. It is empty if the pods could not be listed.
+    /// The pod as `namespace/name`. It is empty if a request has failed.
     pub(crate) pod: String,
-    /// A sentence that names the pod.
+    /// The cause, in words.
     pub(crate) cause: String,
 }
 

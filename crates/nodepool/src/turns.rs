@@ -17,6 +17,7 @@ use crate::{
     config::Config,
     record,
     rollout::{self, Budget, Candidate, PendingPods, Schedule, Settings, Slot, Wait},
+    template,
 };
 
 /// The turns of all pools.
@@ -83,7 +84,7 @@ impl Turns {
         let this = Arc::clone(&turns);
         caches.nodes.on_change(move |old, new| this.node_changed(old, new));
         let this = Arc::clone(&turns);
-        caches.pools.on_change(move |_, new| new.into_iter().for_each(|pool| this.pool_changed(pool)));
+        caches.pools.on_change(move |old, new| new.into_iter().for_each(|pool| this.pool_changed(old, pool)));
         turns
     }
 
@@ -136,53 +137,40 @@ impl Turns {
         let Request { pool, settings, size, shared_size, waiting: mut candidates, pending } = request;
         let mut pools = self.pools.lock();
         pools.retain(|name, turns| turns.expire(&self.config.settings(self.pool(name).as_deref()), now));
-        let is_sharing = |name: &str| self.pool(name).is_none_or(|pool| !rollout::has_own_batch(&pool.meta));
-        let related = || {
-            pools
-                .iter()
-                .filter(|(name, _)| *name == pool || (shared_size.is_some() && is_sharing(name)))
-                .map(|(_, turns)| turns)
-        };
-        let shared = shared_size.map(|size| Budget {
-            limit: settings.batch.of(size),
-            used: related().map(|turns| turns.by_node.len()).sum(),
-        });
+        let is_related = |name: &str| name == pool || (shared_size.is_some() && self.shares_budget(name));
+        let related: Vec<_> = pools.iter().filter(|(name, _)| is_related(name)).map(|(_, turns)| turns).collect();
+        let used = related.iter().map(|turns| turns.by_node.len()).sum();
+        let shared = shared_size.map(|size| Budget { limit: settings.batch.of(size), used });
 
         let own = pools.get(pool).map(|turns| &turns.by_node);
         candidates.retain(|node| own.and_then(|own| own.get(node.name)).is_none_or(|turn| turn.phase == Phase::Over));
         if candidates.is_empty() {
             return Answer::Wait(if settings.paused { Wait::Paused } else { Wait::Turns });
         }
-        let holders: Vec<_> = own
-            .into_iter()
-            .flatten()
-            .map(|(name, turn)| (name, turn, self.caches.nodes.get(&Key::cluster(name))))
-            .collect();
-        let slots = holders.iter().map(|(name, turn, node)| Slot {
-            node: name,
-            zone: node.as_deref().map(zone),
-            free_in: settings.interval_left(turn.since, now).filter(|_| turn.phase == Phase::Over),
-        });
         let must_count = pending.is_none() && settings.drain && candidates.iter().any(|node| !node.lifts_taint);
-        let uncounted = PendingPods::default();
-        let schedule = Schedule {
-            settings,
-            size,
-            candidates,
-            slots: slots.collect(),
-            shared,
-            pending: pending.unwrap_or(&uncounted),
-        };
-        let granted: Vec<_> = match schedule.next(now) {
-            Ok(names) => names.into_iter().map(str::to_owned).collect(),
-            Err(wait) => return Answer::Wait(wait),
-        };
-        if must_count && related().any(|turns| !turns.workloads.is_empty()) {
-            return Answer::CountPending(related().flat_map(|turns| turns.workloads.iter().cloned()).collect());
+        let slots = own.into_iter().flatten().map(|(node, turn)| self.slot(node, *turn, settings, now)).collect();
+        let pending = pending.cloned().unwrap_or_default();
+        let granted: Vec<_> =
+            match (Schedule { settings, size, candidates, slots, shared, pending: &pending }).next(now) {
+                Ok(names) => names.into_iter().map(str::to_owned).collect(),
+                Err(wait) => return Answer::Wait(wait),
+            };
+        if must_count && related.iter().any(|turns| !turns.workloads.is_empty()) {
+            return Answer::CountPending(related.iter().flat_map(|turns| &turns.workloads).cloned().collect());
         }
         let turns = granted.iter().map(|node| (node.clone(), Turn { phase: Phase::Granted, since: now }));
         pools.entry(pool.to_owned()).or_default().by_node.extend(turns);
         Answer::Granted(granted)
+    }
+
+    /// Whether the turns of `pool` count against the flag's budget. Those of a pool that is gone do.
+    pub(crate) fn shares_budget(&self, pool: &str) -> bool {
+        self.pool(pool).is_none_or(|pool| !rollout::has_own_batch(&pool.meta))
+    }
+
+    fn slot<'a>(&self, node: &'a str, turn: Turn, settings: &Settings, now: Timestamp) -> Slot<'a> {
+        let zone = self.caches.nodes.get(&Key::cluster(node)).map(|node| zone(&node).to_owned());
+        Slot { node, zone, free_in: settings.interval_left(turn.since, now).filter(|_| turn.phase == Phase::Over) }
     }
 
     fn pool(&self, name: &str) -> Option<Arc<Pool>> {
@@ -190,14 +178,8 @@ impl Turns {
     }
 
     fn node_changed(&self, old: Option<&Node>, new: Option<&Node>) {
-        let marks = |node: Option<&Node>| {
-            node.map(|node| (node.meta.annotation(EXTRAS_ANNOTATION).map(str::to_owned), api::is_draining(node)))
-        };
+        let Some(node) = new.or(old).filter(|_| old.map(marks) != new.map(marks)) else { return };
         let (before, after) = (old.and_then(turn_of), new.and_then(turn_of));
-        let Some(node) = new.or(old).filter(|_| (before.is_some() || after.is_some()) && marks(old) != marks(new))
-        else {
-            return;
-        };
         let (name, mut pools) = (&node.meta.name, self.pools.lock());
 
         if before.as_ref().map(|(_, turn, _)| turn.since) != after.as_ref().map(|(_, turn, _)| turn.since) {
@@ -222,7 +204,11 @@ impl Turns {
         }
     }
 
-    fn pool_changed(&self, pool: &Pool) {
+    fn pool_changed(&self, old: Option<&Pool>, pool: &Pool) {
+        // A turn is granted for one change under one set of settings. The edit may be meant to slow the rollout down.
+        if old.is_some_and(|old| template::inputs(old) != template::inputs(pool)) {
+            self.revoke(&pool.meta.name, |_| false, Timestamp::now());
+        }
         let (name, mut pools) = (&pool.meta.name, self.pools.lock());
         let mut turns = pools.remove(name).unwrap_or_default();
         for RecentTurn { node, time } in pool.status.recent_turns.iter().flatten() {
@@ -254,6 +240,11 @@ impl PoolTurns {
 /// A Node's zone. Those without one make up a zone of their own.
 pub(crate) fn zone(node: &Node) -> &str {
     node.meta.label(ZONE_LABEL).unwrap_or_default()
+}
+
+/// All on a Node that tells of a turn.
+fn marks(node: &Node) -> (Option<&str>, bool) {
+    (node.meta.annotation(EXTRAS_ANNOTATION), api::is_draining(node))
 }
 
 /// The turn that a Node tells of, with its pool and the workloads that it has evicted.

@@ -6,6 +6,7 @@ mod pods;
 
 use std::{collections::BTreeSet, time::Duration};
 
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{
@@ -15,7 +16,7 @@ use kube::{
 };
 use reconcile_core::{ApiError, Meta, Object};
 use serde::{Deserialize, de::IgnoredAny};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use tracing::info;
 
 pub(crate) use self::pods::{Pod, is_ordinary, next_to_go, workload};
@@ -29,17 +30,9 @@ const PODS: &str = "/api/v1/pods";
 /// Pods in a page of the list of Pending ones. A page is held whole while it is decoded.
 const PAGE_SIZE: u32 = 100;
 /// The client repeats a request for as long as the server says `Retry-After`, as it does for a budget that
-/// is not computed yet. This ends that, so that a pause or a revert is not overtaken by an eviction.
-const EVICTION_TIMEOUT: Duration = Duration::from_secs(8);
-
-/// How a round of evictions has left one pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Eviction {
-    /// The pod is shutting down.
-    Accepted,
-    /// The pod must stay for now, for this reason.
-    Refused(String),
-}
+/// is not computed yet. This ends the round, so that no eviction overtakes a pause, a revert or the drain's timeout.
+const ROUND_TIMEOUT: Duration = Duration::from_secs(8);
+const CONCURRENT_EVICTIONS: usize = 8;
 
 /// The pods on `node`.
 pub(crate) async fn list(client: &Client, node: &str) -> Result<Vec<Pod>, ApiError> {
@@ -93,11 +86,39 @@ pub(crate) async fn is_allowed(client: &Client) -> Result<bool, ApiError> {
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
 
-/// Asks for the eviction of `pod` from `node`, which was `closed` at that time.
-pub(crate) async fn evict(client: &Client, node: &Meta, pod: &Pod, closed: Timestamp) -> Result<Eviction, ApiError> {
-    let refused = |cause: &str| Ok(Eviction::Refused(cause.to_owned()));
+/// Asks for the eviction of `pods` from `node`, which was `closed` at that time. Returns the first that must stay.
+pub(crate) async fn evict_all(
+    client: &Client,
+    node: &Meta,
+    pods: &[&Pod],
+    closed: Timestamp,
+) -> Result<Option<Blocker>, ApiError> {
+    let deadline = Instant::now() + ROUND_TIMEOUT;
+    let evictions: Vec<_> = pods.iter().map(|pod| evict(client, node, pod, closed, deadline)).collect();
+    let outcomes: Vec<_> = stream::iter(evictions).buffered(CONCURRENT_EVICTIONS).collect().await;
+    outcomes.into_iter().try_fold(None, |first, outcome| outcome.map(|blocker| first.or(blocker)))
+}
+
+/// What a drain waits for once the eviction of `pod` has been accepted.
+pub(crate) fn shutting_down(pod: &Pod) -> Blocker {
+    blocker(pod, "is still shutting down")
+}
+
+fn blocker(pod: &Pod, state: &str) -> Blocker {
+    let pod = pod.meta.key().to_string();
+    Blocker { cause: format!("pod {pod} {state}"), pod }
+}
+
+async fn evict(
+    client: &Client,
+    node: &Meta,
+    pod: &Pod,
+    closed: Timestamp,
+    deadline: Instant,
+) -> Result<Option<Blocker>, ApiError> {
+    let refused = |cause: &str| Ok(Some(blocker(pod, &format!("cannot be evicted yet: {cause}"))));
     if pod.meta.is_terminating() {
-        return Ok(Eviction::Accepted);
+        return Ok(None);
     }
     if let Some((owner, _)) = [("it", &pod.meta), ("its Node", node)]
         .iter()
@@ -119,30 +140,18 @@ pub(crate) async fn evict(client: &Client, node: &Meta, pod: &Pod, closed: Times
             .request::<IgnoredAny>(Request::new(url).evict(&key.name, &params).map_err(kube::Error::BuildRequest)?)
             .await
     };
-    match timeout(EVICTION_TIMEOUT, request).await {
+    match timeout_at(deadline, request).await {
         Ok(Ok(_)) => {
             info!(pod = %key, "evicted pod");
-            Ok(Eviction::Accepted)
+            Ok(None)
         }
         // The pod is gone, or another has its name.
-        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => Ok(Eviction::Accepted),
+        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => Ok(None),
         Ok(Err(kube::Error::Api(status))) if status.code == 429 => {
             let cause = status.details.as_ref().and_then(|details| details.causes.first());
             refused(cause.map_or(&status.message, |cause| &cause.message))
         }
         Ok(Err(error)) => Err(ApiError::new("evict", format!("pod {key}"), &error)),
         Err(_) => refused("the API server keeps deferring it"),
-    }
-}
-
-impl Eviction {
-    /// What the drain waits for, given that this is the outcome for `pod`.
-    pub(crate) fn blocker(&self, pod: &Pod) -> Blocker {
-        let pod = pod.meta.key().to_string();
-        let cause = match self {
-            Self::Accepted => format!("pod {pod} is still shutting down"),
-            Self::Refused(cause) => format!("pod {pod} cannot be evicted yet: {cause}"),
-        };
-        Blocker { pod, cause }
     }
 }

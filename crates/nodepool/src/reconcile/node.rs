@@ -81,7 +81,7 @@ impl Pass<'_> {
     /// `governing` names the pool whose settings pace the Node.
     async fn sync(&mut self, moved: Option<&Move>, governing: &str) -> Outcome {
         let Self { context, node, pool, .. } = *self;
-        let (attributes, now) = (Attributes::of(node)?, Timestamp::now());
+        let (mut attributes, now) = (Attributes::of(node)?, Timestamp::now());
         let stored = record::last_turn(&node.meta);
         let was_synced = context.progress.synced_to(&node.meta.name)
             == Some(context.progress.revision(node, pool, false, stored.as_ref()));
@@ -95,7 +95,7 @@ impl Pass<'_> {
                 let last_turn = last_turn.filter(|_| pool.is_some()).map(|it| it.opened(now));
                 context.progress.set_synced_to(&node.meta.name, None);
                 let changes = plan::freeze(&attributes, last_turn).changes;
-                self.write(&node.meta, &mut { attributes }, &changes).await?;
+                self.write(&node.meta, &mut attributes, &changes).await?;
                 return Ok(Next::OnChange);
             }
         };

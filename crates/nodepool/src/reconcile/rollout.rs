@@ -13,7 +13,7 @@ use crate::{
     api::{self, NO_POOL, Pool},
     drain, notices,
     progress::Standing,
-    rollout::{self, PendingPods, Settings, Wait},
+    rollout::{PendingPods, Settings, Wait},
     template::Template,
     turns::{Answer, Request},
 };
@@ -68,8 +68,7 @@ impl Rollout<'_> {
                 node.timed_out = None;
             }
         }
-        let shares = self.pool.is_none_or(|pool| !rollout::has_own_batch(&pool.meta));
-        let shared_size = shares.then(|| self.shared_size());
+        let shared_size = context.turns.shares_budget(name).then(|| self.shared_size());
         Some(
             context
                 .turns
@@ -112,11 +111,10 @@ impl Rollout<'_> {
 
     /// How many Nodes the pools that set no batch have, with those that are leaving them.
     fn shared_size(&self) -> usize {
-        let Context { caches, membership, .. } = self.context;
-        let (own, sharing): (Vec<_>, Vec<_>) =
-            caches.pools.all().into_iter().partition(|pool| rollout::has_own_batch(&pool.meta));
-        let members: usize = sharing.iter().map(|pool| caches.members.get(&pool.meta.name).len()).sum();
-        let leavers = caches.members.get(NO_POOL).into_iter().map(|node| membership.governing_pool(&node));
-        members + leavers.filter(|left| own.iter().all(|pool| pool.meta.name != *left)).count()
+        let Context { caches, membership, turns, .. } = self.context;
+        let sharing = caches.pools.all().into_iter().filter(|pool| turns.shares_budget(&pool.meta.name));
+        let members: usize = sharing.map(|pool| caches.members.get(&pool.meta.name).len()).sum();
+        let leavers = caches.members.get(NO_POOL);
+        members + leavers.iter().filter(|node| turns.shares_budget(&membership.governing_pool(node))).count()
     }
 }

@@ -8,7 +8,7 @@ use reconcile_core::{ApiError, Failure, Key, Next, Outcome};
 use super::{confirm, context::Context};
 use crate::{
     api::{self, Node, SKIP_ANNOTATION},
-    drain::{self, Eviction, Pod},
+    drain,
     last_turn::{Blocker, LastTurn},
     notices,
     plan::{Need, Transition},
@@ -141,43 +141,25 @@ impl Decision<'_> {
             return Ok(Step::hold(Some(last_turn)));
         };
         last_turn.workloads.extend(workloads);
-        let refused = self.evict(&pods, last_turn.time).await?;
+        let refused = drain::evict_all(client, &self.node.meta, &pods, last_turn.time).await?;
         let (problem, wait) = match &refused {
             Some(blocker) => {
                 (Some(Problem { notice: notices::drain_blocked(&blocker.cause), is_refusal: false }), DRAIN_RETRY)
             }
             None => (None, DRAIN_RECHECK),
         };
-        let blocker = refused.unwrap_or_else(|| Eviction::Accepted.blocker(first));
+        let blocker = refused.unwrap_or_else(|| drain::shutting_down(first));
         Ok(Self::go_on(settings, last_turn, blocker, problem, wait))
-    }
-
-    /// Asks for the eviction of every pod, and returns the first that must stay.
-    async fn evict(&self, pods: &[&Pod], closed: Timestamp) -> Result<Option<Blocker>, ApiError> {
-        let (mut refused, mut failure) = (None, None);
-        for pod in pods {
-            match drain::evict(&self.context.client, &self.node.meta, pod, closed).await {
-                Ok(Eviction::Accepted) => {}
-                Ok(refusal) => refused = refused.or_else(|| Some(refusal.blocker(pod))),
-                Err(error) => failure = failure.or(Some(error)),
-            }
-        }
-        failure.map_or(Ok(refused), Err)
     }
 
     /// A closed Node is retried at the drain's own pace, so that the timeout also ends a drain that keeps failing.
     fn failed(&self, settings: &Settings, error: ApiError) -> Step {
         let problem = Some(Problem::of_request(notices::drain_failed(&error), &error));
-        match self.closed() {
-            Some(last_turn) => Self::go_on(
-                settings,
-                last_turn,
-                Blocker { pod: String::new(), cause: error.to_string() },
-                problem,
-                DRAIN_RETRY,
-            ),
-            None => Step { problem, outcome: Err(error.into()), ..Step::hold(self.opened()) },
-        }
+        let Some(last_turn) = self.closed() else {
+            return Step { problem, outcome: Err(error.into()), ..Step::hold(self.opened()) };
+        };
+        let blocker = Blocker { pod: String::new(), cause: error.to_string() };
+        Self::go_on(settings, last_turn, blocker, problem, DRAIN_RETRY)
     }
 
     /// Keeps the Node closed for another `wait`, or opens it if the drain has timed out.

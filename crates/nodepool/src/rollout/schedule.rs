@@ -22,11 +22,11 @@ pub(crate) struct Candidate<'a> {
 }
 
 /// A slot that is in use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Slot<'a> {
     pub(crate) node: &'a str,
     /// The Node's zone, unless the Node is gone.
-    pub(crate) zone: Option<&'a str>,
+    pub(crate) zone: Option<String>,
     /// How long until it is free. `None` during the turn.
     pub(crate) free_in: Option<Duration>,
 }
@@ -92,7 +92,7 @@ impl<'a> Schedule<'a> {
         }
 
         self.candidates.sort_by_key(|node| (node.timed_out, node.zone, node.name));
-        let busy_zones: BTreeSet<_> = self.slots.iter().filter_map(|slot| slot.zone).collect();
+        let busy_zones: BTreeSet<_> = self.slots.iter().filter_map(|slot| slot.zone.as_deref()).collect();
         let zone = self.candidates.iter().map(|node| node.zone).find(|zone| busy_zones.iter().all(|busy| busy == zone));
         let in_zone = self.candidates.iter().filter(|node| Some(node.zone) == zone).map(|node| node.name);
 
@@ -196,7 +196,7 @@ mod tests {
         });
         let slots = slots.split_whitespace().map(|word| Slot {
             node: &word[..2],
-            zone: (!word.starts_with("gone")).then(|| &word[..1]),
+            zone: (!word.starts_with("gone")).then(|| word[..1].to_owned()),
             free_in: word.split_once('+').map(|(_, seconds)| Duration::from_secs(seconds.parse().unwrap())),
         });
         let (settings, pending) =

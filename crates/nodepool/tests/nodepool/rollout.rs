@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use http::StatusCode;
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
-use testkit::{Controller, Proxy, Result, ensure, eventually};
+use testkit::{Controller, Proxy, Result, Verdict, ensure, eventually};
 
 use crate::{
     drain::create_pod,
@@ -240,6 +241,20 @@ async fn neither_a_typo_nor_a_pool_that_is_made_for_working_nodes_nor_a_lagging_
     assert!(stalled.contains("rollout-bach"), "{stalled}");
     expect_values(&test, &controller, "-----").await?;
     test.settings("a", json!({ "rollout-bach": null })).await?;
+    expect_values(&test, &controller, "1----").await?;
+
+    // A smaller batch also takes back the turns that were granted, and not acted on yet.
+    let unavailable = Verdict::Refuse(StatusCode::INTERNAL_SERVER_ERROR);
+    proxy.intercept(
+        move |request| if request.uri.path().contains("/nodes/") { unavailable.clone() } else { Verdict::Pass },
+    );
+    test.settings("a", json!({ "rollout-batch": "100%" })).await?;
+    test.cluster.expect_event("n5", "UpdateFailed").await?;
+    test.settings("a", json!({ "rollout-batch": null })).await?;
+    test.expect_ready("a", "False", "RollingOut").await?;
+    controller.settle().await?;
+    proxy.heal();
+    test.label("n5", "woken", Some("1")).await?;
     expect_values(&test, &controller, "1----").await?;
 
     // The cache still has the taint, which the pool has dropped.
