@@ -63,11 +63,11 @@ impl Cli {
             None => serve(service, config).await?,
             Some(Command::Crds) => reconcile_core::cli::print_crds(&[api::crd()])?,
             Some(Command::Plan { files, output }) => {
-                let snapshot = Snapshot::read(&service, &files).await?;
-                return commands::plan(&snapshot, &config)?.print(output);
+                let snapshot = Snapshot::read(&service, &files, &config).await?;
+                return commands::plan(&snapshot, &config, &output).await?.print(output);
             }
             Some(Command::Explain { node, files }) => {
-                commands::explain(&Snapshot::read(&service, &files).await?, &config, &node)?;
+                commands::explain(&Snapshot::read(&service, &files, &config).await?, &config, &node)?;
             }
             Some(Command::Cleanup { pool, dry_run }) => {
                 commands::cleanup(&service.connect(NAME, None).await?, pool.as_deref(), dry_run).await?;

@@ -1,6 +1,7 @@
 //! The subcommands that read a cluster or files, and run to an end.
 
 mod cleanup;
+mod effects;
 mod explain;
 mod plan;
 mod snapshot;

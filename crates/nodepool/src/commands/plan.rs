@@ -1,74 +1,103 @@
 //! The `plan` subcommand: the reconcilers' decisions on a snapshot.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use anyhow::anyhow;
 use reconcile_core::{
-    cli::preview::{Action, FieldChange, ObjectChange, Preview},
+    PackedMap,
+    cli::{
+        preview::{Action, Effect, FieldChange, ObjectChange, Preview, PreviewArgs},
+        workloads::Workloads,
+    },
     runtime::Notice,
 };
-use serde_json::Value;
 
-use super::snapshot::Snapshot;
+use super::{effects, snapshot::Snapshot};
 use crate::{
-    api::{self, Node, POOL_KIND, Pool, PoolStatus, TYPE_LABEL},
+    api::{self, EXTRAS_ANNOTATION, Node, Pool, PoolStatus, RECORD_ANNOTATION, SKIP_ANNOTATION, TYPE_LABEL},
     attributes::{Attributes, Change},
     config::Config,
     notices,
-    plan::{self, Known, Need, Plan, Target},
+    plan::{Known, Need, Plan, Target},
     record::{self, RecordExtras, Stored},
     status,
     template::Template,
 };
 
 /// The changes that lead to the final state, as if every rollout ran to its end.
-pub(crate) fn run(snapshot: &Snapshot, config: &Config) -> anyhow::Result<Preview> {
-    for (path, manifest) in snapshot.manifests.of_kind(POOL_KIND) {
-        let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-        check_proposed(manifest, snapshot.pools.get(name), config)
-            .map_err(|cause| anyhow!("{}: NodePool {name}: {cause}", path.display()))?;
-    }
+pub(crate) async fn run(snapshot: &Snapshot, config: &Config, output: &PreviewArgs) -> anyhow::Result<Preview> {
     let mut preview = Preview::default();
-    if snapshot.is_offline && snapshot.nodes.is_empty() {
-        preview.warnings.push("the files hold no Node; add the output of `kubectl get nodes -o yaml`".to_owned());
-    }
-    if config.write_nodes {
-        snapshot.nodes.iter().for_each(|node| add_node(&mut preview, snapshot, node, config));
+    let workloads = Workloads::read(snapshot.client.as_ref(), &snapshot.manifests, output, &mut preview).await?;
+    let mut waiting = Vec::new();
+    for node in snapshot.nodes.iter().filter(|_| config.write_nodes) {
+        let (name, current) = (&node.meta.name, snapshot.current_nodes.get(&node.meta.name).unwrap_or(node));
+        let (attributes, plan, need) = plan_node(snapshot, node, config).unwrap_or_else(|warnings| {
+            add(&mut preview, "Node", name, Vec::new(), warnings);
+            (Attributes::default(), Plan::default(), Need::Nothing)
+        });
+        waiting.extend((need == Need::Turn).then_some(&**node));
+        let changes = [&plan.changes[..], &plan.second_patch].concat();
+        effects::add(&mut preview, &workloads, node, &current.meta.labels, &changes);
+
+        let (mut fields, warnings) = describe(&attributes, plan);
+        if output.is_summary() {
+            // A summary shows all that is judged, and so also the labels that the files change.
+            fields.splice(..0, label_changes(&current.meta.labels, &node.meta.labels));
+        }
+        add(&mut preview, "Node", name, fields, warnings);
     }
     snapshot.pools.values().for_each(|pool| add_pool(&mut preview, snapshot, pool, config));
+    for name in snapshot.pruned.iter().cloned() {
+        preview.changes.push(ObjectChange { action: Action::Delete, kind: "NodePool", name, fields: Vec::new() });
+        preview.add_effect(Effect::Remove);
+    }
+
+    preview.rollout = effects::describe_rollouts(snapshot, &waiting, config);
+    if output.is_summary() {
+        let is_record = |it: &FieldChange| [RECORD_ANNOTATION, EXTRAS_ANNOTATION].contains(&it.key.as_str());
+        let is_shown = |it: &FieldChange| !is_record(it) && (it.field, it.key.as_str()) != ("status", "nodes");
+        preview.changes.iter_mut().for_each(|change| change.fields.retain(is_shown));
+    } else {
+        preview.warnings.extend_from_slice(&preview.rollout);
+    }
     Ok(preview)
 }
 
-/// Refuses a pool from a file that could not be applied. It would change no Node, and so pass as harmless.
-fn check_proposed(manifest: &Value, pool: Option<&Arc<Pool>>, config: &Config) -> Result<(), String> {
-    if let Some(field) = api::unknown_field(manifest) {
-        return Err(format!("unknown field {field}"));
+/// A Node's attributes, its plan and what that must wait for. The error holds the warnings about a Node that is left
+/// as it is.
+fn plan_node(snapshot: &Snapshot, node: &Node, config: &Config) -> Result<(Attributes, Plan, Need), Vec<String>> {
+    let pool = snapshot.pool_of(node);
+    if let Some(name) = api::pool_name(node).filter(|_| pool.is_none()) {
+        return Err(vec![notices::pool_not_found(name).note]);
     }
-    if let Some(pool) = pool {
-        Template::of(pool, &config.reserved).map_err(|error| error.to_string())?;
-        config.rollout.for_pool(&pool.meta).map_err(|error| error.to_string())?;
+    // An invalid pool has a warning of its own.
+    let template = pool.map(|pool| Template::of(pool, &config.reserved)).transpose().map_err(|_| Vec::new())?;
+    let attributes = Attributes::of(node).map_err(|error| vec![error.to_string()])?;
+    let target = Target::new(&attributes, template.as_ref(), Known::default());
+    let need = target.transition().need(record::last_turn(&node.meta).as_ref());
+    if need == Need::Turn && api::is_switched_on(&node.meta, SKIP_ANNOTATION) {
+        return Err(vec![format!("it is left out of the rollout by the annotation {SKIP_ANNOTATION}")]);
     }
-    Ok(())
+    let plan = target.finish(None);
+    Ok((attributes, plan, need))
 }
 
-fn add_node(preview: &mut Preview, snapshot: &Snapshot, node: &Node, config: &Config) {
-    let pool = snapshot.pool_of(node);
-    // An invalid pool has a warning of its own.
-    let Ok(template) = pool.map(|pool| Template::of(pool, &config.reserved)).transpose() else { return };
-    let attributes = match Attributes::of(node) {
-        Ok(attributes) => attributes,
-        Err(error) => return add(preview, "Node", &node.meta.name, Vec::new(), vec![error.to_string()]),
-    };
-    if let Some(name) = api::pool_name(node)
-        && pool.is_none()
-    {
-        return add(preview, "Node", &node.meta.name, Vec::new(), vec![notices::pool_not_found(name).note]);
-    }
-    add_plan(preview, &node.meta.name, &attributes, plan::plan(&attributes, template.as_ref()));
+fn label_changes(before: &PackedMap, after: &PackedMap) -> Vec<FieldChange> {
+    let keys: BTreeSet<_> = before.iter().chain(after.iter()).map(|(key, _)| key).collect();
+    let changed = keys.into_iter().filter(|key| before.get(key) != after.get(key));
+    let value = |labels: &PackedMap, key| labels.get(key).map(str::to_owned);
+    changed
+        .map(|key| FieldChange { field: "label", key: key.to_owned(), from: value(before, key), to: value(after, key) })
+        .collect()
 }
 
 /// Adds the net effect of a Node's plan.
 pub(super) fn add_plan(preview: &mut Preview, name: &str, node: &Attributes, plan: Plan) {
+    let (fields, warnings) = describe(node, plan);
+    add(preview, "Node", name, fields, warnings);
+}
+
+/// The net effect of a Node's plan, and the warnings about it.
+fn describe(node: &Attributes, plan: Plan) -> (Vec<FieldChange>, Vec<String>) {
     let mut warnings: Vec<_> = notices::plan_warnings(&plan).into_iter().map(|Notice { note, .. }| note).collect();
     let Plan { mut changes, second_patch, .. } = plan;
     if !second_patch.is_empty() {
@@ -86,19 +115,17 @@ pub(super) fn add_plan(preview: &mut Preview, name: &str, node: &Attributes, pla
         from: from.map(|from| from.value),
         to: to.map(|to| to.value),
     });
-    add(preview, "Node", name, fields.collect(), warnings);
+    (fields.collect(), warnings)
 }
 
 fn add_pool(preview: &mut Preview, snapshot: &Snapshot, pool: &Pool, config: &Config) {
     let name = &pool.meta.name;
     let members: Vec<_> = snapshot.nodes.iter().filter(|node| api::pool_name(node) == Some(name)).cloned().collect();
-    let mut warnings: Vec<_> =
-        notices::pool_warnings(pool, config).into_iter().map(|Notice { note, .. }| note).collect();
-    warnings.extend(describe_rollout(pool, &members, config));
+    let warnings = notices::pool_warnings(pool, config).into_iter().map(|Notice { note, .. }| note).collect();
 
     let mut fields = Vec::new();
     // Offline, a pool without a status is a manifest, and tells nothing of the status in the cluster.
-    if !snapshot.is_offline || pool.status.ready_node_num.is_some() {
+    if snapshot.client.is_some() || pool.status.ready_node_num.is_some() {
         fields.extend(status::type_label_to_set(pool).map(|value| FieldChange {
             field: "label",
             key: TYPE_LABEL.to_owned(),
@@ -113,17 +140,6 @@ fn add_pool(preview: &mut Preview, snapshot: &Snapshot, pool: &Pool, config: &Co
         }
     }
     add(preview, "NodePool", name, fields, warnings);
-}
-
-/// Says how the change would reach the members, if any needs a turn.
-fn describe_rollout(pool: &Pool, members: &[Arc<Node>], config: &Config) -> Option<String> {
-    let (template, settings) = (Template::of(pool, &config.reserved).ok()?, config.settings(Some(pool)));
-    let needs_turn = |node: &Node| {
-        let transition = Target::new(&Attributes::of(node).ok()?, Some(&template), Known::default()).transition();
-        (transition.need(record::last_turn(&node.meta).as_ref()) == Need::Turn).then_some(())
-    };
-    let waiting = members.iter().filter_map(|node| needs_turn(node)).count();
-    (waiting > 0).then(|| format!("{waiting} of its members would change {settings}"))
 }
 
 fn status_fields(status: &PoolStatus) -> [(&'static str, Option<String>); 3] {

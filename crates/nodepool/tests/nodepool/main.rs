@@ -10,6 +10,7 @@ mod fleet;
 mod history;
 mod kubernetes;
 mod membership;
+mod plan;
 mod rollout;
 mod status;
 mod takeover;

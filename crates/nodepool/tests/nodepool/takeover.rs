@@ -26,7 +26,7 @@ async fn a_takeover_changes_only_what_was_wrong_and_plan_says_so_first() -> Resu
     let changed: Vec<_> = preview["changes"].as_array().context("no changes")?.iter().map(|it| &it["name"]).collect();
     assert_eq!(changed, ["drifted", "garbled", "left", "a"]);
     let warnings: Vec<String> = serde_json::from_value(preview["warnings"].clone())?;
-    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    assert_eq!(warnings.len(), 3, "{warnings:?}");
     assert_eq!(warnings[0], "Node drifted: the taint drain:NoExecute would evict the pods that do not tolerate it");
     assert_eq!(test.nodes.list().await?, before);
     assert_eq!(test.pools.get("a").await?["status"], json!({ "observedGeneration": -1 }));

@@ -93,14 +93,19 @@ async fn a_label_that_passes_from_one_controller_to_the_other_is_never_off_the_n
     let pool_controller = cluster.controller("nodepool").start().await?;
     let (nodes, pools) = (cluster.objects("v1", "Node"), cluster.objects("apps.openyurt.io/v1beta2", "NodePool"));
     let set_pool_labels = async |labels| pools.patch("edge", json!({ "spec": { "labels": labels } })).await;
-    pools.create(json!({ "metadata": { "name": "edge" }, "spec": {} })).await?;
+    pools
+        .create(json!({ "metadata": { "name": "edge" }, "spec": { "labels": { "same": "a", "other": "a" } } }))
+        .await?;
     nodes.create(json!({ "metadata": { "name": "one", "labels": { POOL: "edge" } } })).await?;
-    let first = nodes.expect("one", "/metadata/labels", json!({ POOL: "edge", "to-pool": "a" })).await?;
+    let labels = |other| json!({ POOL: "edge", "to-pool": "a", "same": "a", "other": other });
+    let first = nodes.expect("one", "/metadata/labels", labels("a")).await?;
 
     // The labeler's half of the commit arrives first.
-    fs::write(&file, "{}")?;
+    fs::write(&file, "labels: {same: a, other: b}")?;
     labeler.expect_metric("nodelabeler_waiting_nodes", 1).await?;
-    set_pool_labels(json!({ "to-pool": "a" })).await?;
+    labeler.settle().await?;
+    set_pool_labels(json!({ "to-pool": "a", "same": null, "other": null })).await?;
+    nodes.expect("one", "/metadata/labels", labels("b")).await?;
     labeler.expect_metric("nodelabeler_waiting_nodes", 0).await?;
 
     // It passes back: a rule claims it, and then the pool drops it.
@@ -115,7 +120,7 @@ async fn a_label_that_passes_from_one_controller_to_the_other_is_never_off_the_n
     let history = Api::<Node>::all(cluster.client()).watch(&WatchParams::default(), since).await?;
     let (mut history, mut versions) = (std::pin::pin!(history), 0);
     while let Some(WatchEvent::Modified(node)) = history.try_next().await? {
-        assert!(node.labels().contains_key("to-pool"), "{:?}", node.metadata);
+        assert!(["to-pool", "same", "other"].iter().all(|&key| node.labels().contains_key(key)), "{:?}", node.metadata);
         versions += 1;
     }
     assert!(versions > 0);
