@@ -1,12 +1,21 @@
-# Where events are kept. `memory` loses them when the pod stops. `disk` keeps them on a volume. Both allow one replica.
+# Where events are kept. `disk` keeps them on a volume, and `memory` loses them when the pod stops. Both allow one replica.
 # @schema {enum: [memory, disk, nats, pubsub]}
-broker: memory
+broker: disk
 
 # Bind Knative Subscriptions to Channels, resolve EventPolicies, and install both CRDs. Only for clusters without Knative Eventing.
 bindSubscriptions: false
 
 # The cluster's DNS domain.
 clusterDomain: cluster.local
+
+# Where a Channel's events may go besides public addresses and its own namespace: namespaces, CIDRs, or "*" for all.
+# @schema {items: {type: string}}
+allowedDestinations: []
+# The namespaces whose Channels deliver for Kyma Subscriptions. Empty for the release's namespace and kyma-system.
+# @schema {items: {type: string}}
+busNamespaces: []
+# The options of every subscriber that sets no others, such as `{maxConcurrency: 8}`.
+defaultOptions: {}
 
 ingress:
   # The start of every channel's address. Empty for the Service's name in the cluster.
@@ -33,7 +42,7 @@ ingress:
     # @schema {minimum: 1, maximum: 65535}
     port: 443
 
-# An empty switch follows Knative Eventing, if that is installed.
+# An empty switch follows Knative Eventing, if that is installed. Without Knative, tokens are required.
 security:
   # Whether callers need a ServiceAccount token. `audit` lets all in, and logs whom it would refuse.
   # @schema {type: [string, boolean], enum: ["", "off", false, audit, required]}
@@ -150,8 +159,8 @@ pubsub:
 brokerCheckInterval: 5m
 # How often to ask the broker for the figures behind the backlog and storage metrics.
 backlogInterval: 30s
-# How long the backlog of a removed subscriber is kept for a successor of the same name.
-backlogGrace: 2m
+# How long the backlog of a removed subscriber or Channel is kept for a successor of the same name.
+backlogGrace: 1h
 # How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
 shedAfter: 1m
 
@@ -162,13 +171,12 @@ dataPlaneThreads: 0
 # Deliver to loopback addresses too. It lets tenants reach the pod's own ports.
 allowLoopbackDestinations: false
 
-# Enough for 800 Channels, or for one full channel on the memory broker, and about 1,000 deliveries a second.
-# With another broker, request 224Mi of memory, which covers all that the dispatcher can hold.
+# Enough for 800 Channels, about 1,000 deliveries a second, and all that the dispatcher can hold in an outage.
 # @schema {additionalProperties: true, properties: {}}
 resources:
   requests:
     cpu: 50m
-    memory: 96Mi
+    memory: 256Mi
 
 # The values below are the same in every chart. `cargo xtask generate` writes them.
 

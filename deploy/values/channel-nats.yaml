@@ -13,7 +13,3 @@ nats:
 
 podDisruptionBudget:
   enabled: true
-# The memory covers all that the dispatcher can hold during an outage.
-resources:
-  requests:
-    memory: 224Mi

@@ -14,7 +14,3 @@ pubsub:
 
 podDisruptionBudget:
   enabled: true
-# The memory covers all that the dispatcher can hold during an outage.
-resources:
-  requests:
-    memory: 224Mi

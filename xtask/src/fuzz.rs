@@ -14,7 +14,7 @@ use tokio::process::Command;
 use crate::cargo::{self, cargo};
 
 /// The crates that have fuzz targets.
-const PACKAGES: [&str; 5] = ["channel", "eventing-subscription", "http-security", "nodelabeler", "nodepool"];
+const PACKAGES: [&str; 4] = ["channel", "eventing-subscription", "nodelabeler", "nodepool"];
 /// The module that every target is in.
 const MODULE: &str = "fuzz::";
 /// The longest input in bytes, and the seconds after which one counts as a hang.

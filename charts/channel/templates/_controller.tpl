@@ -70,6 +70,15 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 - --data-plane-threads={{ include "channel.threads" . }}
 - --inspect-socket=/run/quintet/inspect
 - --allow-loopback-destinations={{ .Values.allowLoopbackDestinations }}
+{{- with .Values.allowedDestinations }}
+- {{ print "--allowed-destinations=" (join "," .) | quote }}
+{{- end }}
+{{- with .Values.busNamespaces }}
+- {{ print "--bus-namespaces=" (join "," .) | quote }}
+{{- end }}
+{{- with .Values.defaultOptions }}
+- {{ print "--default-options=" (toJson .) | quote }}
+{{- end }}
 {{- if eq .Values.broker "pubsub" }}
 {{- include "channel.pubsubArgs" .Values.pubsub }}
 {{- end }}
@@ -151,20 +160,36 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- end }}
 {{- end }}
 
+{{- /* What a counter has gained lately. A series can begin with its first count, which `increase` does not see. */}}
+{{- define "channel.increase" -}}
+increase({{ . }}[10m]) > 0 or ({{ . }} > 0 unless {{ . }} offset 10m)
+{{- end }}
+
 {{- define "channel.alerts" -}}
 {{- $series := include "channel.series" . }}
 - alert: QuintetChannelFillingUp
-  expr: max by (job, channel, topic) (channel_storage_used_bytes{ {{- $series -}} } / channel_storage_limit_bytes{ {{- $series -}} }) > 0.5
+  expr: max by (job, namespace, channel, topic, holder) (channel_space_held_percent{ {{- $series -}} })
   for: 5m
   labels: {severity: warning}
   annotations:
-    summary: {{ "Topic {{ $labels.topic }} is over half full, and refuses events once full. channel_backlog_events shows who is behind." | quote }}
+    summary: {{ "Topic {{ $labels.topic }} is {{ $value }} % full, and refuses events once full. {{ $labels.holder }} holds the space." | quote }}
+- alert: QuintetChannelBrokerFillingUp
+  expr: max by (job) (channel_broker_used_bytes{ {{- $series -}} } / channel_broker_limit_bytes{ {{- $series -}} }) > 0.5
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The broker is over half full, and every channel refuses events once it is full. channel_storage_used_bytes shows who holds the space.
+{{- $discarded := printf "channel_events_discarded_total{%s}" $series }}
+- alert: QuintetChannelHasNoSubscriber
+  expr: sum by (job, namespace, channel, topic) ({{ include "channel.increase" $discarded }})
+  labels: {severity: warning}
+  annotations:
+    summary: {{ "Topic {{ $labels.topic }} accepts events, but has no subscriber to keep them for." | quote }}
 {{- $dropped := printf "channel_events_dropped_total{%s}" $series }}
 {{- $backlog := printf "channel_backlog_events{%s}" $series }}
 {{- $by := "by (job, namespace, channel, subscription, subscriber)" }}
 - alert: QuintetChannelDroppingEvents
-  # A series can begin with its first drop, which `increase` does not see.
-  expr: sum by (job, namespace, channel, subscription, subscriber, reason) (increase({{ $dropped }}[10m]) > 0 or ({{ $dropped }} > 0 unless {{ $dropped }} offset 10m))
+  expr: sum by (job, namespace, channel, subscription, subscriber, reason) ({{ include "channel.increase" $dropped }})
   labels: {severity: warning}
   annotations:
     summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are being dropped as {{ $labels.reason }}. The log names each one." | quote }}
@@ -174,10 +199,18 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
   annotations:
     summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are going to its dead-letter sink." | quote }}
 - alert: QuintetChannelEventsParked
-  expr: max {{ $by }} (channel_parked_events{ {{- $series -}} }) > 0
+  # The second half is for Pub/Sub, which does not count what it holds.
+  expr: >-
+    max {{ $by }} (channel_parked_events{ {{- $series -}} }) > 0
+    or sum {{ $by }} ({{ include "channel.increase" (printf "channel_events_parked_total{%s}" $series) }})
   labels: {severity: warning}
   annotations:
     summary: {{ "Events for {{ or $labels.subscriber $labels.subscription }} are parked. channel inspect lists them, and redriveBefore sends them again." | quote }}
+- alert: QuintetChannelParkedFillingUp
+  expr: max {{ $by }} (channel_parked_bytes{ {{- $series -}} } / channel_parked_limit_bytes{ {{- $series -}} }) > 0.5
+  labels: {severity: critical}
+  annotations:
+    summary: {{ "The parked events of {{ or $labels.subscriber $labels.subscription }} take over half their space. Once it is full, further ones fill the channel." | quote }}
 - alert: QuintetChannelBacklogOld
   # The second half is for events that wait in the broker, as their subscriber is not ready or does not answer.
   expr: >-

@@ -7,11 +7,16 @@ use clap::{Args, Parser, Subcommand};
 use reconcile_core::service::{ServiceArgs, Switch, http::BindAddress, parse_duration, parse_name};
 
 use crate::{
+    api::SubscriberOptions,
     broker::{disk::DiskArgs, nats::NatsArgs},
     data::InspectArgs,
     google::GoogleArgs,
     model::{
         access::ingress_url::BaseUrl,
+        delivery::{
+            egress::{Allowed, EgressPolicy},
+            options::parse_defaults,
+        },
         storage::{broker::BrokerKind, size::parse_size},
     },
     security::SecurityArgs,
@@ -45,7 +50,7 @@ pub(crate) enum Command {
 #[command(about = None, long_about = None)]
 pub(crate) struct Settings {
     /// Where events are kept.
-    #[arg(long, value_enum, default_value_t = BrokerKind::Memory)]
+    #[arg(long, value_enum, default_value_t = BrokerKind::Disk)]
     pub broker: BrokerKind,
 
     /// Bind Knative Subscriptions to Channels. Never beside Knative's own controller.
@@ -64,6 +69,18 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "cluster.local", value_name = "DOMAIN", value_parser = parse_name)]
     pub cluster_domain: String,
 
+    /// Where events may go besides public addresses and their own namespace: namespaces, CIDRs, or * for all.
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    allowed_destinations: Vec<Allowed>,
+
+    /// The namespaces whose Channels deliver for Kyma Subscriptions. Without it: our own, and kyma-system.
+    #[arg(long, value_delimiter = ',', value_name = "NAMESPACES", value_parser = parse_name)]
+    bus_namespaces: Vec<String>,
+
+    /// Options for every subscriber, as YAML or JSON. All other places win, except over `whenFull: Shed`.
+    #[arg(long, default_value = "{}", value_name = "OPTIONS", value_parser = parse_defaults)]
+    pub default_options: SubscriberOptions,
+
     /// Deliver to loopback addresses too. For local use: it lets tenants reach this process's ports.
     #[arg(long, default_value_t = false, switch = ())]
     pub allow_loopback_destinations: bool,
@@ -80,8 +97,8 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = parse_duration)]
     pub backlog_interval: Duration,
 
-    /// How long the backlog of a removed subscriber is kept for a successor of the same name.
-    #[arg(long, default_value = "2m", value_name = "DURATION", value_parser = parse_duration)]
+    /// How long the backlog of a removed subscriber or Channel is kept for a successor of the same name.
+    #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = parse_duration)]
     pub backlog_grace: Duration,
 
     /// How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
@@ -120,6 +137,22 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    pub(crate) fn egress(&self, own_namespace: &str, ingress_url: BaseUrl) -> EgressPolicy {
+        let mut bus_namespaces = self.bus_namespaces.clone();
+        if bus_namespaces.is_empty() {
+            bus_namespaces = vec![own_namespace.to_owned(), "kyma-system".to_owned()];
+        }
+        EgressPolicy {
+            allow_loopback: self.allow_loopback_destinations,
+            allowed: self.allowed_destinations.clone(),
+            bus_namespaces,
+            own_namespace: own_namespace.to_owned(),
+            knative_namespace: self.security.knative_namespace().to_owned(),
+            cluster_domain: self.cluster_domain.clone(),
+            ingress_url,
+        }
+    }
+
     pub(crate) fn ingress_url(&self) -> anyhow::Result<BaseUrl> {
         let port = self.ingress_bind_address.port().filter(|&port| port != 0);
         let url = self.ingress_url.clone().or_else(|| format!("http://127.0.0.1:{}", port?).parse().ok());

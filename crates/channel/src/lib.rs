@@ -38,9 +38,12 @@ use self::{
     cli::{Command, NAME, Settings},
     control::identity::Identities,
     google::CredentialCache,
-    model::{delivery::egress::EgressPolicy, storage::broker::BrokerKind},
+    model::storage::broker::BrokerKind,
     security::Security,
-    state::{State, caches::Caches, drops::Drops, memory_sync::MemorySync, repair::Repairs, topics::TopicStates},
+    state::{
+        State, caches::Caches, drops::Drops, given_up::GivenUpReports, memory_sync::MemorySync, repair::Repairs,
+        topics::TopicStates,
+    },
 };
 
 impl Cli {
@@ -90,28 +93,23 @@ async fn serve(settings: Settings, args: ServiceArgs) -> anyhow::Result<()> {
         repairs: Repairs::new(&caches, settings.broker_check_interval),
         topics: TopicStates::default(),
         security: Security::start(&service, &settings.security, certificate, settings.bind_subscriptions),
+        egress: Arc::new(settings.egress(service.client().default_namespace(), ingress_url)),
+        default_options: settings.default_options,
+        given_up: GivenUpReports::default(),
         caches,
         broker,
         drops,
     });
-    let egress = EgressPolicy { allow_loopback: settings.allow_loopback_destinations };
-    let control = control::Config {
-        bind_subscriptions: settings.bind_subscriptions,
-        cluster_domain: settings.cluster_domain,
-        backlog_grace: settings.backlog_grace,
-        egress,
-        ingress_url: ingress_url.clone(),
-    };
+    let control =
+        control::Config { bind_subscriptions: settings.bind_subscriptions, backlog_grace: settings.backlog_grace };
     control::start(&mut service, &state, identities, control);
     let data = data::Config {
         ingress_bind_address: settings.ingress_bind_address,
         ingress_tls_bind_address: settings.security.ingress_tls_bind_address,
-        ingress_url,
         max_event_size: settings.max_event_size,
         backlog_interval: settings.backlog_interval,
         shed_after: settings.shed_after,
         inspect_socket: settings.inspect_socket,
-        egress,
     };
     runtime.enter(data::start(&service, &state, data)).await?;
 

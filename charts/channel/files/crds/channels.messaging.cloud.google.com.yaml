@@ -344,8 +344,8 @@ spec:
                       type: boolean
                     park:
                       description: >-
-                        Whether an event that would be dropped is kept among this subscriber's parked
-                        events.
+                        Whether an event that is given up is kept among this subscriber's parked
+                        events. The default is true.
                       type: boolean
                     paused:
                       description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -361,7 +361,9 @@ spec:
                       format: date-time
                       type: string
                     retryClientErrors:
-                      description: Whether every failure is retried, also an answer such as 400.
+                      description: >-
+                        Whether every failure is retried, also an answer such as 400. Without
+                        `delivery.retry`, such answers get 10 retries.
                       type: boolean
                     uid:
                       description: The UID of the subscriber.
@@ -472,9 +474,9 @@ spec:
                       format: int64
                       type: integer
                     managedBy:
-                      description: >-
-                        Set by the binder on its entries, which it removes when their Subscription is
-                        gone.
+                      description: |-
+                        Set by the binder on its entries, which it removes when their Subscription is gone. Such an entry has no URI
+                        until its Subscription has been resolved, and its events wait.
                       type: string
                     name:
                       description: The name of its Subscription.
@@ -507,7 +509,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - message: a subscriber needs subscriberUri or replyUri
-                    rule: has(self.subscriberUri) || has(self.replyUri)
+                    rule: has(self.subscriberUri) || has(self.replyUri) || has(self.managedBy)
                 type: array
             type: object
             x-kubernetes-validations:
@@ -632,8 +634,52 @@ spec:
                     items:
                       description: The state of one subscriber.
                       properties:
+                        allDelivered:
+                          description: That events of its are parked, or were dropped lately. Absent if none are.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
                         delivering:
                           description: Why events do not reach it now. Absent while they do.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
+                        hasSpace:
+                          description: >-
+                            That the channel is over half full, and who holds the space. Absent while it is
+                            not.
                           properties:
                             message:
                               description: Why it does not hold, for people.
@@ -724,8 +770,8 @@ spec:
                               type: boolean
                             park:
                               description: >-
-                                Whether an event that would be dropped is kept among this subscriber's parked
-                                events.
+                                Whether an event that is given up is kept among this subscriber's parked
+                                events. The default is true.
                               type: boolean
                             paused:
                               description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -741,7 +787,9 @@ spec:
                               format: date-time
                               type: string
                             retryClientErrors:
-                              description: Whether every failure is retried, also an answer such as 400.
+                              description: >-
+                                Whether every failure is retried, also an answer such as 400. Without
+                                `delivery.retry`, such answers get 10 retries.
                               type: boolean
                             whenFull:
                               description: |-
@@ -800,8 +848,52 @@ spec:
                 items:
                   description: The state of one subscriber.
                   properties:
+                    allDelivered:
+                      description: That events of its are parked, or were dropped lately. Absent if none are.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
                     delivering:
                       description: Why events do not reach it now. Absent while they do.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
+                    hasSpace:
+                      description: >-
+                        That the channel is over half full, and who holds the space. Absent while it is
+                        not.
                       properties:
                         message:
                           description: Why it does not hold, for people.
@@ -892,8 +984,8 @@ spec:
                           type: boolean
                         park:
                           description: >-
-                            Whether an event that would be dropped is kept among this subscriber's parked
-                            events.
+                            Whether an event that is given up is kept among this subscriber's parked
+                            events. The default is true.
                           type: boolean
                         paused:
                           description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -909,7 +1001,9 @@ spec:
                           format: date-time
                           type: string
                         retryClientErrors:
-                          description: Whether every failure is retried, also an answer such as 400.
+                          description: >-
+                            Whether every failure is retried, also an answer such as 400. Without
+                            `delivery.retry`, such answers get 10 retries.
                           type: boolean
                         whenFull:
                           description: |-
@@ -1299,8 +1393,8 @@ spec:
                       type: boolean
                     park:
                       description: >-
-                        Whether an event that would be dropped is kept among this subscriber's parked
-                        events.
+                        Whether an event that is given up is kept among this subscriber's parked
+                        events. The default is true.
                       type: boolean
                     paused:
                       description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -1316,7 +1410,9 @@ spec:
                       format: date-time
                       type: string
                     retryClientErrors:
-                      description: Whether every failure is retried, also an answer such as 400.
+                      description: >-
+                        Whether every failure is retried, also an answer such as 400. Without
+                        `delivery.retry`, such answers get 10 retries.
                       type: boolean
                     uid:
                       description: The UID of the subscriber.
@@ -1427,9 +1523,9 @@ spec:
                       format: int64
                       type: integer
                     managedBy:
-                      description: >-
-                        Set by the binder on its entries, which it removes when their Subscription is
-                        gone.
+                      description: |-
+                        Set by the binder on its entries, which it removes when their Subscription is gone. Such an entry has no URI
+                        until its Subscription has been resolved, and its events wait.
                       type: string
                     name:
                       description: The name of its Subscription.
@@ -1462,7 +1558,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                   - message: a subscriber needs subscriberUri or replyUri
-                    rule: has(self.subscriberUri) || has(self.replyUri)
+                    rule: has(self.subscriberUri) || has(self.replyUri) || has(self.managedBy)
                 type: array
             type: object
             x-kubernetes-validations:
@@ -1587,8 +1683,52 @@ spec:
                     items:
                       description: The state of one subscriber.
                       properties:
+                        allDelivered:
+                          description: That events of its are parked, or were dropped lately. Absent if none are.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
                         delivering:
                           description: Why events do not reach it now. Absent while they do.
+                          properties:
+                            message:
+                              description: Why it does not hold, for people.
+                              type: string
+                            reason:
+                              description: Why it does not hold, in one word.
+                              type: string
+                            status:
+                              description: The condition's status.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          - status
+                          type: object
+                        hasSpace:
+                          description: >-
+                            That the channel is over half full, and who holds the space. Absent while it is
+                            not.
                           properties:
                             message:
                               description: Why it does not hold, for people.
@@ -1679,8 +1819,8 @@ spec:
                               type: boolean
                             park:
                               description: >-
-                                Whether an event that would be dropped is kept among this subscriber's parked
-                                events.
+                                Whether an event that is given up is kept among this subscriber's parked
+                                events. The default is true.
                               type: boolean
                             paused:
                               description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -1696,7 +1836,9 @@ spec:
                               format: date-time
                               type: string
                             retryClientErrors:
-                              description: Whether every failure is retried, also an answer such as 400.
+                              description: >-
+                                Whether every failure is retried, also an answer such as 400. Without
+                                `delivery.retry`, such answers get 10 retries.
                               type: boolean
                             whenFull:
                               description: |-
@@ -1755,8 +1897,52 @@ spec:
                 items:
                   description: The state of one subscriber.
                   properties:
+                    allDelivered:
+                      description: That events of its are parked, or were dropped lately. Absent if none are.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
                     delivering:
                       description: Why events do not reach it now. Absent while they do.
+                      properties:
+                        message:
+                          description: Why it does not hold, for people.
+                          type: string
+                        reason:
+                          description: Why it does not hold, in one word.
+                          type: string
+                        status:
+                          description: The condition's status.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - status
+                      type: object
+                    hasSpace:
+                      description: >-
+                        That the channel is over half full, and who holds the space. Absent while it is
+                        not.
                       properties:
                         message:
                           description: Why it does not hold, for people.
@@ -1847,8 +2033,8 @@ spec:
                           type: boolean
                         park:
                           description: >-
-                            Whether an event that would be dropped is kept among this subscriber's parked
-                            events.
+                            Whether an event that is given up is kept among this subscriber's parked
+                            events. The default is true.
                           type: boolean
                         paused:
                           description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -1864,7 +2050,9 @@ spec:
                           format: date-time
                           type: string
                         retryClientErrors:
-                          description: Whether every failure is retried, also an answer such as 400.
+                          description: >-
+                            Whether every failure is retried, also an answer such as 400. Without
+                            `delivery.retry`, such answers get 10 retries.
                           type: boolean
                         whenFull:
                           description: |-

@@ -41,6 +41,35 @@ spec:
               adapterType:
                 description: Accepted for compatibility; it has no effect.
                 type: string
+              addressables:
+                description: The Addressables of its own namespace whose published addresses its URLs may be.
+                items:
+                  description: Names an object.
+                  properties:
+                    address:
+                      description: Which of the object's `status.addresses` to use.
+                      type: string
+                    apiVersion:
+                      description: The object's API group and version.
+                      type: string
+                    group:
+                      description: The object's API group, in place of `apiVersion`.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace, if it is not that of the object that refers to it.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 4
+                type: array
               ceOverrides:
                 description: Changes to the events that the sink gets.
                 properties:
@@ -135,6 +164,12 @@ spec:
                 - CloudEventsStructured
                 - PushCompatible
                 type: string
+              onBehalfOf:
+                description: |-
+                  The Kyma Subscription that it delivers for, as `<namespace>/<name>`. In a namespace of the event bus, and only
+                  there, its deliveries are judged and identified by that namespace.
+                maxLength: 317
+                type: string
               options:
                 description: How the sink is served.
                 properties:
@@ -197,8 +232,8 @@ spec:
                     type: boolean
                   park:
                     description: >-
-                      Whether an event that would be dropped is kept among this subscriber's parked
-                      events.
+                      Whether an event that is given up is kept among this subscriber's parked
+                      events. The default is true.
                     type: boolean
                   paused:
                     description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -214,7 +249,9 @@ spec:
                     format: date-time
                     type: string
                   retryClientErrors:
-                    description: Whether every failure is retried, also an answer such as 400.
+                    description: >-
+                      Whether every failure is retried, also an answer such as 400. Without
+                      `delivery.retry`, such answers get 10 retries.
                     type: boolean
                   whenFull:
                     description: |-
@@ -396,6 +433,9 @@ spec:
               deadLetterSinkUri:
                 description: The URL of the dead-letter sink.
                 type: string
+              identity:
+                description: The subject as which its events go to our own Channels and Topics, if any do.
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -403,6 +443,13 @@ spec:
               projectId:
                 description: "For Pub/Sub: the subscription's project."
                 type: string
+              publishedUris:
+                description: >-
+                  Those of the URLs that are allowed because an Addressable of its namespace has
+                  published them.
+                items:
+                  type: string
+                type: array
               redrivenBefore:
                 description: The time up to which parked events were last sent again.
                 type: string
@@ -468,6 +515,35 @@ spec:
               adapterType:
                 description: Accepted for compatibility; it has no effect.
                 type: string
+              addressables:
+                description: The Addressables of its own namespace whose published addresses its URLs may be.
+                items:
+                  description: Names an object.
+                  properties:
+                    address:
+                      description: Which of the object's `status.addresses` to use.
+                      type: string
+                    apiVersion:
+                      description: The object's API group and version.
+                      type: string
+                    group:
+                      description: The object's API group, in place of `apiVersion`.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace, if it is not that of the object that refers to it.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 4
+                type: array
               ceOverrides:
                 description: Changes to the events that the sink gets.
                 properties:
@@ -562,6 +638,12 @@ spec:
                 - CloudEventsStructured
                 - PushCompatible
                 type: string
+              onBehalfOf:
+                description: |-
+                  The Kyma Subscription that it delivers for, as `<namespace>/<name>`. In a namespace of the event bus, and only
+                  there, its deliveries are judged and identified by that namespace.
+                maxLength: 317
+                type: string
               options:
                 description: How the sink is served.
                 properties:
@@ -624,8 +706,8 @@ spec:
                     type: boolean
                   park:
                     description: >-
-                      Whether an event that would be dropped is kept among this subscriber's parked
-                      events.
+                      Whether an event that is given up is kept among this subscriber's parked
+                      events. The default is true.
                     type: boolean
                   paused:
                     description: Whether nothing is sent. Events wait, and their retention runs on.
@@ -641,7 +723,9 @@ spec:
                     format: date-time
                     type: string
                   retryClientErrors:
-                    description: Whether every failure is retried, also an answer such as 400.
+                    description: >-
+                      Whether every failure is retried, also an answer such as 400. Without
+                      `delivery.retry`, such answers get 10 retries.
                     type: boolean
                   whenFull:
                     description: |-
@@ -823,6 +907,9 @@ spec:
               deadLetterSinkUri:
                 description: The URL of the dead-letter sink.
                 type: string
+              identity:
+                description: The subject as which its events go to our own Channels and Topics, if any do.
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -830,6 +917,13 @@ spec:
               projectId:
                 description: "For Pub/Sub: the subscription's project."
                 type: string
+              publishedUris:
+                description: >-
+                  Those of the URLs that are allowed because an Addressable of its namespace has
+                  published them.
+                items:
+                  type: string
+                type: array
               redrivenBefore:
                 description: The time up to which parked events were last sent again.
                 type: string

@@ -70,7 +70,7 @@ impl ChannelSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.subscriberUri) || has(self.replyUri)",
+    "rule": "has(self.subscriberUri) || has(self.replyUri) || has(self.managedBy)",
     "message": "a subscriber needs subscriberUri or replyUri",
 }]))]
 #[expect(clippy::struct_field_names, reason = "these are the API's names")]
@@ -108,7 +108,8 @@ pub(crate) struct Subscriber {
     /// The identity in those tokens. It must belong to the entry's Subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
-    /// Set by the binder on its entries, which it removes when their Subscription is gone.
+    /// Set by the binder on its entries, which it removes when their Subscription is gone. Such an entry has no URI
+    /// until its Subscription has been resolved, and its events wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub managed_by: Option<String>,
     #[serde(flatten)]
@@ -134,14 +135,6 @@ impl Subscriber {
             Some(field) => Err(unknown_field(field)),
             None => Delivery::check_fields(self.delivery.as_ref()),
         }
-    }
-
-    /// Whether one of its destinations wants a token.
-    pub(crate) fn has_audience(&self) -> bool {
-        let dead_letter_sink = Delivery::sink_of(self.delivery.as_ref());
-        self.subscriber_audience.is_some()
-            || self.reply_audience.is_some()
-            || dead_letter_sink.is_some_and(|sink| sink.audience.is_some())
     }
 
     pub(crate) fn address(&self) -> Option<Address> {
@@ -293,6 +286,12 @@ pub(crate) struct SubscriberStatus {
     /// What looks like a mistake in its settings. Absent if nothing does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub well_configured: Option<Fault>,
+    /// That events of its are parked, or were dropped lately. Absent if none are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_delivered: Option<Fault>,
+    /// That the channel is over half full, and who holds the space. Absent while it is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_space: Option<Fault>,
     #[serde(flatten)]
     pub applied: AppliedOptions,
 }
@@ -336,6 +335,11 @@ impl SubscriberStatus {
             Some(fault) => Err(NotReady::blocked(&fault.reason, &fault.message)),
             None => Ok(()),
         };
-        Health { delivering: check(&self.delivering), well_configured: check(&self.well_configured) }
+        Health {
+            delivering: check(&self.delivering),
+            well_configured: check(&self.well_configured),
+            all_delivered: check(&self.all_delivered),
+            has_space: check(&self.has_space),
+        }
     }
 }

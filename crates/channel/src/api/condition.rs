@@ -15,6 +15,8 @@ const READY: &str = "Ready";
 const STALLED: &str = "Stalled";
 const DELIVERING: &str = "Delivering";
 const WELL_CONFIGURED: &str = "WellConfigured";
+const ALL_DELIVERED: &str = "AllDelivered";
+const HAS_SPACE: &str = "HasSpace";
 
 /// One aspect of an object's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -146,27 +148,34 @@ impl NotReady {
     }
 }
 
-/// The two conditions that tell of trouble without making an object not ready.
+/// The conditions that tell of trouble without making an object not ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Health {
     /// Whether events flow. A failing subscriber and a full channel stop them.
     pub delivering: Check,
     /// Whether the settings look as intended.
     pub well_configured: Check,
+    /// Whether no event is parked, and none was dropped lately.
+    pub all_delivered: Check,
+    /// Whether the channel is less than half full.
+    pub has_space: Check,
 }
 
 impl Default for Health {
     fn default() -> Self {
-        Self { delivering: Ok(()), well_configured: Ok(()) }
+        Self::from_fn(|_| Ok(()))
     }
 }
 
 impl Health {
-    /// The reasons that these conditions can have. Each is also the reason of a Warning Event.
-    const REASONS: [&str; 8] = [
+    /// The reasons of these conditions that are also the reason of a Warning Event.
+    const REASONS: [&str; 11] = [
+        "ChannelFillingUp",
         "ChannelFull",
         "SubscriberFailing",
         "DeadLetterSinkHasNoSubscribers",
+        "EventsDropped",
+        "EventsParked",
         "OrphanedSubscription",
         "SubscriberOptionsUnmatched",
         "SubscriptionMissing",
@@ -174,24 +183,41 @@ impl Health {
         "UnknownField",
     ];
 
-    /// Reads the two conditions from a status.
+    /// Reads the conditions from a status.
     pub(crate) fn of(conditions: &[Condition]) -> Self {
-        let check = |type_| condition::find(conditions, type_).map_or(Ok(()), Condition::check);
-        Self { delivering: check(DELIVERING), well_configured: check(WELL_CONFIGURED) }
+        Self::from_fn(|type_| condition::find(conditions, type_).map_or(Ok(()), Condition::check))
     }
 
-    /// The informative conditions for [`conditions`]. WellConfigured appears only when it does not hold.
-    pub(crate) fn conditions(&self) -> Vec<(&'static str, Check)> {
-        let mut conditions = vec![(DELIVERING, self.delivering.clone())];
-        if self.well_configured.is_err() {
-            conditions.push((WELL_CONFIGURED, self.well_configured.clone()));
+    fn from_fn(check: impl Fn(&str) -> Check) -> Self {
+        let [delivering, well_configured, all_delivered, has_space] =
+            [DELIVERING, WELL_CONFIGURED, ALL_DELIVERED, HAS_SPACE].map(check);
+        Self { delivering, well_configured, all_delivered, has_space }
+    }
+
+    /// For each condition its own fault, or else that of `other`.
+    pub(crate) fn and(self, other: &Self) -> Self {
+        Self {
+            delivering: self.delivering.and_then(|()| other.delivering.clone()),
+            well_configured: self.well_configured.and_then(|()| other.well_configured.clone()),
+            all_delivered: self.all_delivered.and_then(|()| other.all_delivered.clone()),
+            has_space: self.has_space.and_then(|()| other.has_space.clone()),
         }
-        conditions
+    }
+
+    /// The informative conditions for [`conditions`]. All but Delivering appear only when they do not hold.
+    pub(crate) fn conditions(&self) -> Vec<(&'static str, Check)> {
+        let others = [
+            (WELL_CONFIGURED, &self.well_configured),
+            (ALL_DELIVERED, &self.all_delivered),
+            (HAS_SPACE, &self.has_space),
+        ];
+        let shown =
+            [(DELIVERING, &self.delivering)].into_iter().chain(others.into_iter().filter(|(_, it)| it.is_err()));
+        shown.map(|(type_, check)| (type_, check.clone())).collect()
     }
 
     pub(crate) fn warnings(&self) -> Vec<Notice> {
-        let faults = [&self.delivering, &self.well_configured].into_iter().filter_map(|check| check.as_ref().err());
-        faults.filter_map(|fault| fault.warning(&Self::REASONS)).collect()
+        self.conditions().into_iter().filter_map(|(_, check)| check.err()?.warning(&Self::REASONS)).collect()
     }
 }
 

@@ -33,10 +33,14 @@ pub(crate) use self::{
     google::GoogleAccess,
     options::{OPTIONS_ANNOTATION, SubscriberOptions, SubscriberOptionsItem, WhenFull},
     pull_subscription::{
-        Mode, PULL_SUBSCRIPTION_FINALIZER, PullSubscription, PullSubscriptionSpec, PullSubscriptionStatus,
+        MAX_ADDRESSABLES, Mode, PULL_SUBSCRIPTION_FINALIZER, PullSubscription, PullSubscriptionSpec,
+        PullSubscriptionStatus,
     },
     size::Size,
-    subscription::{PhysicalSubscription, Subscription, SubscriptionSpec, SubscriptionStatus, SubscriptionView},
+    subscription::{
+        BUS_SUBSCRIPTION_ANNOTATION, PhysicalSubscription, Subscription, SubscriptionSpec, SubscriptionStatus,
+        SubscriptionView,
+    },
     topic::{PropagationPolicy, TOPIC_FINALIZER, Topic, TopicSpec, TopicStatus},
 };
 

@@ -33,13 +33,13 @@ pub(crate) struct SubscriberOptions {
     /// no key. The default is true where there is a key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ordered: Option<bool>,
-    /// Whether every failure is retried, also an answer such as 400.
+    /// Whether every failure is retried, also an answer such as 400. Without `delivery.retry`, such answers get 10 retries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_client_errors: Option<bool>,
     /// Whether nothing is sent. Events wait, and their retention runs on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
-    /// Whether an event that would be dropped is kept among this subscriber's parked events.
+    /// Whether an event that is given up is kept among this subscriber's parked events. The default is true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub park: Option<bool>,
     /// The events that were parked before this time are sent again, once.

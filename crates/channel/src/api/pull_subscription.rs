@@ -6,9 +6,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Delivery, Destination, GoogleAccess, SubscriberOptions};
+use super::{Condition, Delivery, Destination, GoogleAccess, Reference, SubscriberOptions, WhenFull};
 
 pub(crate) const PULL_SUBSCRIPTION_FINALIZER: &str = "pullsubscriptions.pubsub.cloud.google.com";
+/// One for each destination of a Subscription, and one for the dead-letter sink of its Channel.
+pub(crate) const MAX_ADDRESSABLES: usize = 4;
 
 /// Which topic to read, and where to send its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
@@ -51,6 +53,15 @@ pub(crate) struct PullSubscriptionSpec {
     /// For Pub/Sub: whether delivered messages are kept too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retain_acked_messages: Option<bool>,
+    /// The Kyma Subscription that it delivers for, as `<namespace>/<name>`. In a namespace of the event bus, and only
+    /// there, its deliveries are judged and identified by that namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 317))]
+    pub on_behalf_of: Option<String>,
+    /// The Addressables of its own namespace whose published addresses its URLs may be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_ADDRESSABLES))]
+    pub addressables: Vec<Reference>,
     /// Accepted for compatibility; it has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adapter_type: Option<String>,
@@ -63,12 +74,11 @@ impl PullSubscriptionSpec {
         self.transformer.as_ref().filter(|transformer| !transformer.is_empty())
     }
 
-    pub(crate) fn is_paused(&self) -> bool {
-        self.options.as_ref().is_some_and(|options| options.paused == Some(true))
-    }
-
-    pub(crate) fn parks(&self) -> bool {
-        self.options.as_ref().is_some_and(|options| options.park == Some(true))
+    /// Its options over the controller's `defaults`. An operator's Shed wins, so that no tenant blocks the others.
+    pub(crate) fn options_over(&self, defaults: &SubscriberOptions) -> SubscriberOptions {
+        let options = self.options.as_ref().map_or_else(|| defaults.clone(), |own| own.or(defaults));
+        let when_full = defaults.when_full.filter(|&policy| policy == WhenFull::Shed).or(options.when_full);
+        SubscriberOptions { when_full, ..options }
     }
 
     pub(crate) fn dead_letter_sink(&self) -> Option<&Destination> {
@@ -126,6 +136,12 @@ pub(crate) struct PullSubscriptionStatus {
     /// The certificate authorities of the dead-letter sink.
     #[serde(rename = "deadLetterSinkCACerts", skip_serializing_if = "Option::is_none")]
     pub dead_letter_sink_ca_certs: Option<String>,
+    /// Those of the URLs that are allowed because an Addressable of its namespace has published them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub published_uris: Vec<String>,
+    /// The subject as which its events go to our own Channels and Topics, if any do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     /// The broker on which the subscription was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub broker: Option<String>,

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use super::{Auth, Channel, Condition, Delivery, Destination, Reference};
 
+/// The annotation in which the event bus names the Kyma Subscription that a Subscription delivers for.
+pub(crate) const BUS_SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscription";
+
 /// Which channel to subscribe to, and where its events go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(group = "messaging.knative.dev", version = "v1", kind = "Subscription", namespaced)]

@@ -232,6 +232,10 @@ impl Broker for MemoryBroker {
         self.with_topic(topic, |topic| Usage { used: topic.meter.used.load(Relaxed), limit })
     }
 
+    async fn total_usage(&self) -> Option<Usage> {
+        Some(Usage { used: self.total.load(Relaxed), limit: self.limits.total })
+    }
+
     async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
         self.queue(subscription).map(|queue| queue.unacknowledged.load(Relaxed))
     }

@@ -84,6 +84,11 @@ pub(crate) trait Broker: Send + Sync {
     /// How full a topic is, if it has a limit and the broker tells.
     async fn usage(&self, topic: &BrokerTopic) -> Option<Usage>;
 
+    /// How full all topics are together, on a broker that limits that.
+    async fn total_usage(&self) -> Option<Usage> {
+        None
+    }
+
     /// How many events a subscription has not acknowledged, if the broker tells.
     async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64>;
 

@@ -1,14 +1,11 @@
 //! What all reconcilers share.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{Key, runtime::KeyedLock};
 
 use super::{identity::Identities, resolver::Resolver, watches::Watches};
-use crate::{
-    model::{access::ingress_url::BaseUrl, delivery::egress::EgressPolicy},
-    state::State,
-};
+use crate::state::State;
 
 pub(super) struct Context {
     pub state: Arc<State>,
@@ -18,6 +15,5 @@ pub(super) struct Context {
     /// Keeps the two reconcilers that write a Channel from outdating each other's patches. This only saves refused
     /// writes: the resource versions are what keeps them correct.
     pub channel_locks: KeyedLock<Key>,
-    pub egress: EgressPolicy,
-    pub ingress_url: BaseUrl,
+    pub backlog_grace: Duration,
 }

@@ -57,7 +57,7 @@ impl EndpointStatus {
         let security = &context.state.security;
         let status = security.status().await;
         let access = has_policies.then(|| security.policies.access(target, &object.labels));
-        Self::of(&status, &context.ingress_url, target, access.as_ref())
+        Self::of(&status, &context.state.egress.ingress_url, target, access.as_ref())
     }
 
     fn of(security: &SecurityStatus, urls: &BaseUrl, target: &IngressTarget, access: Option<&Access>) -> Self {
@@ -78,7 +78,7 @@ impl EndpointStatus {
             let is_audit = features.authentication == Authentication::Audit;
             let conditions = if is_audit { &mut status.informative } else { &mut status.needed };
             conditions.push((POLICIES_READY, security.can_check.clone().and(check_policies(access))));
-        } else if features.is_configured {
+        } else {
             status.reason_for_none = Some("OIDCDisabled");
             status.needed.push((POLICIES_READY, Ok(())));
         }
@@ -121,7 +121,7 @@ fn check_policies(access: &Access) -> Check {
 fn addresses(security: &SecurityStatus, urls: &BaseUrl, target: &IngressTarget) -> (Address, Vec<Address>) {
     let features = &security.features;
     let address = |name: &str, url, ca_certs| Address {
-        name: features.is_configured.then(|| name.to_owned()),
+        name: Some(name.to_owned()),
         url,
         ca_certs,
         audience: features.uses_tokens().then(|| target.audience()),

@@ -14,13 +14,14 @@ use kube::{
 };
 use parking_lot::{Mutex, RwLock};
 use reconcile_core::{
-    ApiError, Ignored, Key, Meta, Object,
+    ApiError, Key, Meta, Object,
     runtime::{Cache, Part, Queue, Source, Tasks},
     service::Service,
 };
+use serde::Deserialize;
 
 use crate::{
-    api::{Destination, OPTIONS_ANNOTATION},
+    api::{BUS_SUBSCRIPTION_ANNOTATION, Destination, OPTIONS_ANNOTATION, Reference},
     model::delivery::destination::Addressable,
 };
 
@@ -40,18 +41,31 @@ pub(super) struct Kind {
 impl Referent {
     /// What `destination` refers to, when it is part of `owner`.
     pub(super) fn of(destination: &Destination, owner: &Meta) -> Option<Self> {
-        let reference = destination.reference.as_ref()?;
-        let namespace = reference.namespace.clone().filter(|namespace| !namespace.is_empty());
-        Some(Self {
+        Some(Self::named(destination.reference.as_ref()?, owner.namespace.as_deref().unwrap_or_default()))
+    }
+
+    /// What `reference` refers to, from an object in `namespace`.
+    pub(super) fn named(reference: &Reference, namespace: &str) -> Self {
+        let namespace = reference.namespace.as_deref().filter(|other| !other.is_empty()).unwrap_or(namespace);
+        Self {
             kind: Kind { group: reference.group_and_version().0.to_owned(), name: reference.kind.clone() },
-            key: Key { namespace: namespace.or_else(|| owner.namespace.clone()), name: reference.name.clone() },
-        })
+            key: Key::namespaced(namespace, &reference.name),
+        }
     }
 }
 
 impl Kind {
     pub(super) fn subscription() -> Self {
         Self { group: "messaging.knative.dev".to_owned(), name: "Subscription".to_owned() }
+    }
+
+    pub(super) fn service() -> Self {
+        Self { group: String::new(), name: "Service".to_owned() }
+    }
+
+    /// Knative Serving's Route, which publishes the address of the ExternalName Service of its name.
+    pub(super) fn route() -> Self {
+        Self { group: "serving.knative.dev".to_owned(), name: "Route".to_owned() }
     }
 
     pub(super) fn is_service(&self) -> bool {
@@ -62,15 +76,46 @@ impl Kind {
 /// Why a kind cannot be watched.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum WatchError {
-    /// The kind is not served, or may not be read.
+    /// The kind is not served.
     #[error("{0}")]
     Unavailable(String),
-    /// A request failed, which says nothing about the kind.
+    /// A request failed or was refused, which says nothing about the kind.
     #[error("{0}")]
     Failed(String),
 }
 
-pub(super) type ReferentCache = Cache<Ignored, Addressable>;
+/// What is read of the spec of a Service or a Subscription. Other kinds have none of it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ReferentSpec {
+    pub external_name: Option<String>,
+    pub channel: Option<Box<Reference>>,
+    subscriber: Option<OnlyReference>,
+    reply: Option<OnlyReference>,
+    delivery: Option<OnlyDeadLetterSink>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+struct OnlyReference {
+    #[serde(rename = "ref")]
+    reference: Option<Box<Reference>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OnlyDeadLetterSink {
+    dead_letter_sink: Option<OnlyReference>,
+}
+
+impl ReferentSpec {
+    /// The objects that a Subscription's destinations refer to.
+    pub(super) fn references(&self) -> impl Iterator<Item = &Reference> {
+        let dead_letter_sink = self.delivery.iter().flat_map(|delivery| &delivery.dead_letter_sink);
+        self.subscriber.iter().chain(&self.reply).chain(dead_letter_sink).filter_map(|it| it.reference.as_deref())
+    }
+}
+
+pub(super) type ReferentCache = Cache<ReferentSpec, Addressable>;
 type Listener = Box<dyn Fn(&Referent) + Send + Sync>;
 
 /// Clones share their watches.
@@ -112,20 +157,20 @@ impl Watches {
         &self,
         queue: &Queue,
         cache: &Cache<Spec, Status>,
-        referents: fn(&Object<Spec, Status>) -> Vec<Referent>,
+        referents: impl Fn(&Object<Spec, Status>) -> Vec<Referent> + Clone + Send + Sync + 'static,
         key_of: fn(&Object<Spec, Status>) -> Option<Key>,
     ) {
-        let (queue, referrers) = (queue.clone(), cache.index(referents));
+        let (queue, referrers) = (queue.clone(), cache.index(referents.clone()));
         self.listeners.write().push(Box::new(move |referent| {
             referrers.get(referent).iter().filter_map(|object| key_of(object)).for_each(|key| queue.add(key));
         }));
         let kinds = Arc::clone(&self.kinds);
         cache.on_change(move |old, new| {
             let mut kinds = kinds.lock();
-            for referent in new.into_iter().flat_map(referents) {
+            for referent in new.into_iter().flat_map(&referents) {
                 kinds.entry(referent.kind).or_default().references += 1;
             }
-            for referent in old.into_iter().flat_map(referents) {
+            for referent in old.into_iter().flat_map(&referents) {
                 if let Entry::Occupied(mut watch) = kinds.entry(referent.kind) {
                     watch.get_mut().references -= 1;
                     if watch.get().references == 0 {
@@ -167,7 +212,7 @@ impl Watches {
         let failed = |error: kube::Error| {
             let message = ApiError::new("read", &subject, &error).to_string();
             match error {
-                kube::Error::Api(status) if matches!(status.code, 403 | 404) => WatchError::Unavailable(message),
+                kube::Error::Api(status) if status.code == 404 => WatchError::Unavailable(message),
                 kube::Error::Discovery(DiscoveryError::MissingApiGroup(_)) => WatchError::Unavailable(message),
                 _ => WatchError::Failed(message),
             }
@@ -189,11 +234,10 @@ impl Watches {
         let named = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
         let source = Source::named(&self.client, &named).trimmed(|meta| {
             let Meta { name, namespace, uid, resource_version, mut annotations, .. } = std::mem::take(meta);
-            annotations.retain(|key, _| key == OPTIONS_ANNOTATION);
+            annotations.retain(|key, _| [OPTIONS_ANNOTATION, BUS_SUBSCRIPTION_ANNOTATION].contains(&key));
             *meta = Meta { name, namespace, uid, resource_version, annotations, ..Meta::default() };
         });
-        let has_no_address = kind.is_service() || *kind == Kind::subscription();
-        let cache = self.tasks.watch(if has_no_address { source.metadata_only() } else { source });
+        let cache = self.tasks.watch(source);
         let (kind, listeners) = (kind.clone(), Arc::clone(&self.listeners));
         cache.on_change(move |old, new| {
             if let Some(object) = new.or(old) {

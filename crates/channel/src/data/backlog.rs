@@ -2,23 +2,27 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    future::ready,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use futures::{StreamExt, stream};
-use reconcile_core::labels::is_dns_subdomain;
+use reconcile_core::{labels::is_dns_subdomain, runtime::Labels};
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::context::Context;
 use crate::{
-    api::{Health, PullSubscriptionSpec, TopicObject},
-    model::storage::{
-        broker::{TopicName, Usage},
-        child::{SubscriberNames, topic_labels},
-        parked,
-        placement::BrokerObject,
+    api::{Health, PullSubscriptionObject, TopicObject},
+    model::{
+        delivery::given_up::GivenUp,
+        storage::{
+            broker::{BrokerSubscription, TopicName, Usage},
+            child::{SubscriberNames, topic_labels},
+            parked,
+            placement::BrokerObject,
+        },
     },
     state::State,
 };
@@ -34,6 +38,7 @@ pub(crate) async fn sample(context: Arc<Context>, filled: impl Future<Output = (
     loop {
         state.topics.sweep();
         state.drops.sweep(&state.caches);
+        sample_total(&context).await;
         sample_topics(&context).await;
         sample_subscriptions(&context).await;
         report_orphans(&context, &mut orphans).await;
@@ -41,47 +46,96 @@ pub(crate) async fn sample(context: Arc<Context>, filled: impl Future<Output = (
     }
 }
 
-async fn sample_topics(Context { state, metrics, .. }: &Context) {
-    let samples = stream::iter(state.caches.topics.all()).map(|topic| async move {
-        let (usage, labels) = (usage_of(state, &topic).await?, topic_labels(&topic.meta));
-        Some(((labels.clone(), gauge(usage.used)), (labels, gauge(usage.limit))))
-    });
-    let samples: Vec<_> = samples.buffered(CONCURRENCY).collect().await;
-    (*metrics.storage_used.lock(), *metrics.storage_limit.lock()) = samples.into_iter().flatten().unzip();
+async fn sample_total(Context { state, metrics }: &Context) {
+    let usage = state.broker.total_usage().await;
+    (*metrics.broker_used.lock(), *metrics.broker_limit.lock()) = usage_series(usage.map(|it| (Labels::new(), it)));
+    state.repairs.space_wanted.notify_one();
 }
 
-/// Asks how full a topic is, and queues its Topic if the status says otherwise.
-async fn usage_of(state: &State, object: &TopicObject) -> Option<Usage> {
+async fn sample_topics(Context { state, metrics }: &Context) {
+    let samples = stream::iter(state.caches.topics.all()).map(|topic| async move {
+        let (usage, holder) = usage_of(state, &topic).await?;
+        Some((topic_labels(&topic.meta), usage, holder))
+    });
+    let samples: Vec<_> = samples.buffered(CONCURRENCY).filter_map(ready).collect().await;
+    let held = samples.iter().filter_map(|(labels, usage, holder)| {
+        let labels = labels.iter().cloned().chain([("holder", holder.clone()?)]).collect();
+        Some((labels, gauge(usage.used.saturating_mul(100).checked_div(usage.limit)?)))
+    });
+    *metrics.space_held.lock() = held.collect();
+    (*metrics.storage_used.lock(), *metrics.storage_limit.lock()) =
+        usage_series(samples.into_iter().map(|(labels, usage, _)| (labels, usage)));
+}
+
+/// Asks how full a topic is, and from half full who holds the space. Its Topic is queued if the status says otherwise.
+async fn usage_of(state: &State, object: &TopicObject) -> Option<(Usage, Option<String>)> {
     let topic = object.provisioned(state.broker.kind())?;
     let usage = state.broker.usage(&topic).await?;
-    let is_reported_full = Health::of(&object.status.conditions).delivering.is_err();
-    if state.topics.get(&TopicName::from(&topic)).note_usage(usage) != is_reported_full {
+    let level = state.topics.get(&TopicName::from(&topic)).note_usage(usage, topic.replay_window.is_some());
+    let holder = state.holder_at(level, &topic).await;
+    let (found, reported) = (level.health(holder.as_deref()), Health::of(&object.status.conditions));
+    if (found.delivering, found.has_space) != (reported.delivering, reported.has_space) {
         state.repairs.topic_changed(&topic);
     }
-    Some(usage)
+    Some((usage, holder))
 }
 
-async fn sample_subscriptions(Context { state, metrics, .. }: &Context) {
+async fn sample_subscriptions(Context { state, metrics }: &Context) {
     let samples = stream::iter(state.caches.pull_subscriptions.all()).map(|pull| async move {
         let subscription = pull.provisioned(state.broker.kind())?;
         let backlog = state.broker.backlog(&subscription).await?;
         let oldest = if backlog > 0 { state.broker.oldest(&subscription).await } else { None };
-        let parks = pull.spec.as_ref().is_ok_and(PullSubscriptionSpec::parks);
-        let parked = if parks { state.parked_count(&subscription).await } else { None };
+        let parked = parked_of(state, &pull, &subscription).await;
         Some((pull, backlog, oldest.and_then(|oldest| oldest.elapsed().ok()), parked))
     });
-    let (mut backlogs, mut ages, mut all_parked) = (Vec::new(), HashMap::new(), Vec::new());
+    let (mut backlogs, mut ages, mut counts, mut usages) = (Vec::new(), HashMap::new(), Vec::new(), Vec::new());
     let mut samples = samples.buffered(CONCURRENCY);
     while let Some(sample) = samples.next().await {
-        let Some((pull, backlog, age, parked)) = sample else { continue };
+        let Some((pull, backlog, age, (parked, usage))) = sample else { continue };
         let labels = SubscriberNames::of(&pull.meta).labels();
         ages.extend(age.map(|age| (pull.meta.key(), age)));
-        all_parked.extend(parked.map(|parked| (labels.clone(), gauge(parked))));
+        counts.extend(parked.map(|parked| (labels.clone(), gauge(parked))));
+        usages.extend(usage.map(|usage| (labels.clone(), usage)));
         backlogs.push((labels, gauge(backlog)));
     }
     *metrics.backlog.lock() = backlogs;
     *metrics.backlog_ages.lock() = ages;
-    *metrics.parked_now.lock() = all_parked;
+    *metrics.parked_now.lock() = counts;
+    (*metrics.parked_used.lock(), *metrics.parked_limit.lock()) = usage_series(usages);
+}
+
+/// How many events are parked, and what they take. Most subscribers have never parked one, and the broker is not asked
+/// about those. The PullSubscription is queued if its status says otherwise.
+async fn parked_of(
+    state: &State,
+    pull: &PullSubscriptionObject,
+    subscription: &BrokerSubscription,
+) -> (Option<u64>, Option<Usage>) {
+    let reported = Health::of(&pull.status.conditions).all_delivered.err();
+    if reported.is_none() && GivenUp::of(&pull.meta).parked_at.is_none() {
+        return (Some(0), None);
+    }
+    let count = state.parked_count(subscription).await;
+    let is_outdated = match (count, reported) {
+        (Some(0), Some(fault)) => fault.reason == "EventsParked",
+        (Some(1..), None) => true,
+        _ => false,
+    };
+    if is_outdated {
+        state.repairs.parked_changed(pull.meta.key());
+    }
+    let topic = parked::subscription(subscription).topic;
+    (count, if count > Some(0) { state.broker.usage(&topic).await } else { None })
+}
+
+type Series = Vec<(Labels, usize)>;
+
+/// The series of what is used, and those of the limits.
+fn usage_series(samples: impl IntoIterator<Item = (Labels, Usage)>) -> (Series, Series) {
+    samples
+        .into_iter()
+        .map(|(labels, usage)| ((labels.clone(), gauge(usage.used)), (labels, gauge(usage.limit))))
+        .unzip()
 }
 
 /// Reports the topics that no object names. They are never deleted, as their objects may yet be restored.

@@ -15,30 +15,20 @@ use tokio_util::sync::CancellationToken;
 
 use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
 pub(crate) use self::{inspect::InspectArgs, runtime::Runtime};
-use crate::{
-    model::{access::ingress_url::BaseUrl, delivery::egress::EgressPolicy},
-    state::State,
-};
+use crate::state::State;
 
 pub(crate) struct Config {
     pub ingress_bind_address: BindAddress,
     pub ingress_tls_bind_address: BindAddress,
-    pub ingress_url: BaseUrl,
     pub max_event_size: usize,
     pub backlog_interval: Duration,
     pub shed_after: Duration,
     pub inspect_socket: Option<PathBuf>,
-    pub egress: EgressPolicy,
 }
 
 /// On shutdown the ingress closes first, then the broker drains, then the dispatcher stops.
 pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config) -> anyhow::Result<()> {
-    let context = Arc::new(Context {
-        state: Arc::clone(state),
-        metrics: Metrics::register(service.metrics()),
-        egress: config.egress,
-        ingress_url: config.ingress_url,
-    });
+    let context = Arc::new(Context { state: Arc::clone(state), metrics: Metrics::register(service.metrics()) });
     let (tasks, drained) = (service.tasks(), CancellationToken::new());
     let server = config.ingress_bind_address.bind("--ingress-bind-address").await?;
     let tls_server = match state.security.certificate {
@@ -47,6 +37,7 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
     };
     let ingress = Ingress::start(service, &context, config.max_event_size);
     tasks.spawn_graceful("ingress", {
+        let ingress = Arc::clone(&ingress);
         let (broker, stopping, drained) = (Arc::clone(&state.broker), tasks.stopping(), drained.clone());
         async move {
             let _stop_dispatcher = drained.drop_guard();
@@ -54,17 +45,23 @@ pub(crate) async fn start(service: &Service, state: &Arc<State>, config: Config)
             broker.drained().await;
         }
     });
-    let dispatcher = Dispatcher::new(&context, service.metrics(), config.max_event_size, config.shed_after);
+    let dispatcher = Dispatcher::new(&context, ingress, service.metrics(), config.max_event_size, config.shed_after);
     if let Some(path) = &config.inspect_socket {
         tasks.spawn("inspect", inspect::Server::bind(path, state, dispatcher.subscribers())?.serve());
     }
     tasks.spawn_graceful("dispatcher", {
-        let security = Arc::clone(&state.security);
+        let (security, filled) = (Arc::clone(&state.security), service.filled());
         async move {
             // Knative's trust bundles are read before its switches count as known.
             drained.run_until_cancelled(security.features()).await;
+            // Which subscribers are channels is known only from the full caches.
+            drained.run_until_cancelled(filled).await;
             dispatcher.run(drained).await;
         }
+    });
+    tasks.spawn("given up", {
+        let state = Arc::clone(state);
+        async move { state.given_up.write_all(&state.caches).await }
     });
     tasks.spawn("backlog", backlog::sample(context, service.filled(), config.backlog_interval));
     Ok(())

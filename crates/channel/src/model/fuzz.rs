@@ -77,9 +77,9 @@ fn options_mean_the_same_once_they_are_stored() -> Result {
     fuzz(&seeds, |input| {
         let written = SubscriberOptions::parse(str::from_utf8(input).ok()?).ok()?;
         let mut spec: PullSubscriptionSpec = fixture(&json!({ "topic": "t", "sink": {}, "options": written }));
-        let stored = Options::of(&spec, BrokerKind::Nats);
+        let stored = Options::of(&spec, BrokerKind::Nats, &SubscriberOptions::default());
         spec.options = Some(written);
-        assert_eq!(Options::of(&spec, BrokerKind::Nats), stored);
+        assert_eq!(Options::of(&spec, BrokerKind::Nats, &SubscriberOptions::default()), stored);
         stored.ok().map(drop)
     })
 }

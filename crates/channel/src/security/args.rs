@@ -12,10 +12,12 @@ use crate::model::access::{
     ingress_url::BaseUrl,
 };
 
+const KNATIVE_NAMESPACE: &str = "knative-eventing";
+
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None, next_help_heading = "Security")]
 pub(crate) struct SecurityArgs {
-    /// Whether callers need a ServiceAccount token. Without it: what Knative says, else off.
+    /// Whether callers need a ServiceAccount token. Without it: what Knative says, else required.
     #[arg(long, value_enum, value_name = "MODE")]
     authentication: Option<Authentication>,
 
@@ -44,11 +46,16 @@ pub(crate) struct SecurityArgs {
     ingress_tls_directory: Option<PathBuf>,
 
     /// Where Knative Eventing keeps its config-features and trust bundles; empty to ignore them.
-    #[arg(long, default_value = "knative-eventing", value_name = "NAMESPACE", value_parser = parse_namespace)]
+    #[arg(long, default_value = KNATIVE_NAMESPACE, value_name = "NAMESPACE", value_parser = parse_namespace)]
     pub(super) knative_namespace: String,
 }
 
 impl SecurityArgs {
+    /// Where Knative's broker filter is. Ignoring Knative's switches does not move it.
+    pub(crate) fn knative_namespace(&self) -> &str {
+        if self.knative_namespace.is_empty() { KNATIVE_NAMESPACE } else { &self.knative_namespace }
+    }
+
     pub(super) fn overrides(&self) -> Overrides {
         Overrides {
             authentication: self.authentication,

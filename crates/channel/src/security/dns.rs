@@ -3,27 +3,41 @@
 //! The system's resolver blocks and cannot be cancelled. On tokio's blocking pool, the attempts to reach one
 //! name would soon take every thread. Here they share one look-up, on a thread of its own.
 
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::{collections::BTreeMap, io, thread, vec};
+use std::{collections::BTreeMap, io, net::IpAddr, thread};
 
+use dns_lookup::{AddrInfoHints, SockType, getaddrinfo};
 use futures::future::{FutureExt, Shared};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-type Addresses = vec::IntoIter<SocketAddr>;
-type Answer = Shared<oneshot::Receiver<Result<Addresses, String>>>;
+/// What a name resolves to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Resolved {
+    /// The name at the end of the search path and of every alias.
+    pub canonical_name: String,
+    pub addresses: Vec<IpAddr>,
+}
+
+type Answer = Shared<oneshot::Receiver<Result<Resolved, String>>>;
 
 const MAX_PENDING: usize = 1024;
 static PENDING: Mutex<BTreeMap<String, Answer>> = Mutex::new(BTreeMap::new());
 
-/// The addresses of `host`, with port 0.
-pub(crate) async fn lookup(host: &str) -> io::Result<Addresses> {
-    let answer = start(host, |host| (host, 0).to_socket_addrs())?;
+pub(crate) async fn lookup(host: &str) -> io::Result<Resolved> {
+    let answer = start(host, resolve)?;
     answer.await.map_err(io::Error::other)?.map_err(io::Error::other)
 }
 
+fn resolve(host: &str) -> io::Result<Resolved> {
+    let hints =
+        AddrInfoHints { flags: libc::AI_CANONNAME, socktype: SockType::Stream.into(), ..AddrInfoHints::default() };
+    let found: Vec<_> = getaddrinfo(Some(host), None, Some(hints))?.collect::<io::Result<_>>()?;
+    let addresses = found.iter().map(|one| one.sockaddr.ip()).collect();
+    Ok(Resolved { canonical_name: found.into_iter().find_map(|one| one.canonname).unwrap_or_default(), addresses })
+}
+
 /// Joins the look-up of `host` that is under way, or starts one.
-fn start(host: &str, resolve: fn(&str) -> io::Result<Addresses>) -> io::Result<Answer> {
+fn start(host: &str, resolve: fn(&str) -> io::Result<Resolved>) -> io::Result<Answer> {
     let mut pending = PENDING.lock();
     if let Some(answer) = pending.get(host) {
         return Ok(answer.clone());
@@ -63,12 +77,12 @@ mod tests {
             assert!(start("hangs.invalid", hang).unwrap().now_or_never().is_none());
         }
         let waiting = start("hangs.invalid", hang).unwrap();
-        assert!(lookup("localhost").await.unwrap().next().unwrap().ip().is_loopback());
+        assert!(lookup("localhost").await.unwrap().addresses[0].is_loopback());
 
         RELEASE.wait();
         assert_eq!(waiting.await.unwrap().unwrap_err(), "timed out");
         assert_eq!(STARTED.load(Ordering::Relaxed), 1);
-        let again = start("hangs.invalid", |_| Ok(Vec::new().into_iter())).unwrap();
+        let again = start("hangs.invalid", |_| Ok(Resolved::default())).unwrap();
         assert!(again.await.unwrap().is_ok(), "the failure was kept");
     }
 }

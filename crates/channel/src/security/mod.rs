@@ -65,7 +65,7 @@ impl Security {
             certificate,
             verifier: Verifier::default(),
             policies: Policies::new(service),
-            tokens: Tokens::new(client),
+            tokens: Tokens::new(client, has_binder),
         });
         let publish = {
             let (security, overrides) = (Arc::clone(&security), args.overrides());
@@ -141,12 +141,10 @@ impl Security {
             self.policies.cache();
         }
         let Features { authentication, default_authorization, transport_encryption, .. } = features;
-        match &features.fault {
-            Some(fault) => warn!(cause = fault.message, "refusing all events"),
-            None if features.is_configured => {
-                info!(?authentication, ?default_authorization, ?transport_encryption, "security settings in force");
-            }
-            None => {}
+        if let Some(fault) = &features.fault {
+            warn!(cause = fault.message, "refusing all events");
+        } else {
+            info!(?authentication, ?default_authorization, ?transport_encryption, "security settings in force");
         }
         self.features.send_replace(Some(Arc::new(features)));
     }

@@ -1,10 +1,7 @@
 //! The cache of EventPolicies. It starts when it is first needed, as their kind is often not installed.
 
 use std::{
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::SeqCst},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -41,7 +38,7 @@ pub(crate) struct Policies {
     tasks: Tasks,
     started: OnceLock<(PolicyCache, Index<String, EventPolicySpec, EventPolicyStatus>)>,
     readable: watch::Sender<Readable>,
-    generation: Arc<AtomicU64>,
+    generation: watch::Sender<u64>,
     listeners: Arc<RwLock<Vec<Listener>>>,
 }
 
@@ -56,7 +53,7 @@ impl Policies {
             tasks: service.tasks().clone(),
             started: OnceLock::new(),
             readable: watch::Sender::default(),
-            generation: Arc::default(),
+            generation: watch::Sender::default(),
             listeners: Arc::default(),
         }
     }
@@ -66,9 +63,9 @@ impl Policies {
         let start = || {
             let cache: PolicyCache = self.tasks.watch(self.source.clone());
             let by_namespace = cache.index(|policy| policy.meta.namespace.clone());
-            let (generation, listeners) = (Arc::clone(&self.generation), Arc::clone(&self.listeners));
+            let (generation, listeners) = (self.generation.clone(), Arc::clone(&self.listeners));
             cache.on_change(move |old, new| {
-                generation.fetch_add(1, SeqCst);
+                generation.send_modify(|count| *count += 1);
                 for policy in old.into_iter().chain(new) {
                     listeners.read().iter().for_each(|listener| listener(policy));
                 }
@@ -90,7 +87,12 @@ impl Policies {
 
     /// A number that changes with every policy. Read it before what it is to date.
     pub(crate) fn generation(&self) -> u64 {
-        self.generation.load(SeqCst)
+        *self.generation.borrow()
+    }
+
+    /// Tells of each new [`Self::generation`].
+    pub(crate) fn changes(&self) -> watch::Receiver<u64> {
+        self.generation.subscribe()
     }
 
     /// The policies for an object with these labels. The answer counts only if [`Self::readable`] says so.

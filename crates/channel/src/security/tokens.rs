@@ -6,18 +6,19 @@ use crate::{
     api::ChannelObject,
     security::mint::{MintError, Minter, Token, TokenSlot},
 };
-use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::{api::core::v1::ServiceAccount, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
+    api::{ObjectMeta, PostParams},
     core::{ApiResource, NotUsed, Object},
 };
-use reconcile_core::service::tls::Authentication;
 use reconcile_core::{ApiError, Meta};
+use reconcile_core::{Key, service::tls::Authentication};
 use serde::Deserialize;
 
 use crate::{
     api::{Address, Reference, Subscription},
-    model::{access::ingress_url::IngressTarget, delivery::token_grant::TokenGrant, expiring_map::ExpiringMap},
+    model::{delivery::token_grant::TokenGrant, expiring_map::ExpiringMap},
 };
 
 pub(crate) const AUTHENTICATION_OFF: &str = "it has an OIDC audience, and authentication is off, so no tokens are sent";
@@ -25,6 +26,7 @@ pub(crate) const AUTHENTICATION_OFF: &str = "it has an OIDC audience, and authen
 pub(crate) struct Tokens {
     client: Client,
     minter: Minter,
+    has_binder: bool,
     slots: ExpiringMap<TokenGrant, TokenSlot>,
 }
 
@@ -39,58 +41,68 @@ struct SubscribedChannel {
     channel: Reference,
 }
 
-/// Whether events may go to `destination` without a token. In audit mode our own ingress takes them, and names the
-/// sender in its log.
-pub(crate) fn is_token_optional(destination: &Address, authentication: Authentication) -> bool {
-    let is_ours = |audience| authentication == Authentication::Audit && IngressTarget::is_audience(audience);
-    destination.audience.as_deref().is_none_or(is_ours)
-}
-
 impl Tokens {
-    pub(super) fn new(client: &Client) -> Self {
+    pub(super) fn new(client: &Client, has_binder: bool) -> Self {
         let (minter, slots) = (Minter::new(client.clone()), ExpiringMap::default());
-        Self { client: client.clone(), minter, slots }
+        Self { client: client.clone(), minter, has_binder, slots }
     }
 
-    /// The token for a destination that has an audience. `None` if there is none, and none is needed.
+    /// The token for a destination that has an audience.
     pub(crate) async fn get(
         &self,
         channel: Option<&ChannelObject>,
         pull: &Meta,
         destination: &Address,
         authentication: Authentication,
-    ) -> Result<Option<Bearer>, MintError> {
+    ) -> Result<Bearer, MintError> {
         if authentication == Authentication::Off {
             return Err(MintError::Denied(AUTHENTICATION_OFF.to_owned()));
         }
-        match self.granted(channel, pull, destination).await {
-            Err(_) if is_token_optional(destination, authentication) => Ok(None),
-            bearer => bearer.map(Some),
-        }
-    }
-
-    async fn granted(
-        &self,
-        channel: Option<&ChannelObject>,
-        pull: &Meta,
-        destination: &Address,
-    ) -> Result<Bearer, MintError> {
-        let grant = TokenGrant::of(channel, pull, destination);
-        let grant = grant.map_err(MintError::Denied)?;
+        let grant = TokenGrant::of(channel, pull, destination).map_err(MintError::Denied)?;
         let slot = self.slots.get(&grant, TokenSlot::default);
         Ok(Bearer { token: slot.get(self.mint(&grant)).await?, slot })
     }
 
     async fn mint(&self, grant: &TokenGrant) -> Result<Token, MintError> {
         let TokenGrant { subscription, account, audience, .. } = grant;
-        let (client, namespace) = (self.client.clone(), account.namespace.as_deref().unwrap_or_default());
-        let found = Api::<ServiceAccount>::namespaced(client.clone(), namespace).get_metadata(&account.name).await;
-        let found = found.map_err(|error| ApiError::new("get", format!("ServiceAccount {account}"), &error))?;
+        let namespace = account.namespace.as_deref().unwrap_or_default();
         let subscriptions: Api<Object<SubscribedChannel, NotUsed>> =
-            Api::namespaced_with(client, namespace, &ApiResource::erase::<Subscription>(&()));
+            Api::namespaced_with(self.client.clone(), namespace, &ApiResource::erase::<Subscription>(&()));
         let owner = subscriptions.get(&subscription.name).await;
         let owner = owner.map_err(|error| ApiError::new("get", format!("Subscription {subscription}"), &error))?;
-        grant.check(&owner.metadata, &owner.spec.channel, &found.metadata).map_err(MintError::Denied)?;
+        let uid = owner.metadata.uid.unwrap_or_default();
+        grant.check_subscription(&uid, &owner.spec.channel).map_err(MintError::Denied)?;
+
+        let found = self.account(grant, uid).await.map_err(|error| match error {
+            kube::Error::Api(status) if status.code == 403 => MintError::Denied(format!(
+                "the controller has no right to ServiceAccounts in {namespace}; list it in the chart's security.tokenNamespaces"
+            )),
+            error => ApiError::new("get", format!("ServiceAccount {account}"), &error).into(),
+        })?;
+        grant.check_account(&found).map_err(MintError::Denied)?;
         self.minter.mint(account, audience).await
+    }
+
+    /// Reads the grant's account. The binder only names its accounts, so each is made here, for its first token.
+    async fn account(&self, grant: &TokenGrant, subscription_uid: String) -> kube::Result<ObjectMeta> {
+        let Key { namespace, name } = &grant.account;
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace.as_deref().unwrap_or_default());
+        match accounts.get_metadata(name).await {
+            Err(kube::Error::Api(status)) if status.code == 404 && self.has_binder && grant.is_binders() => {}
+            found => return found.map(|found| found.metadata),
+        }
+        let owner = OwnerReference {
+            api_version: Subscription::api_version(&()).into(),
+            kind: Subscription::kind(&()).into(),
+            name: grant.subscription.name.clone(),
+            uid: subscription_uid,
+            controller: Some(true),
+            block_owner_deletion: None,
+        };
+        let metadata =
+            ObjectMeta { name: Some(name.clone()), owner_references: Some(vec![owner]), ..ObjectMeta::default() };
+        let account =
+            ServiceAccount { metadata, automount_service_account_token: Some(false), ..ServiceAccount::default() };
+        Ok(accounts.create(&PostParams::default(), &account).await?.metadata)
     }
 }

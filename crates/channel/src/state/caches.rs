@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use reconcile_core::{
-    Meta,
+    Key, Meta,
     runtime::{Cache, Index, Source},
     service::Service,
 };
@@ -11,10 +11,10 @@ use reconcile_core::{
 use crate::{
     api::{
         self, Channel, ChannelObject, ChannelSpec, ChannelStatus, PullSubscription, PullSubscriptionObject,
-        PullSubscriptionSpec, PullSubscriptionStatus, TopicSpec, TopicStatus,
+        PullSubscriptionSpec, PullSubscriptionStatus, TopicObject, TopicSpec, TopicStatus,
     },
     model::storage::{
-        backlogs,
+        backlogs::{self, Backlog, Backlogs},
         broker::{BrokerSubscription, BrokerTopic, TopicName},
         broker_id::{self, SUBSCRIPTION_PREFIX},
         child::owning_channel,
@@ -29,6 +29,8 @@ pub(crate) struct Caches {
     pub pull_subscriptions: Cache<PullSubscriptionSpec, PullSubscriptionStatus>,
     pub channels_by_topic: Index<TopicName, ChannelSpec, ChannelStatus>,
     pub topics_by_id: Index<TopicName, TopicSpec, TopicStatus>,
+    /// The Topics that keep the backlogs of deleted Channels, by the key of that Channel.
+    pub topics_by_deleted_channel: Index<Key, TopicSpec, TopicStatus>,
     pub pull_subscriptions_by_topic: Index<TopicName, PullSubscriptionSpec, PullSubscriptionStatus>,
 }
 
@@ -43,6 +45,8 @@ impl Caches {
                 .index(|channel| [TopicName::new(&channel.meta, &placement::channel_topic_id(channel))]),
             channels,
             topics_by_id: topics.index(|topic| Some(TopicName::new(&topic.meta, &topic.spec.as_ref().ok()?.topic))),
+            topics_by_deleted_channel: topics
+                .index(|topic| Some(topic.meta.key().sibling(backlogs::deleted_channel(topic)?.0))),
             pull_subscriptions_by_topic: pull_subscriptions
                 .index(|pull| Some(TopicName::new(&pull.meta, &pull.spec.as_ref().ok()?.topic))),
             topics,
@@ -73,25 +77,26 @@ impl Caches {
         self.readers_of(subscription).iter().any(|pull| !pull.meta.is_terminating())
     }
 
-    /// Whether `subscription` must stay on the broker for a PullSubscription, or for a Channel that has recorded it.
+    /// The backlogs on `topic` that a Channel has recorded, or that a Topic keeps for a deleted one.
+    pub(crate) fn backlogs_on(&self, topic: &BrokerTopic) -> Vec<Backlog> {
+        let topic = TopicName::from(topic);
+        recorded(self.channels_by_topic.get(&topic), self.topics_by_id.get(&topic)).collect()
+    }
+
+    /// Whether `subscription` must stay on the broker for a PullSubscription, or because it is a recorded backlog.
     pub(crate) fn is_subscription_needed(&self, subscription: &BrokerSubscription) -> bool {
         let id = subscription.id.strip_prefix(SUBSCRIPTION_PREFIX);
-        let has_recorded = |channel: &ChannelObject| {
-            placement::holds_topic(channel) && backlogs::of(channel).values().any(|backlog| Some(&*backlog.id) == id)
-        };
-        self.has_live_reader(subscription)
-            || self.channels_by_topic.any(&TopicName::from(&subscription.topic), has_recorded)
+        self.has_live_reader(subscription) || self.backlogs_on(&subscription.topic).iter().any(|it| Some(&*it.id) == id)
     }
 
-    /// The broker ids of all the subscriptions to `topic` that a PullSubscription or a Channel names.
+    /// The broker ids of all the subscriptions to `topic` that an object names.
     pub(crate) fn subscriptions_named_on(&self, topic: &BrokerTopic) -> HashSet<String> {
-        let topic = TopicName::from(topic);
-        named_ids(&self.pull_subscriptions_by_topic.get(&topic), &self.channels_by_topic.get(&topic))
+        named_ids(&self.pull_subscriptions_by_topic.get(&TopicName::from(topic)), self.backlogs_on(topic))
     }
 
-    /// The broker ids of all the subscriptions that a PullSubscription or a Channel names.
+    /// The broker ids of all the subscriptions that an object names.
     pub(crate) fn all_subscriber_ids(&self) -> HashSet<String> {
-        named_ids(&self.pull_subscriptions.all(), &self.channels.all())
+        named_ids(&self.pull_subscriptions.all(), recorded(self.channels.all(), self.topics.all()))
     }
 
     /// The Channel that owns `child`, if it exists. Anyone can write an owner reference.
@@ -101,7 +106,12 @@ impl Caches {
     }
 }
 
-fn named_ids(pulls: &[Arc<PullSubscriptionObject>], channels: &[Arc<ChannelObject>]) -> HashSet<String> {
-    let recorded = channels.iter().flat_map(|channel| backlogs::of(channel).into_values()).map(|backlog| backlog.id);
-    pulls.iter().map(|pull| broker_id::of_pull(pull).to_owned()).chain(recorded).collect()
+fn recorded(channels: Vec<Arc<ChannelObject>>, topics: Vec<Arc<TopicObject>>) -> impl Iterator<Item = Backlog> {
+    let of_channels = channels.into_iter().filter(|it| placement::holds_topic(it)).map(|it| backlogs::of(&it));
+    let kept = topics.into_iter().filter(|it| !it.meta.is_terminating()).map(|it| backlogs::kept_by(&it));
+    of_channels.chain(kept).flat_map(Backlogs::into_values)
+}
+
+fn named_ids(pulls: &[Arc<PullSubscriptionObject>], recorded: impl IntoIterator<Item = Backlog>) -> HashSet<String> {
+    pulls.iter().map(|pull| broker_id::of_pull(pull).to_owned()).chain(recorded.into_iter().map(|it| it.id)).collect()
 }

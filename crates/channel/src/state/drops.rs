@@ -77,6 +77,11 @@ impl Drops {
         self.dropped.get_or_create(&labels(names, reason)).inc_by(events);
     }
 
+    /// How many of a subscriber's events this process has dropped.
+    pub(crate) fn total(&self, names: &SubscriberNames) -> u64 {
+        all_series(names).filter_map(|series| self.dropped.get(&series).map(|counter| counter.get())).sum()
+    }
+
     /// Counts and logs a whole backlog that was deleted.
     pub(crate) fn discard(&self, names: &SubscriberNames, events: u64) {
         if events > 0 {

@@ -3,8 +3,10 @@
 pub(crate) mod caches;
 mod context;
 pub(crate) mod drops;
+pub(crate) mod given_up;
 pub(crate) mod memory_sync;
 pub(crate) mod repair;
+mod space;
 pub(crate) mod topics;
 
 pub(crate) use self::context::State;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reconcile_core::{Key, Next, Outcome, runtime::Queue};
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::{sync::Notify, time::timeout};
 
 use super::caches::Caches;
 use crate::{
@@ -27,13 +27,21 @@ const LONGEST_RETRY: Duration = Duration::from_secs(15);
 pub(crate) struct Repairs {
     pub topics: Queue,
     pub pull_subscriptions: Queue,
+    /// Tells the leader that the broker is short of space.
+    pub space_wanted: Notify,
     caches: Caches,
     check_interval: Duration,
 }
 
 impl Repairs {
     pub(crate) fn new(caches: &Caches, check_interval: Duration) -> Self {
-        Self { topics: Queue::default(), pull_subscriptions: Queue::default(), caches: caches.clone(), check_interval }
+        Self {
+            topics: Queue::default(),
+            pull_subscriptions: Queue::default(),
+            space_wanted: Notify::new(),
+            caches: caches.clone(),
+            check_interval,
+        }
     }
 
     /// Queues the Topics of a topic that is missing, or has become or stopped being full.
@@ -61,6 +69,11 @@ impl Repairs {
 
     pub(crate) fn subscription_missing(&self, pull_subscription: Key) {
         self.pull_subscriptions.add_after(pull_subscription, BATCH);
+    }
+
+    /// Queues a PullSubscription whose status is wrong about its parked events.
+    pub(crate) fn parked_changed(&self, pull_subscription: Key) {
+        self.pull_subscriptions.add(pull_subscription);
     }
 
     /// Has the reconciler find out for itself, and report, that a destination gets no token.

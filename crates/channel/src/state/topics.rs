@@ -12,13 +12,19 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::model::{
-    rate_limit::RateLimit,
-    storage::broker::{BrokerError, TopicName, Usage},
+use crate::{
+    api::{Health, NotReady},
+    model::{
+        rate_limit::RateLimit,
+        storage::broker::{BrokerError, TopicName, Usage},
+    },
 };
 
 /// A topic counts as full from the first of these percentages, until it is below the second.
 const FULL: (u8, u8) = (95, 90);
+/// The same for a topic that is filling up. One with a replay window keeps up to three quarters without any backlog.
+const FILLING: (u8, u8) = (50, 45);
+const FILLING_WITH_WINDOW: (u8, u8) = (85, 80);
 /// How long after refusing an event a topic counts as full, whatever it holds. A broker's total limit can cause that.
 const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(2);
 
@@ -42,19 +48,48 @@ pub(crate) struct TopicState {
     pub subscription_check: SubscriptionCheck,
     /// Limits the log lines, and the reports to the leader, about events that cannot be stored.
     pub log_limit: RateLimit,
+    /// Limits the log lines about events that have no subscriber.
+    pub discard_log_limit: RateLimit,
+    /// Who holds its space, and when the broker was asked.
+    pub(super) space_holder: tokio::sync::Mutex<Option<(Instant, Option<String>)>>,
     fullness: Mutex<Fullness>,
 }
 
 #[derive(Default)]
 struct Fullness {
-    is_full: Option<bool>,
+    level: Option<Level>,
     refused_at: Option<Instant>,
 }
 
+/// How full a topic is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    Low,
+    Filling,
+    Full,
+}
+
+impl Level {
+    /// The conditions of a topic at this level, whose space `holder` holds.
+    pub(crate) fn health(self, holder: Option<&str>) -> Health {
+        let held = holder.map(|holder| format!("; {holder} holds the space")).unwrap_or_default();
+        let mut health = Health::default();
+        if self >= Self::Filling {
+            let message = format!("the channel is over half full, and refuses events once it is full{held}");
+            health.has_space = Err(NotReady::blocked("ChannelFillingUp", message));
+        }
+        if self == Self::Full {
+            let message = format!("the channel is full, and refuses events until some are delivered{held}");
+            health.delivering = Err(NotReady::blocked("ChannelFull", message));
+        }
+        health
+    }
+}
+
 impl TopicState {
-    /// Whether the topic is full. `None` until this process has looked.
-    pub(crate) fn is_full(&self) -> Option<bool> {
-        self.fullness.lock().is_full
+    /// `None` until this process has looked.
+    pub(crate) fn level(&self) -> Option<Level> {
+        self.fullness.lock().level
     }
 
     pub(crate) fn has_just_refused(&self) -> bool {
@@ -65,14 +100,20 @@ impl TopicState {
     pub(crate) fn note_refusal(&self) -> bool {
         let mut fullness = self.fullness.lock();
         fullness.refused_at = Some(Instant::now());
-        fullness.is_full.replace(true) != Some(true)
+        fullness.level.replace(Level::Full) != Some(Level::Full)
     }
 
-    /// Notes how much the topic holds, and returns whether it is full.
-    pub(crate) fn note_usage(&self, usage: Usage) -> bool {
-        let threshold = if self.is_full() == Some(true) { FULL.1 } else { FULL.0 };
-        let is_full = usage.reaches(threshold) || self.has_just_refused();
-        *self.fullness.lock().is_full.insert(is_full)
+    /// Notes how much the topic holds, and returns its level.
+    pub(crate) fn note_usage(&self, usage: Usage, has_window: bool) -> Level {
+        let is_at = |level, (enter, leave)| usage.reaches(if self.level() >= Some(level) { leave } else { enter });
+        let level = if is_at(Level::Full, FULL) || self.has_just_refused() {
+            Level::Full
+        } else if is_at(Level::Filling, if has_window { FILLING_WITH_WINDOW } else { FILLING }) {
+            Level::Filling
+        } else {
+            Level::Low
+        };
+        *self.fullness.lock().level.insert(level)
     }
 }
 
@@ -157,9 +198,10 @@ mod tests {
     #[test]
     fn a_topic_near_its_limit_does_not_flap() {
         let state = TopicState::default();
-        let seen = [94, 95, 91, 89, 94].map(|used| state.note_usage(Usage { used, limit: 100 }));
-        assert_eq!(seen, [false, true, true, false, false]);
+        let seen = [49, 50, 46, 44, 94, 95, 91, 89, 94].map(|used| state.note_usage(Usage { used, limit: 100 }, false));
+        let (low, filling, full) = (Level::Low, Level::Filling, Level::Full);
+        assert_eq!(seen, [low, filling, filling, low, filling, full, full, filling, filling]);
         assert_eq!([state.note_refusal(), state.note_refusal()], [true, false]);
-        assert!(state.note_usage(Usage { used: 1, limit: 100 }));
+        assert_eq!(state.note_usage(Usage { used: 1, limit: 100 }, false), full);
     }
 }

@@ -48,9 +48,14 @@ impl World {
         })
     }
 
-    /// The controller, allowed to reach the tests' subscribers.
-    pub(crate) fn launcher(&self) -> Launcher<'_> {
+    /// The controller on its default values, but allowed to reach the tests' subscribers, and quick to report.
+    pub(crate) fn on_defaults(&self) -> Launcher<'_> {
         self.cluster.controller("channel").set("allowLoopbackDestinations=true").set("backlogInterval=200ms")
+    }
+
+    /// The same on the memory broker, and open to producers without a token.
+    pub(crate) fn launcher(&self) -> Launcher<'_> {
+        self.on_defaults().set("broker=memory,security.authentication=off")
     }
 
     /// The same on JetStream.

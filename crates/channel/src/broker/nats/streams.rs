@@ -12,7 +12,10 @@ use super::{
     args::StreamSettings,
     connection::Connection,
 };
-use crate::model::storage::broker::{BrokerError, BrokerTopic};
+use crate::model::storage::{
+    broker::{BrokerError, BrokerTopic},
+    parked,
+};
 
 /// As `max_bytes`, this reserves nothing. See [`super::size_limits`].
 const UNLIMITED: i64 = -1;
@@ -65,7 +68,7 @@ impl StreamConfig {
             max_age,
             max_bytes: UNLIMITED,
             // The server refuses a window longer than the age.
-            duplicate_window: self.duplicate_window.min(max_age),
+            duplicate_window: if max_age == 0 { self.duplicate_window } else { self.duplicate_window.min(max_age) },
             discard: "new".to_owned(),
             ..self
         }
@@ -95,6 +98,9 @@ pub(super) async fn ensure(
         Err(BrokerError::TopicMissing) => None,
         result => Some(result?.config),
     };
+    // Parked events stay until they are delivered or discarded, and to NATS an age of zero is no limit.
+    let max_age = if parked::owner_of(&topic.id).is_some() { Duration::ZERO } else { settings.max_age };
+    let settings = StreamSettings { max_age, ..settings };
     let mut wanted = current.clone().unwrap_or_else(|| StreamConfig::new(topic)).with(settings);
     if let Some(current) = &current {
         check_replicas(connection, current, &wanted)?;

@@ -3,7 +3,6 @@
 //! Its queue holds Channels, not Subscriptions. All the Subscriptions of one Channel are then
 //! written in one patch, and never race each other.
 
-mod identities;
 mod plan;
 mod policies;
 mod reconcile;
@@ -47,13 +46,8 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
         let events = Arc::clone(&events);
         move |old, new| old.iter().filter(|_| new.is_none()).for_each(|old| events.forget(&old.meta.key()))
     });
-    let reconciler = Reconciler {
-        context: Arc::clone(context),
-        client: service.client().clone(),
-        of_channel: subscriptions.index(channel_of),
-        subscriptions,
-        events,
-    };
+    let reconciler =
+        Reconciler { context: Arc::clone(context), of_channel: subscriptions.index(channel_of), subscriptions, events };
     service.reconcile("subscription", &queue, &Arc::new(reconciler), reconcile::reconcile);
 }
 

@@ -22,6 +22,8 @@ pub(super) enum DesiredEntry {
     Present(Box<Subscriber>),
     /// The existing entry stays, with its backlog, until the Subscription can be resolved again.
     Unchanged,
+    /// As `Unchanged`, but where there is no entry yet this one is written, so that its backlog begins.
+    Unresolved(Box<Subscriber>),
     Absent,
 }
 
@@ -33,12 +35,17 @@ pub(super) fn channel_of(subscription: &SubscriptionObject) -> Option<Key> {
 pub(super) fn valid_spec(subscription: &SubscriptionObject) -> Result<&SubscriptionSpec, NotReady> {
     let spec = subscription.spec.as_ref().and_then(|view| view.spec.as_ref());
     let spec = spec.map_err(|error| NotReady::invalid("InvalidSpec", error))?;
-    match spec.channel.namespace.as_deref() {
-        Some(other) if !other.is_empty() && Some(other) != subscription.meta.namespace.as_deref() => {
-            Err(NotReady::invalid("ChannelReferenceFailed", "the channel must be in the Subscription's namespace"))
-        }
-        _ => Ok(spec),
+    if names_another_namespace(subscription) {
+        return Err(NotReady::invalid("ChannelReferenceFailed", "the channel must be in the Subscription's namespace"));
     }
+    Ok(spec)
+}
+
+/// Whether a Subscription means a channel of another namespace, and so not the one of that name in its own.
+pub(super) fn names_another_namespace(subscription: &SubscriptionObject) -> bool {
+    let spec = subscription.spec.iter().flat_map(|view| &view.spec);
+    let mut named = spec.filter_map(|spec| spec.channel.namespace.as_deref());
+    named.any(|other| !other.is_empty() && Some(other) != subscription.meta.namespace.as_deref())
 }
 
 /// A Subscription's entry. Without `delivery` it takes the channel's; with it, only the channel's
@@ -75,6 +82,16 @@ pub(super) fn entry(
     })
 }
 
+/// The entry of a Subscription whose destinations are not known yet. It has no URI, so its events wait.
+pub(super) fn unresolved_entry(subscription: &Meta) -> Subscriber {
+    Subscriber {
+        uid: subscription.uid.clone(),
+        name: Some(subscription.name.clone()),
+        managed_by: Some(BINDER.to_owned()),
+        ..Subscriber::default()
+    }
+}
+
 /// Our entries that no cached Subscription accounts for.
 pub(super) fn abandoned<'a>(
     current: &'a [Subscriber],
@@ -97,8 +114,8 @@ pub(super) fn of_abandoned(
         Some(found) if found.meta.uid == entry.uid => DesiredEntry::Unchanged,
         // A successor continues the entry's backlog, so the entry stays until the successor's can be written.
         Some(found) => match desired.get(&found.meta.uid) {
-            Some(DesiredEntry::Present(_) | DesiredEntry::Absent) => DesiredEntry::Absent,
             Some(DesiredEntry::Unchanged) | None => DesiredEntry::Unchanged,
+            Some(_) => DesiredEntry::Absent,
         },
         None if is_being_restored => DesiredEntry::Unchanged,
         None => DesiredEntry::Absent,
@@ -114,11 +131,13 @@ pub(super) fn subscribers(current: &[Subscriber], desired: &BTreeMap<String, Des
         match desired.get(&entry.uid) {
             Some(DesiredEntry::Present(wanted)) if first => list.push(Subscriber::clone(wanted)),
             Some(DesiredEntry::Present(_) | DesiredEntry::Absent) => {}
-            Some(DesiredEntry::Unchanged) | None => list.push(entry.clone()),
+            Some(DesiredEntry::Unchanged | DesiredEntry::Unresolved(_)) | None => list.push(entry.clone()),
         }
     }
     for (uid, desired_entry) in desired {
-        if let (DesiredEntry::Present(wanted), false) = (desired_entry, listed.contains(uid)) {
+        if let (DesiredEntry::Present(wanted) | DesiredEntry::Unresolved(wanted), false) =
+            (desired_entry, listed.contains(uid))
+        {
             list.push(Subscriber::clone(wanted));
         }
     }

@@ -11,8 +11,8 @@ use reconcile_core::{
 
 use crate::{
     api::{
-        Destination, EventPolicyObject, EventPolicyStatus, NotReady, PolicySource, Reference, SubscriptionStatus,
-        SubscriptionView, conditions,
+        EventPolicyObject, EventPolicyStatus, NotReady, PolicySource, Reference, SubscriptionStatus, SubscriptionView,
+        conditions,
     },
     control::{
         context::Context,
@@ -42,14 +42,14 @@ pub(super) fn start(
     service.reconcile("eventpolicy", &queue, &Arc::new(reconciler), reconcile);
 }
 
-fn referent(reference: &Reference, policy: &Meta) -> Option<Referent> {
-    Referent::of(&Destination { reference: Some(Box::new(reference.clone())), ..Destination::default() }, policy)
+fn referent(reference: &Reference, policy: &Meta) -> Referent {
+    Referent::named(reference, policy.namespace.as_deref().unwrap_or_default())
 }
 
 /// The Subscriptions that a policy refers to, which the binder has a cache of, or else the other objects.
 fn referents(policy: &EventPolicyObject, subscriptions: bool) -> Vec<Referent> {
     let sources = policy.spec.iter().flat_map(|spec| &spec.from);
-    let all = sources.filter_map(|source| referent(source.reference.as_ref()?, &policy.meta));
+    let all = sources.filter_map(|source| Some(referent(source.reference.as_ref()?, &policy.meta)));
     all.filter(|referent| (referent.kind == Kind::subscription()) == subscriptions).collect()
 }
 
@@ -92,7 +92,7 @@ impl Reconciler {
     }
 
     async fn subjects_of(&self, reference: &Reference, policy: &Meta) -> Result<Vec<String>, NotReady> {
-        let Some(Referent { kind, key }) = referent(reference, policy) else { return Ok(Vec::new()) };
+        let Referent { kind, key } = referent(reference, policy);
         let auth = if kind == Kind::subscription() {
             self.subscriptions.get(&key).map(|subscription| subscription.status.auth.clone())
         } else {

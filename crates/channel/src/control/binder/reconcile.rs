@@ -1,9 +1,8 @@
 //! One pass over the Subscriptions of one Channel. A failure with one of them stops no other.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use kube::Client;
 use reconcile_core::{
     ApiError, Failure, Key, Meta, Next, Outcome,
     runtime::{Cache, Events, Index, Notice},
@@ -11,26 +10,22 @@ use reconcile_core::{
 use serde_json::json;
 
 use super::{
-    identities::Identities,
     plan::{self, Addresses, DesiredEntry},
-    status::{Identity, Progress, status},
+    status::{Progress, status},
 };
 use crate::{
     api::{
-        Address, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber, SubscriptionObject,
+        Address, Auth, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber, SubscriptionObject,
         SubscriptionStatus, SubscriptionView,
     },
     control::context::Context,
-    model::storage::broker_id,
+    model::{delivery::token_grant::binders_account, storage::broker_id},
 };
 
 const FINALIZER: &str = "subscriptions.messaging.knative.dev";
 const SYNC_FAILED: &str = "PhysicalChannelSyncFailed";
-/// How soon a ServiceAccount that is needed is asked for again. Nothing announces that the right has been granted.
-const IDENTITY_RETRY: Duration = Duration::from_secs(10);
 
 pub(super) struct Reconciler {
-    pub client: Client,
     pub context: Arc<Context>,
     pub subscriptions: Cache<SubscriptionView, SubscriptionStatus>,
     pub of_channel: Index<Key, SubscriptionView, SubscriptionStatus>,
@@ -47,18 +42,20 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     let mut desired: BTreeMap<_, _> =
         deleted.iter().map(|subscription| (subscription.meta.uid.clone(), DesiredEntry::Absent)).collect();
     let mut entries = Vec::new();
-    let mut identities =
-        Identities::new(&reconciler.client, reconciler.context.state.security.features().await.uses_tokens());
+    let uses_tokens = reconciler.context.state.security.features().await.uses_tokens();
     for subscription in &live {
         let mut desired_entry = DesiredEntry::Unchanged;
         match reconciler.subscriptions.set_finalizer(&subscription.meta, FINALIZER, true).await {
             Ok(_) => {
-                let identity = identities.ensure(subscription).await;
+                let Meta { name, uid, .. } = &subscription.meta;
+                let identity = uses_tokens.then(|| Auth::of(binders_account(name, uid)));
                 let entry = entry(&reconciler.context, subscription, &key, channel.as_deref()).await;
-                let entry = entry.map(|entry| Subscriber { auth: identity.clone().ok().flatten(), ..entry });
-                if let Ok(entry) = &entry {
-                    desired_entry = DesiredEntry::Present(Box::new(entry.clone()));
-                }
+                let entry = entry.map(|entry| Subscriber { auth: identity.clone(), ..entry });
+                desired_entry = match &entry {
+                    Ok(entry) => DesiredEntry::Present(Box::new(entry.clone())),
+                    Err(_) if plan::names_another_namespace(subscription) => DesiredEntry::Unchanged,
+                    Err(_) => DesiredEntry::Unresolved(Box::new(plan::unresolved_entry(&subscription.meta))),
+                };
                 entries.push((subscription, entry, identity));
             }
             Err(error) => failures.push(error.into()),
@@ -67,7 +64,8 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     }
 
     let mut synced = Ok(false);
-    if let Some(channel) = &channel {
+    // The list of a Channel that cannot be read is not known, and writing it would replace the entries that it has.
+    if let Some(channel) = channel.as_ref().filter(|channel| channel.spec.is_ok()) {
         synced = match sync(&reconciler, channel, desired).await {
             Err(error) if error.is_stale() => return Err(error.into()),
             result => result.map_err(|error| NotReady::failed(SYNC_FAILED, error)),
@@ -84,7 +82,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
             // The Channel has just changed, which brings another pass.
             (Ok(_), ..) => continue,
         };
-        failures.extend(report(&reconciler, subscription, &progress, identity).await.err());
+        failures.extend(report(&reconciler, subscription, &progress, identity.as_ref()).await.err());
     }
     match synced {
         Ok(_) => {
@@ -100,15 +98,8 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if let Some(failure) = failures.into_iter().min_by_key(|failure| matches!(failure, Failure::Transient(_))) {
         return Err(failure);
     }
-    let lacks_identity = entries
-        .iter()
-        .any(|(_, entry, identity)| identity.is_err() && entry.as_ref().is_ok_and(Subscriber::has_audience));
     let restore_wait = channel.and_then(|channel| broker_id::restore_wait_left(&channel, Timestamp::now()));
-    Ok(restore_wait
-        .into_iter()
-        .chain(lacks_identity.then_some(IDENTITY_RETRY))
-        .min()
-        .map_or(Next::OnChange, Next::After))
+    Ok(restore_wait.map_or(Next::OnChange, Next::After))
 }
 
 fn listed(channel: &ChannelObject) -> &[Subscriber] {
@@ -195,7 +186,7 @@ async fn report(
     reconciler: &Reconciler,
     subscription: &SubscriptionObject,
     progress: &Progress<'_>,
-    identity: &Identity,
+    identity: Option<&Auth>,
 ) -> Result<(), Failure> {
     const REASONS: [&str; 6] = [
         "InvalidSpec",

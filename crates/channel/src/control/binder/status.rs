@@ -11,9 +11,6 @@ use crate::api::{
 const IDENTITY_CREATED: &str = "OIDCIdentityCreated";
 const NOT_MARKED_READY: &str = "SubscriptionNotMarkedReadyByChannel";
 
-/// A Subscription's identity, which it has only while authentication is on.
-pub(super) type Identity = Result<Option<Auth>, NotReady>;
-
 /// How far a Subscription has come.
 #[derive(Debug)]
 pub(super) enum Progress<'a> {
@@ -29,7 +26,7 @@ pub(super) enum Progress<'a> {
 pub(super) fn status(
     subscription: &SubscriptionObject,
     progress: &Progress,
-    identity: &Identity,
+    identity: Option<&Auth>,
     now: Timestamp,
 ) -> Option<SubscriptionStatus> {
     let later = || Err(NotReady::pending("", ""));
@@ -43,16 +40,12 @@ pub(super) fn status(
         Progress::Added(entry, channel) => channel.status.subscribers.iter().find(|report| report.uid == entry.uid),
         Progress::Unresolved(_) | Progress::NotAdded(..) => None,
     };
-    let mut informative = reported.map(|report| report.health().conditions()).unwrap_or_default();
-    match identity {
-        Ok(_) => needed.push((IDENTITY_CREATED, Ok(()))),
-        // Only a destination with an audience needs the identity, and the Channel reports that one as not ready.
-        Err(not_ready) => informative.push((IDENTITY_CREATED, Err(not_ready.clone()))),
-    }
+    let informative = reported.map(|report| report.health().conditions()).unwrap_or_default();
+    needed.push((IDENTITY_CREATED, Ok(())));
     Some(SubscriptionStatus {
         observed_generation: Some(subscription.meta.generation),
         conditions: conditions(needed, informative, &subscription.status.conditions, now),
-        auth: identity.clone().ok().flatten(),
+        auth: identity.cloned(),
         physical_subscription: entry.map(physical).or_else(|| subscription.status.physical_subscription.clone()),
     })
 }

@@ -137,7 +137,7 @@ fn ready_needs_a_ready_channel_whose_current_status_has_this_generation_ready() 
         let (subscription, channel) = (subscription(&json!({})), channel(&json!({}), &reported));
         let entry = entry(&subscription, &channel).unwrap();
 
-        let status = status(&subscription, &Progress::Added(&entry, &channel), &Ok(None), Timestamp::UNIX_EPOCH);
+        let status = status(&subscription, &Progress::Added(&entry, &channel), None, Timestamp::UNIX_EPOCH);
 
         let ready =
             status.and_then(|status| status.conditions.into_iter().find(|condition| condition.type_ == "Ready"));

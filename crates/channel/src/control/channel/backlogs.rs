@@ -1,17 +1,10 @@
-//! Which backlog each subscriber has, and when that of a removed one ends. All of it is pure.
+//! Which backlog each subscriber has. All of it is pure.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
 use crate::model::storage::backlogs::{Backlog, Backlogs};
-
-/// How long a removed subscriber's backlog is kept even in a full channel. The outage that filled the channel is often
-/// ended by an edit, and under Knative an edit can remove an entry and add it again.
-const GRACE_WHEN_FULL: Duration = Duration::from_secs(10);
 
 /// A subscriber of the spec, or a child whose subscriber has left it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -86,22 +79,6 @@ fn take_removed(backlogs: &mut Backlogs, name: &str, active: &HashSet<&str>) -> 
     backlogs.remove(&uid)
 }
 
-/// How much longer a removed subscriber's backlog is kept. `None` if its subscriber has not been removed.
-pub(super) fn grace_left(
-    backlog: &Backlog,
-    grace: Duration,
-    is_short_of_space: bool,
-    now: Timestamp,
-) -> Option<Duration> {
-    let since_removal = now.duration_since(backlog.removed_at?).try_into().unwrap_or_default();
-    let grace = match backlog.name {
-        None => Duration::ZERO,
-        Some(_) if is_short_of_space => grace.min(GRACE_WHEN_FULL),
-        Some(_) => grace,
-    };
-    Some(grace.saturating_sub(since_removal))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,15 +125,5 @@ mod tests {
         let left = Claimant { successor: Some("new"), ..entry("old", "billing", Some("x")) };
         assert_eq!(after(&[(&[left, entry("new", "billing", None)], &[])]), ("new=x".to_owned(), 1));
         assert_eq!(after(&[(&[left, entry("new", "billing", Some("y"))], &[])]), ("new=y old=x".to_owned(), 0));
-    }
-
-    #[test]
-    fn only_a_named_backlog_has_a_grace_period_which_a_full_channel_shortens() {
-        let left = |name: Option<&str>, is_short| {
-            let backlog = Backlog { name: name.map(str::to_owned), removed_at: Some(NOW), ..Backlog::default() };
-            grace_left(&backlog, Duration::from_mins(2), is_short, NOW + Duration::from_secs(4))
-                .map(|left| left.as_secs())
-        };
-        assert_eq!([left(Some("a"), false), left(Some("a"), true), left(None, false)], [Some(116), Some(6), Some(0)]);
     }
 }

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::names::{ManagedMetadata, Names};
 use crate::{
     api::{
-        Address, ChannelObject, ChannelSpec, Check, Delivery, Destination, GoogleAccess, Mode, NotReady,
-        OPTIONS_ANNOTATION, PULL_SUBSCRIPTION_FINALIZER, PropagationPolicy, PullSubscription, PullSubscriptionObject,
-        PullSubscriptionSpec, Subscriber, SubscriberOptions, TOPIC_FINALIZER, Topic, TopicObject, TopicSpec,
-        current_readiness,
+        Address, Channel, ChannelObject, ChannelSpec, Check, Delivery, Destination, GoogleAccess, MAX_ADDRESSABLES,
+        Mode, NotReady, OPTIONS_ANNOTATION, PULL_SUBSCRIPTION_FINALIZER, PropagationPolicy, PullSubscription,
+        PullSubscriptionObject, PullSubscriptionSpec, Reference, Subscriber, SubscriberOptions, TOPIC_FINALIZER, Topic,
+        TopicObject, TopicSpec, current_readiness,
     },
     model::{
         delivery::options::REPLAYED_ANNOTATION,
@@ -22,7 +22,7 @@ use crate::{
             backlogs::Backlog,
             broker::BrokerKind,
             broker_id,
-            child::{self, ABANDONED_ANNOTATION, SUBSCRIBER_ANNOTATION, owning_channel},
+            child::{self, SUBSCRIBER_ANNOTATION, owning_channel},
             placement::{self, BrokerObject},
         },
     },
@@ -61,15 +61,35 @@ pub(super) struct Parent<'a> {
     pub dead_letter_sink: Option<&'a Result<Address, NotReady>>,
 }
 
+/// What a Subscription says beyond its entry. The child keeps a copy, for when the Subscription cannot be read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct SubscriptionFacts {
+    /// The text of its options annotation.
+    pub options: Option<String>,
+    /// The Kyma Subscription that it delivers for.
+    pub on_behalf_of: Option<String>,
+    /// The objects that its destinations refer to.
+    pub references: Vec<Reference>,
+}
+
+impl SubscriptionFacts {
+    pub(super) fn kept_by(child: &PullSubscriptionObject) -> Self {
+        let spec = child.spec.as_ref().ok();
+        Self {
+            options: child.meta.annotation(OPTIONS_ANNOTATION).map(str::to_owned),
+            on_behalf_of: spec.and_then(|spec| spec.on_behalf_of.clone()),
+            references: spec.map(|spec| spec.addressables.clone()).unwrap_or_default(),
+        }
+    }
+}
+
 /// What a subscriber needs of its PullSubscription.
 pub(super) struct DesiredSubscriber<'a> {
     pub entry: &'a Subscriber,
     pub options: SubscriberOptions,
-    /// The options annotation of its Subscription. The child keeps a copy, for when that cannot be read.
-    pub annotation: Option<&'a str>,
+    pub subscription: SubscriptionFacts,
     /// Its backlog, if it has one yet.
     pub backlog: Option<&'a Backlog>,
-    pub is_abandoned: bool,
 }
 
 impl Parent<'_> {
@@ -109,7 +129,8 @@ impl Parent<'_> {
         desired: &DesiredSubscriber,
         find: FindByName<PullSubscriptionObject>,
     ) -> Result<Step<PullSubscription>, NotReady> {
-        let spec = self.pull_subscription_spec(desired)?;
+        // A subscriber whose destinations are not known yet gets a child without any, so that its backlog begins.
+        let spec = self.pull_subscription_spec(desired).unwrap_or_else(|_| self.spec_without_destinations(desired));
         let name =
             free_name::<PullSubscription, _, _>(Names::of_pull_subscription(self.channel, &desired.entry.uid), find)?;
         let mut managed = self.pull_subscription_metadata(desired, &name, None);
@@ -154,13 +175,17 @@ impl Parent<'_> {
     }
 
     /// With both a subscriber and a reply, the subscriber is the transformer and the reply is the sink.
-    fn pull_subscription_spec(
-        &self,
-        DesiredSubscriber { entry, options, .. }: &DesiredSubscriber,
-    ) -> Result<PullSubscriptionSpec, NotReady> {
+    fn pull_subscription_spec(&self, desired: &DesiredSubscriber) -> Result<PullSubscriptionSpec, NotReady> {
+        let entry = desired.entry;
         let (transformer, sink) = match (entry.address(), entry.reply_address()) {
             (transformer, Some(sink)) => (transformer, sink),
             (Some(sink), None) => (None, sink),
+            (None, None) if entry.managed_by.is_some() => {
+                return Err(NotReady::pending(
+                    "SubscriberUnresolved",
+                    "its Subscription is not resolved yet, and its events wait",
+                ));
+            }
             (None, None) => {
                 let message = format!("the subscriber {} needs a subscriber URI or a reply URI", entry.uid);
                 return Err(NotReady::invalid(INVALID_SUBSCRIBER, message));
@@ -178,15 +203,39 @@ impl Parent<'_> {
             delivery.format = delivery.format.take().or_else(|| channels.format.clone());
         }
         Ok(PullSubscriptionSpec {
-            topic: placement::channel_topic_id(self.channel),
             sink: sink.into(),
             transformer: transformer.map(Destination::from),
             delivery: delivery.map(|delivery| Delivery { unknown: BTreeMap::new(), ..delivery }),
-            options: (*options != SubscriberOptions::default()).then(|| options.clone()),
+            addressables: self.addressables(&desired.subscription),
+            ..self.spec_without_destinations(desired)
+        })
+    }
+
+    fn spec_without_destinations(&self, desired: &DesiredSubscriber) -> PullSubscriptionSpec {
+        PullSubscriptionSpec {
+            topic: placement::channel_topic_id(self.channel),
+            options: Some(desired.options.clone()).filter(|options| *options != SubscriberOptions::default()),
             ordering_key: self.spec.ordering_key.clone(),
+            on_behalf_of: desired.subscription.on_behalf_of.clone(),
             google: self.spec.google.normalized(),
             ..PullSubscriptionSpec::default()
-        })
+        }
+    }
+
+    /// The objects behind a subscriber's URLs. Services and our own Channels are left out, as their URLs speak for
+    /// themselves.
+    fn addressables(&self, subscription: &SubscriptionFacts) -> Vec<Reference> {
+        let inherited = Delivery::sink_of(self.spec.delivery.as_ref()).and_then(|sink| sink.reference.as_deref());
+        let mut addressables = Vec::new();
+        for reference in subscription.references.iter().chain(inherited) {
+            let group = reference.group_and_version().0;
+            if !(group.is_empty() || group == Channel::group(&()) || addressables.contains(reference)) {
+                addressables.push(reference.clone());
+            }
+        }
+        // A copy that the child has kept can hold an earlier dead-letter sink too.
+        addressables.truncate(MAX_ADDRESSABLES);
+        addressables
     }
 
     fn pull_subscription_metadata(
@@ -197,8 +246,7 @@ impl Parent<'_> {
     ) -> ManagedMetadata {
         let mut managed = ManagedMetadata::of_pull_subscription(&self.channel.meta, name);
         managed.annotations.insert(SUBSCRIBER_ANNOTATION, desired.entry.name.clone());
-        managed.annotations.insert(OPTIONS_ANNOTATION, desired.annotation.map(str::to_owned));
-        managed.annotations.insert(ABANDONED_ANNOTATION, desired.is_abandoned.then(|| "true".to_owned()));
+        managed.annotations.insert(OPTIONS_ANNOTATION, desired.subscription.options.clone());
         if let Some(Backlog { id, .. }) = desired.backlog
             && Some(id.as_str()) != uid
         {

@@ -5,15 +5,15 @@ use reconcile_core::{
     runtime::{Cache, Part},
 };
 
-use super::{apply::Applier, plan::live, reconciler::Reconciler};
+use super::{apply::Applier, kept_backlogs, plan::live, reconciler::Reconciler};
 use crate::{
     api::{CHANNEL_FINALIZER, ChannelObject, Check},
     control::cleanup::{SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED},
-    model::storage::{backlogs, placement},
+    model::storage::{backlogs, broker::TopicName, child, placement},
 };
 
-/// Removes the children and waits for them, so that none makes anything again. Then it deletes what the Channel has on
-/// the broker, and last the grant that this needs. Children that are orphaned keep what they stand for.
+/// Removes the children and waits for them, so that none makes anything again. Then it leaves the Channel's backlogs for
+/// a successor or deletes them from the broker, and last the grant that this needs. Children that are orphaned keep what they stand for.
 pub(super) async fn finalize(reconciler: &Reconciler, channel: &ChannelObject) -> Outcome {
     let (Reconciler { context, events, .. }, meta) = (reconciler, &channel.meta);
     let caches = &context.state.caches;
@@ -29,7 +29,11 @@ pub(super) async fn finalize(reconciler: &Reconciler, channel: &ChannelObject) -
         }
         return Ok(Next::OnChange);
     }
-    if let Err(fault) = delete_from_broker(reconciler, channel).await {
+    let name = TopicName::from(&placement::topic_of_channel(channel));
+    let is_orphaning = caches.topics_by_id.any(&name, |it| child::is_labelled(&it.meta) && !it.meta.is_terminating());
+    let is_kept =
+        placement::holds_topic(channel) && !is_orphaning && kept_backlogs::keep(&context.state, channel).await?;
+    if !is_kept && let Err(fault) = delete_from_broker(reconciler, channel).await {
         let warning = fault.warning(&[SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED]);
         events.report(&caches.channels.reference(meta), Vec::from_iter(warning));
         return context.state.repairs.check_again(&reconciler.queue, meta.key(), &[&fault], false);

@@ -5,8 +5,7 @@ use crate::{
     model::storage::broker::BrokerKind,
 };
 
-/// How many failing subscribers the message about a full channel names.
-const NAMED_IN_MESSAGE: usize = 5;
+pub(super) const SUBSCRIPTION_MISSING: &str = "SubscriptionMissing";
 
 #[derive(Debug, Default)]
 pub(super) struct ChannelHealth {
@@ -19,17 +18,13 @@ pub(super) struct ChannelHealth {
 impl ChannelHealth {
     /// The Channel's conditions, which show its own trouble before that of a subscriber.
     pub(super) fn summary(&self) -> Health {
-        let all = || [&self.own].into_iter().chain(&self.subscribers);
-        Health {
-            delivering: all().try_for_each(|health| health.delivering.clone()),
-            well_configured: all().try_for_each(|health| health.well_configured.clone()),
-        }
+        self.subscribers.iter().fold(self.own.clone(), Health::and)
     }
 
     /// The conditions of the subscriber at `index`. A full channel stops its events too.
     pub(super) fn of_subscriber(&self, index: usize) -> Health {
-        let health = self.subscribers.get(index).cloned().unwrap_or_default();
-        Health { delivering: health.delivering.and(self.own.delivering.clone()), ..health }
+        let shared = Health { well_configured: Ok(()), ..self.own.clone() };
+        self.subscribers.get(index).cloned().unwrap_or_default().and(&shared)
     }
 }
 
@@ -38,8 +33,8 @@ pub(super) fn of_subscriber(entry: &Subscriber, child: Option<&PullSubscriptionO
     let mut well_configured = entry.check_fields().and(of_child.well_configured);
     if is_abandoned {
         let message =
-            "there is no such Subscription; if the subscriber fails and the channel fills up, its events are shed";
-        well_configured = Err(NotReady::blocked("SubscriptionMissing", message));
+            "there is no such Subscription, and its events fill the channel if it fails; remove the entry, or its name";
+        well_configured = Err(NotReady::blocked(SUBSCRIPTION_MISSING, message));
     }
     let named = |check: Check| {
         check.map_err(|fault| NotReady {
@@ -47,7 +42,12 @@ pub(super) fn of_subscriber(entry: &Subscriber, child: Option<&PullSubscriptionO
             ..fault
         })
     };
-    Health { delivering: named(of_child.delivering), well_configured: named(well_configured) }
+    Health {
+        delivering: named(of_child.delivering),
+        well_configured: named(well_configured),
+        all_delivered: named(of_child.all_delivered),
+        has_space: Ok(()),
+    }
 }
 
 pub(super) fn of_channel(
@@ -59,14 +59,6 @@ pub(super) fn of_channel(
 ) -> ChannelHealth {
     let mut own = topic.map(|topic| Health::of(&topic.status.conditions)).unwrap_or_default();
     let entries = spec.all_subscribers();
-    let failing = entries.iter().zip(&subscribers).filter(|(_, health)| health.delivering.is_err());
-    let failing: Vec<_> = failing.map(|(entry, _)| entry.display_name()).take(NAMED_IN_MESSAGE).collect();
-    if let Err(full) = &mut own.delivering
-        && !failing.is_empty()
-    {
-        full.message = format!("{}; failing: {}", full.message, failing.join(", "));
-    }
-
     let mut items = spec.subscriber_options.iter();
     if let Some(item) = items.find(|item| !item.is_default() && !entries.iter().any(|entry| entry.is_named_by(item))) {
         let wanted = item.name.as_deref().or(item.uid.as_deref()).unwrap_or_default();

@@ -5,6 +5,7 @@ mod backlogs;
 mod children;
 mod finalize;
 mod health;
+mod kept_backlogs;
 mod names;
 mod plan;
 mod reconcile;
@@ -33,7 +34,7 @@ use crate::{
 const BATCH: Duration = Duration::from_millis(50);
 
 /// Returns the reconciler's queue.
-pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace: Duration, has_binder: bool) -> Queue {
+pub(super) fn start(service: &mut Service, context: &Arc<Context>, has_binder: bool) -> Queue {
     let caches = &context.state.caches;
     let owner_uid = |child: &Meta| owning_channel(child).map(|(_, uid)| uid.to_owned());
     let by_child_name = caches.channels.index(|channel| {
@@ -70,7 +71,6 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>, backlog_grace
         pull_subscriptions_of: caches.pull_subscriptions.index(move |pull| owner_uid(&pull.meta)),
         events: service.events("channel-controller"),
         subscriptions: Subscriptions::new(&context.watches, has_binder),
-        backlog_grace,
         deferred_statuses: Mutex::default(),
         queue: queue.clone(),
     });

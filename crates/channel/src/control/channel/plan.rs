@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use reconcile_core::{Meta, Object};
 
 use super::{
-    backlogs::{Claimant, grace_left, update},
-    children::{DesiredSubscriber, FindByName, INVALID_SUBSCRIBER, Parent, Step},
+    backlogs::{Claimant, update},
+    children::{DesiredSubscriber, FindByName, INVALID_SUBSCRIBER, Parent, Step, SubscriptionFacts},
     health::{self, ChannelHealth},
     names::{Names, PULL_SUBSCRIPTION_PREFIX},
 };
@@ -25,19 +25,20 @@ use crate::{
         storage::{
             backlogs::{self, Backlogs},
             broker_id::{self, TOPIC_PREFIX},
-            child::{self, ABANDONED_ANNOTATION, CHANNEL_NAME_LABEL, SUBSCRIBER_ANNOTATION, owning_channel},
+            child::{self, CHANNEL_NAME_LABEL, SUBSCRIBER_ANNOTATION, owning_channel},
             placement::{self, BrokerObject},
         },
     },
 };
 
 /// What is known of the Subscription that an entry names.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Lookup {
-    /// The Subscription exists, and may have options in an annotation.
-    Found { options: Option<String> },
+    Found(SubscriptionFacts),
     /// It does not exist. `successor` is the UID of another of its name.
-    Missing { successor: Option<String> },
+    Missing {
+        successor: Option<String>,
+    },
     /// Nothing can be concluded now.
     Unknown,
 }
@@ -51,6 +52,7 @@ pub(super) struct Observed<'a> {
     pub pull_subscription_named: FindByName<'a, PullSubscriptionObject>,
     /// The Subscriptions of its entries, by the entry's UID. It is empty where that kind is not served.
     pub subscriptions: &'a BTreeMap<String, Lookup>,
+    pub default_options: &'a SubscriberOptions,
     pub backlog_grace: Duration,
     pub is_short_of_space: bool,
     pub now: Timestamp,
@@ -158,17 +160,24 @@ pub(super) fn plan(observed: &Observed) -> Plan {
     let in_use: HashSet<_> = observed.pull_subscriptions.iter().map(|pull| broker_id::of_pull(pull)).collect();
     let ending =
         backlogs.iter().filter(|(_, backlog)| !in_use.contains(backlog.id.as_str())).filter_map(|(uid, backlog)| {
-            Some((uid, grace_left(backlog, observed.backlog_grace, observed.is_short_of_space, *now)?))
+            Some((
+                uid,
+                backlogs::grace_left(backlog.removed_at?, observed.backlog_grace, observed.is_short_of_space, *now),
+            ))
         });
     let (expired, kept): (Vec<_>, Vec<_>) = ending.partition(|(_, left)| left.is_zero());
 
     let of_subscribers = matched.iter().map(|one| {
-        health::of_subscriber(one.entry, one.child, one.is_abandoned() && !replaced.contains(&one.entry.uid))
+        health::of_subscriber(
+            one.entry,
+            one.child,
+            one.is_abandoned(parent.channel) && !replaced.contains(&one.entry.uid),
+        )
     });
     Plan {
         topic: parent.topic(topic.map(Arc::as_ref), observed.topic_named),
         subscribers,
-        applied: matched.iter().map(Matched::applied).collect(),
+        applied: matched.iter().map(|one| one.applied(observed.default_options)).collect(),
         obsolete_topics: live(other_topics.map(|topic| &topic.meta)),
         obsolete_pull_subscriptions: live(obsolete.iter().map(|pull| &pull.meta)),
         expired: expired.into_iter().map(|(uid, _)| uid.clone()).collect(),
@@ -220,37 +229,42 @@ impl<'a> Matched<'a> {
         }
     }
 
-    fn applied(&self) -> AppliedOptions {
+    fn applied(&self, defaults: &SubscriberOptions) -> AppliedOptions {
         let Some(Object { spec: Ok(spec), status, .. }) = self.child else { return AppliedOptions::default() };
         AppliedOptions {
-            options: spec.options.clone().map(Box::new),
+            options: Some(Box::new(spec.options_over(defaults))).filter(|it| **it != SubscriberOptions::default()),
             replayed_from: status.replayed_from.clone(),
             redriven_before: status.redriven_before.clone(),
         }
     }
 
-    fn is_abandoned(&self) -> bool {
+    fn is_abandoned(&self, channel: &ChannelObject) -> bool {
         match self.subscription {
             Some(Lookup::Missing { .. }) => !self.is_being_restored,
             Some(Lookup::Unknown) => {
-                self.child.is_some_and(|child| child.meta.annotation(ABANDONED_ANNOTATION).is_some())
+                let reported = channel.status.subscribers.iter().filter(|status| status.uid == self.entry.uid);
+                reported.flat_map(|status| &status.well_configured).any(|it| it.reason == health::SUBSCRIPTION_MISSING)
             }
-            Some(Lookup::Found { .. }) | None => false,
+            Some(Lookup::Found(_)) | None => false,
         }
     }
 
-    /// The options annotation of its Subscription, or the last that was seen.
-    fn annotation(&self) -> Option<&'a str> {
-        match self.subscription? {
-            Lookup::Found { options } => options.as_deref(),
-            Lookup::Missing { .. } | Lookup::Unknown => self.child?.meta.annotation(OPTIONS_ANNOTATION),
+    /// What its Subscription says, or last said. Nothing may be assumed of one that has never been read.
+    fn facts(&self) -> Result<SubscriptionFacts, NotReady> {
+        match (self.subscription, self.child) {
+            (Some(Lookup::Found(facts)), _) => Ok(facts.clone()),
+            (Some(Lookup::Missing { .. } | Lookup::Unknown), Some(child)) => Ok(SubscriptionFacts::kept_by(child)),
+            (Some(Lookup::Unknown), None) => {
+                Err(NotReady::pending("SubscriptionUnread", "its Subscription could not be read yet"))
+            }
+            (Some(Lookup::Missing { .. }), None) | (None, _) => Ok(SubscriptionFacts::default()),
         }
     }
 
     /// The subscriber's options. The Channel's item for it wins field by field, then its Subscription's annotation,
     /// and then the Channel's default.
-    fn options(&self, observed: &Observed) -> Result<SubscriberOptions, NotReady> {
-        let own = SubscriberOptions::parse(self.annotation().unwrap_or_default()).map_err(|error| {
+    fn options(&self, observed: &Observed, annotation: Option<&str>) -> Result<SubscriberOptions, NotReady> {
+        let own = SubscriberOptions::parse(annotation.unwrap_or_default()).map_err(|error| {
             let name = self.entry.display_name();
             NotReady::invalid(
                 INVALID_SUBSCRIBER,
@@ -272,22 +286,17 @@ impl<'a> Matched<'a> {
         backlogs: &Backlogs,
         topic_exists: bool,
     ) -> Result<Step<PullSubscription>, NotReady> {
-        let (options, mistake) = match (self.options(observed), self.child) {
-            (Ok(options), _) => (options, None),
+        let subscription = self.facts()?;
+        let (options, mistake) = match self.options(observed, subscription.options.as_deref()) {
+            Ok(options) => (options, None),
             // The mistake may be in a filter or a limit, so the events wait until it is mended.
-            (Err(mistake), Some(child)) => {
-                let last = child.spec.as_ref().ok().and_then(|spec| spec.options.clone()).unwrap_or_default();
+            Err(mistake) => {
+                let last = self.child.and_then(|child| child.spec.as_ref().ok()?.options.clone()).unwrap_or_default();
                 (SubscriberOptions { paused: Some(true), ..last }, Some(mistake))
             }
-            (Err(mistake), None) => return Err(mistake),
         };
-        let desired = DesiredSubscriber {
-            entry: self.entry,
-            options,
-            annotation: self.annotation(),
-            backlog: backlogs.get(&self.entry.uid),
-            is_abandoned: self.is_abandoned(),
-        };
+        let desired =
+            DesiredSubscriber { entry: self.entry, options, subscription, backlog: backlogs.get(&self.entry.uid) };
         match self.child {
             Some(child) => match (observed.parent.pull_subscription(&desired, child), mistake) {
                 (Ok(Step::Keep(_)) | Err(_), Some(mistake)) => Err(mistake),

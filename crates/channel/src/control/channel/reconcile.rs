@@ -14,6 +14,7 @@ use super::{
     apply::Applier,
     children::Parent,
     finalize::finalize,
+    kept_backlogs,
     plan::{self, Lookup, Observed, is_adoptable},
     reconciler::Reconciler,
     status::{Checks, status},
@@ -28,6 +29,7 @@ use crate::{
     model::{
         access::ingress_url::IngressTarget,
         storage::{
+            backlogs,
             broker::TopicName,
             broker_id,
             placement::{self, BrokerObject},
@@ -52,8 +54,14 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if channel.meta.is_terminating() {
         return finalize(&reconciler, &channel).await;
     }
-    let id = plan::broker_id(&channel, &|name| caches.topics.get(&key.sibling(name)));
-    let annotations = [(DUCK_VERSION.0, DUCK_VERSION.1.to_owned()), broker_id::annotation(&key, &id)];
+    let kept = kept_backlogs::find(&context.state, &channel);
+    let id = match kept.as_deref().and_then(backlogs::deleted_channel) {
+        Some((_, id)) => id.to_owned(),
+        None => plan::broker_id(&channel, &|name| caches.topics.get(&key.sibling(name))),
+    };
+    let mut annotations = vec![(DUCK_VERSION.0, DUCK_VERSION.1.to_owned()), broker_id::annotation(&key, &id)];
+    let record = kept.as_ref().and_then(|topic| topic.meta.annotation(backlogs::ANNOTATION));
+    annotations.extend(record.map(|record| (backlogs::ANNOTATION, record.to_owned())));
     let channel = finalizer::add(&caches.channels, channel, CHANNEL_FINALIZER, &annotations).await?;
 
     let served = channel.spec.as_ref().map_err(|error| NotReady::invalid("InvalidSpec", error)).and_then(|spec| {
@@ -105,7 +113,8 @@ async fn converge(
     let name = TopicName::from(&topic);
     let is_reported_full =
         caches.topics_by_id.any(&name, |topic| Health::of(&topic.status.conditions).delivering.is_err());
-    let is_short_of_space = is_reported_full && state.is_short_of_space(&topic).await;
+    let is_short_of_space =
+        (is_reported_full && state.is_short_of_space(&topic).await) || state.is_broker_short_of_space().await;
 
     let plan = plan::plan(&Observed {
         parent: Parent {
@@ -124,7 +133,8 @@ async fn converge(
         topic_named: &|name| caches.topics.get(&key.sibling(name)),
         pull_subscription_named: &|name| caches.pull_subscriptions.get(&key.sibling(name)),
         subscriptions: &lookups.by_uid,
-        backlog_grace: reconciler.backlog_grace,
+        default_options: &state.default_options,
+        backlog_grace: reconciler.context.backlog_grace,
         is_short_of_space,
         now: Timestamp::now(),
     });
@@ -183,7 +193,7 @@ async fn report(
 /// Records each subscriber's new trouble on its Subscription too. Under Knative, Events are all that we can put there.
 fn warn_subscriptions(events: &Events, channel: &ChannelObject, status: &ChannelStatus, lookups: &Lookups) {
     let entries = channel.spec.iter().flat_map(|spec| &spec.subscribers);
-    for entry in entries.filter(|entry| matches!(lookups.by_uid.get(&entry.uid), Some(Lookup::Found { .. }))) {
+    for entry in entries.filter(|entry| matches!(lookups.by_uid.get(&entry.uid), Some(Lookup::Found(_)))) {
         let warnings = |status: &ChannelStatus| {
             status
                 .subscribers

@@ -1,6 +1,6 @@
 //! What the passes over all Channels share.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use reconcile_core::{
@@ -24,7 +24,6 @@ pub(super) struct Reconciler {
     pub topics_of: Index<String, TopicSpec, TopicStatus>,
     pub pull_subscriptions_of: Index<String, PullSubscriptionSpec, PullSubscriptionStatus>,
     pub subscriptions: Subscriptions,
-    pub backlog_grace: Duration,
     /// How many passes in a row have not written each Channel's status.
     pub deferred_statuses: Mutex<HashMap<Key, u8>>,
     pub events: Events,

@@ -98,6 +98,8 @@ pub(super) fn status(
             message: check.as_ref().err().map(|not_ready| not_ready.message.clone()).unwrap_or_default(),
             delivering: Fault::of(&health.delivering),
             well_configured: Fault::of(&health.well_configured),
+            all_delivered: Fault::of(&health.all_delivered),
+            has_space: Fault::of(&health.has_space),
             applied: checks.applied.get(index).cloned().unwrap_or_default(),
         });
     }

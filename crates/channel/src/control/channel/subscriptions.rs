@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{Meta, labels::is_dns_subdomain};
+use reconcile_core::{Meta, Object, labels::is_dns_subdomain};
 use tokio::time::Instant;
 
-use super::plan::Lookup;
+use super::{children::SubscriptionFacts, plan::Lookup};
 use crate::{
-    api::{BINDER, ChannelObject, ChannelSpec, OPTIONS_ANNOTATION, Subscriber},
-    control::watches::{Kind, Referent, ReferentCache, WatchError, Watches},
+    api::{BINDER, BUS_SUBSCRIPTION_ANNOTATION, ChannelObject, ChannelSpec, OPTIONS_ANNOTATION, Subscriber},
+    control::watches::{Kind, Referent, ReferentCache, ReferentSpec, WatchError, Watches},
+    model::delivery::destination::Addressable,
 };
 
 /// How long the answer that there are no Subscriptions is believed.
@@ -72,18 +73,31 @@ impl Subscriptions {
 
     /// `None` if a read has failed.
     async fn find(&self, cache: &ReferentCache, entry: &Subscriber, Referent { key, .. }: &Referent) -> Option<Lookup> {
-        let found = |meta: &Meta| Lookup::Found { options: meta.annotation(OPTIONS_ANNOTATION).map(str::to_owned) };
         if let Some(cached) = cache.get(key).filter(|cached| cached.meta.uid == entry.uid) {
-            return Some(found(&cached.meta));
+            return Some(found(&cached));
         }
         // The binder removes its own entries when their Subscriptions go.
         if self.has_binder && entry.managed_by.as_deref() == Some(BINDER) {
             return Some(Lookup::Unknown);
         }
-        // The cache can be behind the Channel, and an abandoned entry may be shed.
+        // The cache can be behind the Channel.
         Some(match cache.fetch(key).await.ok()? {
-            Some(live) if live.meta.uid == entry.uid => found(&live.meta),
+            Some(live) if live.meta.uid == entry.uid => found(&live),
             live => Lookup::Missing { successor: live.map(|live| live.meta.uid) },
         })
     }
+}
+
+fn found(Object { meta, spec, .. }: &Object<ReferentSpec, Addressable>) -> Lookup {
+    let annotation = |name| meta.annotation(name).map(str::to_owned);
+    Lookup::Found(SubscriptionFacts {
+        options: annotation(OPTIONS_ANNOTATION),
+        on_behalf_of: annotation(BUS_SUBSCRIPTION_ANNOTATION).filter(|key| is_namespaced_name(key)),
+        references: spec.iter().flat_map(ReferentSpec::references).cloned().collect(),
+    })
+}
+
+fn is_namespaced_name(text: &str) -> bool {
+    text.split_once('/')
+        .is_some_and(|(namespace, name)| namespace.len() <= 63 && [namespace, name].into_iter().all(is_dns_subdomain))
 }

@@ -13,13 +13,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    children::{Parent, Step},
+    children::{Parent, Step, SubscriptionFacts},
     names::{ManagedMetadata, Names},
     plan::{Lookup, Observed, Plan, broker_id, is_adoptable, plan},
     status::{Checks, status},
 };
 use crate::{
-    api::{Address, ChannelObject, Check, NotReady, fixture, is_ready},
+    api::{Address, ChannelObject, Check, NotReady, SubscriberOptions, fixture, is_ready},
     control::endpoint_status::EndpointStatus,
     model::storage::broker::BrokerKind,
 };
@@ -93,6 +93,7 @@ impl Namespace {
                 dead_letter_sink: self.dead_letter_sink.as_ref(),
             },
             subscriptions: &self.subscriptions,
+            default_options: &SubscriberOptions::default(),
             backlog_grace: Duration::from_mins(2),
             is_short_of_space: false,
             now: Timestamp::UNIX_EPOCH,
@@ -141,6 +142,10 @@ fn kept<Kind: std::fmt::Debug>(step: Step<Kind>) -> Check {
         Step::Keep(check) => check,
         write => panic!("not settled: {write:?}"),
     }
+}
+
+fn found(options: Option<&str>) -> Lookup {
+    Lookup::Found(SubscriptionFacts { options: options.map(str::to_owned), ..SubscriptionFacts::default() })
 }
 
 fn status_of(channel: &ChannelObject, checks: &Checks) -> Value {
@@ -329,7 +334,7 @@ fn the_channels_item_wins_over_the_annotation_which_wins_over_the_default() {
     ];
     for (items, annotation, expected) in cases {
         let entry = json!({ "uid": "a", "name": "billing", "subscriberUri": "http://s" });
-        let lookup = Lookup::Found { options: annotation.map(str::to_owned) };
+        let lookup = found(annotation);
         let mut namespace = Namespace { subscriptions: [("a".to_owned(), lookup)].into(), ..Namespace::default() };
         let channel = channel("foo", &json!({ "subscribers": [entry], "subscriberOptions": items }));
         namespace.converge(&channel);
@@ -337,7 +342,7 @@ fn the_channels_item_wins_over_the_annotation_which_wins_over_the_default() {
 
         namespace.subscriptions.insert("a".to_owned(), Lookup::Unknown);
         assert_eq!(namespace.checks(&channel).subscribers, [Ok(())], "a failed read changes nothing");
-        namespace.subscriptions.insert("a".to_owned(), Lookup::Found { options: Some("whenful: Shed".to_owned()) });
+        namespace.subscriptions.insert("a".to_owned(), found(Some("whenful: Shed")));
         assert!(namespace.converge(&channel).subscribers[0].as_ref().unwrap_err().message.contains("whenful"));
         assert_eq!(namespace.pulls["cre-sub-a"]["spec"]["options"]["paused"], true);
     }

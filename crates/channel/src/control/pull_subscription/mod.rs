@@ -1,5 +1,6 @@
 //! The PullSubscription reconciler: resolves its destinations, and keeps a subscription on the broker.
 
+mod destinations;
 mod plan;
 mod reconcile;
 mod status;
@@ -8,10 +9,9 @@ use std::sync::Arc;
 
 use reconcile_core::service::Service;
 
-use self::{plan::confined, reconcile::Reconciler};
+use self::reconcile::Reconciler;
 use crate::{
-    api::PullSubscriptionObject,
-    control::{context::Context, watches::Referent},
+    control::context::Context,
     model::storage::{broker::TopicName, placement},
 };
 
@@ -23,11 +23,13 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
         topic.spec.as_ref().map(|spec| reading.keys(&TopicName::new(&topic.meta, &spec.topic))).unwrap_or_default()
     });
     follow_identities(context);
+    let egress = Arc::clone(&context.state.egress);
+    let referents = move |pull: &_| destinations::referents(&egress, pull);
     context.watches.follow(queue, &caches.pull_subscriptions, referents, |pull| Some(pull.meta.key()));
-    let ingress_url = context.ingress_url.clone();
+    let egress = Arc::clone(&context.state.egress);
     let by_dead_letter_channel = caches
         .pull_subscriptions
-        .index(move |pull| ingress_url.channel_at(pull.status.dead_letter_sink_uri.as_deref()?));
+        .index(move |pull| Some(egress.own_target(pull.status.dead_letter_sink_uri.as_deref()?)?.key().clone()));
     queue.follow_mapped(&caches.channels, move |channel| by_dead_letter_channel.keys(&channel.meta.key()));
 
     let events = service.events("pullsubscription-controller");
@@ -47,10 +49,4 @@ fn follow_identities(context: &Context) {
             by_topic.keys(&topic).into_iter().for_each(|key| queue.add(key));
         }
     });
-}
-
-fn referents(pull: &PullSubscriptionObject) -> Vec<Referent> {
-    let Ok(spec) = &pull.spec else { return Vec::new() };
-    let destinations = [Some(confined(&spec.sink)), spec.transformer().map(confined), spec.dead_letter_sink().cloned()];
-    destinations.iter().flatten().filter_map(|destination| Referent::of(destination, &pull.meta)).collect()
 }

@@ -1,11 +1,12 @@
 //! From a PullSubscription to the calls that the broker needs.
 
 use crate::{
-    api::{ChannelObject, Destination, NotReady, PullSubscriptionObject},
+    api::{ChannelObject, NotReady, PullSubscriptionObject, SubscriberOptions},
     model::{
         delivery::target::Settings,
         storage::{
             broker::{BrokerSubscription, Running, SubscriptionSettings},
+            parked,
             placement::{self, BrokerObject},
         },
     },
@@ -19,23 +20,29 @@ pub(super) struct Plan {
     pub only_if_missing: bool,
 }
 
-/// `channel` is the Channel that owns it, if any does. `is_deliverable` says whether all its destinations are usable.
+/// `channel` is the Channel that owns it, if any does. The subscription is made whatever else is wrong, so that
+/// the events wait for the mistake to be mended.
 pub(super) fn plan(
     pull: &PullSubscriptionObject,
     channel: Option<&ChannelObject>,
     running: Running,
-    is_deliverable: bool,
+    defaults: &SubscriberOptions,
 ) -> Result<Plan, NotReady> {
-    let not_yet = || NotReady::pending("NotSubscribed", "the rest of the spec must be valid first");
-    let (Ok(spec), Some(subscription)) = (&pull.spec, subscription(pull, channel)) else { return Err(not_yet()) };
-    let settings = Settings::of(spec, running.kind).ok().map(|settings| settings.subscription);
-    // A subscription that has never worked must not fill the channel. One that has keeps its backlog.
-    if !(is_deliverable && settings.is_some()) && pull.recorded_broker().is_none() {
-        return Err(not_yet());
-    }
+    let (Ok(spec), Some(subscription)) = (&pull.spec, subscription(pull, channel)) else {
+        return Err(NotReady::pending("NotSubscribed", "the spec must be readable first"));
+    };
     placement::check(running, pull.recorded_broker(), &spec.google)?;
     placement::check_adopted(&pull.meta, pull.recorded_broker(), channel.is_some())?;
-    Ok(Plan { subscription, settings: settings.unwrap_or_default(), only_if_missing: settings.is_none() })
+    let Ok(Settings { subscription: mut settings, options, .. }) = Settings::of(spec, running.kind, defaults) else {
+        // Pub/Sub cannot add order later.
+        let settings = SubscriptionSettings { ordered: spec.ordering_key.is_some(), ..SubscriptionSettings::default() };
+        return Ok(Plan { subscription, settings, only_if_missing: true });
+    };
+    if options.park && !settings.retain_acked {
+        // The broker keeps an event past its retention, or the dispatcher could not park it then.
+        settings.retention = parked::settings().retention;
+    }
+    Ok(Plan { subscription, settings, only_if_missing: false })
 }
 
 /// The subscription that goes with a deleted PullSubscription, unless something else still needs it.
@@ -47,15 +54,6 @@ pub(super) fn to_delete(pull: &PullSubscriptionObject, channel: Option<&ChannelO
 fn subscription(pull: &PullSubscriptionObject, channel: Option<&ChannelObject>) -> Option<BrokerSubscription> {
     let BrokerSubscription { topic, id } = pull.on_broker()?;
     Some(BrokerSubscription { topic: placement::as_child(topic, channel), id })
-}
-
-/// A sink or transformer is always looked up in the PullSubscription's own namespace.
-pub(super) fn confined(destination: &Destination) -> Destination {
-    let mut destination = destination.clone();
-    if let Some(reference) = &mut destination.reference {
-        reference.namespace = None;
-    }
-    destination
 }
 
 #[cfg(test)]
@@ -79,21 +77,18 @@ mod tests {
     }
 
     #[test]
-    fn it_subscribes_under_its_recorded_id_unless_it_has_never_worked_or_waits_for_its_channel() {
+    fn it_subscribes_under_its_recorded_id_whatever_is_wrong_unless_it_waits_for_its_channel() {
         let annotations = json!({ broker_id::ANNOTATION: "ns/a/old" });
         let labels = |name| json!({ CONTROLLER_LABEL.0: CONTROLLER_LABEL.1, OWN_NAME_LABEL: name });
         let cases = [
-            (json!({}), true, Ok("cre-pull-new")),
-            (json!({}), false, Err("NotSubscribed")),
-            (json!({ "status": { "broker": "nats" } }), false, Ok("cre-pull-new")),
-            (json!({ "spec": { "ackDeadline": "1h" } }), true, Err("NotSubscribed")),
-            (json!({ "spec": { "ackDeadline": "1h" }, "status": { "broker": "nats" } }), true, Ok("cre-pull-new")),
-            (json!({ "metadata": { "annotations": annotations } }), true, Ok("cre-pull-old")),
-            (json!({ "metadata": { "labels": labels("a") } }), true, Err("ChannelMissing")),
-            (json!({ "metadata": { "labels": labels("copied-from") } }), true, Ok("cre-pull-new")),
+            (json!({}), Ok("cre-pull-new")),
+            (json!({ "spec": { "ackDeadline": "1h" } }), Ok("cre-pull-new")),
+            (json!({ "metadata": { "annotations": annotations } }), Ok("cre-pull-old")),
+            (json!({ "metadata": { "labels": labels("a") } }), Err("ChannelMissing")),
+            (json!({ "metadata": { "labels": labels("copied-from") } }), Ok("cre-pull-new")),
         ];
-        for (changes, is_deliverable, expected) in cases {
-            let plan = plan(&pull(&changes), None, BrokerKind::Nats.into(), is_deliverable);
+        for (changes, expected) in cases {
+            let plan = plan(&pull(&changes), None, BrokerKind::Nats.into(), &SubscriberOptions::default());
             assert_eq!(
                 plan.as_ref().map(|plan| &*plan.subscription.id).map_err(|error| &*error.reason),
                 expected,

@@ -9,17 +9,19 @@ use reconcile_core::{
 };
 
 use super::{
-    plan::{self, Plan, confined},
-    status::{Checks, FAILED, Resolved, SETTINGS_FAILED, TOKEN_FAILED, health, status},
+    destinations::Judge,
+    plan::{self, Plan},
+    status::{Checks, FAILED, SETTINGS_FAILED, TOKEN_FAILED, health, status},
 };
 use crate::{
-    api::{ChannelObject, Check, Destination, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, is_ready},
+    api::{ChannelObject, Check, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, is_ready},
     control::{
         cleanup::{Cleanup, SUBSCRIPTION_DELETE_FAILED},
         context::Context,
         finalizer,
     },
     model::{
+        access::ingress_url::IngressTarget,
         delivery::{
             options::{REPLAYED_ANNOTATION, check_replay},
             target::Settings,
@@ -28,10 +30,10 @@ use crate::{
             broker::{BrokerError, BrokerSubscription, Provisioned, TopicName},
             broker_id,
             child::{self, SubscriberNames},
+            parked,
             placement::{self, BrokerObject},
         },
     },
-    security::tokens::{AUTHENTICATION_OFF, is_token_optional},
     state::State,
 };
 
@@ -66,11 +68,13 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     {
         events.publish(regarding.clone(), warning);
     }
-    let dead_letter_channel = match &checks.dead_letter_sink {
-        Some(Ok(address)) => context.ingress_url.channel_at(&address.url).and_then(|key| caches.channels.get(&key)),
+    let dead_letter_url = checks.dead_letter_sink.iter().flatten().map(|address| &address.url).next();
+    let dead_letter_channel = match dead_letter_url.and_then(|url| context.state.egress.own_target(url)) {
+        Some(IngressTarget::Channel(key)) => caches.channels.get(&key),
         _ => None,
     };
-    let (faults, health) = (checks.faults(), health(&pull, dead_letter_channel.as_deref()));
+    let (faults, is_paused) = (checks.faults(), context.state.options_of(&pull).paused == Some(true));
+    let health = health(&pull, &checks, is_paused, dead_letter_channel.as_deref(), Timestamp::now());
     let mut warnings: Vec<_> = faults.iter().map(|(reason, fault)| Notice::warning(reason, &fault.message)).collect();
     // A Channel's own Events tell of its health, and of its children becoming ready.
     if channel.is_none() {
@@ -105,26 +109,20 @@ async fn converge(
     identity: Check,
 ) -> Checks {
     let (mut checks, broker, mut replay) = (Checks::of(pull), context.state.broker.kind(), None);
+    let defaults = &context.state.default_options;
     if let Ok(spec) = &pull.spec {
-        let resolve =
-            async |destination: &Destination, reason, field| resolve(context, pull, destination, reason, field).await;
-        checks.sink = resolve(&confined(&spec.sink), "InvalidSink", "the sink").await;
-        if let Some(transformer) = spec.transformer() {
-            checks.transformer = Some(resolve(&confined(transformer), "InvalidTransformer", "the transformer").await);
-        }
-        if let Some(sink) = spec.dead_letter_sink() {
-            checks.dead_letter_sink = Some(resolve(sink, "InvalidDeadLetterSink", "the dead-letter sink").await);
-        }
-        match Settings::of(spec, broker) {
+        Judge { context, pull, spec, channel }.check_all(&mut checks).await;
+        match Settings::of(spec, broker, defaults) {
             Ok(settings) => replay = settings.options.pending_replay(pull),
             Err(error) => checks.settings = Err(NotReady::invalid(SETTINGS_FAILED, error)),
         }
     }
-    match plan::plan(pull, channel, context.state.broker.running(), checks.is_deliverable())
-        .and_then(|plan| identity.map(|()| plan))
-    {
+    match plan::plan(pull, channel, context.state.broker.running(), defaults).and_then(|plan| identity.map(|()| plan)) {
         Ok(plan) => {
             checks.subscribed = subscribe(&context.state, &plan).await;
+            if checks.subscribed.is_ok() {
+                checks.parked = count_parked(&context.state, &plan.subscription).await;
+            }
             if let Some(from) = replay.filter(|_| checks.subscribed.is_ok()) {
                 checks.settings = seek(&context.state, &plan.subscription, from).await;
                 checks.replayed_from = checks.settings.is_ok().then_some(from);
@@ -136,13 +134,30 @@ async fn converge(
     checks
 }
 
+/// How many events are parked, if the broker tells. Their topic gets today's settings, as an earlier one may expire them.
+async fn count_parked(state: &State, subscription: &BrokerSubscription) -> Option<u64> {
+    if !state.broker.kind().is_bounded() {
+        return None;
+    }
+    let count = state.parked_count(subscription).await?;
+    if count > 0 {
+        // A failure is retried with the next check of the broker.
+        let _ = state.broker.ensure_topic(&parked::subscription(subscription).topic, true).await;
+    }
+    Some(count)
+}
+
 /// Asks for the tokens that the dispatcher needs. The subscription does not depend on them, so that events wait.
 async fn check_tokens(
-    State { caches, security, .. }: &State,
+    State { caches, security, egress, .. }: &State,
     pull: &PullSubscriptionObject,
     checks: &Checks,
 ) -> Option<Check> {
-    let destinations: Vec<_> = checks.destinations().flatten().filter(|address| address.audience.is_some()).collect();
+    let destinations: Vec<_> = checks
+        .destinations()
+        .flatten()
+        .filter(|address| address.audience.is_some() && egress.own_target(&address.url).is_none())
+        .collect();
     for &destination in &destinations {
         if let Err(error) = security
             .tokens
@@ -171,30 +186,6 @@ async fn seek(state: &State, subscription: &BrokerSubscription, from: Timestamp)
     check_replay(from, window, Timestamp::now()).map_err(|error| NotReady::blocked(SETTINGS_FAILED, error))?;
     let sought = state.broker.seek(subscription, from.into()).await;
     sought.map_err(|error| NotReady::failed(SETTINGS_FAILED, format!("cannot replay: {error}")))
-}
-
-async fn resolve(
-    context: &Context,
-    pull: &PullSubscriptionObject,
-    destination: &Destination,
-    reason: &str,
-    field: &str,
-) -> Resolved {
-    let address =
-        context.resolver.resolve(destination, &pull.meta).await.map_err(|error| error.not_ready(reason, field))?;
-    let undeliverable = |cause: &str| NotReady::invalid(reason, format!("cannot deliver to {field}: {cause}"));
-    context.egress.endpoint(&address).map_err(|error| undeliverable(&error.to_string()))?;
-    let features = context.state.security.features().await;
-    if is_token_optional(&address, features.authentication) {
-        Ok(address)
-    } else if !features.uses_tokens() {
-        Err(undeliverable(AUTHENTICATION_OFF))
-    } else if destination.reference.is_some() {
-        // A Subscription's destinations arrive here as plain URLs.
-        Err(undeliverable("it has an OIDC audience, and only a Subscription to a Channel has an identity"))
-    } else {
-        Ok(address)
-    }
 }
 
 async fn subscribe(state: &State, plan: &Plan) -> Result<Provisioned, NotReady> {

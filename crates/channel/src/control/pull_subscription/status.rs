@@ -1,16 +1,17 @@
 //! A PullSubscription's status, from what one pass found.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use reconcile_core::Object;
 
 use crate::{
     api::{
-        Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionSpec,
-        PullSubscriptionStatus, Requeue, conditions,
+        Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionStatus,
+        Requeue, conditions,
     },
     model::{
         delivery::{
             failing::Failing,
+            given_up::GivenUp,
             options::{self, REDRIVEN_ANNOTATION},
         },
         storage::{
@@ -23,6 +24,7 @@ use crate::{
 pub(super) const FAILED: &str = "SubscriptionReconcileFailed";
 pub(super) const SETTINGS_FAILED: &str = "DataPlaneReconcileFailed";
 pub(super) const TOKEN_FAILED: &str = "TokenUnavailable";
+const DROPS_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) type Resolved = Result<Address, NotReady>;
 
@@ -30,10 +32,16 @@ pub(super) struct Checks {
     pub sink: Resolved,
     pub transformer: Option<Resolved>,
     pub dead_letter_sink: Option<Resolved>,
+    /// The URLs that are allowed because an Addressable has published them.
+    pub published: Vec<String>,
+    /// The subject as which events go to our own Channels, if any do.
+    pub identity: Option<String>,
+    /// How many events are parked, if the broker has told.
+    pub parked: Option<u64>,
     /// Whether the dispatcher can work with the rest of the spec.
     pub settings: Check,
     pub subscribed: Result<Provisioned, NotReady>,
-    /// Whether the broker lets the dispatcher read.
+    /// Whether the broker lets the dispatcher read, and the destinations resolve to addresses that it may dial.
     pub pulling: Check,
     /// Whether there are tokens for the destinations. `None` if none has an audience.
     pub tokens: Option<Check>,
@@ -49,20 +57,19 @@ impl Checks {
             sink: Err(pull.spec.as_ref().map_or_else(|error| NotReady::invalid("InvalidSink", error), |_| pending())),
             transformer: None,
             dead_letter_sink: None,
+            published: Vec::new(),
+            identity: None,
+            parked: None,
             settings: Ok(()),
             subscribed: Err(pending()),
             pulling: match Failing::of(&pull.meta) {
                 Some(Failing::Pulls(cause)) => Err(NotReady::blocked(FAILED, format!("cannot read events: {cause}"))),
+                Some(Failing::Destination(cause)) => Err(NotReady::blocked("DestinationForbidden", cause)),
                 _ => Ok(()),
             },
             tokens: None,
             replayed_from: None,
         }
-    }
-
-    /// Whether all destinations are resolved, and may be sent to.
-    pub(super) fn is_deliverable(&self) -> bool {
-        self.destinations().all(Result::is_ok)
     }
 
     pub(super) fn destinations(&self) -> impl Iterator<Item = &Resolved> {
@@ -87,23 +94,46 @@ impl Checks {
 }
 
 /// `dead_letter_channel` is the Channel that its dead letters go to, if they go to one of ours.
-pub(super) fn health(pull: &PullSubscriptionObject, dead_letter_channel: Option<&ChannelObject>) -> Health {
+pub(super) fn health(
+    pull: &PullSubscriptionObject,
+    checks: &Checks,
+    is_paused: bool,
+    dead_letter_channel: Option<&ChannelObject>,
+    now: Timestamp,
+) -> Health {
     let delivering = match Failing::of(&pull.meta) {
-        _ if pull.spec.as_ref().is_ok_and(PullSubscriptionSpec::is_paused) => {
-            Err(NotReady::blocked("SubscriberPaused", "it is paused, and its events wait"))
-        }
+        _ if is_paused => Err(NotReady::blocked("SubscriberPaused", "it is paused, and its events wait")),
         Some(Failing::Requests(cause)) => Err(NotReady::blocked("SubscriberFailing", cause)),
         _ => Ok(()),
     };
     let is_read = match dead_letter_channel {
         Some(Object { meta, spec: Ok(spec), .. }) if spec.all_subscribers().is_empty() => Err(NotReady::blocked(
             "DeadLetterSinkHasNoSubscribers",
-            format!("dead letters go to Channel {}, which has no subscriber and discards them", meta.key()),
+            format!("dead letters go to Channel {}, which has no subscriber, so they wait", meta.key()),
         )),
         _ => Ok(()),
     };
     let delivery = pull.spec.as_ref().ok().and_then(|spec| spec.delivery.as_ref());
-    Health { delivering, well_configured: Delivery::check_fields(delivery).and(is_read) }
+    let (well_configured, all_delivered) =
+        (Delivery::check_fields(delivery).and(is_read), all_delivered(pull, checks.parked, now));
+    Health { delivering, well_configured, all_delivered, has_space: Ok(()) }
+}
+
+/// The messages have no counts, so that a stream of failures is one change and one Event.
+fn all_delivered(pull: &PullSubscriptionObject, parked: Option<u64>, now: Timestamp) -> Check {
+    let GivenUp { parked_at, dropped_at } = GivenUp::of(&pull.meta);
+    if dropped_at.is_some_and(|at| now.duration_since(at) < DROPS_SHOWN_FOR) {
+        return Err(NotReady::blocked(
+            "EventsDropped",
+            "events were dropped within the last hour; the log names each one",
+        ));
+    }
+    let redriven_before = pull.meta.annotation(REDRIVEN_ANNOTATION).and_then(|time| time.parse().ok());
+    if parked.map_or(parked_at > redriven_before, |count| count > 0) {
+        let message = "events are parked; `channel inspect` lists them, and the option redriveBefore sends them again";
+        return Err(NotReady::blocked("EventsParked", message));
+    }
+    Ok(())
 }
 
 pub(super) fn status(
@@ -136,16 +166,15 @@ pub(super) fn status(
         redriven_before: pull.meta.annotation(REDRIVEN_ANNOTATION).map(str::to_owned),
         ..old.clone()
     };
-    let same_spec = old.observed_generation == status.observed_generation;
-    let record = |resolved: Option<&Resolved>, uri: &mut Option<String>, ca_certs: &mut Option<String>| {
-        // The dispatcher goes by these, and a failed read says nothing about an address.
-        if !(same_spec && matches!(resolved, Some(Err(NotReady { requeue: Requeue::WithBackoff, .. })))) {
-            (*uri, *ca_certs, _) = Address::into_fields(resolved.and_then(|resolved| resolved.clone().ok()));
-        }
-    };
-    record(Some(&checks.sink), &mut status.sink_uri, &mut status.sink_ca_certs);
-    record(checks.transformer.as_ref(), &mut status.transformer_uri, &mut status.transformer_ca_certs);
-    record(checks.dead_letter_sink.as_ref(), &mut status.dead_letter_sink_uri, &mut status.dead_letter_sink_ca_certs);
+    // The dispatcher goes by these, and a failed read says nothing about an address.
+    let is_unknown = |resolved: &Resolved| matches!(resolved, Err(NotReady { requeue: Requeue::WithBackoff, .. }));
+    if old.observed_generation != status.observed_generation || !checks.destinations().any(is_unknown) {
+        let fields = |resolved: Option<&Resolved>| Address::into_fields(resolved.and_then(|it| it.clone().ok()));
+        (status.sink_uri, status.sink_ca_certs, _) = fields(Some(&checks.sink));
+        (status.transformer_uri, status.transformer_ca_certs, _) = fields(checks.transformer.as_ref());
+        (status.dead_letter_sink_uri, status.dead_letter_sink_ca_certs, _) = fields(checks.dead_letter_sink.as_ref());
+        (status.published_uris, status.identity) = (checks.published.clone(), checks.identity.clone());
+    }
     if let (Ok(provisioned), Some(subscription)) = (&checks.subscribed, pull.on_broker()) {
         status.broker = Some(broker.name().to_owned());
         status.topic_id = Some(subscription.topic.id);
@@ -172,6 +201,9 @@ mod tests {
             sink: Ok(Address { url: "http://sink".to_owned(), ..Address::default() }),
             transformer: None,
             dead_letter_sink: None,
+            published: Vec::new(),
+            identity: None,
+            parked: None,
             settings: Ok(()),
             subscribed: Ok(Provisioned::default()),
             pulling: Ok(()),

@@ -1,5 +1,6 @@
 //! The Topic reconciler: a topic on the broker for each Topic.
 
+mod kept_backlogs;
 mod plan;
 mod reconcile;
 mod status;
@@ -17,6 +18,8 @@ use crate::{
 pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
     let queue = &context.state.repairs.topics;
     queue.follow(&context.state.caches.topics);
+    let kept_for = context.state.caches.topics_by_deleted_channel.clone();
+    queue.follow_mapped(&context.state.caches.channels, move |channel| kept_for.keys(&channel.meta.key()));
     follow_policies(context, queue, &context.state.caches.topics, IngressTarget::Topic);
     let reconciler = Arc::new(Reconciler { context: Arc::clone(context), events: service.events("topic-controller") });
     service.reconcile("topic", queue, &reconciler, reconcile::reconcile);

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
 use reconcile_core::{
     Failure, Key, Next, Outcome,
     runtime::{Events, Notice},
@@ -10,11 +11,12 @@ use reconcile_core::{
 use tokio::time::sleep;
 
 use super::{
+    kept_backlogs,
     plan::{self, Backlog, FAILED, IfMissing, Plan},
     status::{health, status},
 };
 use crate::{
-    api::{Check, NotReady, TOPIC_FINALIZER, TopicObject, is_ready},
+    api::{Check, Health, NotReady, TOPIC_FINALIZER, TopicObject, is_ready},
     control::{
         cleanup::{Cleanup, TOPIC_DELETE_FAILED},
         context::Context,
@@ -24,6 +26,7 @@ use crate::{
     model::{
         access::ingress_url::IngressTarget,
         storage::{
+            backlogs,
             broker::{BrokerError, BrokerSubscription, BrokerTopic, Provisioned, TopicName},
             broker_id::{self, SUBSCRIPTION_PREFIX},
             child::{self, SubscriberNames},
@@ -51,6 +54,11 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if topic.meta.is_terminating() {
         return finalize(&reconciler, &topic).await;
     }
+    match kept_backlogs::time_left(context, &topic).await {
+        Some(Duration::ZERO) => return Ok(caches.topics.delete(&topic.meta).await.map(|()| Next::OnChange)?),
+        Some(left) => repairs.topics.add_after(key.clone(), left),
+        None => {}
+    }
     let id = broker_id::annotated(&topic.meta).unwrap_or(&topic.meta.uid);
     let annotation = child::stands_alone(&topic.meta, topic.recorded_broker()).then(|| broker_id::annotation(&key, id));
     let topic = finalizer::add(&caches.topics, topic, TOPIC_FINALIZER, annotation.as_slice()).await?;
@@ -63,17 +71,17 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
         Ok(plan) => provision(&context.state, plan).await,
         Err(not_ready) => Err(not_ready.clone()),
     };
-    let (mut orphans, mut is_full) = (Vec::new(), None);
+    let (mut orphans, mut space) = (Vec::new(), None);
     if let (Ok(plan), Ok(provisioned)) = (&plan, &provisioned) {
         if let Some(warning) =
             placement::loss_warning(broker.kind(), topic.recorded_broker(), provisioned, "TopicRecreated")
         {
             events.publish(regarding.clone(), warning);
         }
-        is_full = context.state.topics.get(&TopicName::from(&plan.topic)).is_full();
+        space = space_of(&context.state, &plan.topic).await;
         orphans = find_orphans(&reconciler, &topic, &plan.topic).await;
     }
-    let (faults, health) = (Vec::from_iter(provisioned.as_ref().err()), health(&topic, is_full, &orphans));
+    let (faults, health) = (Vec::from_iter(provisioned.as_ref().err()), health(&topic, space, &orphans));
     let mut warnings: Vec<_> = faults
         .iter()
         .filter(|fault| !fault.is_pending())
@@ -97,6 +105,12 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
         }
     }
     repairs.check_again(&repairs.topics, key, &faults, !orphans.is_empty())
+}
+
+/// The conditions that say how full a topic is. `None` until this process has asked the broker.
+async fn space_of(state: &State, topic: &BrokerTopic) -> Option<Health> {
+    let level = state.topics.get(&TopicName::from(topic)).level()?;
+    Some(level.health(state.holder_at(level, topic).await.as_deref()))
 }
 
 async fn provision(State { broker, repairs, topics, .. }: &State, plan: &Plan) -> Result<Provisioned, NotReady> {
@@ -174,7 +188,11 @@ async fn finalize(reconciler: &Reconciler, topic: &TopicObject) -> Outcome {
     }
     let deleted: Check = match plan::to_delete(topic, caches.channel_of(&topic.meta).as_deref()) {
         Some(on_broker) if !caches.is_topic_needed(&on_broker) => {
-            cleanup(reconciler, topic).delete_topic(&on_broker).await
+            let cleanup = cleanup(reconciler, topic);
+            match kept_backlogs::delete(&cleanup, topic, &on_broker).await {
+                Ok(()) => cleanup.delete_topic(&on_broker).await,
+                failed => failed,
+            }
         }
         _ => Ok(()),
     };
@@ -189,11 +207,19 @@ async fn finalize(reconciler: &Reconciler, topic: &TopicObject) -> Outcome {
 }
 
 fn cleanup<'a>(Reconciler { context, events }: &'a Reconciler, topic: &'a TopicObject) -> Cleanup<'a> {
+    let caches = &context.state.caches;
+    // The user knows the Channel that was deleted, and not the Topic that has kept its backlogs.
+    let regarding = match backlogs::deleted_channel(topic) {
+        Some((name, _)) => {
+            ObjectReference { name: Some(name.to_owned()), uid: None, ..caches.channels.reference(&topic.meta) }
+        }
+        None => caches.topics.reference(&topic.meta),
+    };
     Cleanup {
         context,
         events,
         object: &topic.meta,
-        regarding: context.state.caches.topics.reference(&topic.meta),
+        regarding,
         broker: topic.recorded_broker(),
         project: topic.status.project_id.as_deref(),
     }

@@ -9,15 +9,8 @@ use crate::{
     model::storage::broker::{BrokerKind, Provisioned},
 };
 
-/// `is_full` is `None` until this process has asked the broker.
-pub(super) fn health(topic: &TopicObject, is_full: Option<bool>, orphans: &[Backlog]) -> Health {
-    let delivering = match is_full {
-        Some(true) => {
-            Err(NotReady::blocked("ChannelFull", "the channel is full, and refuses events until some are delivered"))
-        }
-        Some(false) => Ok(()),
-        None => Health::of(&topic.status.conditions).delivering,
-    };
+/// `space` is `None` until this process has asked the broker how full the topic is.
+pub(super) fn health(topic: &TopicObject, space: Option<Health>, orphans: &[Backlog]) -> Health {
     let well_configured = match orphans.first() {
         Some(Backlog { id, .. }) => Err(NotReady::blocked(
             "OrphanedSubscription",
@@ -25,7 +18,7 @@ pub(super) fn health(topic: &TopicObject, is_full: Option<bool>, orphans: &[Back
         )),
         None => Ok(()),
     };
-    Health { delivering, well_configured }
+    Health { well_configured, ..space.unwrap_or_else(|| Health::of(&topic.status.conditions)) }
 }
 
 pub(super) fn status(

@@ -1,35 +1,23 @@
 //! Chooses the connections by which a destination is reached.
 
-use std::{
-    io,
-    net::SocketAddr,
-    sync::{Arc, OnceLock},
-    task::{Context, Poll},
-    time::Duration,
-    vec,
-};
+use std::sync::{Arc, OnceLock};
 
-use futures::future::BoxFuture;
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::connect::{HttpConnector, dns::Name};
 use parking_lot::Mutex;
-use rustls::{ClientConfig, RootCertStore, pki_types::CertificateDer};
+use rustls::{RootCertStore, pki_types::CertificateDer};
 use tokio::sync::watch;
 
-use super::pool::{Connector, Pool};
+use super::{connector::Connector, pool::Pool};
 use crate::{
     model::{
         delivery::{egress::EgressPolicy, endpoint::Endpoint},
         expiring_map::ExpiringMap,
     },
-    security::{TrustBundles, dns},
+    security::TrustBundles,
 };
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The pools that endpoints share.
 pub(super) struct Clients {
-    egress: EgressPolicy,
+    egress: Arc<EgressPolicy>,
     plain: Arc<Pool>,
     /// The system's authorities are read only once something needs them.
     system_roots: OnceLock<RootCertStore>,
@@ -44,8 +32,8 @@ struct SecureClients {
 }
 
 impl Clients {
-    pub(super) fn new(egress: EgressPolicy, bundles: watch::Receiver<TrustBundles>) -> Self {
-        let plain = Arc::new(Pool::new(connector(egress, RootCertStore::empty())));
+    pub(super) fn new(egress: Arc<EgressPolicy>, bundles: watch::Receiver<TrustBundles>) -> Self {
+        let plain = Arc::new(Pool::new(Connector::new(&egress, RootCertStore::empty())));
         let secure = Mutex::new(SecureClients { bundles, by_authorities: ExpiringMap::default() });
         Self { egress, plain, system_roots: OnceLock::new(), secure }
     }
@@ -62,7 +50,7 @@ impl Clients {
         let make = || {
             let mut roots = self.system_roots().clone();
             roots.add_parsable_certificates(bundles.iter().chain(&endpoint.authorities).cloned());
-            Pool::new(connector(self.egress, roots))
+            Pool::new(Connector::new(&self.egress, roots))
         };
         by_authorities.get(&endpoint.authorities, make)
     }
@@ -73,51 +61,5 @@ impl Clients {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             roots
         })
-    }
-}
-
-pub(super) fn connector(egress: EgressPolicy, roots: RootCertStore) -> Connector {
-    let mut tcp = HttpConnector::new_with_resolver(egress);
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    #[expect(deprecated, reason = "the process has one provider, which `run_main` installs")]
-    let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp)
-}
-
-/// As the HTTP client's DNS resolver, it judges the very addresses that are dialled.
-impl tower::Service<Name> for EgressPolicy {
-    type Response = vec::IntoIter<SocketAddr>;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Self::Response>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, name: Name) -> Self::Future {
-        let egress = *self;
-        Box::pin(async move {
-            let found = dns::lookup(name.as_str()).await?;
-            egress.filter(found.collect()).map(Vec::into_iter).map_err(io::Error::other)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tower::ServiceExt;
-
-    use super::*;
-
-    const STRICT: EgressPolicy = EgressPolicy { allow_loopback: false };
-    const LOCAL: EgressPolicy = EgressPolicy { allow_loopback: true };
-
-    #[tokio::test]
-    async fn a_name_is_judged_by_what_it_resolves_to() {
-        let name = || "localhost".parse::<Name>().unwrap();
-        assert!(STRICT.oneshot(name()).await.unwrap_err().to_string().contains("loopback"));
-        assert!(LOCAL.oneshot(name()).await.unwrap().next().unwrap().ip().is_loopback());
     }
 }

@@ -6,7 +6,7 @@ use std::{
     borrow::Cow,
     collections::BTreeMap,
     num::NonZeroU32,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, SystemTime},
 };
 
@@ -34,7 +34,6 @@ use crate::{
             target::Target,
         },
         event::{Event, hops},
-        storage::broker::BrokerError,
     },
     security::tokens::Bearer,
     state::drops::DropReason,
@@ -166,7 +165,6 @@ impl Delivery {
             let event = self.load().await?;
             match self.subscriber.park(&target, &event, cause).await {
                 Ok(()) => return Ok(true),
-                Err(BrokerError::TooLarge) => return Ok(false),
                 Err(_) if self.shed.is_some() => return Ok(false),
                 Err(error) => self.subscriber.log_failure("cannot park an event; retrying", &error.to_string()),
             }
@@ -300,11 +298,12 @@ impl Delivery {
                 namespace: &subscriber.namespace,
                 timeout: target.settings.policy.timeout,
                 hops,
-                to_subscriber: stage == Stage::Subscriber,
+                stage,
+                identity: &target.identity,
                 reply_limit: to_transformer.then_some(subscriber.dispatch.max_reply_size),
                 reply_memory: &subscriber.reply_memory,
             };
-            let reply = attempt.make(&subscriber.dispatch.clients, &subscriber.state().security).await?;
+            let reply = attempt.make(&subscriber.dispatch).await?;
             Ok(reply.map(|reply| Reply { event: reply.event.continuing(event), ..reply }))
         }
     }
@@ -321,10 +320,13 @@ impl Delivery {
     ) -> Result<Result<LastAttempt, StageResult>, Interrupted> {
         let (limiter, signal) = (self.subscriber.limiter(stage), failure.retry.unwrap_or(Signal::Failed));
         let is_taking_events = limiter.record_failure(signal, failure.summary(), started);
+        self.subscriber.is_forbidden.store(failure.is_forbidden, Relaxed);
         self.subscriber.trouble.notify_one();
         let policy = match stage {
             // There is no further place for the event, so it stays in the broker for as long as it may.
             Stage::DeadLetter => target.settings.policy.endless(),
+            // Our own refusal is no fault of the event's.
+            _ if failure.is_forbidden => target.settings.policy.endless(),
             _ if failure.retry.is_none() && !target.settings.options.retry_client_errors => {
                 return Ok(Err(StageResult::GivenUp(DropReason::Rejected, failure)));
             }
@@ -337,6 +339,7 @@ impl Delivery {
                 None => self.event.saved(stage).and_then(|saved| saved.due.duration_since(SystemTime::now()).ok()),
             },
             was_throttled: signal == Signal::Throttled && is_taking_events,
+            was_client_error: failure.retry.is_none() && stage != Stage::DeadLetter,
             retry_after: failure.retry_after,
         };
         let Some(wait) = retries.next_wait(&policy, attempt, fastrand::f64()) else {

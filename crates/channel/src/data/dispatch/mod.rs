@@ -8,6 +8,7 @@
 
 mod clients;
 mod concurrency;
+mod connector;
 mod delivery;
 mod held;
 mod key_queues;
@@ -49,7 +50,7 @@ use self::{
 };
 use crate::{
     api::PullSubscriptionObject,
-    data::context::Context,
+    data::{context::Context, ingress::Ingress},
     model::{
         access::ingress_url::IngressTarget,
         delivery::{failing::Failing, target::Target},
@@ -64,7 +65,13 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(crate) fn new(context: &Arc<Context>, registry: &Metrics, max_reply_size: usize, shed_after: Duration) -> Self {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        ingress: Arc<Ingress>,
+        registry: &Metrics,
+        max_reply_size: usize,
+        shed_after: Duration,
+    ) -> Self {
         let (sender, changes) = mpsc::unbounded_channel();
         context.state.caches.pull_subscriptions.on_change(move |old, new| {
             // There is no receiver once the dispatcher has stopped.
@@ -72,7 +79,8 @@ impl Dispatcher {
         });
         let dispatch = DispatchContext {
             context: Arc::clone(context),
-            clients: Clients::new(context.egress, context.state.security.trust_bundles.subscribe()),
+            ingress,
+            clients: Clients::new(Arc::clone(&context.state.egress), context.state.security.trust_bundles.subscribe()),
             limits: EventLimits::default(),
             reply_memory: MemoryPool::default(),
             max_reply_size,
@@ -154,10 +162,11 @@ async fn serve(subscriber: Arc<Subscriber>, targets: Targets) {
     }
 }
 
-fn target_of(Context { state, egress, ingress_url, .. }: &Context, pull: &PullSubscriptionObject) -> Option<Target> {
-    let target = Target::of(pull, state.broker.kind(), *egress)?;
-    // The host is not compared, as a Service has many names.
-    let is_subscriber_a_channel = match ingress_url.target_at(target.subscriber().uri.path()) {
+fn target_of(Context { state, .. }: &Context, pull: &PullSubscriptionObject) -> Option<Target> {
+    let target = Target::of(pull, state.broker.kind(), &state.egress, &state.default_options)?;
+    // The host is not compared, as a proxy in front of the ingress has another.
+    let is_subscriber_a_channel = match state.egress.ingress_url.target_at(target.subscriber().uri.path()) {
+        _ if target.subscriber().own_target.is_some() => true,
         Some(IngressTarget::Channel(key)) => state.caches.channels.get(&key).is_some(),
         Some(IngressTarget::Topic(key)) => state.caches.topics.get(&key).is_some(),
         None => false,

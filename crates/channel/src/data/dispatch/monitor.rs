@@ -98,23 +98,17 @@ impl<'a> Monitor<'a> {
 
     async fn events_to_shed(&self, target: &Target) -> usize {
         let (state, subscription) = (self.subscriber.state(), &target.subscription);
-        let has_failed_for = |duration| {
-            let has_failed = |stage| self.subscriber.limiter(stage).failure_lasting(duration).is_some();
-            has_failed(Stage::Subscriber) || has_failed(Stage::Reply)
-        };
+        let has_failed =
+            |stage| self.subscriber.limiter(stage).failure_lasting(self.subscriber.dispatch.shed_after).is_some();
         let topic = TopicName::from(&subscription.topic);
         let is_healthy_other = |pull: &PullSubscriptionObject| {
             pull.meta.name != self.subscriber.key.name
                 && is_ready(&pull.status.conditions)
                 && Failing::of(&pull.meta).is_none()
         };
-        let may_shed = if target.is_abandoned {
-            has_failed_for(Duration::ZERO)
-        } else {
-            target.settings.options.when_full == WhenFull::Shed
-                && has_failed_for(self.subscriber.dispatch.shed_after)
-                && state.caches.pull_subscriptions_by_topic.any(&topic, is_healthy_other)
-        };
+        let may_shed = target.settings.options.when_full == WhenFull::Shed
+            && (has_failed(Stage::Subscriber) || has_failed(Stage::Reply))
+            && state.caches.pull_subscriptions_by_topic.any(&topic, is_healthy_other);
         if !may_shed || !state.is_short_of_space(&subscription.topic).await {
             return 0;
         }

@@ -1,4 +1,4 @@
-//! Parks the events that would be dropped, and sends them again on request.
+//! Parks the events that are given up, and sends them again on request.
 
 use std::{
     convert::Infallible,
@@ -45,6 +45,7 @@ impl Subscriber {
             result => result,
         }?;
         self.parked().inc();
+        self.state().given_up.note_parked(&self.key);
         let (SubscriberNames { channel, subscriber, .. }, EventName { id, source }) =
             (&self.names, EventName::of(event));
         warn!(subscription = %self.key, channel, subscriber, id, source, cause, "parked an event");

@@ -5,7 +5,6 @@
 
 use std::{
     collections::HashMap,
-    error::Error,
     future::poll_fn,
     pin::pin,
     sync::{Arc, Weak},
@@ -20,22 +19,20 @@ use hyper::{
     body::{Body, Incoming},
     client::conn::http1,
 };
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::HttpConnector;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
-use tower::{Service, ServiceExt};
 
-use crate::model::delivery::egress::EgressPolicy;
+use super::connector::{Connector, SendError, Stream};
+use crate::model::delivery::egress::Scope;
 
 /// Shorter than that of common servers, so that no request meets a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_READ_BUFFER: usize = 128 * 1024;
 
-pub(super) type Connector = HttpsConnector<HttpConnector<EgressPolicy>>;
-pub(super) type SendError = Box<dyn Error + Send + Sync>;
-type Driver = http1::Connection<<Connector as Service<Uri>>::Response, Full<Bytes>>;
+type Driver = http1::Connection<Stream, Full<Bytes>>;
+/// A host, and the scope in which its name was judged. Another tenant may not use that connection.
+type Host = (Option<Authority>, Scope);
 
 /// Connections of one scheme. It follows no redirect and uses no proxy.
 pub(super) struct Pool {
@@ -46,12 +43,12 @@ pub(super) struct Pool {
 #[derive(Default)]
 struct Idle {
     /// The connection that was used last is reused first, so that those which a burst has left expire.
-    by_host: HashMap<Option<Authority>, Vec<(Instant, Box<Connection>)>>,
+    by_host: HashMap<Host, Vec<(Instant, Box<Connection>)>>,
     has_sweeper: bool,
 }
 
 struct Connection {
-    host: Option<Authority>,
+    host: Host,
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed.
     driver: Option<Driver>,
@@ -73,16 +70,17 @@ impl Pool {
     pub(super) async fn send(
         self: Arc<Self>,
         uri: &Uri,
+        scope: &Scope,
         mut request: Request<Full<Bytes>>,
     ) -> Result<(Parts, ResponseBody), SendError> {
         *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-        let host = uri.authority().cloned();
+        let host = (uri.authority().cloned(), scope.clone());
         loop {
             let idle = self.idle.lock().by_host.get_mut(&host).and_then(Vec::pop);
             let is_reused = idle.is_some();
             let mut connection = match idle {
                 Some((_, connection)) => connection,
-                None => Box::pin(self.connect(uri)).await?,
+                None => Box::pin(self.connect(uri, &host)).await?,
             };
             let response = connection.sender.try_send_request(request);
             match connection.drive(response).await {
@@ -96,10 +94,10 @@ impl Pool {
         }
     }
 
-    async fn connect(&self, uri: &Uri) -> Result<Box<Connection>, SendError> {
-        let stream = self.connector.clone().oneshot(uri.clone()).await?;
+    async fn connect(&self, uri: &Uri, host: &Host) -> Result<Box<Connection>, SendError> {
+        let stream = self.connector.connect(uri, &host.1).await?;
         let (sender, driver) = http1::Builder::new().max_buf_size(MAX_READ_BUFFER).handshake(stream).await?;
-        Ok(Box::new(Connection { host: uri.authority().cloned(), sender, driver: Some(driver) }))
+        Ok(Box::new(Connection { host: host.clone(), sender, driver: Some(driver) }))
     }
 
     fn keep(self: &Arc<Self>, connection: Box<Connection>) {
@@ -175,7 +173,8 @@ mod tests {
         time::timeout,
     };
 
-    use super::{super::clients::connector, *};
+    use super::*;
+    use crate::model::delivery::egress::tests::policy;
 
     async fn answer(stream: &mut TcpStream, response: &str) {
         let mut request = [0; 1024];
@@ -190,9 +189,9 @@ mod tests {
         testkit::install_tls_provider();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let uri: Uri = format!("http://{}/a?b", listener.local_addr().unwrap()).parse().unwrap();
-        let pool = Arc::new(Pool::new(connector(EgressPolicy { allow_loopback: true }, RootCertStore::empty())));
+        let pool = Arc::new(Pool::new(Connector::new(&Arc::new(policy(&[])), RootCertStore::empty())));
         let get = async || {
-            let (_, mut body) = Arc::clone(&pool).send(&uri, Request::default()).await.unwrap();
+            let (_, mut body) = Arc::clone(&pool).send(&uri, &Scope::Published, Request::default()).await.unwrap();
             let mut bytes = Vec::new();
             body.read(10, &mut bytes).await.unwrap();
             bytes

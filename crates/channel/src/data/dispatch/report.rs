@@ -1,6 +1,6 @@
 //! Tells the leader, through an annotation, when a subscriber's events stop and start flowing.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -80,6 +80,9 @@ impl<'a> Reporter<'a> {
                 Stage::Reply => "the reply URL",
                 Stage::DeadLetter => "the dead-letter sink",
             };
+            if subscriber.is_forbidden.load(Relaxed) {
+                return Some(Failing::Destination(format!("cannot deliver to {destination}: {cause}")));
+            }
             Some(Failing::Requests(format!("every request to {destination} fails: {cause}")))
         })
     }
@@ -89,13 +92,15 @@ impl<'a> Reporter<'a> {
             Failing::Pulls(_) => {
                 self.subscriber.reading.lock().opened.is_some_and(|opened| opened.elapsed() >= REPORT_AFTER)
             }
-            Failing::Requests(_) => Stage::ALL.into_iter().filter(|&stage| stage != Stage::DeadLetter).any(|stage| {
-                self.subscriber
-                    .limiter(stage)
-                    .flow()
-                    .last_success()
-                    .is_some_and(|success| success + REPORT_AFTER > seen)
-            }),
+            Failing::Requests(_) | Failing::Destination(_) => {
+                Stage::ALL.into_iter().filter(|&stage| stage != Stage::DeadLetter).any(|stage| {
+                    self.subscriber
+                        .limiter(stage)
+                        .flow()
+                        .last_success()
+                        .is_some_and(|success| success + REPORT_AFTER > seen)
+                })
+            }
         }
     }
 

@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use anyhow::Chain;
+use axum::response::IntoResponse;
 use data_encoding::BASE64;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header, response::Parts};
 use http_body_util::Full;
 use jiff::Timestamp;
 use reconcile_core::runtime::trace;
@@ -11,21 +13,25 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::{
-    clients::Clients,
     limits::{MemoryPermit, NamespaceQuota},
+    subscriber::DispatchContext,
     tokens::note_refusal,
+    waiting::Stage,
 };
 use crate::{
+    data::ingress::Unread,
     model::{
+        access::ingress_url::IngressTarget,
         delivery::{
             broker_filter,
+            egress::Forbidden,
             endpoint::Endpoint,
             flow::Signal,
             retry::{is_retryable, retry_after},
         },
         event::{Event, hops},
     },
-    security::{Security, tokens::Bearer},
+    security::tokens::Bearer,
 };
 
 /// In base64 this gives the 1,024 characters that Knative allows `knativeerrordata`.
@@ -48,8 +54,9 @@ pub(super) struct Attempt<'a> {
     pub timeout: Duration,
     /// The hop count to send, in place of the event's own.
     pub hops: Option<u32>,
-    /// Whether to send `Prefer: reply`.
-    pub to_subscriber: bool,
+    pub stage: Stage,
+    /// The subject as which the event goes to one of our own Channels.
+    pub identity: &'a str,
     /// How large a reply may be, if one is of any use.
     pub reply_limit: Option<usize>,
     pub reply_memory: &'a NamespaceQuota,
@@ -74,6 +81,8 @@ pub(super) struct Failure {
     /// What the failure says about the destination. `None` if a retry would not change it.
     pub retry: Option<Signal>,
     pub retry_after: Option<Duration>,
+    /// Whether nothing was sent, because the destination resolves to an address that is not allowed.
+    pub is_forbidden: bool,
 }
 
 impl Failure {
@@ -88,6 +97,7 @@ impl Failure {
             detail,
             retry,
             retry_after: None,
+            is_forbidden: false,
         })
     }
 
@@ -113,18 +123,25 @@ impl Failure {
 
 impl Attempt<'_> {
     /// Sends the event, and returns the reply if one was wanted and given.
-    pub(super) async fn make(&self, clients: &Clients, security: &Security) -> Result<Option<Reply>, Box<Failure>> {
+    pub(super) async fn make(&self, dispatch: &DispatchContext) -> Result<Option<Reply>, Box<Failure>> {
+        if let Some(target) = &self.endpoint.own_target {
+            return Box::pin(self.store_directly(dispatch, target)).await.map(|()| None);
+        }
         let deadline = Instant::now() + self.timeout;
         let failed = |cause: &str, retry| Failure::local(self.endpoint, cause, retry);
         let timed_out = |_| failed(&format!("no answer within {:?}", self.timeout), Some(Signal::Overloaded));
 
         let mut request = self.request();
         let span = trace::hop("deliver", request.headers_mut());
-        let response = clients.pool_for(self.endpoint).send(&self.endpoint.uri, request);
+        let response = dispatch.clients.pool_for(self.endpoint).send(&self.endpoint.uri, &self.endpoint.scope, request);
         let response = timeout_at(deadline, response).instrument(span).await;
-        let (head, mut body) = response
-            .map_err(timed_out)?
-            .map_err(|error| failed(&format!("{:#}", anyhow::Error::from_boxed(error)), Some(Signal::Overloaded)))?;
+        let (head, mut body) = response.map_err(timed_out)?.map_err(|error| {
+            let mut causes = Chain::new(&*error);
+            let forbidden = causes.find_map(|cause| cause.downcast_ref::<Forbidden>()).map(ToString::to_string);
+            let is_forbidden = forbidden.is_some();
+            let cause = forbidden.unwrap_or_else(|| format!("{:#}", anyhow::Error::from_boxed(error)));
+            Box::new(Failure { is_forbidden, ..*failed(&cause, Some(Signal::Overloaded)) })
+        })?;
         let reply_limit =
             self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
@@ -154,14 +171,31 @@ impl Attempt<'_> {
         if head.status.is_success() {
             return Ok(None);
         }
+        Err(self.refused(dispatch, &head, detail))
+    }
+
+    async fn store_directly(&self, dispatch: &DispatchContext, target: &IngressTarget) -> Result<(), Box<Failure>> {
+        let counted = self.hops.map(|count| self.event.with_header(hops::HEADER, Some(&count.to_string())));
+        let unread = if self.stage == Stage::DeadLetter { Unread::Refuse } else { Unread::Discard };
+        let stored =
+            dispatch.ingress.store_directly(target, self.identity, counted.as_ref().unwrap_or(self.event), unread);
+        stored.await.map_err(|rejection| {
+            let detail = rejection.to_string().into_bytes();
+            self.refused(dispatch, &rejection.into_response().into_parts().0, detail)
+        })
+    }
+
+    /// The failure that an answer other than 2xx stands for.
+    fn refused(&self, dispatch: &DispatchContext, head: &Parts, detail: Vec<u8>) -> Box<Failure> {
         let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
         let (behind, detail) = match broker_filter::subscriber_failure(&self.endpoint.uri, &detail) {
             Some(failure) => (Some(failure.destination), failure.body),
             None => (None, detail),
         };
-        let uses_tokens = || security.known_features().is_some_and(|features| features.uses_tokens());
-        let may_pass = is_retryable(head.status) || (uses_tokens() && note_refusal(&head, self.bearer));
-        Err(Box::new(Failure {
+        let uses_tokens =
+            || dispatch.context.state.security.known_features().is_some_and(|features| features.uses_tokens());
+        let may_pass = is_retryable(head.status) || (uses_tokens() && note_refusal(head, self.bearer));
+        Box::new(Failure {
             destination: self.endpoint.uri.clone(),
             behind,
             status: Some(head.status),
@@ -172,7 +206,8 @@ impl Attempt<'_> {
                 _ => Signal::Failed,
             }),
             retry_after: asked.and_then(|asked| retry_after(head.status, asked, Timestamp::now())),
-        }))
+            is_forbidden: false,
+        })
     }
 
     fn request(&self) -> Request<Full<bytes::Bytes>> {
@@ -189,7 +224,7 @@ impl Attempt<'_> {
         if let Some(count) = self.hops {
             headers.insert(HOPS, count.into());
         }
-        if self.to_subscriber {
+        if self.stage == Stage::Subscriber {
             headers.insert(PREFER, HeaderValue::from_static("reply"));
         }
         if self.event.body().is_empty() {

@@ -1,6 +1,9 @@
 //! What deliveries share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
@@ -23,7 +26,7 @@ use super::{
 };
 use crate::{
     broker::Receipt,
-    data::{context::Context, metrics::DeliveryCounters},
+    data::{context::Context, ingress::Ingress, metrics::DeliveryCounters},
     model::{
         delivery::{endpoint::Endpoint, target::Target},
         event::{Event, InvalidEvent},
@@ -37,6 +40,7 @@ use crate::{
 /// What all deliveries share.
 pub(super) struct DispatchContext {
     pub context: Arc<Context>,
+    pub ingress: Arc<Ingress>,
     pub clients: Clients,
     pub limits: EventLimits,
     /// Memory for replies. It is a separate pool, or events could fill it and then wait for replies that do not fit.
@@ -72,6 +76,8 @@ pub(super) struct Subscriber {
     pub pacer: Pacer,
     tokens: [DestinationToken; Stage::ALL.len()],
     pub reading: Mutex<Reading>,
+    /// Whether the last failure was our own refusal to dial what a name resolves to.
+    pub is_forbidden: AtomicBool,
     /// Wakes the monitor, which sleeps while all is well.
     pub trouble: Notify,
     limiters: [Arc<ConcurrencyLimiter>; Stage::ALL.len()],
@@ -116,6 +122,7 @@ impl Subscriber {
             pacer: Pacer::default(),
             tokens: Default::default(),
             reading: Mutex::default(),
+            is_forbidden: AtomicBool::new(false),
             trouble: Notify::new(),
             limiters: Default::default(),
             log_limit: RateLimit::default(),
@@ -147,7 +154,7 @@ impl Subscriber {
         endpoint: &Endpoint,
     ) -> Result<Option<Bearer>, ()> {
         let Some(destination) = &endpoint.token_for else { return Ok(None) };
-        self.tokens[stage as usize].get(self.state(), &self.key, target, destination).await.map_err(|cause| {
+        self.tokens[stage as usize].get(self.state(), &self.key, target, destination).await.map(Some).map_err(|cause| {
             self.log_failure("cannot get a token; events wait", &cause);
             self.state().repairs.token_missing(self.key.clone());
         })
@@ -168,6 +175,7 @@ impl Subscriber {
 
     pub(super) fn drop_event(&self, EventName { id, source }: &EventName, reason: DropReason, cause: &str) {
         self.state().drops.count(&self.names, reason, 1);
+        self.state().given_up.note_dropped(&self.key);
         let SubscriberNames { channel, subscriber, .. } = &self.names;
         warn!(subscription = %self.key, channel, subscriber, id, source, reason = reason.name(), cause, "dropped an event");
     }

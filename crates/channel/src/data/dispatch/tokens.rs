@@ -21,12 +21,12 @@ impl DestinationToken {
         key: &Key,
         target: &Arc<Target>,
         destination: &Address,
-    ) -> Result<Option<Bearer>, String> {
+    ) -> Result<Bearer, String> {
         if let Some((known, slot)) = &*self.0.lock()
             && Arc::ptr_eq(known, target)
             && let Some(token) = slot.fresh()
         {
-            return Ok(Some(Bearer { token, slot: Arc::clone(slot) }));
+            return Ok(Bearer { token, slot: Arc::clone(slot) });
         }
         let pull = state.caches.pull_subscriptions.get(key).ok_or("the subscription is gone")?;
         let channel = state.caches.channel_of(&pull.meta);
@@ -34,7 +34,7 @@ impl DestinationToken {
         let bearer =
             Box::pin(state.security.tokens.get(channel.as_deref(), &pull.meta, destination, authentication)).await;
         let bearer = bearer.map_err(|error| error.to_string())?;
-        *self.0.lock() = bearer.as_ref().map(|bearer| (Arc::clone(target), Arc::clone(&bearer.slot)));
+        *self.0.lock() = Some((Arc::clone(target), Arc::clone(&bearer.slot)));
         Ok(bearer)
     }
 }

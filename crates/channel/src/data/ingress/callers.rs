@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::security::verify::Caller;
+use crate::security::{policies::Policies, verify::Caller};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use reconcile_core::service::tls::Authentication;
@@ -62,17 +62,34 @@ impl Protection {
             let readable = Box::pin(timeout(FIRST_READ_WAIT, security.can_read_policies())).await;
             readable.ok().and_then(Result::ok).ok_or(Rejection::NotReady)?;
         }
+        if let Some(access) = self.cached_access(policies) {
+            return Ok(access);
+        }
+        // The status is ahead of this replica's cache of policies, which follows within moments.
+        let mut changes = policies.changes();
+        let caught_up = async {
+            loop {
+                match self.cached_access(policies) {
+                    Some(access) => return Some(access),
+                    None => changes.changed().await.ok()?,
+                }
+            }
+        };
+        Box::pin(timeout(FIRST_READ_WAIT, caught_up)).await.ok().flatten().ok_or(Rejection::PolicyMissing)
+    }
+
+    /// The policies that apply. `None` if the cache lacks one that the status lists, as the default mode may admit more.
+    fn cached_access(&self, policies: &Policies) -> Option<Arc<Access>> {
         let (generation, mut known) = (policies.generation(), self.access.lock());
-        if let Some((_, access)) = known.as_ref().filter(|(read_at, _)| *read_at == generation) {
-            return Ok(Arc::clone(access));
+        if known.as_ref().is_none_or(|(read_at, _)| *read_at != generation) {
+            *known = Some((generation, Arc::new(policies.access(&self.target, &self.labels))));
         }
-        let access = Arc::new(policies.access(&self.target, &self.labels));
-        // This replica's cache of policies may be behind the status, and the default mode may admit more.
-        if !self.listed.iter().all(|listed| access.has(&listed.name)) {
-            return Err(Rejection::PolicyMissing);
-        }
-        *known = Some((generation, Arc::clone(&access)));
-        Ok(access)
+        let (_, access) = known.as_ref()?;
+        self.listed.iter().all(|listed| access.has(&listed.name)).then(|| Arc::clone(access))
+    }
+
+    fn denied(&self, why: Denied) -> Rejection {
+        Rejection::Denied(why, self.audience.clone())
     }
 }
 
@@ -82,9 +99,26 @@ pub(super) struct Callers {
     log_limits: ExpiringMap<(String, Option<String>), RateLimit>,
 }
 
-/// A caller who may send, if its event passes the filters.
-pub(super) struct Admitted {
-    caller: Arc<Caller>,
+/// Who sends events.
+pub(super) enum Sender<'a> {
+    /// A producer, whose token has been checked.
+    Caller(Arc<Caller>),
+    /// The dispatcher, as the subject of a Subscription.
+    Subscription(&'a str),
+}
+
+impl Sender<'_> {
+    fn subject(&self) -> &str {
+        match self {
+            Self::Caller(caller) => &caller.subject,
+            Self::Subscription(subject) => subject,
+        }
+    }
+}
+
+/// A sender who may send, if its event passes the filters.
+pub(super) struct Admitted<'a> {
+    sender: Sender<'a>,
     access: Arc<Access>,
 }
 
@@ -99,21 +133,34 @@ impl Callers {
         features: &Features,
         to: &Protection,
         headers: &HeaderMap,
-    ) -> Result<Option<Admitted>, Rejection> {
-        let security = &self.context.state.security;
-        let caller = match security.verifier.verify(headers, &to.audience).await {
-            Ok(caller) => caller,
-            Err(error) => return self.refuse(features, to, None, error.into()).map(|()| None),
+    ) -> Result<Option<Admitted<'static>>, Rejection> {
+        match self.context.state.security.verifier.verify(headers, &to.audience).await {
+            Ok(caller) => self.check_sender(features, to, Sender::Caller(caller)).await,
+            Err(error) => {
+                self.refuse(features, to, None, Rejection::Unauthenticated(error, to.audience.clone())).map(|()| None)
+            }
+        }
+    }
+
+    /// As [`Self::check_caller`], for a sender who is known.
+    pub(super) async fn check_sender<'a>(
+        &self,
+        features: &Features,
+        to: &Protection,
+        sender: Sender<'a>,
+    ) -> Result<Option<Admitted<'a>>, Rejection> {
+        let access = if to.is_topic_of_channel {
+            Err(to.denied(Denied::TopicOfChannel))
+        } else {
+            to.access(&self.context.state.security).await
         };
-        let access =
-            if to.is_topic_of_channel { Err(Denied::TopicOfChannel.into()) } else { to.access(security).await };
         let admits = |access: Arc<Access>| {
-            access.admits(&caller.subject, None, features.default_authorization)?;
+            access.admits(sender.subject(), None, features.default_authorization).map_err(|why| to.denied(why))?;
             Ok(access)
         };
         match access.and_then(admits) {
-            Ok(access) => Ok(Some(Admitted { caller, access })),
-            Err(rejection) => self.refuse(features, to, Some(&caller.subject), rejection).map(|()| None),
+            Ok(access) => Ok(Some(Admitted { sender, access })),
+            Err(rejection) => self.refuse(features, to, Some(sender.subject()), rejection).map(|()| None),
         }
     }
 
@@ -121,11 +168,11 @@ impl Callers {
         &self,
         features: &Features,
         to: &Protection,
-        Admitted { caller, access }: &Admitted,
+        Admitted { sender, access }: &Admitted,
         event: &Event,
     ) -> Result<(), Rejection> {
-        let admitted = access.admits(&caller.subject, Some(event), features.default_authorization);
-        admitted.or_else(|denied| self.refuse(features, to, Some(&caller.subject), denied.into()))
+        let admitted = access.admits(sender.subject(), Some(event), features.default_authorization);
+        admitted.or_else(|why| self.refuse(features, to, Some(sender.subject()), to.denied(why)))
     }
 
     /// Logs a refusal, and makes it unless authentication is in audit mode.

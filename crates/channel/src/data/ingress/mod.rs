@@ -28,14 +28,14 @@ use tracing::Instrument;
 
 use self::{
     body::BodyReader,
-    callers::{Callers, FIRST_READ_WAIT},
+    callers::{Callers, FIRST_READ_WAIT, Sender},
     rejection::{ALLOWED_METHODS, Rejection},
     routes::{Route, Routes},
 };
 use crate::{
     data::context::Context,
     model::{
-        access::features::Features,
+        access::{features::Features, ingress_url::IngressTarget},
         event::{Batch, Event},
     },
 };
@@ -44,6 +44,13 @@ use crate::{
 const OPTIONS_HEADERS: [(&str, &str); 3] =
     [("allow", ALLOWED_METHODS), ("webhook-allowed-origin", "*"), ("webhook-allowed-rate", "*")];
 const MAX_CONNECTIONS: usize = 2048;
+
+/// What becomes of an event for a channel that has no subscriber.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unread {
+    Discard,
+    Refuse,
+}
 
 pub(crate) struct Ingress {
     context: Arc<Context>,
@@ -88,27 +95,43 @@ impl Ingress {
         tokio::join!(OptionFuture::from(plain), OptionFuture::from(tls), stop.cancelled());
     }
 
-    /// The security features, if they let this port take events.
-    async fn features(&self, is_tls: bool) -> Result<Arc<Features>, Rejection> {
+    /// Stores a delivery, a reply or a dead letter, which is checked as a request with a token of `subject` would be.
+    pub(super) async fn store_directly(
+        &self,
+        to: &IngressTarget,
+        subject: &str,
+        event: &Event,
+        unread: Unread,
+    ) -> Result<(), Rejection> {
+        let features = self.features().await?;
+        let route = self.routes.find(&to.path()).await?;
+        if features.uses_tokens()
+            && let Some(admitted) =
+                self.callers.check_sender(&features, &route.protection, Sender::Subscription(subject)).await?
+        {
+            self.callers.check_event(&features, &route.protection, &admitted, event)?;
+        }
+        if unread == Unread::Refuse && !route.is_read(&self.context.state) {
+            return Err(Rejection::NoSubscriber);
+        }
+        store::store(&self.context.state, &route, event).await
+    }
+
+    /// The security features, if events can be taken under them.
+    async fn features(&self) -> Result<Arc<Features>, Rejection> {
         let security = &self.context.state.security;
         let features = match security.known_features() {
             Some(features) => features,
             None => Box::pin(timeout(FIRST_READ_WAIT, security.features())).await.map_err(|_| Rejection::Unknown)?,
         };
-        if features.fault.is_some() {
-            Err(Rejection::NotReady)
-        } else if features.transport_encryption.allows(is_tls) {
-            Ok(features)
-        } else {
-            Err(Rejection::WrongPort)
-        }
+        if features.fault.is_some() { Err(Rejection::NotReady) } else { Ok(features) }
     }
 
     async fn route(&self, uri: &Uri) -> Result<Arc<Route>, Rejection> {
         if !self.caches_filled.load(Relaxed) {
             return Err(Rejection::Unknown);
         }
-        self.routes.find(self.context.ingress_url.below(uri.path()).ok_or(Rejection::NotFound)?).await
+        self.routes.find(self.context.state.egress.ingress_url.below(uri.path()).ok_or(Rejection::NotFound)?).await
     }
 
     async fn accept(&self, request: Request, is_tls: bool) -> Result<(), Rejection> {
@@ -116,7 +139,10 @@ impl Ingress {
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
-        let features = self.features(is_tls).await?;
+        let features = self.features().await?;
+        if !features.transport_encryption.allows(is_tls) {
+            return Err(Rejection::WrongPort);
+        }
         let (mut checked_route, mut admitted) = (None, None);
         // A caller who may not send must not take up memory. Otherwise the body is read first, because an answer that
         // leaves it unread closes the connection.

@@ -14,17 +14,18 @@ pub(super) const ALLOWED_METHODS: &str = "POST, OPTIONS";
 
 /// Why an event was not accepted. The text goes to the producer, who need not be a tenant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Rejection {
+pub(crate) enum Rejection {
     #[error("events must be sent with POST")]
     Method,
     #[error("there is no channel at this address")]
     NotFound,
     #[error("this port takes no events; see the channel's status for its address")]
     WrongPort,
-    #[error(transparent)]
-    Unauthenticated(#[from] Unauthenticated),
-    #[error(transparent)]
-    Denied(#[from] Denied),
+    /// Each has the audience of the address.
+    #[error("{0}; send a ServiceAccount token for the audience {1} as `Authorization: Bearer`")]
+    Unauthenticated(Unauthenticated, String),
+    #[error("{0} (the audience is {1})")]
+    Denied(Denied, String),
     #[error("an EventPolicy that the channel's status lists cannot be found")]
     PolicyMissing,
     #[error("the channel is not ready")]
@@ -50,8 +51,10 @@ pub(super) enum Rejection {
     TooLargeForBroker,
     #[error("the broker refuses this event: {0}")]
     InvalidForBroker(String),
-    #[error("{}", BrokerError::Full)]
-    Full,
+    #[error("{}{}", BrokerError::Full, .0.as_ref().map(|holder| format!("; {holder} holds the space")).unwrap_or_default())]
+    Full(Option<String>),
+    #[error("the channel has no subscriber, and would discard this dead letter")]
+    NoSubscriber,
     #[error("the broker cannot store the event now")]
     Broker,
 }
@@ -84,15 +87,15 @@ impl Rejection {
             Self::Invalid(_) | Self::InvalidBatch(_) | Self::InvalidForBroker(_) | Self::Unreadable => {
                 StatusCode::BAD_REQUEST
             }
-            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
-            Self::Denied(_) => StatusCode::FORBIDDEN,
+            Self::Unauthenticated(..) => StatusCode::UNAUTHORIZED,
+            Self::Denied(..) => StatusCode::FORBIDDEN,
             // Senders retry a 404, so they lose nothing while the address changes.
             Self::NotFound | Self::WrongPort => StatusCode::NOT_FOUND,
             Self::PolicyMissing => StatusCode::INTERNAL_SERVER_ERROR,
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::Busy | Self::Full => StatusCode::TOO_MANY_REQUESTS,
-            Self::NotReady | Self::Unknown | Self::Broker => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Busy | Self::Full(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::NotReady | Self::NoSubscriber | Self::Unknown | Self::Broker => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
@@ -100,13 +103,19 @@ impl Rejection {
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
         let mut response = (self.status(), format!("{self}\n")).into_response();
-        if self.status() == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
         let cause = if let Self::InBatch(_, cause) = &self { &**cause } else { &self };
+        let challenge = match cause {
+            Self::Unauthenticated(Unauthenticated::Missing, audience) => Some(format!(r#"Bearer realm="{audience}""#)),
+            Self::Unauthenticated(_, audience) => Some(format!(r#"Bearer realm="{audience}", error="invalid_token""#)),
+            Self::Denied(_, audience) => Some(format!(r#"Bearer realm="{audience}", error="insufficient_scope""#)),
+            _ => None,
+        };
+        response
+            .headers_mut()
+            .extend(challenge.and_then(|text| Some((header::WWW_AUTHENTICATE, text.try_into().ok()?))));
         let may_pass = matches!(
             cause,
-            Self::Unauthenticated(Unauthenticated::KeysUnavailable) | Self::Denied(Denied::PolicyUnusable)
+            Self::Unauthenticated(Unauthenticated::KeysUnavailable, _) | Self::Denied(Denied::PolicyUnusable, _)
         );
         let advice = match self.status() {
             StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, ALLOWED_METHODS)),

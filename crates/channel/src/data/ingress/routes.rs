@@ -33,7 +33,7 @@ use crate::{
             placement::BrokerObject,
         },
     },
-    state::{repair::MISSING_AT, topics::TopicState},
+    state::{State, repair::MISSING_AT, topics::TopicState},
 };
 
 /// Anyone can ask for any path, so live reads are made one at a time, with this pause between.
@@ -50,9 +50,17 @@ pub(super) struct Route {
     pub state: Arc<TopicState>,
     pub protection: Protection,
     /// Whether the topic can have subscriptions that no PullSubscription stands for.
-    pub has_unseen_readers: bool,
+    has_unseen_readers: bool,
     pub received: Counter,
     pub discarded: Counter,
+}
+
+impl Route {
+    /// Whether a subscriber would get an event that is stored now.
+    pub(super) fn is_read(&self, state: &State) -> bool {
+        self.has_unseen_readers
+            || state.caches.pull_subscriptions_by_topic.any(&self.name, |pull| pull.status.broker.is_some())
+    }
 }
 
 /// The status of a kind that has routes.

@@ -33,10 +33,12 @@ pub(super) async fn store(state: &State, route: &Route, event: &Event) -> Result
         return Err(Box::pin(reject(state, route, error)).await);
     }
     route.received.inc();
-    let has_subscribers =
-        || state.caches.pull_subscriptions_by_topic.any(&route.name, |pull| pull.status.broker.is_some());
-    if !route.has_unseen_readers && !has_subscribers() {
+    if !route.is_read(state) {
         route.discarded.inc();
+        if route.state.discard_log_limit.allows() {
+            let type_ = event.attribute("type").map(|text| format!("{text:.256}"));
+            warn!(address = route.path, r#type = type_, "discarded an event, as its channel has no subscriber");
+        }
     }
     Ok(())
 }
@@ -45,9 +47,7 @@ pub(super) async fn store(state: &State, route: &Route, event: &Event) -> Result
 /// other, since an event that waits for room could otherwise be passed by a later one.
 pub(super) async fn store_all(state: &State, route: &Route, events: &[Event]) -> Result<(), Rejection> {
     let is_ordered = state.caches.pull_subscriptions_by_topic.any(&route.name, |pull| {
-        pull.spec.as_ref().is_ok_and(|spec| {
-            spec.options.as_ref().and_then(|options| options.ordered).unwrap_or(spec.ordering_key.is_some())
-        })
+        state.options_of(pull).ordered.unwrap_or(pull.spec.as_ref().is_ok_and(|spec| spec.ordering_key.is_some()))
     });
     let at_once = if is_ordered { 1 } else { BATCH_CONCURRENCY };
     for (first, events) in (0..).step_by(at_once).zip(events.chunks(at_once)) {
@@ -71,6 +71,7 @@ async fn publish(state: &State, route: &Route, event: &Event) -> Result<(), Brok
             // The topic was lost meanwhile, and the event may have gone into a new one that has no subscriptions yet.
             Ok(()) if subscription_check.losses() != losses => return Err(BrokerError::SubscriptionMissing),
             Err(BrokerError::Full) => {
+                state.repairs.space_wanted.notify_one();
                 if state.broker.kind().is_bounded() && route.state.note_refusal() {
                     state.repairs.topic_changed(&route.topic);
                 }
@@ -122,7 +123,7 @@ async fn reject(state: &State, route: &Route, error: BrokerError) -> Rejection {
         }
     }
     match error {
-        BrokerError::Full => Rejection::Full,
+        BrokerError::Full => Rejection::Full(state.space_holder(&route.topic).await),
         BrokerError::TooLarge => Rejection::TooLargeForBroker,
         BrokerError::InvalidEvent(cause) => Rejection::InvalidForBroker(cause),
         _ if is_missing => Rejection::NotReady,

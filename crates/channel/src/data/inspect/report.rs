@@ -20,6 +20,8 @@ pub(super) struct SubscriberReport {
     /// When the oldest event of the backlog was stored.
     pub oldest: Option<Timestamp>,
     pub parked: Option<u64>,
+    /// How many events this replica has dropped since it started.
+    pub dropped: u64,
     /// Why it is not ready, or else its last failed request.
     pub last_failure: Option<String>,
     pub last_failure_time: Option<Timestamp>,
@@ -28,6 +30,8 @@ pub(super) struct SubscriberReport {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) enum SubscriberState {
     Delivering,
+    /// Events flow, but some are parked or were dropped lately.
+    Incomplete,
     Failing,
     Paused,
     #[default]

@@ -24,7 +24,7 @@ use super::{
     report::{ParkedEvent, Report, SubscriberReport, SubscriberState},
 };
 use crate::{
-    api::{ChannelObject, PullSubscriptionObject, PullSubscriptionSpec, Subscriber},
+    api::{ChannelObject, Health, PullSubscriptionObject, Subscriber},
     broker::Message,
     data::dispatch::Subscribers,
     model::{
@@ -32,6 +32,7 @@ use crate::{
         storage::{
             backlogs,
             broker::{BrokerError, BrokerSubscription},
+            child::SubscriberNames,
             parked, placement,
         },
     },
@@ -127,15 +128,22 @@ impl Server {
     fn add_dispatch(&self, report: &mut SubscriberReport, pull: &PullSubscriptionObject) {
         let (key, reported) = (pull.meta.key(), Failing::of(&pull.meta));
         report.oldest = report.oldest.into_iter().chain(self.subscribers.oldest(&key).and_then(timestamp)).min();
-        let is_paused = pull.spec.as_ref().is_ok_and(PullSubscriptionSpec::is_paused);
+        report.dropped = self.state.drops.total(&SubscriberNames::of(&pull.meta));
+        let is_paused = self.state.options_of(pull).paused == Some(true);
         report.state = match reported {
             _ if is_paused => SubscriberState::Paused,
             Some(_) => SubscriberState::Failing,
+            None if report.parked > Some(0) || Health::of(&pull.status.conditions).all_delivered.is_err() => {
+                SubscriberState::Incomplete
+            }
             None => SubscriberState::Delivering,
         };
         (report.last_failure_time, report.last_failure) = match self.subscribers.last_failure(&key) {
             Some((time, cause)) => (timestamp(time), Some(cause)),
-            None => (None, reported.map(|(Failing::Requests(cause) | Failing::Pulls(cause))| cause)),
+            None => (
+                None,
+                reported.map(|(Failing::Requests(cause) | Failing::Destination(cause) | Failing::Pulls(cause))| cause),
+            ),
         };
     }
 

@@ -10,7 +10,7 @@ const UNKNOWN: &str = "?";
 pub(super) fn render(report: &Report, now: Timestamp) -> String {
     match report {
         Report::Subscribers(subscribers) => aligned(
-            ["SUBSCRIBER", "STATE", "BACKLOG", "OLDEST", "PARKED", "LAST FAILURE"],
+            ["SUBSCRIBER", "STATE", "BACKLOG", "OLDEST", "PARKED", "DROPPED", "LAST FAILURE"],
             subscribers.iter().map(|subscriber| subscriber_row(subscriber, now)),
         ),
         Report::Parked(events) => {
@@ -19,7 +19,7 @@ pub(super) fn render(report: &Report, now: Timestamp) -> String {
     }
 }
 
-fn subscriber_row(report: &SubscriberReport, now: Timestamp) -> [String; 6] {
+fn subscriber_row(report: &SubscriberReport, now: Timestamp) -> [String; 7] {
     let count = |count: Option<u64>| count.map_or(UNKNOWN.to_owned(), |count| count.to_string());
     let oldest = match report.oldest {
         Some(oldest) => age(oldest, now),
@@ -30,7 +30,15 @@ fn subscriber_row(report: &SubscriberReport, now: Timestamp) -> [String; 6] {
         (Some(cause), Some(time)) => format!("{} ago: {cause}", age(time, now)),
         (cause, _) => cause.as_deref().unwrap_or(NONE).to_owned(),
     };
-    [report.name.clone(), format!("{:?}", report.state), count(report.backlog), oldest, count(report.parked), failure]
+    [
+        report.name.clone(),
+        format!("{:?}", report.state),
+        count(report.backlog),
+        oldest,
+        count(report.parked),
+        report.dropped.to_string(),
+        failure,
+    ]
 }
 
 fn parked_row(ParkedEvent { parked_at, id, source, type_, cause }: &ParkedEvent) -> [String; 5] {
@@ -66,15 +74,16 @@ mod tests {
             backlog: Some(1200),
             oldest: Some(then),
             parked: Some(3),
+            dropped: 2,
             last_failure: Some("billing answered\u{1b}503".to_owned()),
             last_failure_time: Some(now),
         };
         let unknown = SubscriberReport { name: "audit".to_owned(), ..SubscriberReport::default() };
         assert_eq!(
             render(&Report::Subscribers(vec![failing, unknown]), now),
-            "SUBSCRIBER   STATE      BACKLOG   OLDEST   PARKED   LAST FAILURE\n\
-             billing      Failing    1200      12m34s   3        0s ago: billing answered\u{fffd}503\n\
-             audit        NotReady   ?         ?        ?        -\n"
+            "SUBSCRIBER   STATE      BACKLOG   OLDEST   PARKED   DROPPED   LAST FAILURE\n\
+             billing      Failing    1200      12m34s   3        2         0s ago: billing answered\u{fffd}503\n\
+             audit        NotReady   ?         ?        ?        0         -\n"
         );
     }
 }

@@ -48,18 +48,13 @@ pub(crate) struct Features {
     pub transport_encryption: TransportEncryption,
     /// Where the keys that sign tokens are published, if not on the API server.
     pub discovery_url: Option<String>,
-    /// Whether a flag or Knative has a say. Otherwise statuses do not mention security.
-    pub is_configured: bool,
     /// Why what is asked for cannot be done. No event is accepted then.
     pub fault: Option<NotReady>,
 }
 
 impl Features {
     pub(crate) fn of(flags: &Overrides, knative: &KnativeFeatures, has_certificate: bool) -> Self {
-        let is_configured = flags.authentication.is_some()
-            || flags.transport_encryption.is_some()
-            || *knative != KnativeFeatures::Absent;
-        let mut features = Self { is_configured, ..Self::default() };
+        let mut features = Self::default();
         if let Err(cause) = features.read(flags, knative) {
             // The dispatcher goes on, and must not leave out tokens that destinations may need.
             features.authentication = flags.authentication.unwrap_or(Authentication::Required);
@@ -80,7 +75,9 @@ impl Features {
     fn read(&mut self, flags: &Overrides, knative: &KnativeFeatures) -> Result<(), String> {
         self.transport_encryption =
             knative.unless(flags.transport_encryption, "transport-encryption", named)?.unwrap_or_default();
-        self.authentication = knative.unless(flags.authentication, "authentication-oidc", switch)?.unwrap_or_default();
+        // Knative's senders attach no token unless its switch is on, and that is off where it is not set.
+        let unset = if *knative == KnativeFeatures::Absent { Authentication::Required } else { Authentication::Off };
+        self.authentication = knative.unless(flags.authentication, "authentication-oidc", switch)?.unwrap_or(unset);
         if self.uses_tokens() {
             self.default_authorization =
                 knative.unless(flags.default_authorization, "default-authorization-mode", named)?.unwrap_or_default();
@@ -145,7 +142,6 @@ mod tests {
             authentication: Authentication::Required,
             default_authorization: DefaultAuthorization::DenyAll,
             transport_encryption: TransportEncryption::Strict,
-            is_configured: true,
             ..Features::default()
         };
         assert_eq!(Features::of(&Overrides::default(), &knative, true), expected);
@@ -154,7 +150,15 @@ mod tests {
             Features::of(&flags, &knative, true),
             Features { authentication: Authentication::Audit, ..expected }
         );
-        assert_eq!(Features::of(&Overrides::default(), &KnativeFeatures::Absent, true), Features::default());
+    }
+
+    #[test]
+    fn with_nothing_set_tokens_are_required_unless_knative_is_installed() {
+        let authentication = |knative| Features::of(&Overrides::default(), &knative, true).authentication;
+        assert_eq!(
+            [KnativeFeatures::Absent, knative(&[])].map(authentication),
+            [Authentication::Required, Authentication::Off]
+        );
     }
 
     #[test]

@@ -35,12 +35,6 @@ impl IngressTarget {
         format!("{group}/{kind}/{}", self.key())
     }
 
-    /// Whether `audience` is that of a Channel or a Topic.
-    pub(crate) fn is_audience(audience: &str) -> bool {
-        let mut parts = audience.split('/');
-        parts.next().zip(parts.next()).is_some_and(|kind| [CHANNEL, TOPIC].contains(&kind))
-    }
-
     /// Its path below the base URL.
     pub(crate) fn path(&self) -> String {
         match self {
@@ -121,13 +115,9 @@ impl BaseUrl {
         IngressTarget::from_path(self.below(path)?)
     }
 
-    /// The Channel whose address is `url`.
-    pub(crate) fn channel_at(&self, url: &str) -> Option<Key> {
-        let mut origins = [&self.origin].into_iter().chain(&self.tls_origin);
-        match origins.find_map(|origin| self.target_at(url.strip_prefix(origin)?))? {
-            IngressTarget::Channel(key) => Some(key),
-            IngressTarget::Topic(_) => None,
-        }
+    /// The origins of the plain port and of the TLS port.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = &String> {
+        [&self.origin].into_iter().chain(&self.tls_origin)
     }
 
     /// The part of a request's path that names an object.

@@ -35,9 +35,9 @@ pub(crate) struct Rule {
 /// Why a caller with a valid token may not send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Denied {
-    #[error("no EventPolicy applies, and the default authorization mode does not admit this caller")]
+    #[error("the default authorization mode does not admit this caller; it needs an EventPolicy that names it")]
     ByDefault,
-    #[error("no EventPolicy admits this caller")]
+    #[error("no EventPolicy admits this caller; it needs one that names it")]
     Subject,
     #[error("no EventPolicy admits this caller, but one is not in force; the channel's status says why")]
     PolicyUnusable,

@@ -13,6 +13,13 @@ pub(crate) struct Addressable {
     pub auth: Option<Auth>,
 }
 
+impl Addressable {
+    /// Every URL that it publishes.
+    pub(crate) fn urls(&self) -> impl Iterator<Item = &str> {
+        self.address.iter().chain(self.addresses.iter().flatten()).map(|address| address.url.as_str())
+    }
+}
+
 /// Why a destination has no address.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Unresolved {

@@ -9,8 +9,8 @@ use rustls::{
 };
 use url::Url;
 
-use super::egress::{EgressPolicy, Forbidden};
-use crate::api::Address;
+use super::egress::{EgressPolicy, Forbidden, Found, Scope};
+use crate::{api::Address, model::access::ingress_url::IngressTarget};
 
 /// Why events cannot be sent to an address. No message quotes the URL, which may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,21 +31,29 @@ pub(crate) struct Endpoint {
     /// The value of `Authorization`, if the URL had credentials.
     pub(crate) credentials: Option<HeaderValue>,
     pub(crate) authorities: Vec<CertificateDer<'static>>,
-    /// The address as it was given, if it has an audience.
+    /// The address as it was given, if it needs a token.
     pub(crate) token_for: Option<Address>,
+    pub(crate) scope: Scope,
+    /// The Channel or Topic of ours that it stands for. Events for that are stored directly.
+    pub(crate) own_target: Option<IngressTarget>,
 }
 
 impl EgressPolicy {
-    pub(crate) fn endpoint(self, address: &Address) -> Result<Endpoint, Undeliverable> {
+    pub(crate) fn endpoint(&self, address: &Address, scope: Scope) -> Result<Endpoint, Undeliverable> {
         let url = Url::parse(&address.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or(Undeliverable::Url)?;
-        self.check_host(&url.host().ok_or(Undeliverable::Url)?)?;
+        let own_target = self.own_target(&address.url);
+        if own_target.is_none() {
+            self.check(&scope, &url, |_| Found::Nothing)?;
+        }
         let credentials = take_credentials(&mut url);
         Ok(Endpoint {
             uri: url.as_str().parse().map_err(|_| Undeliverable::Url)?,
             host: url.authority().parse().map_err(|_| Undeliverable::Url)?,
             credentials,
-            token_for: address.audience.is_some().then(|| address.clone()),
+            token_for: (address.audience.is_some() && own_target.is_none()).then(|| address.clone()),
+            scope,
+            own_target,
             authorities: address.ca_certs.as_deref().map(authorities).transpose()?.unwrap_or_default(),
         })
     }
@@ -72,9 +80,10 @@ fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>, Undeliverable>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::delivery::egress::tests::policy;
 
     fn endpoint(url: &str, ca_certs: Option<&str>) -> Result<Endpoint, Undeliverable> {
-        EgressPolicy { allow_loopback: false }.endpoint(&Address::from_fields(Some(url), ca_certs, None).unwrap())
+        policy(&[]).endpoint(&Address::from_fields(Some(url), ca_certs, None).unwrap(), Scope::Namespace("shop".into()))
     }
 
     #[test]

@@ -12,6 +12,8 @@ pub(crate) const ANNOTATION: &str = "quintet.internal/failing";
 pub(crate) enum Failing {
     /// Requests to the subscriber, its reply URL or its dead-letter sink.
     Requests(String),
+    /// Connecting to a destination, whose name resolves to an address that is not allowed.
+    Destination(String),
     /// Reading from the broker, which refuses.
     Pulls(String),
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::flow::MAX_REQUESTS;
 use crate::{
-    api::{PullSubscriptionObject, PullSubscriptionSpec, WhenFull},
+    api::{PullSubscriptionObject, PullSubscriptionSpec, SubscriberOptions, WhenFull},
     model::{
         event::{filter::Filters, order::Order},
         storage::broker::BrokerKind,
@@ -37,8 +37,12 @@ pub(crate) struct Options {
 
 impl Options {
     /// The error names an option that is wrong, or that `broker` cannot honour.
-    pub(crate) fn of(spec: &PullSubscriptionSpec, broker: BrokerKind) -> Result<Self, String> {
-        let written = spec.options.clone().unwrap_or_default();
+    pub(crate) fn of(
+        spec: &PullSubscriptionSpec,
+        broker: BrokerKind,
+        defaults: &SubscriberOptions,
+    ) -> Result<Self, String> {
+        let written = spec.options_over(defaults);
         let order = match (written.ordered, &spec.ordering_key) {
             (Some(false), _) | (None, None) => None,
             (_, Some(attribute)) => Some(Order::ByAttribute(attribute.clone())),
@@ -59,7 +63,7 @@ impl Options {
             order,
             retry_client_errors: written.retry_client_errors.unwrap_or_default(),
             paused: written.paused.unwrap_or_default(),
-            park: written.park.unwrap_or_default(),
+            park: written.park.unwrap_or(true),
             redrive_before: time("redriveBefore", written.redrive_before.as_deref())?,
             replay_from: time("replayFrom", written.replay_from.as_deref())?,
         })
@@ -75,6 +79,12 @@ impl Options {
         let done = pull.meta.annotation(REDRIVEN_ANNOTATION).and_then(|done| done.parse().ok());
         self.redrive_before.filter(|&before| done != Some(before))
     }
+}
+
+/// Reads `--default-options`.
+pub(crate) fn parse_defaults(text: &str) -> Result<SubscriberOptions, String> {
+    let defaults = SubscriberOptions::parse(text)?;
+    Options::of(&PullSubscriptionSpec::default(), BrokerKind::Disk, &defaults).map(|_| defaults)
 }
 
 /// The time of the last replay that was made.
@@ -105,7 +115,23 @@ mod tests {
     use crate::api::fixture;
 
     fn options(broker: BrokerKind, key: Option<&str>, options: &Value) -> Result<Options, String> {
-        Options::of(&fixture(&json!({ "topic": "t", "sink": {}, "orderingKey": key, "options": options })), broker)
+        let spec = fixture(&json!({ "topic": "t", "sink": {}, "orderingKey": key, "options": options }));
+        Options::of(&spec, broker, &SubscriberOptions::default())
+    }
+
+    #[test]
+    fn a_subscribers_options_win_over_the_defaults_unless_those_shed() {
+        let cases = [
+            ("{}", json!({}), (WhenFull::Block, true)),
+            ("park: false", json!({ "whenFull": "Shed" }), (WhenFull::Shed, false)),
+            ("{park: false, whenFull: Shed}", json!({ "whenFull": "Block", "park": true }), (WhenFull::Shed, true)),
+        ];
+        for (defaults, written, expected) in cases {
+            let spec = fixture(&json!({ "topic": "t", "sink": {}, "options": written }));
+            let options = Options::of(&spec, BrokerKind::Disk, &parse_defaults(defaults).unwrap()).unwrap();
+            assert_eq!((options.when_full, options.park), expected, "{defaults}");
+        }
+        assert!(parse_defaults("prak: false").unwrap_err().contains("prak"));
     }
 
     #[test]

@@ -14,6 +14,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 const ENDLESS: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_mins(5) };
 /// The longest wait when retries are counted. It is longer, as a count is often chosen for the time that it spans.
 const COUNTED_MAX_DELAY: Duration = Duration::from_hours(1);
+/// How often an answer such as 400 is retried where no count is set. It is the event's fault, which time does not mend.
+const CLIENT_ERROR_RETRIES: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RetryPolicy {
@@ -54,11 +56,6 @@ impl RetryPolicy {
         Self { retries: None, ..self }
     }
 
-    /// Whether another retry is allowed, when `made` have been made.
-    fn allows(&self, made: u32) -> bool {
-        self.retries.is_none_or(|retries| made < retries)
-    }
-
     /// The wait that follows `earlier` earlier waits.
     fn backoff(&self, earlier: u32) -> Duration {
         let (first, cap) = match self.retries {
@@ -86,10 +83,12 @@ pub(crate) struct FailedAttempt {
     pub early_by: Option<Duration>,
     /// Whether the answer was 429 from a destination that is taking other events.
     pub was_throttled: bool,
+    /// Whether the answer was one such as 400, which only `retryClientErrors` retries.
+    pub was_client_error: bool,
     pub retry_after: Option<Duration>,
 }
 
-/// One event's retries at one destination. Only an attempt that was due, and was not throttled, uses one up.
+/// One event's retries at one destination. Only an attempt that was due, was not throttled and has a limit uses one up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Retries {
     pub used: u32,
@@ -117,10 +116,11 @@ impl Retries {
         let mut backoff = policy.backoff(self.waits);
         if attempt.was_throttled {
             backoff = backoff.max(ENDLESS.min);
-        } else if policy.allows(self.used) {
-            self.used = self.used.saturating_add(1);
-        } else {
-            return None;
+        } else if let Some(limit) = policy.retries.or(attempt.was_client_error.then_some(CLIENT_ERROR_RETRIES)) {
+            if self.used >= limit {
+                return None;
+            }
+            self.used += 1;
         }
         self.waits = self.waits.saturating_add(1);
         Some(jittered(backoff).max(obeyed))

@@ -5,14 +5,19 @@ use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::{destination::direct, egress::EgressPolicy, endpoint::Endpoint, options::Options, retry::RetryPolicy};
+use super::{
+    destination::direct,
+    egress::{EgressPolicy, Scope},
+    endpoint::Endpoint,
+    options::Options,
+    retry::RetryPolicy,
+};
 use crate::{
-    api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec},
+    api::{Address, Destination, Mode, PullSubscriptionObject, PullSubscriptionSpec, SubscriberOptions},
     model::{
         event::{Format, check_extension_name},
         storage::{
             broker::{BrokerKind, BrokerSubscription, SubscriptionSettings},
-            child::ABANDONED_ANNOTATION,
             placement::BrokerObject,
         },
     },
@@ -33,8 +38,12 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn of(spec: &PullSubscriptionSpec, broker: BrokerKind) -> Result<Self, String> {
-        let options = Options::of(spec, broker)?;
+    pub(crate) fn of(
+        spec: &PullSubscriptionSpec,
+        broker: BrokerKind,
+        defaults: &SubscriberOptions,
+    ) -> Result<Self, String> {
+        let options = Options::of(spec, broker, defaults)?;
         let defaults = SubscriptionSettings::default();
         let (ten_seconds, ten_minutes) = (Duration::from_secs(10), Duration::from_mins(10));
         let ack_deadline =
@@ -100,8 +109,8 @@ pub(crate) struct Target {
     pub sink: Endpoint,
     pub transformer: Option<Box<Endpoint>>,
     pub dead_letter_sink: Option<Box<Endpoint>>,
-    /// Whether its entry names a Subscription that does not exist.
-    pub is_abandoned: bool,
+    /// The subject as which its events go to our own Channels and Topics.
+    pub identity: String,
     /// Whether the subscriber's URL is the address of one of our Channels or Topics. Only the caller can tell.
     pub is_subscriber_a_channel: bool,
 }
@@ -118,30 +127,39 @@ impl Target {
 
     /// The target of a PullSubscription. `None` while its events must wait, because a destination or setting
     /// is unknown or wrong, or it is paused or about to be replayed.
-    pub(crate) fn of(pull: &PullSubscriptionObject, broker: BrokerKind, egress: EgressPolicy) -> Option<Self> {
+    pub(crate) fn of(
+        pull: &PullSubscriptionObject,
+        broker: BrokerKind,
+        egress: &EgressPolicy,
+        defaults: &SubscriberOptions,
+    ) -> Option<Self> {
         let (spec, status) = (pull.spec.as_ref().ok().filter(|_| !pull.meta.is_terminating())?, &pull.status);
-        // A plain URL counts as soon as it is seen, so that a replica whose watch keeps up has
-        // left the old one by the time that the status says Ready.
+        // A URL counts only while the status has it, as the reconciler knows the Services and Addressables behind it.
         let endpoint = |destination: &Destination, uri: &Option<String>, ca_certs: &Option<String>| {
             let address = match destination.reference {
-                None => direct(destination).ok()?,
+                None => direct(destination).ok().filter(|address| Some(&address.url) == uri.as_ref())?,
                 Some(_) if status.observed_generation != Some(pull.meta.generation) => return None,
                 Some(_) => Address::from_fields(uri.as_deref(), ca_certs.as_deref(), None)?,
             };
-            egress.endpoint(&address).ok()
+            let scope = if status.published_uris.contains(&address.url) {
+                Scope::Published
+            } else {
+                Scope::Namespace(egress.tenant_of(pull).into())
+            };
+            egress.endpoint(&address, scope).ok().filter(|it| it.own_target.is_none() || status.identity.is_some())
         };
         let optional = |destination: Option<&Destination>, uri, ca_certs| match destination {
             Some(destination) => endpoint(destination, uri, ca_certs).map(Box::new).map(Some),
             None => Some(None),
         };
-        let settings = Settings::of(spec, broker).ok()?;
+        let settings = Settings::of(spec, broker, defaults).ok()?;
         if settings.options.paused || settings.options.pending_replay(pull).is_some() {
             return None;
         }
         Some(Self {
             subscription: pull.provisioned(broker)?,
             settings,
-            is_abandoned: pull.meta.annotation(ABANDONED_ANNOTATION).is_some(),
+            identity: status.identity.clone().unwrap_or_default(),
             is_subscriber_a_channel: false,
             sink: endpoint(&spec.sink, &status.sink_uri, &status.sink_ca_certs)?,
             transformer: optional(spec.transformer(), &status.transformer_uri, &status.transformer_ca_certs)?,
@@ -159,7 +177,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::fixture;
+    use crate::{api::fixture, model::delivery::egress::tests::policy};
 
     #[test]
     fn more_overrides_than_a_request_can_carry_are_refused() {
@@ -179,12 +197,12 @@ mod tests {
     }
 
     fn settings(changes: &Value) -> Result<Settings, String> {
-        Settings::of(&fixture(&spec(changes)), BrokerKind::Memory)
+        Settings::of(&fixture(&spec(changes)), BrokerKind::Memory, &SubscriberOptions::default())
     }
 
     fn target(changes: &Value, status: &Value) -> Option<Target> {
         let pull = fixture(&json!({ "metadata": { "generation": 2 }, "spec": spec(changes), "status": status }));
-        Target::of(&pull, BrokerKind::Memory, EgressPolicy { allow_loopback: false })
+        Target::of(&pull, BrokerKind::Memory, &policy(&[]), &SubscriberOptions::default())
     }
 
     #[test]
@@ -226,16 +244,17 @@ mod tests {
     }
 
     #[test]
-    fn a_new_url_counts_before_the_status_has_caught_up() {
-        let status = json!({ "broker": "memory", "observedGeneration": 1, "sinkUri": "http://old" });
-        assert_eq!(target(&json!({}), &status).unwrap().sink.uri, "http://sink/");
-        assert_eq!(target(&json!({}), &json!({ "broker": "nats" })), None);
+    fn a_url_counts_once_the_reconciler_has_judged_it() {
+        let status = |uri| json!({ "broker": "memory", "observedGeneration": 1, "sinkUri": uri });
+        assert_eq!(target(&json!({}), &status("http://old")), None);
+        assert_eq!(target(&json!({}), &status("http://sink")).unwrap().sink.uri, "http://sink/");
+        assert_eq!(target(&json!({}), &json!({ "broker": "nats", "sinkUri": "http://sink" })), None);
     }
 
     #[test]
     fn events_never_skip_an_unresolved_transformer() {
         let changes = json!({ "transformer": { "ref": { "apiVersion": "v1", "kind": "Service", "name": "t" } } });
-        let status = |generation, uri: Option<&str>| json!({ "broker": "memory", "observedGeneration": generation, "transformerUri": uri });
+        let status = |generation, uri: Option<&str>| json!({ "broker": "memory", "observedGeneration": generation, "sinkUri": "http://sink", "transformerUri": uri });
         assert_eq!(target(&changes, &status(2, None)), None);
         assert_eq!(target(&changes, &status(1, Some("http://earlier"))), None);
         assert_eq!(target(&changes, &status(2, Some("http://t"))).unwrap().transformer.unwrap().uri, "http://t/");

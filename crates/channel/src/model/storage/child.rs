@@ -19,8 +19,6 @@ pub(crate) const OWN_NAME_LABEL: &str = "events.cloud.google.com/channel-subscri
 pub(crate) const TOPIC_SUFFIX: &str = "-chan";
 /// The annotation that holds the `name` of a PullSubscription's entry in its Channel.
 pub(crate) const SUBSCRIBER_ANNOTATION: &str = "quintet.internal/subscriber";
-/// The annotation of a PullSubscription whose entry names a Subscription that does not exist.
-pub(crate) const ABANDONED_ANNOTATION: &str = "quintet.internal/abandoned";
 const HASH_LEN: usize = 32;
 
 /// The name and UID of the Channel that owns a Topic or PullSubscription.

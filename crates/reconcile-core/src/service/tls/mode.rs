@@ -6,11 +6,11 @@ use clap::ValueEnum;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Authentication {
     /// Everyone may send.
-    #[default]
     Off,
     /// Everyone may send, and those who would be refused are counted and logged.
     Audit,
     /// Only callers that are allowed may send.
+    #[default]
     Required,
 }
 
