@@ -19,9 +19,10 @@ activateAll: false
 recoveryGrace: 5m
 
 delivery:
-  # How often a failed delivery is tried again.
-  # @schema {minimum: 0, maximum: 65535}
-  retry: 10
+  # How often a failed delivery is tried again. With null it is 10 times, but Quintet's channel retries an outage until
+  # retention ends, unless there is a dead-letter sink.
+  # @schema {type: [integer, "null"], minimum: 0, maximum: 65535}
+  retry: null
   # How the wait between retries grows.
   # @schema {enum: [exponential, linear]}
   backoffPolicy: exponential
@@ -32,10 +33,10 @@ delivery:
   # The URL that gets an event after its last attempt. Empty for the channel's own sink, if it has one.
   # @schema {pattern: "^(https?://.+)?$"}
   deadLetterSink: ""
-  # What a nearly full channel does about an endpoint that only fails. Shed gives up its oldest events, so that the
-  # other subscribers go on. Block keeps them, and producers get 429.
+  # What a nearly full channel does about an endpoint that only fails. Block keeps its events, and producers get 429.
+  # Shed gives up its oldest events, so that the other subscribers go on.
   # @schema {enum: [Shed, Block]}
-  whenFull: Shed
+  whenFull: Block
   # A host that gets the events of every v1alpha2 sink in place of its Service. Only for a channel that runs outside
   # the cluster, as in the demo.
   sinkHost: ""
@@ -68,7 +69,7 @@ publisher:
 security:
   # Whether producers need a ServiceAccount token and a right. `audit` lets all in, and logs whom it would refuse.
   # @schema {type: [string, boolean], enum: ["off", false, audit, required]}
-  authentication: "off"
+  authentication: required
   # The audience that their tokens must have.
   # @schema {minLength: 1}
   audience: eventing.kyma-project.io/publisher
@@ -79,7 +80,7 @@ security:
   # @schema {enum: [disabled, permissive, strict]}
   transportEncryption: disabled
   # Send tokens to channels that have an audience. It grants the right to request tokens for the pod's own account.
-  sendTokens: false
+  sendTokens: true
 
 # Enough for 5,000 Subscriptions.
 # @schema {properties: {requests: {}, limits: {}, claims: {}}}

@@ -2,9 +2,9 @@
 channel:
   apiVersion: messaging.knative.dev/v1
   kind: Channel
-  # Without a template, Knative's ConfigMap default-ch-webhook picks the kind behind each Channel.
-  # InMemoryChannel comes with Knative and stores nothing; in production name a durable kind, such as KafkaChannel.
+  # Install the channel chart too, which keeps the events. Another durable kind, such as KafkaChannel, can stand here.
+  # Without a template, Knative picks its default kind, and InMemoryChannel loses events when its pod stops.
   spec:
     channelTemplate:
-      apiVersion: messaging.knative.dev/v1
-      kind: InMemoryChannel
+      apiVersion: messaging.cloud.google.com/v1beta1
+      kind: Channel

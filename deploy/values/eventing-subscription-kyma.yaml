@@ -10,6 +10,7 @@ publisher:
     name: eventing-publisher-proxy
     port: 80
 
-delivery:
-  # Kyma gives an event up after about 50 minutes. These retries span about 68.
-  retry: 12
+security:
+  # Kyma's producers send no token, so any pod that can reach the publisher can publish as any source. The channels
+  # behind it stay closed. Once the producers have tokens, set audit and then required.
+  authentication: "off"

@@ -23,7 +23,9 @@
 - {{ print "--recovery-grace=" . | quote }}
 {{- end }}
 {{- with .Values.delivery }}
+{{- if not (kindIs "invalid" .retry) }}
 - --delivery-retry={{ .retry }}
+{{- end }}
 - --delivery-backoff-policy={{ .backoffPolicy }}
 - {{ print "--delivery-backoff-delay=" .backoffDelay | quote }}
 {{- with .timeout }}
@@ -94,6 +96,14 @@
     severity: warning
   annotations:
     summary: {{ "Events of type {{ $labels.event_type }} from {{ $labels.source_id }} are being refused." | quote }}
+{{- $ignored := printf "total_published_messages{%s,status=\"ignored\"}" $series }}
+- alert: EventsHaveNoSubscriber
+  # A series can begin with its first count, which `increase` does not see.
+  expr: sum by (source_id, event_type) (increase({{ $ignored }}[10m]) > 0 or ({{ $ignored }} > 0 unless {{ $ignored }} offset 10m))
+  labels:
+    severity: warning
+  annotations:
+    summary: Events are published that no activated Subscription asks for, so they are not kept. The log names their source and type.
 {{- end }}
 
 {{- define "eventing-subscription.tolerations" }}{{ end }}

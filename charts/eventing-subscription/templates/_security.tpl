@@ -8,11 +8,6 @@
 {{- end }}
 {{- end }}
 
-{{- /* The mode, or nothing if it is off. YAML reads an unquoted `off` as false. */}}
-{{- define "eventing-subscription.authentication" -}}
-{{- if has .Values.security.authentication (list "audit" "required") }}{{ .Values.security.authentication }}{{ end }}
-{{- end }}
-
 {{- define "eventing-subscription.validateSecurity" -}}
 {{- if and .Values.publisher.enabled (ne .Values.security.transportEncryption "disabled") (not (include "eventing-subscription.tlsSecret" .)) }}
 {{- fail "security.transportEncryption needs publisher.tls.secret or publisher.tls.issuerRef" }}
@@ -20,10 +15,9 @@
 {{- end }}
 
 {{- define "eventing-subscription.securityArgs" -}}
-{{- with include "eventing-subscription.authentication" . }}
-- --authentication={{ . }}
-- {{ print "--publish-audience=" $.Values.security.audience | quote }}
-{{- end }}
+{{- /* YAML reads an unquoted `off` as false. */}}
+- --authentication={{ toString .Values.security.authentication | replace "false" "off" }}
+- {{ print "--publish-audience=" .Values.security.audience | quote }}
 {{- if include "eventing-subscription.tlsSecret" . }}
 - --transport-encryption={{ .Values.security.transportEncryption }}
 - --publish-tls-bind-address=:8443

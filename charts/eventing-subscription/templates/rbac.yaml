@@ -21,7 +21,7 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
-  {{- if include "eventing-subscription.authentication" . }}
+  {{- if has .Values.security.authentication (list "audit" "required") }}
   # Asks whose a token is, and whether that producer may publish as a source.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

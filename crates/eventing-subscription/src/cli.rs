@@ -84,9 +84,10 @@ pub(crate) struct Flags {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Delivery")]
 struct DeliveryArgs {
-    /// How often a failed delivery is tried again.
-    #[arg(long = "delivery-retry", default_value_t = 10, value_name = "COUNT")]
-    retry: u16,
+    /// How often a failed delivery is tried again. Without it: 10 times, but Quintet's channel retries an outage until
+    /// retention ends, unless there is a dead-letter sink.
+    #[arg(long = "delivery-retry", value_name = "COUNT")]
+    retry: Option<u16>,
 
     /// How the wait between retries grows.
     #[arg(long = "delivery-backoff-policy", default_value = "exponential", value_name = "POLICY", value_parser = ["exponential", "linear"])]
@@ -105,7 +106,7 @@ struct DeliveryArgs {
     dead_letter_sink: Option<String>,
 
     /// What a nearly full channel does about an endpoint that only fails.
-    #[arg(long, value_enum, ignore_case = true, default_value_t = WhenFull::Shed, value_name = "POLICY")]
+    #[arg(long, value_enum, ignore_case = true, default_value_t = WhenFull::Block, value_name = "POLICY")]
     when_full: WhenFull,
 
     /// Deliver to this host in place of every v1alpha2 sink's Service, for a channel that runs outside the cluster.
@@ -138,7 +139,7 @@ impl Flags {
             sink_host: self.delivery.sink_host.clone(),
             recovery_grace: self.recovery_grace,
             delivery: Delivery {
-                retry: Some(self.delivery.retry.into()),
+                retry: self.delivery.retry.map(i64::from),
                 backoff_policy: Some(self.delivery.backoff_policy.clone()),
                 backoff_delay: iso_8601(self.delivery.backoff_delay),
                 timeout: self.delivery.timeout.and_then(iso_8601),

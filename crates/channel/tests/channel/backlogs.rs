@@ -3,50 +3,14 @@
 use http::StatusCode;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
-use testkit::{Context, Controller, Launcher, Nats, Result, Sink, ensure, eventually};
+use testkit::{Context, Controller, Nats, Result, Sink, ensure, eventually};
 use tokio::try_join;
 
-use crate::world::{Switched, World, address, arrival, consumers, door, ids, requests, subscriber, subscription, text};
+use crate::world::{
+    Switched, World, address, arrival, consumers, door, ids, on_each_broker, requests, subscriber, subscription, text,
+};
 
-#[tokio::test]
-async fn backlogs_outlast_what_people_do_on_jetstream() -> Result {
-    let (world, nats) = (World::start().await?, Nats::start().await?);
-    backlogs_outlast_what_people_do(&world, world.launcher_on(&nats)).await?;
-    assert_eq!(consumers(&nats).await?.len(), 0, "a stream was left behind");
-    Ok(())
-}
-
-#[tokio::test]
-async fn backlogs_outlast_what_people_do_in_memory() -> Result {
-    let world = World::start().await?;
-    backlogs_outlast_what_people_do(&world, world.launcher()).await
-}
-
-#[tokio::test]
-async fn backlogs_outlast_what_people_do_on_disk() -> Result {
-    let world = World::start().await?;
-    backlogs_outlast_what_people_do(&world, world.launcher().set("broker=disk")).await
-}
-
-async fn backlogs_outlast_what_people_do(world: &World, launcher: Launcher<'_>) -> Result {
-    let launcher = launcher.set("bindSubscriptions=true,backlogGrace=1h");
-    let mut controller = launcher.start().await?;
-    try_join!(
-        a_subscription_that_is_made_again_continues(world),
-        deleted_children_and_a_replaced_channel_lose_nothing(world),
-        a_channel_continues_its_orphaned_children_and_a_copy_does_not(world),
-        edits_use_up_no_retries(world, &controller),
-        what_a_removal_discards_is_counted(world, &controller),
-    )?;
-    controller.stop().await?;
-    let controller = launcher.set("backlogGrace=2s").start().await?;
-    a_removed_subscribers_backlog_ends_with_its_grace(world, &controller).await?;
-    for name in world.channels.names().await? {
-        world.channels.delete(&name).await?;
-        world.channels.expect_gone(&name).await?;
-    }
-    Ok(())
-}
+const BROKERS: [&str; 3] = ["memory", "disk", "nats"];
 
 /// Makes a Channel with a Subscription of the same name, for which 20 events wait. Returns the Channel's address.
 async fn with_backlog(world: &World, name: &str, down: &Switched) -> Result<String> {
@@ -61,82 +25,110 @@ async fn child_of(world: &World, subscription: &str) -> Result<String> {
     Ok(format!("cre-sub-{}", text(&world.subscriptions.get(subscription).await?["metadata"]["uid"])?))
 }
 
-async fn a_subscription_that_is_made_again_continues(world: &World) -> Result {
-    let subscriber = Switched::start().await?;
-    let (url, child) = (with_backlog(world, "again", &subscriber).await?, child_of(world, "again").await?);
+#[tokio::test]
+async fn a_subscription_that_is_made_again_continues() -> Result {
+    on_each_broker(&BROKERS, "backlogGrace=1h", async |world, _| {
+        let subscriber = Switched::start().await?;
+        let (url, child) = (with_backlog(world, "again", &subscriber).await?, child_of(world, "again").await?);
 
-    world.subscriptions.delete("again").await?;
-    world.subscriptions.expect_gone("again").await?;
-    world.pulls.expect_gone(&child).await?;
-    world.send(&url, "20").await?;
-    world.subscriptions.create(subscription("again", "again", &subscriber.sink)).await?;
-    subscriber.set_up(true);
+        world.subscriptions.delete("again").await?;
+        world.subscriptions.expect_gone("again").await?;
+        world.pulls.expect_gone(&child).await?;
+        world.send(&url, "20").await?;
+        world.subscriptions.create(subscription("again", "again", &subscriber.sink)).await?;
+        subscriber.set_up(true);
 
-    subscriber.expect_taken("/again", &ids(21)).await
+        subscriber.expect_taken("/again", &ids(21)).await
+    })
+    .await
+    .map(drop)
 }
 
-async fn deleted_children_and_a_replaced_channel_lose_nothing(world: &World) -> Result {
-    let subscriber = Switched::start().await?;
-    let (url, child) = (with_backlog(world, "edited", &subscriber).await?, child_of(world, "edited").await?);
+#[tokio::test]
+async fn deleted_children_and_a_replaced_channel_lose_nothing() -> Result {
+    on_each_broker(&BROKERS, "backlogGrace=1h", async |world, _| {
+        let subscriber = Switched::start().await?;
+        let (url, child) = (with_backlog(world, "edited", &subscriber).await?, child_of(world, "edited").await?);
 
-    for (objects, name) in [(&world.pulls, child.as_str()), (&world.topics, "cre-edited-chan")] {
-        let old = objects.get(name).await?;
-        objects.delete(name).await?;
-        objects.wait(name, |new| new["metadata"]["uid"] != old["metadata"]["uid"]).await?;
-    }
-    // This is what `kubectl replace` does with the manifest that the Channel was made from.
-    let manifest = json!({ "metadata": { "annotations": null, "finalizers": null }, "spec": { "subscribers": null } });
-    world.channels.patch("edited", manifest).await?;
-    world.send(&url, "20").await?;
-    world.channels.wait("edited", |channel| channel["spec"]["subscribers"].is_array()).await?;
-    world.all_ready("edited").await?;
-    subscriber.set_up(true);
+        for (objects, name) in [(&world.pulls, child.as_str()), (&world.topics, "cre-edited-chan")] {
+            let old = objects.get(name).await?;
+            objects.delete(name).await?;
+            objects.wait(name, |new| new["metadata"]["uid"] != old["metadata"]["uid"]).await?;
+        }
+        // This is what `kubectl replace` does with the manifest that the Channel was made from.
+        let manifest =
+            json!({ "metadata": { "annotations": null, "finalizers": null }, "spec": { "subscribers": null } });
+        world.channels.patch("edited", manifest).await?;
+        world.send(&url, "20").await?;
+        world.channels.wait("edited", |channel| channel["spec"]["subscribers"].is_array()).await?;
+        world.all_ready("edited").await?;
+        subscriber.set_up(true);
 
-    subscriber.expect_taken("/edited", &ids(21)).await
+        subscriber.expect_taken("/edited", &ids(21)).await
+    })
+    .await
+    .map(drop)
 }
 
-async fn a_channel_continues_its_orphaned_children_and_a_copy_does_not(world: &World) -> Result {
-    let down = Switched::start().await?;
-    let spec = json!({ "subscribers": [subscriber("orphan", &down.sink)] });
-    world.send_all(&address(&world.channel("orphaned", spec.clone()).await?)?, &ids(20)).await?;
-    let original = world.channels.get("orphaned").await?;
-    let metadata = json!({ "name": "copy", "annotations": original["metadata"]["annotations"] });
-    world.channels.create(json!({ "metadata": metadata, "spec": spec })).await?;
-    assert_ne!(world.all_ready("copy").await?["status"]["topicId"], original["status"]["topicId"]);
-    world.channels.delete("copy").await?;
-    world.channels.expect_gone("copy").await?;
+#[tokio::test]
+async fn a_channel_continues_its_orphaned_children_and_a_copy_does_not() -> Result {
+    on_each_broker(&BROKERS, "backlogGrace=1h", async |world, _| {
+        let down = Switched::start().await?;
+        let spec = json!({ "subscribers": [subscriber("orphan", &down.sink)] });
+        world.send_all(&address(&world.channel("orphaned", spec.clone()).await?)?, &ids(20)).await?;
+        let original = world.channels.get("orphaned").await?;
+        let metadata = json!({ "name": "copy", "annotations": original["metadata"]["annotations"] });
+        world.channels.create(json!({ "metadata": metadata, "spec": spec })).await?;
+        assert_ne!(world.all_ready("copy").await?["status"]["topicId"], original["status"]["topicId"]);
+        world.channels.delete("copy").await?;
+        world.channels.expect_gone("copy").await?;
 
-    // The test does the garbage collector's part.
-    world.channels.delete_with("orphaned", &DeleteParams::orphan()).await?;
-    world.channels.expect("orphaned", "/metadata/finalizers", ["orphan"]).await?;
-    for (objects, name) in [(&world.pulls, "cre-sub-orphan"), (&world.topics, "cre-orphaned-chan")] {
-        objects.patch(name, json!({ "metadata": { "ownerReferences": null } })).await?;
-    }
-    world.channels.patch("orphaned", json!({ "metadata": { "finalizers": null } })).await?;
-    assert_eq!(world.channel("orphaned", spec).await?["status"]["topicId"], original["status"]["topicId"]);
-    down.set_up(true);
+        // The test does the garbage collector's part.
+        world.channels.delete_with("orphaned", &DeleteParams::orphan()).await?;
+        world.channels.expect("orphaned", "/metadata/finalizers", ["orphan"]).await?;
+        for (objects, name) in [(&world.pulls, "cre-sub-orphan"), (&world.topics, "cre-orphaned-chan")] {
+            objects.patch(name, json!({ "metadata": { "ownerReferences": null } })).await?;
+        }
+        world.channels.patch("orphaned", json!({ "metadata": { "finalizers": null } })).await?;
+        assert_eq!(world.channel("orphaned", spec).await?["status"]["topicId"], original["status"]["topicId"]);
+        down.set_up(true);
 
-    down.expect_taken("/orphan", &ids(20)).await
+        down.expect_taken("/orphan", &ids(20)).await
+    })
+    .await
+    .map(drop)
 }
 
-async fn edits_use_up_no_retries(world: &World, controller: &Controller) -> Result {
-    let down = Switched::start().await?;
-    let mut entry = subscriber("patient", &down.sink);
-    entry["delivery"] = json!({ "retry": 3, "backoffDelay": "PT10M" });
-    world.send_all(&address(&world.channel("retried", json!({ "subscribers": [entry] })).await?)?, &ids(10)).await?;
-    let attempts = || ids(10).iter().map(|id| requests(&down.sink, "/patient", id).len()).min();
-
-    for hours in 1..=6 {
-        eventually(async || attempts().filter(|&count| count >= hours).context("an event has not been tried again"))
+#[tokio::test]
+async fn edits_use_up_no_retries() -> Result {
+    on_each_broker(&BROKERS, "backlogGrace=1h", async |world, controller| {
+        let down = Switched::start().await?;
+        let mut entry = subscriber("patient", &down.sink);
+        entry["delivery"] = json!({ "retry": 3, "backoffDelay": "PT10M" });
+        world
+            .send_all(&address(&world.channel("retried", json!({ "subscribers": [entry] })).await?)?, &ids(10))
             .await?;
-        // The subscriber returns before the last edit, as an event that it refused after that would wait out its delay.
-        down.set_up(hours == 6);
-        world.pulls.patch("cre-sub-patient", json!({ "spec": { "retentionDuration": format!("{hours}h") } })).await?;
-    }
-    world.pulls.expect_condition("cre-sub-patient", "Ready", "True").await?;
+        let attempts = || ids(10).iter().map(|id| requests(&down.sink, "/patient", id).len()).min();
 
-    down.expect_taken("/patient", &ids(10)).await?;
-    controller.expect_metric(r#"channel_events_dropped_total{channel="retried"}"#, 0).await
+        for hours in 1..=6 {
+            eventually(async || {
+                attempts().filter(|&count| count >= hours).context("an event has not been tried again")
+            })
+            .await?;
+            // The subscriber returns before the last edit, as an event that it refused after that would wait out its delay.
+            down.set_up(hours == 6);
+            world
+                .pulls
+                .patch("cre-sub-patient", json!({ "spec": { "retentionDuration": format!("{hours}h") } }))
+                .await?;
+        }
+        world.pulls.expect_condition("cre-sub-patient", "Ready", "True").await?;
+
+        down.expect_taken("/patient", &ids(10)).await?;
+        controller.expect_metric(r#"channel_events_dropped_total{channel="retried"}"#, 0).await
+    })
+    .await
+    .map(drop)
 }
 
 async fn expect_discarded(world: &World, controller: &Controller, object: &str, series: &str) -> Result {
@@ -145,45 +137,58 @@ async fn expect_discarded(world: &World, controller: &Controller, object: &str, 
     controller.expect_metric(&format!(r#"channel_events_dropped_total{{reason="unsubscribed",{series}}}"#), 20).await
 }
 
-async fn what_a_removal_discards_is_counted(world: &World, controller: &Controller) -> Result {
-    let down = Switched::start().await?;
-    with_backlog(world, "deleted", &down).await?;
-    world.channels.delete("deleted").await?;
-    expect_discarded(world, controller, "deleted", r#"channel="deleted",subscriber="deleted""#).await?;
+#[tokio::test]
+async fn what_a_removal_discards_is_counted() -> Result {
+    on_each_broker(&BROKERS, "backlogGrace=1s", async |world, controller| {
+        let down = Switched::start().await?;
+        with_backlog(world, "deleted", &down).await?;
+        world.channels.delete("deleted").await?;
+        expect_discarded(world, controller, "deleted", r#"channel="deleted",subscriber="deleted""#).await?;
 
-    let unnamed = world.channel("unnamed", json!({ "subscribers": [subscriber("by-hand", &down.sink)] })).await?;
-    world.send_all(&address(&unnamed)?, &ids(20)).await?;
-    world.channels.patch("unnamed", json!({ "spec": { "subscribers": null } })).await?;
-    expect_discarded(world, controller, "unnamed", r#"subscription="cre-sub-by-hand""#).await?;
+        let unnamed = world.channel("unnamed", json!({ "subscribers": [subscriber("by-hand", &down.sink)] })).await?;
+        world.send_all(&address(&unnamed)?, &ids(20)).await?;
+        world.channels.patch("unnamed", json!({ "spec": { "subscribers": null } })).await?;
+        expect_discarded(world, controller, "unnamed", r#"subscription="cre-sub-by-hand""#).await?;
 
-    world
+        world
         .topics
         .create(
             json!({ "metadata": { "name": "own" }, "spec": { "topic": "own", "propagationPolicy": "CreateDelete" } }),
         )
         .await?;
-    for name in ["first", "second"] {
-        let spec = json!({ "topic": "own", "sink": { "uri": down.sink.url() } });
-        world.pulls.create(json!({ "metadata": { "name": name }, "spec": spec })).await?;
-        world.pulls.expect_condition(name, "Ready", "True").await?;
-    }
-    world.topics.expect_condition("own", "Ready", "True").await?;
-    world.send_all(&address(&world.topics.get("own").await?)?, &ids(20)).await?;
-    world.pulls.delete("first").await?;
-    expect_discarded(world, controller, "first", r#"subscription="first""#).await?;
-    world.topics.delete("own").await?;
-    expect_discarded(world, controller, "own", r#"subscription="second""#).await
+        for name in ["first", "second"] {
+            let spec = json!({ "topic": "own", "sink": { "uri": down.sink.url() } });
+            world.pulls.create(json!({ "metadata": { "name": name }, "spec": spec })).await?;
+            world.pulls.expect_condition(name, "Ready", "True").await?;
+        }
+        world.topics.expect_condition("own", "Ready", "True").await?;
+        world.send_all(&address(&world.topics.get("own").await?)?, &ids(20)).await?;
+        world.pulls.delete("first").await?;
+        expect_discarded(world, controller, "first", r#"subscription="first""#).await?;
+        world.topics.delete("own").await?;
+        expect_discarded(world, controller, "own", r#"subscription="second""#).await
+    })
+    .await
+    .map(drop)
 }
 
-async fn a_removed_subscribers_backlog_ends_with_its_grace(world: &World, controller: &Controller) -> Result {
-    let down = Switched::start().await?;
-    with_backlog(world, "removed", &down).await?;
+#[tokio::test]
+async fn a_removed_subscribers_backlog_ends_with_its_grace() -> Result {
+    let nats = on_each_broker(&BROKERS, "backlogGrace=2s", async |world, controller| {
+        let down = Switched::start().await?;
+        with_backlog(world, "removed", &down).await?;
 
-    world.subscriptions.delete("removed").await?;
+        world.subscriptions.delete("removed").await?;
 
-    expect_discarded(world, controller, "removed", r#"subscriber="removed""#).await?;
-    assert!(controller.expect_log("dropped a backlog").await?.contains(r#""subscriber":"removed""#));
-    world.channels.expect("removed", "/metadata/annotations/quintet.internal~1backlogs", Value::Null).await.map(drop)
+        expect_discarded(world, controller, "removed", r#"subscriber="removed""#).await?;
+        assert!(controller.expect_log("dropped a backlog").await?.contains(r#""subscriber":"removed""#));
+        world.channels.expect("removed", "/metadata/annotations/quintet.internal~1backlogs", Value::Null).await?;
+        world.channels.delete("removed").await?;
+        world.channels.expect_gone("removed").await
+    })
+    .await?;
+    assert_eq!(consumers(&nats).await?.len(), 0, "a stream was left behind");
+    Ok(())
 }
 
 #[tokio::test]

@@ -60,7 +60,7 @@ async fn expect_count(controller: &Controller, metric: &str, uid: &str, count: u
 #[tokio::test]
 async fn failures_are_retried_as_asked_and_then_dead_lettered_with_their_cause_or_dropped_aloud() -> Result {
     let (world, sink, closed) = (World::start().await?, Sink::start().await?, Port::reserve()?);
-    let controller = world.launcher().start().await?;
+    let controller = world.launcher().set("defaultOptions.park=false").start().await?;
     sink.respond(by_path);
     let at = |path: &str| format!("{}/{path}", sink.url());
     let subscribers = [
@@ -184,10 +184,10 @@ async fn waiting_events_hold_up_no_others_and_are_retried_until_their_retention_
     eventually(async || requests(&sink, "/a", "0").get(2).map(drop).context("not retried twice")).await?;
     let waits = gaps(&requests(&sink, "/a", "0"));
     assert!(waits[0] >= Duration::from_secs(1) && waits[1] >= Duration::from_secs(2), "{waits:?}");
-    expect_count(&controller, "dropped", "a", 0).await?;
+    expect_count(&controller, "parked", "a", 0).await?;
 
     world.pulls.patch("cre-sub-a", json!({ "spec": { "retentionDuration": "10s" } })).await?;
-    controller.expect_metric(r#"channel_events_dropped_total{reason="expired"}"#, POISONED.try_into()?).await?;
+    controller.expect_metric("channel_events_parked_total", POISONED.try_into()?).await?;
     controller.expect_metric("channel_backlog_events", 0).await
 }
 
@@ -235,7 +235,7 @@ async fn certificates_count_for_their_own_subscriber_and_loopback_needs_its_flag
 
     drop(controller);
     let before = sink.received().len();
-    let strict = world.cluster.controller("channel").set("backlogInterval=200ms").start().await?;
+    let strict = world.launcher().set("allowLoopbackDestinations=false").start().await?;
     world.expect_subscriber("orders", "trusting", "False", "--allow-loopback-destinations").await?;
     world.send(&door(&strict, "orders")?, "2").await?;
     strict.expect_metric("channel_backlog_events", 3).await?;

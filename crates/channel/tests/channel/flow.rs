@@ -5,37 +5,12 @@ use std::{sync::Arc, time::Duration};
 use futures::future::try_join_all;
 use http::StatusCode;
 use serde_json::{Value, json};
-use testkit::{Context, Controller, Launcher, Nats, Port, Result, Sink, ensure, eventually};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep},
-    try_join,
-};
+use testkit::{Context, Port, Result, Sink, ensure, eventually};
+use tokio::{sync::Semaphore, time::sleep};
 
-use crate::world::{Switched, World, address, arrival, door, ids, requests, subscriber};
+use crate::world::{Switched, address, arrival, door, ids, on_each_broker, requests, subscriber};
 
-#[tokio::test]
-async fn the_dispatcher_adapts_to_its_subscribers() -> Result {
-    let (world, nats) = (World::start().await?, Nats::start().await?);
-    adapt_to_subscribers(&world, world.launcher_on(&nats)).await
-}
-
-#[tokio::test]
-async fn the_dispatcher_adapts_to_its_subscribers_on_disk() -> Result {
-    let world = World::start().await?;
-    adapt_to_subscribers(&world, world.launcher().set("broker=disk")).await
-}
-
-async fn adapt_to_subscribers(world: &World, launcher: Launcher<'_>) -> Result {
-    let controller = launcher.start().await?;
-    try_join!(
-        a_small_subscriber_gets_all_of_a_burst(world, &controller),
-        a_subscriber_that_returns_gets_its_backlog_before_it_is_due(world),
-        loops_end_as_counted_drops(world, &controller),
-    )?;
-    large_events_that_always_fail_let_good_ones_pass(world).await?;
-    many_dead_subscribers_do_not_hold_up_a_healthy_one(world).await
-}
+const BROKERS: [&str; 2] = ["disk", "nats"];
 
 fn with_delivery(uid: &str, sink: &Sink, delivery: Value) -> Value {
     let mut entry = subscriber(uid, sink);
@@ -43,47 +18,55 @@ fn with_delivery(uid: &str, sink: &Sink, delivery: Value) -> Value {
     entry
 }
 
-async fn a_small_subscriber_gets_all_of_a_burst(world: &World, controller: &Controller) -> Result {
-    let (sink, workers) = (Sink::start().await?, Arc::new(Semaphore::new(4)));
-    sink.respond(move |_| {
-        let worker = Arc::clone(&workers).try_acquire_owned();
-        async move {
-            let Ok(_worker) = worker else { return StatusCode::TOO_MANY_REQUESTS };
-            sleep(Duration::from_millis(200)).await;
-            StatusCode::OK
-        }
-    });
-    let entry = with_delivery("small", &sink, json!({ "retry": 10, "backoffDelay": "PT0.05S" }));
-    let url = address(&world.channel("burst", json!({ "subscribers": [entry] })).await?)?;
+#[tokio::test]
+async fn a_small_subscriber_gets_all_of_a_burst() -> Result {
+    on_each_broker(&BROKERS, "", async |world, controller| {
+        let (sink, workers) = (Sink::start().await?, Arc::new(Semaphore::new(4)));
+        sink.respond(move |_| {
+            let worker = Arc::clone(&workers).try_acquire_owned();
+            async move {
+                let Ok(_worker) = worker else { return StatusCode::TOO_MANY_REQUESTS };
+                sleep(Duration::from_millis(200)).await;
+                StatusCode::OK
+            }
+        });
+        let entry = with_delivery("small", &sink, json!({ "retry": 10, "backoffDelay": "PT0.05S" }));
+        let url = address(&world.channel("burst", json!({ "subscribers": [entry] })).await?)?;
 
-    let started = Instant::now();
-    world.send_all(&url, &ids(300)).await?;
+        world.send_all(&url, &ids(300)).await?;
 
-    controller.expect_metric(r#"channel_events_delivered_total{channel="burst"}"#, 300).await?;
-    eprintln!(
-        "a burst that takes its subscriber 15 s took {:.1?} and {} requests",
-        started.elapsed(),
-        sink.received().len()
-    );
-    Ok(())
+        controller.expect_metric(r#"channel_events_delivered_total{channel="burst"}"#, 300).await?;
+        // Without a limit on the requests at once, nearly every event would use up its 11 attempts.
+        let requests = sink.received().len();
+        ensure!(requests < 900, "300 events took {requests} requests");
+        Ok(())
+    })
+    .await
+    .map(drop)
 }
 
-async fn a_subscriber_that_returns_gets_its_backlog_before_it_is_due(world: &World) -> Result {
-    let down = Switched::start().await?;
-    let entry = with_delivery("late", &down.sink, json!({ "retry": 1, "backoffDelay": "PT1H" }));
-    world.send_all(&address(&world.channel("outage", json!({ "subscribers": [entry] })).await?)?, &ids(100)).await?;
-    // Every event has failed once, and a few probes have used up no retry.
-    down.sink.expect(103).await?;
+#[tokio::test]
+async fn a_subscriber_that_returns_gets_its_backlog_before_it_is_due() -> Result {
+    on_each_broker(&BROKERS, "", async |world, _| {
+        let down = Switched::start().await?;
+        let entry = with_delivery("late", &down.sink, json!({ "retry": 1, "backoffDelay": "PT1H" }));
+        world
+            .send_all(&address(&world.channel("outage", json!({ "subscribers": [entry] })).await?)?, &ids(100))
+            .await?;
+        // Every event has failed once, and a few probes have used up no retry.
+        down.sink.expect(103).await?;
 
-    down.set_up(true);
-    let returned = Instant::now();
+        down.set_up(true);
 
-    down.expect_taken("/late", &ids(100)).await?;
-    eprintln!("a backlog arrived {:.1?} after its subscriber returned", returned.elapsed());
-    Ok(())
+        down.expect_taken("/late", &ids(100)).await
+    })
+    .await
+    .map(drop)
 }
 
-async fn loops_end_as_counted_drops(world: &World, controller: &Controller) -> Result {
+#[tokio::test]
+async fn a_loop_ends_with_its_event_parked() -> Result {
+    on_each_broker(&BROKERS, "", async |world, controller| {
     let sink = Sink::start().await?;
     sink.respond(async |request| {
         let status = if request.uri.path() == "/rejecting" { StatusCode::BAD_REQUEST } else { StatusCode::OK };
@@ -101,39 +84,47 @@ async fn loops_end_as_counted_drops(world: &World, controller: &Controller) -> R
     for (name, entry) in cases {
         world.send(&address(&world.channel(name, json!({ "subscribers": [entry] })).await?)?, "1").await?;
         controller
-            .expect_metric(&format!(r#"channel_events_dropped_total{{channel="{name}",reason="loop"}}"#), 1)
+            .expect_metric(&format!(r#"channel_events_parked_total{{channel="{name}"}}"#), 1)
             .await?;
         controller.expect_metric(&format!(r#"channel_events_received_total{{channel="{name}"}}"#), 256).await?;
     }
     assert_eq!(requests(&sink, "/replying", "1").len(), 256);
     Ok(())
+}).await.map(drop)
 }
 
-async fn large_events_that_always_fail_let_good_ones_pass(world: &World) -> Result {
-    let sink = Sink::start().await?;
-    sink.respond(
-        async |request| if request.body.len() > 100 { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK },
-    );
-    let entry = with_delivery("picky", &sink, json!({ "backoffDelay": "PT1M" }));
-    let url = address(&world.channel("poisoned", json!({ "subscribers": [entry] })).await?)?;
-    for id in ids(36) {
-        world.send_until_accepted(&url, &format!("bad-{id}"), 1_000_000).await?;
-    }
+#[tokio::test]
+async fn large_events_that_always_fail_let_good_ones_pass() -> Result {
+    on_each_broker(&BROKERS, "", async |world, _| {
+        let sink = Sink::start().await?;
+        sink.respond(
+            async |request| if request.body.len() > 100 { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK },
+        );
+        let entry = with_delivery("picky", &sink, json!({ "backoffDelay": "PT1M" }));
+        let url = address(&world.channel("poisoned", json!({ "subscribers": [entry] })).await?)?;
+        for id in ids(36) {
+            world.send_until_accepted(&url, &format!("bad-{id}"), 1_000_000).await?;
+        }
 
-    world.send_all(&url, &ids(50)).await?;
+        world.send_all(&url, &ids(50)).await?;
 
-    for id in ids(50) {
-        arrival(&sink, "/picky", &id).await?;
-    }
-    // An edit has the waiting events read from the broker again.
-    world.pulls.patch("cre-sub-picky", json!({ "spec": { "retentionDuration": "1h" } })).await?;
-    let again =
-        eventually(async || requests(&sink, "/picky", "bad-0").get(1).cloned().context("not tried again")).await?;
-    ensure!(again.body == vec![0; 1_000_000], "the event came back changed");
-    world.channels.delete("poisoned").await
+        for id in ids(50) {
+            arrival(&sink, "/picky", &id).await?;
+        }
+        // An edit has the waiting events read from the broker again.
+        world.pulls.patch("cre-sub-picky", json!({ "spec": { "retentionDuration": "1h" } })).await?;
+        let again =
+            eventually(async || requests(&sink, "/picky", "bad-0").get(1).cloned().context("not tried again")).await?;
+        ensure!(again.body == vec![0; 1_000_000], "the event came back changed");
+        world.channels.delete("poisoned").await
+    })
+    .await
+    .map(drop)
 }
 
-async fn many_dead_subscribers_do_not_hold_up_a_healthy_one(world: &World) -> Result {
+#[tokio::test]
+async fn many_dead_subscribers_do_not_hold_up_a_healthy_one() -> Result {
+    on_each_broker(&BROKERS, "", async |world, _| {
     let (sink, closed) = (Sink::start().await?, Port::reserve()?);
     let dead = |uid: &String| json!({ "uid": format!("dead-{uid}"), "subscriberUri": closed.url(), "delivery": { "backoffDelay": "PT1H" } });
     let subscribers: Vec<_> = ids(100).iter().map(dead).chain([subscriber("healthy", &sink)]).collect();
@@ -144,4 +135,5 @@ async fn many_dead_subscribers_do_not_hold_up_a_healthy_one(world: &World) -> Re
     }
 
     try_join_all(ids(2).iter().map(|id| arrival(&sink, "/healthy", id))).await.map(drop)
+}).await.map(drop)
 }

@@ -2,7 +2,6 @@
 
 use std::{
     future::ready,
-    process::Command,
     sync::{
         Arc,
         atomic::{AtomicU16, Ordering::Relaxed},
@@ -13,9 +12,9 @@ use http::StatusCode;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use testkit::{Controller, Launcher, Nats, NatsSetup, Output, Result, Sink, Tool, binary, ensure, eventually};
+use testkit::{Controller, Launcher, Nats, NatsSetup, Result, Sink, Tool, ensure, eventually};
 
-use crate::world::{World, address, consumers, list, subscriber};
+use crate::world::{World, address, consumers, inspect, list, subscriber};
 
 /// A subscriber that gives every request one answer, and remembers the ids that it has taken.
 struct Billing {
@@ -49,12 +48,6 @@ impl Billing {
     }
 }
 
-async fn inspect(controller: &Controller, arguments: &[&str]) -> Result<Output> {
-    let mut command = Command::new(binary("channel")?);
-    command.args(["inspect", "--socket", controller.flag("--inspect-socket")?]).args(arguments);
-    Output::of(command).await
-}
-
 /// Waits until `channel inspect` has these fields for billing.
 async fn expect_inspected(controller: &Controller, fields: Value) -> Result<Value> {
     eventually(async || {
@@ -67,7 +60,7 @@ async fn expect_inspected(controller: &Controller, fields: Value) -> Result<Valu
 }
 
 async fn set_options(world: &World, mut options: Value) -> Result {
-    json_patch::merge(&mut options, &json!({ "name": "billing", "park": true }));
+    json_patch::merge(&mut options, &json!({ "name": "billing" }));
     world.channels.patch("orders", json!({ "spec": { "subscriberOptions": [options] } })).await.map(drop)
 }
 
@@ -88,7 +81,7 @@ pub(crate) async fn follow_the_guide(
     let (mut controller, billing, audit) = (launcher.start().await?, Billing::start().await?, Sink::start().await?);
     let mut entry = subscriber("b", &billing.sink);
     entry["name"] = json!("billing");
-    let options = json!([{ "name": "billing", "park": true }]);
+    let options = json!([{ "name": "billing" }]);
     let spec = json!({ "replayWindow": "1h", "subscribers": [entry, subscriber("audit", &audit)], "subscriberOptions": options });
     let url = address(&world.channel("orders", spec).await?)?;
     let count = |count: u32| (abilities != Abilities::Neither).then_some(count);

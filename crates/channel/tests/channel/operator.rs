@@ -1,11 +1,12 @@
-//! Whatever an operator does under load, every accepted event is delivered, dead-lettered, or dropped with a log line.
+//! Whatever an operator does under load, every accepted event is delivered, dead-lettered or parked, on default values.
 //!
 //! `QUINTET_OPERATOR_SEED` picks another order of the actions.
 
-use std::{collections::BTreeSet, env, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, env, iter::repeat, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use http::StatusCode;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testkit::{
@@ -16,7 +17,7 @@ use tokio::{time::sleep, try_join};
 use crate::world::{World, consumers, door, restore, subscription, text};
 
 /// `plain` takes every event. The others reject each tenth, and only `lettered` has a dead-letter sink.
-const SUBSCRIBERS: [&str; 3] = ["plain", "lettered", "dropping"];
+const SUBSCRIBERS: [&str; 3] = ["plain", "lettered", "parking"];
 /// How many events are accepted after each half of an action.
 const EVENTS_BETWEEN: usize = 8;
 
@@ -30,12 +31,13 @@ enum Action {
     DeletePullSubscription,
     DeleteTopic,
     ReplaceChannel,
+    RecreateChannel,
     SubscriberOutage,
     KillPod,
     Restore,
 }
 
-const ACTIONS: [Action; 11] = [
+const ACTIONS: [Action; 12] = [
     Action::EditDelivery,
     Action::MistypeUrl,
     Action::MistypeDuration,
@@ -44,6 +46,7 @@ const ACTIONS: [Action; 11] = [
     Action::DeletePullSubscription,
     Action::DeleteTopic,
     Action::ReplaceChannel,
+    Action::RecreateChannel,
     Action::SubscriberOutage,
     Action::KillPod,
     Action::Restore,
@@ -55,6 +58,8 @@ struct Tally {
     /// The events that were taken, each with its path.
     taken: BTreeSet<(String, String)>,
     is_down: bool,
+    /// Whether the subscribers have stopped rejecting events.
+    is_mended: bool,
 }
 
 struct Operator<'a> {
@@ -128,6 +133,11 @@ impl Operator<'_> {
                     json!({ "metadata": { "annotations": null, "finalizers": null }, "spec": { "subscribers": null } });
                 channels.patch("orders", bare).await?;
             }
+            Action::RecreateChannel => {
+                channels.delete("orders").await?;
+                channels.expect_gone("orders").await?;
+                channels.create(json!({ "metadata": { "name": "orders" }, "spec": {} })).await?;
+            }
             Action::SubscriberOutage => {
                 self.tally.lock().is_down = true;
                 self.let_events_in().await?;
@@ -156,30 +166,20 @@ impl Operator<'_> {
     }
 }
 
-/// The events that the log says were dropped, each with its subscriber. The only reason may be a rejection.
-fn logged_drops(controller: &Controller) -> Result<BTreeSet<(String, String)>> {
-    let log = controller.log();
-    let drops = log.lines().filter(|line| line.contains("dropped a")).map(|line| {
-        let line: Value = serde_json::from_str(line)?;
-        ensure!(line["reason"] == "rejected", "{line}");
-        Ok((text(&line["subscriber"])?, text(&line["id"])?))
-    });
-    drops.collect()
-}
-
 #[tokio::test]
 async fn every_accepted_event_is_accounted_for_whatever_an_operator_does() -> Result {
     let (world, nats) = (World::start().await?, Nats::start().await?);
-    operate_under_load(&world, world.launcher_on(&nats)).await?;
-    let on_broker: Vec<_> = consumers(&nats).await?.values().map(BTreeSet::len).collect();
-    assert_eq!(on_broker, [SUBSCRIBERS.len()]);
+    operate_under_load(&world, world.on_defaults().set(&format!("broker=nats,nats.url={}", nats.url()))).await?;
+    let mut on_broker: Vec<_> = consumers(&nats).await?.values().map(BTreeSet::len).collect();
+    on_broker.sort_unstable();
+    assert_eq!(on_broker, [1, SUBSCRIBERS.len()], "one stream is for parked events, and one is the channel's");
     Ok(())
 }
 
 #[tokio::test]
 async fn every_accepted_event_is_accounted_for_on_disk() -> Result {
     let world = World::start().await?;
-    operate_under_load(&world, world.launcher().set("broker=disk")).await
+    operate_under_load(&world, world.on_defaults()).await
 }
 
 async fn operate_under_load(world: &World, launcher: Launcher<'_>) -> Result {
@@ -192,10 +192,10 @@ async fn operate_under_load(world: &World, launcher: Launcher<'_>) -> Result {
         move |request| {
             let (mut tally, path) = (tally.lock(), request.uri.path().trim_start_matches('/'));
             let id = request.header("ce-id").unwrap_or_default();
+            let rejects = !tally.is_mended && id.ends_with('0') && SUBSCRIBERS[1..].contains(&path);
             std::future::ready(if tally.is_down || random.lock().u8(..4) == 0 {
                 StatusCode::INTERNAL_SERVER_ERROR
-            } else if request.body != format!("data of {id}") || (id.ends_with('0') && SUBSCRIBERS[1..].contains(&path))
-            {
+            } else if request.body != format!("data of {id}") || rejects {
                 StatusCode::BAD_REQUEST
             } else {
                 tally.taken.insert((path.to_owned(), id.to_owned()));
@@ -204,6 +204,7 @@ async fn operate_under_load(world: &World, launcher: Launcher<'_>) -> Result {
         }
     });
     world.channel("orders", json!({})).await?;
+    world.send_tokens_for("orders").await?;
     try_join_all(SUBSCRIBERS.map(|name| world.subscriptions.create(manifest(name, &sink)))).await?;
     let (url, done) = (door(&controller, "orders")?, CancellationToken::new());
     let mut operator = Operator { world, sink: &sink, tally: &tally, controller: &mut controller };
@@ -230,21 +231,28 @@ async fn operate_under_load(world: &World, launcher: Launcher<'_>) -> Result {
     };
     try_join!(produce, operate)?;
 
-    eventually_within(Duration::from_mins(3), async || {
-        let (drops, tally) = (logged_drops(&controller)?, tally.lock());
-        for id in &tally.accepted {
-            let has = |set: &BTreeSet<_>, name: &str| set.contains(&(name.to_owned(), id.clone()));
-            let fates = if id.ends_with('0') {
-                [has(&tally.taken, "plain"), has(&tally.taken, "dead"), has(&drops, "dropping")]
-            } else {
-                SUBSCRIBERS.map(|name| has(&tally.taken, name))
-            };
-            ensure!(fates == [true; 3], "the event {id} is not accounted for: {fates:?}");
-        }
-        Ok(())
-    })
-    .await?;
+    // Once nothing waits, each rejected event is parked or dead-lettered. A redrive shows that the parked ones are whole.
+    let expect_taken = async |paths: &[&str], is_due: fn(&str) -> bool| {
+        eventually_within(Duration::from_mins(3), async || {
+            let tally = tally.lock();
+            for (id, path) in tally.accepted.iter().filter(|id| is_due(id)).flat_map(|id| repeat(id).zip(paths)) {
+                ensure!(
+                    tally.taken.contains(&((*path).to_owned(), id.clone())),
+                    "the event {id} has not reached {path}"
+                );
+            }
+            Ok(())
+        })
+        .await
+    };
+    expect_taken(&SUBSCRIBERS, |id| !id.ends_with('0')).await?;
+    expect_taken(&["plain", "dead"], |id| id.ends_with('0')).await?;
     controller.expect_metric("channel_backlog_events", 0).await?;
+    tally.lock().is_mended = true;
+    let redrive = json!([{ "name": "parking", "redriveBefore": Timestamp::now() }]);
+    world.channels.patch("orders", json!({ "spec": { "subscriberOptions": redrive } })).await?;
+    expect_taken(&["parking"], |_| true).await?;
+    assert_eq!(controller.log().lines().find(|line| line.contains("dropped a")), None);
     controller.expect_metric("channel_storage_used_bytes", 0).await?;
     eprintln!("{} events are accounted for", tally.lock().accepted.len());
     Ok(())

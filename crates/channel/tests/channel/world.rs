@@ -3,8 +3,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     future::ready,
+    process::Command,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -15,7 +16,8 @@ use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use testkit::{
-    Cluster, Context, Controller, Launcher, Nats, Objects, Received, Result, Sink, bail, ensure, eventually,
+    Cluster, Context, Controller, Launcher, Nats, Objects, Output, Received, Result, Sink, bail, binary, ensure,
+    eventually,
 };
 
 pub(crate) const CHANNEL_API: &str = "messaging.cloud.google.com/v1beta1";
@@ -29,6 +31,7 @@ pub(crate) struct World {
     pub pulls: Objects,
     pub subscriptions: Objects,
     pub http: reqwest::Client,
+    token: OnceLock<String>,
 }
 
 impl World {
@@ -44,6 +47,7 @@ impl World {
             pulls: objects(CHILD_API, "PullSubscription"),
             subscriptions: objects("messaging.knative.dev/v1", "Subscription"),
             http: testkit::http_client()?,
+            token: OnceLock::new(),
             cluster,
         })
     }
@@ -87,7 +91,14 @@ impl World {
     /// A binary event for `url`.
     pub(crate) fn event(&self, url: &str, id: &str) -> RequestBuilder {
         let attributes = [("ce-specversion", "1.0"), ("ce-id", id), ("ce-source", "/tests"), ("ce-type", "test")];
-        attributes.into_iter().fold(self.http.post(url), |request, (name, value)| request.header(name, value))
+        let request = self.token.get().into_iter().fold(self.http.post(url), RequestBuilder::bearer_auth);
+        attributes.into_iter().fold(request, |request, (name, value)| request.header(name, value))
+    }
+
+    /// From now on, events carry a token for `channel`, of an account in its namespace.
+    pub(crate) async fn send_tokens_for(&self, channel: &str) -> Result {
+        let token = self.cluster.token("default", "producer", &audience(channel)).await?;
+        self.token.set(token).ok().context("events carry a token already")
     }
 
     /// Posts events, which must be accepted at the first try.
@@ -149,12 +160,40 @@ impl World {
     }
 }
 
+/// Runs a scenario on each of these brokers in turn, with the binder and these values. NATS is left as the last run left it.
+pub(crate) async fn on_each_broker(
+    brokers: &[&str],
+    values: &str,
+    scenario: impl AsyncFn(&World, &Controller) -> Result,
+) -> Result<Nats> {
+    let (world, nats) = (World::start().await?, Nats::start().await?);
+    for broker in brokers {
+        let launcher = world.launcher_on(&nats).set(&format!("broker={broker},bindSubscriptions=true"));
+        let mut controller = launcher.set(values).start().await?;
+        Box::pin(scenario(&world, &controller)).await.with_context(|| format!("on the {broker} broker"))?;
+        controller.kill();
+        world.lose_objects().await?;
+    }
+    Ok(nats)
+}
+
 /// Returns the answer's text.
 pub(crate) async fn expect_status(request: RequestBuilder, expected: StatusCode) -> Result<String> {
     let response = request.send().await?;
     let (status, text) = (response.status(), response.text().await?);
     ensure!(status == expected, "the answer was {status}, not {expected}: {text}");
     Ok(text)
+}
+
+pub(crate) fn audience(channel: &str) -> String {
+    format!("messaging.cloud.google.com/channel/default/{channel}")
+}
+
+/// Runs `channel inspect`.
+pub(crate) async fn inspect(controller: &Controller, arguments: &[&str]) -> Result<Output> {
+    let mut command = Command::new(binary("channel")?);
+    command.args(["inspect", "--socket", controller.flag("--inspect-socket")?]).args(arguments);
+    Output::of(command).await
 }
 
 /// A channel's address on one replica.

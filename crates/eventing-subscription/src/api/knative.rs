@@ -12,13 +12,18 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 /// The API group of Quintet's channel, the only kind that knows subscriber options.
-pub(crate) const QUINTET_GROUP: &str = "messaging.cloud.google.com";
+const QUINTET_GROUP: &str = "messaging.cloud.google.com";
 
 /// A channel of any Channelable kind. Its spec is not read: the list of subscribers lags, and the generic
 /// Channel has none.
 pub(crate) type Channel = Object<Ignored, KnativeStatus>;
 /// A Knative Subscription.
 pub(crate) type Binding = Object<BindingSpec, KnativeStatus>;
+
+/// Whether `api_version` is one of Quintet's channel.
+pub(crate) fn is_quintets(api_version: &str) -> bool {
+    api_version.split('/').next() == Some(QUINTET_GROUP)
+}
 
 pub(crate) fn binding_kind() -> GroupVersionKind {
     GroupVersionKind::gvk("messaging.knative.dev", "v1", "Subscription")
@@ -95,12 +100,22 @@ pub(crate) struct KnativeStatus {
     pub(crate) observed_generation: i64,
     pub(crate) ready: Option<KnativeCondition>,
     pub(crate) address: Option<Address>,
-    /// Whether a generic Channel has a Quintet channel behind it.
-    pub(crate) is_backed_by_quintet: bool,
-    /// A binding's `Delivering` condition, which Quintet's binder writes.
-    pub(crate) delivering: Option<KnativeCondition>,
+    /// Whether a generic Channel has a Quintet channel behind it. `None` until it says what it has.
+    pub(crate) is_backed_by_quintet: Option<bool>,
+    pub(crate) has_dead_letter_sink: bool,
+    /// What Quintet's binder says of a binding.
+    pub(crate) health: Health,
     /// The same for each subscriber of a Quintet channel, by the UID of its binding.
-    pub(crate) delivering_by_uid: BTreeMap<String, KnativeCondition>,
+    pub(crate) health_by_uid: BTreeMap<String, Health>,
+}
+
+/// The conditions in which Quintet's channel says how a subscriber's events fare. The rare ones are boxed.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Health {
+    pub(crate) delivering: Option<KnativeCondition>,
+    pub(crate) all_delivered: Option<Box<KnativeCondition>>,
+    pub(crate) has_space: Option<Box<KnativeCondition>>,
 }
 
 /// A condition, without its type.
@@ -121,6 +136,7 @@ struct WireStatus {
     addresses: Option<Vec<Address>>,
     subscribers: Option<Vec<WireSubscriber>>,
     channel: Option<ChannelReference>,
+    dead_letter_sink_uri: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -134,23 +150,28 @@ struct WireCondition {
 #[derive(Deserialize)]
 struct WireSubscriber {
     uid: Option<String>,
-    delivering: Option<KnativeCondition>,
+    #[serde(flatten)]
+    health: Health,
 }
 
 impl From<WireStatus> for KnativeStatus {
-    fn from(
-        WireStatus { observed_generation, conditions, address, addresses, subscribers, channel }: WireStatus,
-    ) -> Self {
+    fn from(status: WireStatus) -> Self {
+        let WireStatus { observed_generation, conditions, address, addresses, subscribers, channel, .. } = status;
         let find = |type_| conditions.iter().find(|it| it.type_ == type_).map(|it| it.condition.clone());
-        let delivering_by_uid = subscribers.into_iter().flatten().filter_map(|it| it.uid.zip(it.delivering)).collect();
+        let reporting = subscribers.into_iter().flatten().filter(|it| it.health != Health::default());
         Self {
             observed_generation,
             ready: find("Ready"),
             // While a channel offers both, https is taken if it says whom to trust.
             address: addresses.into_iter().flatten().find(|it| it.ca_certs.is_some()).or(address),
-            is_backed_by_quintet: channel.is_some_and(|it| it.api_version.split('/').next() == Some(QUINTET_GROUP)),
-            delivering: find("Delivering"),
-            delivering_by_uid,
+            is_backed_by_quintet: channel.map(|it| is_quintets(&it.api_version)),
+            has_dead_letter_sink: status.dead_letter_sink_uri.is_some_and(|uri| !uri.is_empty()),
+            health: Health {
+                delivering: find("Delivering"),
+                all_delivered: find("AllDelivered").map(Box::new),
+                has_space: find("HasSpace").map(Box::new),
+            },
+            health_by_uid: reporting.filter_map(|it| Some((it.uid?, it.health))).collect(),
         }
     }
 }

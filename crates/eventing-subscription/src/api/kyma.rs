@@ -36,6 +36,8 @@ pub(crate) const IS_READY: &str = "is-ready";
 pub(crate) const SPEC_VALID: &str = "Subscription spec valid";
 pub(crate) const ACTIVE: &str = "Subscription active";
 pub(crate) const DELIVERING: &str = "Delivering";
+pub(crate) const ALL_DELIVERED: &str = "AllDelivered";
+pub(crate) const HAS_SPACE: &str = "HasSpace";
 pub(crate) const OPTIONS_SUPPORTED: &str = "OptionsSupported";
 
 /// A Subscription as it is cached and planned for.
@@ -90,6 +92,11 @@ pub(crate) type Activation = Object<ActivationSpec>;
                  || has(self.endpoint) || has(self.max_inflight) || has(self.push_request_timeout_ms))",
         "message": "the fields of v1alpha1 and v1alpha2 cannot be mixed",
     },
+    {
+        "rule": "has(self.types) == has(oldSelf.types)",
+        "message": "a Subscription cannot change between v1alpha1 and v1alpha2, as its waiting events would not follow; \
+                    add one under another name, and delete this one when none wait",
+    },
 ]))]
 pub(crate) struct SubscriptionSpec {
     #[serde(flatten)]
@@ -123,7 +130,7 @@ pub(crate) struct SubscriptionStatus {
     /// The generation that the conditions speak of.
     pub(crate) observed_generation: Option<i64>,
     /// v1alpha1 has `events-activated`, `kn-subscription-ready` and `is-ready`; v1alpha2 has `Subscription spec valid`
-    /// and `Subscription active`. Both can have `Delivering` and `OptionsSupported`.
+    /// and `Subscription active`. Both can have `Delivering`, `AllDelivered`, `HasSpace` and `OptionsSupported`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conditions: Vec<Condition>,
     /// v1alpha2: whether an event of each type would be handed to the sink.

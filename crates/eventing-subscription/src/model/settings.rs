@@ -7,7 +7,7 @@ use reconcile_core::Key;
 use serde_json::{Map, Value};
 
 use crate::{
-    api::knative::{Channel, ChannelReference, Delivery, QUINTET_GROUP},
+    api::knative::{self, Channel, ChannelReference, Delivery},
     topic::Topic,
 };
 
@@ -57,9 +57,14 @@ impl Settings {
         self.activate_all || sent.source() == subscribed.source()
     }
 
-    /// Whether `channel` is Quintet's, or a generic Channel in front of one.
-    pub(crate) fn is_quintets(&self, channel: &Channel) -> bool {
-        self.channel_kind.group == QUINTET_GROUP || channel.status.is_backed_by_quintet
+    /// Whether `channel` is Quintet's, or a generic Channel in front of one. `None` stands for one that is yet to be made.
+    pub(crate) fn is_quintets(&self, channel: Option<&Channel>) -> bool {
+        let is_template_quintets = || {
+            let template = self.channel_spec.get("channelTemplate");
+            template.and_then(|template| template["apiVersion"].as_str()).is_some_and(knative::is_quintets)
+        };
+        knative::is_quintets(&self.channel_kind.group)
+            || channel.and_then(|channel| channel.status.is_backed_by_quintet).unwrap_or_else(is_template_quintets)
     }
 
     /// How a Knative Subscription refers to the channel of that name.

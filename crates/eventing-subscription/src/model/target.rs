@@ -8,10 +8,13 @@ use reconcile_core::{Meta, service::parse_duration};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{settings::Settings, sink::Sink};
+use super::{
+    settings::{Settings, WhenFull},
+    sink::Sink,
+};
 use crate::{
     api::{
-        knative::{Delivery, Destination, iso_8601, parse_http_url},
+        knative::{Binding, Channel, Delivery, Destination, iso_8601, parse_http_url},
         kyma::Subscription,
     },
     topic::spec::{BadEndpoint, ParsedSpec},
@@ -24,6 +27,9 @@ pub(crate) const DELIVERY_ANNOTATION: &str = "quintet.internal/delivery";
 const MAX_ANNOTATION_BYTES: usize = 32 << 10;
 /// The highest `maxConcurrency` that Quintet's channel takes. Kyma takes any number.
 const MAX_CONCURRENCY: u32 = 1_000_000;
+
+/// The subscriber of a Subscription that has never been valid. Quintet's channel dials no such host, and keeps the events.
+const PLACEHOLDER_URL: &str = "http://pending.invalid";
 
 /// Subscriber options by name. They are passed on as they are: the channel knows them, and reports a mistake.
 pub(crate) type Options = BTreeMap<String, Value>;
@@ -66,6 +72,12 @@ enum OwnSink {
 }
 
 impl Target {
+    /// The target that collects the events of a Subscription until it is valid for the first time.
+    pub(crate) fn placeholder(settings: &Settings) -> Self {
+        let options = [("whenFull".to_owned(), json!(settings.when_full))].into();
+        Self { url: PLACEHOLDER_URL.to_owned(), delivery: settings.delivery.clone(), options }
+    }
+
     /// `has_service` says whether the Subscription's namespace has a Service of that name.
     pub(crate) fn of(
         Subscription { meta, spec, .. }: &Subscription,
@@ -95,6 +107,16 @@ impl Target {
     }
 }
 
+/// Whether `binding` has the [`Target::placeholder`].
+pub(crate) fn is_placeholder(binding: &Binding) -> bool {
+    binding.spec.as_ref().is_ok_and(|spec| spec.subscriber.uri.as_deref() == Some(PLACEHOLDER_URL))
+}
+
+/// Whether `channel` can collect events for an invalid Subscription, under the name that `binding` has if anything does.
+pub(crate) fn can_collect(binding: Option<&Binding>, channel: Option<&Channel>, settings: &Settings) -> bool {
+    binding.is_none_or(is_placeholder) && settings.is_quintets(channel)
+}
+
 /// The Service that a `v1alpha2` Subscription's sink names.
 pub(crate) fn service_of(Subscription { meta, spec, .. }: &Subscription) -> Option<String> {
     let spec = spec.as_ref().ok().filter(|spec| spec.v1alpha2.is_some())?;
@@ -112,7 +134,11 @@ fn options(meta: &Meta, spec: &ParsedSpec, settings: &Settings) -> Result<Option
         ("ordered", json!(spec.max_in_flight.is_some_and(|limit| limit.get() == 1).then_some(true))),
         ("retryClientErrors", json!(spec.v1alpha2.is_some().then_some(true))),
     ];
-    let own: Options = read_annotation(meta, OPTIONS_ANNOTATION)?;
+    let mut own: Options = read_annotation(meta, OPTIONS_ANNOTATION)?;
+    if settings.when_full == WhenFull::Shed {
+        // An operator sheds so that no tenant can stop the others.
+        own.remove("whenFull");
+    }
     let all = implied.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(own);
     Ok(all.filter(|(_, value)| !value.is_null()).collect())
 }

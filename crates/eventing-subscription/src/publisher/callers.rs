@@ -22,8 +22,8 @@ use super::{
 };
 
 const MAX_TOKEN_BYTES: usize = 16 << 10;
-/// Each subject's refusals are logged once in this time.
-const LOG_PAUSE: Duration = Duration::from_secs(10);
+/// What every request can meet is logged once in this time.
+pub(super) const LOG_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) struct Callers {
     mode: Authentication,

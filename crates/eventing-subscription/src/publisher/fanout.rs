@@ -170,7 +170,7 @@ impl Fanout {
 
     /// Posts several events as one batch if the channel takes that, and else one after the other.
     async fn post_all(&self, topic: &Topic, events: &[Cow<'_, Event>]) -> Result<PublishOutcome, Problem> {
-        if events.len() > 1 && self.bus.channel(topic).is_some_and(|it| self.bus.settings.is_quintets(&it)) {
+        if events.len() > 1 && self.bus.channel(topic).is_some_and(|it| self.bus.settings.is_quintets(Some(&it))) {
             let (headers, body) = batch::join(events);
             match self.post(topic, &headers, &body).await {
                 Err(Problem { status: StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNSUPPORTED_MEDIA_TYPE, .. }) => {}

@@ -35,18 +35,19 @@ use axum::{
 };
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Uri, header::ALLOW};
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use reconcile_core::{
     runtime::trace,
     service::{Service, http::Server},
 };
-use tracing::{Instrument, debug};
+use tracing::{Instrument, debug, warn};
 
 pub(crate) use self::security::SecurityArgs;
 use self::{
     access::Caller,
     body::MemoryLimit,
-    callers::Callers,
+    callers::{Callers, LOG_PAUSE},
     event::Event,
     fanout::{Fanout, Outgoing},
     metrics::RequestMetrics,
@@ -57,6 +58,7 @@ use self::{
 use crate::{
     model::settings::PublisherSettings,
     state::{bus::Bus, metrics::Published},
+    topic::Topic,
 };
 
 const METHODS: &str = "POST, OPTIONS";
@@ -109,6 +111,8 @@ struct Publisher {
     fanout: Fanout,
     metrics: RequestMetrics,
     published: Published,
+    /// When an event without a subscriber was last logged.
+    ignored_logged: Mutex<Option<Instant>>,
 }
 
 pub(crate) async fn start(
@@ -128,6 +132,7 @@ pub(crate) async fn start(
         fanout: Fanout::start(service, bus, tokens, metrics.clone()),
         metrics,
         published: Published::register(service.metrics(), bus),
+        ignored_logged: Mutex::default(),
     };
     let router = [Api::CloudEvents, Api::Application, Api::V1, Api::V2]
         .into_iter()
@@ -237,12 +242,24 @@ impl Publisher {
             let named = variants.first().map(|variant| &variant.sent);
             let (status, code, topic) = match result.as_ref().map(|takers| takers[position].as_deref()) {
                 Ok(Some(topic)) => (PublishOutcome::Published.status(), StatusCode::NO_CONTENT, Some(topic)),
-                Ok(None) => (PublishOutcome::Ignored.status(), StatusCode::NO_CONTENT, named),
+                Ok(None) => {
+                    self.log_ignored(named);
+                    (PublishOutcome::Ignored.status(), StatusCode::NO_CONTENT, named)
+                }
                 Err(problem) => ("failed", problem.status, named),
             };
             self.published.count(status, code, topic);
         }
         let takers = result.inspect_err(|problem| debug!(%problem, "event was not published"))?;
         Ok(takers.iter().flatten().count())
+    }
+
+    fn log_ignored(&self, topic: Option<&Topic>) {
+        let mut logged = self.ignored_logged.lock();
+        if logged.is_none_or(|at| at.elapsed() >= LOG_PAUSE) {
+            *logged = Some(Instant::now());
+            let (source, event_type) = topic.map(|topic| (topic.source(), topic.type_())).unzip();
+            warn!(source, event_type, "ignoring events, as no activated Subscription asks for them");
+        }
     }
 }

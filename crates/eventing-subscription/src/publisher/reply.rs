@@ -4,7 +4,10 @@ use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use http::{StatusCode, header::RETRY_AFTER};
+use http::{
+    StatusCode,
+    header::{RETRY_AFTER, WWW_AUTHENTICATE},
+};
 use serde_json::{Value, json};
 
 /// What became of an event that was taken.
@@ -135,5 +138,10 @@ impl IntoResponse for Problem {
 
 fn respond(status: StatusCode, body: Value) -> Response {
     let passes = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-    (status, passes.then_some([(RETRY_AFTER, "1")]), Json(body)).into_response()
+    let challenge = match status {
+        StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, "Bearer")]),
+        StatusCode::FORBIDDEN => Some([(WWW_AUTHENTICATE, r#"Bearer error="insufficient_scope""#)]),
+        _ => None,
+    };
+    (status, passes.then_some([(RETRY_AFTER, "1")]), challenge, Json(body)).into_response()
 }

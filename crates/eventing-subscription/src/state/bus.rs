@@ -159,9 +159,17 @@ impl Bus {
     /// Whether a Subscription, in any namespace, is to receive `topic`.
     pub(crate) fn is_wanted(&self, topic: &Topic) -> bool {
         self.subscriptions_by_topic.get(topic).iter().any(|subscription| {
+            let key = subscription.meta.key();
+            let can_collect = || {
+                target::can_collect(
+                    self.binding(&key, topic).as_deref(),
+                    self.channel(topic).as_deref(),
+                    &self.settings,
+                )
+            };
             !subscription.meta.is_terminating()
-                && self.allows(&Grant::new(&subscription.meta.key(), topic))
-                && self.target(subscription).is_ok()
+                && self.allows(&Grant::new(&key, topic))
+                && (self.target(subscription).is_ok() || can_collect())
         })
     }
 

@@ -22,11 +22,11 @@ fn channel_launcher(world: &World) -> Launcher<'_> {
         .set("bindSubscriptions=true,allowLoopbackDestinations=true,backlogInterval=200ms")
 }
 
-/// The bus with its default grace, and with retries that outlast a test.
+/// The bus with its default grace, open to all producers, and with quick retries.
 fn bus_launcher(world: &World) -> Launcher<'_> {
     let launcher = world.cluster.controller("eventing-subscription");
     let launcher = launcher.helm("--values=deploy/values/eventing-subscription-channel.yaml");
-    launcher.set("delivery.retry=1000,delivery.backoffPolicy=linear,delivery.backoffDelay=200ms")
+    launcher.set("security.authentication=off,delivery.backoffPolicy=linear,delivery.backoffDelay=200ms")
 }
 
 /// An endpoint that fails until it is told otherwise. Each event's data is its number.

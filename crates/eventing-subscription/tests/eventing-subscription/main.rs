@@ -1,12 +1,13 @@
 //! The built binary against a real API server, with the rights that its chart gives it.
 //!
-//! In `bus`, `backlogs`, `kyma_module`, `options` and `security` it runs beside the `channel` binary. Elsewhere the
+//! In `bus`, `backlogs`, `defaults`, `kyma_module`, `options` and `security` it runs beside the `channel` binary. Elsewhere the
 //! test plays Knative's part.
 
 mod activation;
 mod backlogs;
 mod bus;
 mod channels;
+mod defaults;
 mod delivering;
 mod kyma_module;
 mod mistakes;

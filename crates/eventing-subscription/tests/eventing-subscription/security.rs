@@ -66,17 +66,17 @@ async fn a_producer_publishes_only_as_the_sources_that_rbac_grants_it() -> Resul
         })
     };
 
-    let mut without_tokens = secured.start().await?;
+    let mut without_tokens = secured.clone().set("security.sendTokens=false").start().await?;
     world.subscribe_with("team-a", "orders", json!({ "endpoint": sink.url() })).await?;
     world.subscriptions("team-a").expect_condition("orders", "is-ready", "True").await?;
     let till = world.cluster.token("team-a", "till", AUDIENCE).await?;
     let bearer = format!("Bearer {till}");
     let (status, problem) =
         over_tls(&without_tokens)?.post("/v1/events", &[("authorization", &bearer)], &v1_event(ORDERS, "1")).await?;
-    assert!(status == 503 && problem.to_string().contains("without --service-account"), "{problem}");
+    assert!(status == 503 && problem.to_string().contains("cannot request a token"), "{problem}");
     without_tokens.stop().await?;
 
-    let controller = secured.set("security.sendTokens=true").start().await?;
+    let controller = secured.start().await?;
     let producer = over_tls(&controller)?;
     expect_answer(&producer, &till, "shop", 202).await?;
     assert_eq!(sink.expect(1).await?[0].header("authorization"), None);

@@ -34,9 +34,9 @@ impl World {
         Ok(Self { channels, bindings: cluster.objects(KNATIVE, "Subscription").within(HOME), cluster })
     }
 
-    /// The controller with no grace to speak of, so that what is unused goes at once.
+    /// The controller with no grace to speak of, so that what is unused goes at once, and open to all producers.
     pub(crate) fn launcher(&self) -> Launcher<'_> {
-        self.cluster.controller("eventing-subscription").set("recoveryGrace=1ms")
+        self.cluster.controller("eventing-subscription").set("recoveryGrace=1ms,security.authentication=off")
     }
 
     pub(crate) fn subscriptions(&self, namespace: &str) -> Objects {

@@ -401,14 +401,14 @@ fn an_entry_without_its_subscription_is_abandoned_unless_its_channel_was_just_re
     let mut channel =
         channel("foo", &json!({ "subscribers": [{ "uid": "a", "name": "n", "subscriberUri": "http://s" }] }));
     channel.meta.creation_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
-    for (topic_id, expected) in [(None, json!("true")), (Some("cre-chan-old".to_owned()), Value::Null)] {
+    for (topic_id, expected) in [(None, Some("SubscriptionMissing")), (Some("cre-chan-old".to_owned()), None)] {
         channel.status.topic_id = topic_id;
         let mut namespace = Namespace {
             subscriptions: [("a".to_owned(), Lookup::Missing { successor: None })].into(),
             ..Namespace::default()
         };
-        namespace.converge(&channel);
-        assert_eq!(namespace.pulls["cre-sub-a"]["metadata"]["annotations"]["quintet.internal/abandoned"], expected);
+        let fault = namespace.converge(&channel).health.summary().well_configured.err();
+        assert_eq!(fault.as_ref().map(|fault| &*fault.reason), expected);
     }
 }
 

@@ -13,11 +13,14 @@ use crate::{
     model::{
         metadata::{self, ManagedMetadata},
         settings::Settings,
-        target::{Invalid, Target},
+        target::{Invalid, Target, can_collect, is_placeholder},
     },
     state::bus::Access,
     topic::{Topic, names},
 };
+
+/// The retries of a Subscription whose events would not be kept without a count, or have a dead-letter sink to go to.
+const DEFAULT_RETRIES: i64 = 10;
 
 /// All that a decision about one Subscription rests on. Its own status is not among that.
 #[derive(Clone, Debug)]
@@ -64,7 +67,8 @@ pub(super) enum Desired<'a> {
         missing: &'static str,
         until: Timestamp,
     },
-    /// The Subscription is deleted, is not activated, has never been valid, or no longer names the topic.
+    /// The Subscription is deleted, is not activated or no longer names the topic; or it has never been valid, and the
+    /// channel would not keep its events.
     Absent,
 }
 
@@ -79,7 +83,7 @@ pub(super) struct DesiredBinding<'a> {
 impl Route {
     /// An invalid edit changes nothing, so without a valid spec the topic in force is the binding's.
     pub(super) fn topic_in_force(&self, is_spec_valid: bool) -> Option<Topic> {
-        let last_good = || self.live_binding().and_then(|binding| metadata::topic(&binding.meta));
+        let last_good = || self.last_good().and_then(|binding| metadata::topic(&binding.meta));
         self.named.clone().filter(|_| is_spec_valid).or_else(last_good).or_else(|| self.named.clone())
     }
 
@@ -90,6 +94,11 @@ impl Route {
     /// Our binding, unless it is being deleted.
     pub(super) fn live_binding(&self) -> Option<&Binding> {
         self.our_binding().filter(|binding| !binding.meta.is_terminating())
+    }
+
+    /// Our binding, if a valid spec has made it.
+    fn last_good(&self) -> Option<&Binding> {
+        self.live_binding().filter(|binding| !is_placeholder(binding))
     }
 
     fn desired_binding<'a>(
@@ -106,6 +115,11 @@ impl Route {
             reply: None,
             delivery: target.delivery.clone(),
         };
+        let has_dead_letter_sink = spec.delivery.dead_letter_sink.is_some()
+            || self.channel.as_ref().is_some_and(|channel| channel.status.has_dead_letter_sink);
+        if has_dead_letter_sink || !settings.is_quintets(self.channel.as_deref()) {
+            spec.delivery.retry.get_or_insert(DEFAULT_RETRIES);
+        }
         // The reference is immutable, so one that names the right channel in another version stays.
         if let Some(Binding { spec: Ok(present), .. }) = self.our_binding()
             && present.channel.is_same(&spec.channel)
@@ -131,12 +145,16 @@ impl Observed {
         let (Some(subscription), Some(target), Access::Granted) = (subscription, &self.target, route.access) else {
             return Desired::Absent;
         };
+        let present = |topic, target| {
+            Desired::Present(Box::new(route.desired_binding(&subscription.meta, topic, target, settings)))
+        };
         match (target, &route.named) {
-            (Ok(target), Some(topic)) => {
-                Desired::Present(Box::new(route.desired_binding(&subscription.meta, topic, target, settings)))
-            }
+            (Ok(target), Some(topic)) => present(topic, target),
             (Ok(_), None) => Desired::Absent,
-            (Err(_), _) if route.live_binding().is_none() => Desired::Absent,
+            (Err(_), Some(topic)) if can_collect(route.binding.as_deref(), route.channel.as_deref(), settings) => {
+                present(topic, &Target::placeholder(settings))
+            }
+            (Err(_), _) if route.last_good().is_none() => Desired::Absent,
             (Err(Invalid::ServiceMissing(_)), _) => Desired::Paused,
             (Err(Invalid::Spec(_) | Invalid::Endpoint(_)), _) => Desired::LastGood,
         }

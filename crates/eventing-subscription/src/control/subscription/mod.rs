@@ -1,7 +1,7 @@
 //! Gives each activated Subscription a channel and a Knative Subscription for each topic, and reports on them.
 
-mod delivering;
 mod desired;
+mod health;
 mod notices;
 mod plan;
 mod pruned;
@@ -43,7 +43,7 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
     bus.channels.on_change({
         let (bus, queue) = (Arc::clone(bus), queue.clone());
         move |old, new| {
-            for key in affected_by_channel(&bus, old, new).into_iter().chain(affected_by_delivering(&bus, old, new)) {
+            for key in affected_by_channel(&bus, old, new).into_iter().chain(affected_by_health(&bus, old, new)) {
                 queue.add(key);
             }
         }
@@ -63,10 +63,10 @@ fn affected_by_activation(bus: &Bus, activation: &Activation) -> Vec<Key> {
     keys
 }
 
-/// The Subscriptions whose `delivering` entry in a channel's status has changed.
-fn affected_by_delivering(bus: &Bus, old: Option<&Channel>, new: Option<&Channel>) -> Vec<Key> {
+/// The Subscriptions whose entry in a channel's status has changed.
+fn affected_by_health(bus: &Bus, old: Option<&Channel>, new: Option<&Channel>) -> Vec<Key> {
     let (Some(old), Some(new)) = (old, new) else { return Vec::new() };
-    let (before, after) = (&old.status.delivering_by_uid, &new.status.delivering_by_uid);
+    let (before, after) = (&old.status.health_by_uid, &new.status.health_by_uid);
     if before == after {
         return Vec::new();
     }
@@ -94,6 +94,6 @@ fn only_subscribers_differ(old: &Channel, new: &Channel) -> bool {
     moved.meta.resource_version.clone_from(&new.meta.resource_version);
     moved.meta.generation = new.meta.generation;
     moved.status.observed_generation = new.status.observed_generation;
-    moved.status.delivering_by_uid.clone_from(&new.status.delivering_by_uid);
+    moved.status.health_by_uid.clone_from(&new.status.health_by_uid);
     moved == *new
 }

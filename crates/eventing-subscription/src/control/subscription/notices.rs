@@ -2,7 +2,7 @@
 
 use reconcile_core::{Meta, condition, runtime::Notice};
 
-use super::{delivering, desired::Observed, plan::Step};
+use super::{desired::Observed, health, plan::Step};
 use crate::{
     api::kyma::{OPTIONS_SUPPORTED, Subscription, SubscriptionStatus, type_list},
     topic::{
@@ -31,7 +31,10 @@ pub(super) fn standing(
     }
     for route in observed.routes.iter().filter(|route| route.live_binding().is_some()) {
         if let Some(channel) = route.channel.as_ref().filter(|channel| channel.meta.is_terminating()) {
-            let note = format!("channel {} was deleted; the events that waited in it are lost", channel.meta.key());
+            let note = format!(
+                "channel {} was deleted, and is made again; only Quintet's kind keeps the events that waited in it",
+                channel.meta.key()
+            );
             warnings.push(Notice::warning("ChannelDeleted", note));
         }
         // The other Subscription is not named, since it may be another tenant's.
@@ -64,7 +67,7 @@ pub(super) fn for_transition(old: &SubscriptionStatus, new: &SubscriptionStatus)
     let [before, after] =
         [old, new].map(|status| condition::find(&status.conditions, OPTIONS_SUPPORTED).map(|it| &it.message));
     let ignored = after.filter(|_| after != before).map(|message| Notice::warning("OptionsIgnored", message));
-    delivering::transition(old, new).into_iter().chain(ignored)
+    health::transitions(old, new).into_iter().chain(ignored)
 }
 
 /// The Event for a write that started, changed or ended a delivery.

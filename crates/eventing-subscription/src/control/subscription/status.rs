@@ -5,8 +5,8 @@ use std::time::Duration;
 use reconcile_core::{Key, condition};
 
 use super::{
-    delivering,
     desired::Observed,
+    health,
     readiness::{Check, NotReady, Readiness},
 };
 use crate::{
@@ -50,7 +50,7 @@ pub(super) fn of(
         Some(list) => v1alpha2(&subscription.meta.key(), list, &readiness.ready),
     };
     status.observed_generation = Some(subscription.meta.generation);
-    let conditions = status.conditions.into_iter().chain(delivering::condition(observed));
+    let conditions = status.conditions.into_iter().chain(health::conditions(observed));
     let conditions = conditions.chain(unsupported_options(observed, settings));
     status.conditions = condition::stamped(conditions, &subscription.status.conditions, observed.now);
     if type_list(subscription).is_some() {
@@ -114,7 +114,7 @@ fn condition_of(type_: &str, check: &Check, reason: &str) -> Condition {
 fn unsupported_options(observed: &Observed, settings: &Settings) -> Option<Condition> {
     // A generic Channel says what is behind it only once it is Ready.
     let mut channels = observed.routes.iter().filter_map(|route| route.channel.as_deref());
-    channels.find(|channel| channel.status.readiness().is_ok() && !settings.is_quintets(channel))?;
+    channels.find(|channel| channel.status.readiness().is_ok() && !settings.is_quintets(Some(channel)))?;
     let options = observed.target.as_ref()?.as_ref().ok()?.options.keys().map(String::as_str);
     let names: Vec<_> = options.filter(|&name| name != "whenFull").collect();
     (!names.is_empty()).then(|| Condition {

@@ -224,11 +224,14 @@ async fn stuck_subscribers_hold_a_bounded_amount_and_stop_no_small_events() -> R
     }
     let mut arrivals: FuturesUnordered<_> = stuck.iter_mut().map(next).collect();
     let mut held = Vec::from_iter(arrivals.next().await);
-    held.extend(arrivals.take_until(tokio::time::sleep(Duration::from_secs(2))).collect::<Vec<_>>().await);
-    assert!(held.len() <= 32, "{} messages of 1 MB were read", held.len());
 
-    let ids = numbered(&fixture, &healthy.topic, 1000).await;
-    assert_eq!(take(&mut fixture.receive(&healthy).await, ids.len()).await, ids);
+    // The server answers one connection in order, so it has answered the stuck receivers by the time that these arrive.
+    let small_events = async {
+        let ids = numbered(&fixture, &healthy.topic, 1000).await;
+        assert_eq!(take(&mut fixture.receive(&healthy).await, ids.len()).await, ids);
+    };
+    held.extend(arrivals.take_until(small_events).collect::<Vec<_>>().await);
+    assert!(held.len() <= 32, "{} messages of 1 MB were read", held.len());
     Ok(())
 }
 
