@@ -10,7 +10,7 @@ use serde_json::{Value, from_value, json};
 use crate::{
     Cli,
     api::{
-        knative::{Binding, BindingSpec, Channel, Destination, KnativeStatus},
+        knative::{Channel, Destination, KnSubscription, KnSubscriptionSpec, KnativeStatus},
         kyma::{Condition, SUBSCRIPTION_FINALIZER, Subscription, SubscriptionStatus},
     },
     model::{
@@ -79,17 +79,20 @@ pub(crate) fn kyma_channel(name: &str) -> Channel {
     channel
 }
 
-pub(crate) fn binding() -> Binding {
+pub(crate) fn kn_subscription() -> KnSubscription {
     let (key, settings) = (Key::namespaced("team-a", "billing"), settings(&[]));
     let options = Target::of(&subscription(), &settings, |_| true).unwrap().options;
-    let spec = BindingSpec {
+    let spec = KnSubscriptionSpec {
         channel: settings.channel_reference(&names::channel(&orders())),
         subscriber: Destination::at(ENDPOINT),
         reply: None,
         delivery: settings.delivery,
     };
     Object {
-        meta: meta_with(&names::sole_binding(&key), &ManagedMetadata::of_binding(&orders(), &key, &options)),
+        meta: meta_with(
+            &names::sole_kn_subscription(&key),
+            &ManagedMetadata::of_kn_subscription(&orders(), &key, &options),
+        ),
         spec: Ok(spec),
         status: ready(),
     }

@@ -79,7 +79,9 @@ async fn references_are_resolved_and_followed_and_replies_reach_another_channel(
     let foreign = json!({ "channel": { "kind": "KafkaChannel" }, "subscriber": { "uri": sink.url() } });
     subscriptions.create(subscription("foreign", &foreign)).await?;
     assert_eq!(reason("service", "Unknown").await?, "ChannelReferenceFailed");
-    let orders = world.channel("orders", json!({ "subscribers": [subscriber("by-hand", &sink)] })).await?;
+    let spec = json!({ "subscribers": [subscriber("by-hand", &sink)] });
+    world.channels.create(json!({ "metadata": { "name": "orders" }, "spec": spec })).await?;
+    let orders = world.expect_subscriber("orders", "by-hand", "True", "").await?;
     assert_eq!(reason("service", "False").await?, "SubscriberResolveFailed");
 
     services.create(service("shop")).await?;

@@ -134,7 +134,7 @@ pub(crate) async fn follow_the_guide(
     world.channels.expect("orders", "/status/subscribers/0/redrivenBefore", now).await?;
     billing.expect_taken(&["1", "2"]).await?;
     assert!(billing.sink.received().iter().all(|request| request.header("knative-quintet-parked").is_none()));
-    expect_inspected(&controller, json!({ "state": "Delivering", "backlog": count(0), "parked": count(1) })).await?;
+    expect_inspected(&controller, json!({ "state": "Incomplete", "backlog": count(0), "parked": count(1) })).await?;
 
     if abilities == Abilities::CountsAndReplays {
         replay(world, &mut controller, &billing, before_the_outage).await?;
@@ -179,7 +179,7 @@ async fn replay(world: &World, controller: &mut Controller, billing: &Billing, f
 /// Sends an event, and waits until billing has taken it, and has neither taken nor is due any other.
 async fn expect_only_a_new_event(world: &World, controller: &Controller, billing: &Billing, id: &str) -> Result {
     world.send_until_accepted(&address(&world.all_ready("orders").await?)?, id, 0).await?;
-    expect_inspected(controller, json!({ "state": "Delivering", "backlog": 0 })).await?;
+    expect_inspected(controller, json!({ "state": "Incomplete", "backlog": 0, "parked": 1 })).await?;
     billing.expect_taken(&[id]).await
 }
 
@@ -188,7 +188,8 @@ async fn the_guide_works_on_jetstream_and_a_deleted_channel_leaves_nothing() -> 
     // Old servers deliver an event twice after it was given back, and this test counts exactly.
     let setup = NatsSetup { tool: Tool::NatsServerCurrent, ..NatsSetup::default() };
     let (world, nats) = (World::start().await?, Nats::start_as(&setup).await?);
-    let controller = follow_the_guide(&world, world.launcher_on(&nats), Abilities::CountsAndReplays).await?;
+    let controller =
+        follow_the_guide(&world, world.launcher_on(&nats).set("backlogGrace=0s"), Abilities::CountsAndReplays).await?;
     controller.expect_metric("channel_parked_events", 1).await?;
     assert_eq!(controller.metric("channel_orphaned_topics").await?, None);
 

@@ -57,7 +57,7 @@ async fn a_channel_moves_off_memory_but_never_off_a_durable_broker() -> Result {
 #[tokio::test]
 async fn what_vanishes_from_the_broker_is_made_again_and_what_is_deleted_leaves_it() -> Result {
     let (world, sink, mut nats) = (World::start().await?, Sink::start().await?, Nats::start().await?);
-    let controller = world.launcher_on(&nats).start().await?;
+    let controller = world.launcher_on(&nats).set("backlogGrace=0s").start().await?;
     world.channel("orders", json!({ "subscribers": [subscriber("a", &sink)] })).await?;
     let url = door(&controller, "orders")?;
     let consumer = text(&world.pulls.get("cre-sub-a").await?["status"]["subscriptionId"])?;

@@ -55,7 +55,7 @@ async fn a_blocking_subscriber_fills_its_channel_and_loses_nothing() -> Result {
 
         let accepted = world.fill(&url, SIZE).await?;
         for (objects, name) in [(&world.subscriptions, "shipping"), (&world.channels, "blocked")] {
-            expect_fault(objects, name, "Delivering", "ChannelFull", "failing: billing").await?;
+            expect_fault(objects, name, "Delivering", "ChannelFull", "default/billing holds the space").await?;
             world.cluster.expect_event(name, "ChannelFull").await?;
         }
 
@@ -91,7 +91,7 @@ async fn a_shed_subscriber_gives_way() -> Result {
         let url = address(&world.channel("shed", spec).await?)?;
         let (mut dropped, mut lettered) =
             (subscription("dropped", "shed", &down.sink), subscription("lettered", "shed", &down.sink));
-        dropped["metadata"]["annotations"] = json!({ "quintet.internal/options": "whenFull: Shed" });
+        dropped["metadata"]["annotations"] = json!({ "quintet.internal/options": "{whenFull: Shed, park: false}" });
         lettered["spec"]["delivery"] =
             json!({ "retry": 1000, "deadLetterSink": { "uri": format!("{}/dead", healthy.url()) } });
         for one in [dropped, lettered, subscription("tenant", "shed", &healthy)] {

@@ -1,6 +1,6 @@
 //! What we read and write of Knative's kinds.
 //!
-//! A Knative Subscription is called a *binding* in this crate, to tell it from Kyma's Subscription.
+//! In names, Knative's Subscription is `KnSubscription`, and Kyma's is `Subscription`.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -18,14 +18,14 @@ const QUINTET_GROUP: &str = "messaging.cloud.google.com";
 /// Channel has none.
 pub(crate) type Channel = Object<Ignored, KnativeStatus>;
 /// A Knative Subscription.
-pub(crate) type Binding = Object<BindingSpec, KnativeStatus>;
+pub(crate) type KnSubscription = Object<KnSubscriptionSpec, KnativeStatus>;
 
 /// Whether `api_version` is one of Quintet's channel.
 pub(crate) fn is_quintets(api_version: &str) -> bool {
     api_version.split('/').next() == Some(QUINTET_GROUP)
 }
 
-pub(crate) fn binding_kind() -> GroupVersionKind {
+pub(crate) fn kn_subscription_kind() -> GroupVersionKind {
     GroupVersionKind::gvk("messaging.knative.dev", "v1", "Subscription")
 }
 
@@ -33,7 +33,7 @@ pub(crate) fn binding_kind() -> GroupVersionKind {
 /// same value serves to create the object and to patch another's edit away.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct BindingSpec {
+pub(crate) struct KnSubscriptionSpec {
     pub(crate) channel: ChannelReference,
     pub(crate) subscriber: Destination,
     #[serde(deserialize_with = "unless_empty")]
@@ -93,7 +93,7 @@ pub(crate) fn iso_8601(duration: Duration) -> Option<String> {
     SignedDuration::try_from(duration).ok().map(|duration| duration.to_string())
 }
 
-/// The status of a channel or binding.
+/// The status of a channel or Knative Subscription.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WireStatus")]
 pub(crate) struct KnativeStatus {
@@ -103,9 +103,9 @@ pub(crate) struct KnativeStatus {
     /// Whether a generic Channel has a Quintet channel behind it. `None` until it says what it has.
     pub(crate) is_backed_by_quintet: Option<bool>,
     pub(crate) has_dead_letter_sink: bool,
-    /// What Quintet's binder says of a binding.
+    /// What Quintet's binder says of a Knative Subscription.
     pub(crate) health: Health,
-    /// The same for each subscriber of a Quintet channel, by the UID of its binding.
+    /// The same for each subscriber of a Quintet channel, by the UID of its Knative Subscription.
     pub(crate) health_by_uid: BTreeMap<String, Health>,
 }
 

@@ -31,7 +31,7 @@ pub(crate) const V1ALPHA2_FINALIZER: &str = GROUP;
 pub(crate) const ACTIVATION_FINALIZER: &str = "eventactivation.finalizers.kyma-project.io";
 
 pub(crate) const EVENTS_ACTIVATED: &str = "events-activated";
-pub(crate) const BINDING_READY: &str = "kn-subscription-ready";
+pub(crate) const KN_SUBSCRIPTION_READY: &str = "kn-subscription-ready";
 pub(crate) const IS_READY: &str = "is-ready";
 pub(crate) const SPEC_VALID: &str = "Subscription spec valid";
 pub(crate) const ACTIVE: &str = "Subscription active";

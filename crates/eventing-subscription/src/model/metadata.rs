@@ -10,7 +10,7 @@ use serde_json::json;
 use super::target::{OPTIONS_ANNOTATION, Options};
 use crate::{
     api::{
-        knative::Binding,
+        knative::KnSubscription,
         kyma::{SUBSCRIPTION_FINALIZER, Subscription, finalizer_of, topics_of},
     },
     topic::{Topic, names, subject},
@@ -24,7 +24,8 @@ const TOPIC_ANNOTATIONS: [&str; 3] =
 /// Stands for the version of an unversioned topic. It is too long to be a real version.
 const UNVERSIONED: &str = "v1alpha2";
 const NAMESPACE_LABEL: &str = "kyma-ns";
-/// Names a binding's Subscription as `<namespace>/<name>`, because an owner reference cannot cross namespaces.
+/// Names a Knative Subscription's Subscription as `<namespace>/<name>`, because an owner reference cannot cross
+/// namespaces.
 const SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscription";
 const MANAGED_BY_LABEL: &str = "quintet.internal/managed-by";
 const MANAGER: &str = "eventing-subscription";
@@ -48,7 +49,7 @@ impl ManagedMetadata {
         }
     }
 
-    pub(crate) fn of_binding(topic: &Topic, subscription: &Key, options: &Options) -> Self {
+    pub(crate) fn of_kn_subscription(topic: &Topic, subscription: &Key, options: &Options) -> Self {
         let mut metadata = Self::of_channel(topic);
         metadata.labels.insert(NAMESPACE_LABEL, subscription.namespace.clone().unwrap_or_default());
         metadata.annotations.insert(SUBSCRIPTION_ANNOTATION, subscription.to_string());
@@ -70,9 +71,9 @@ fn label_values(topic: &Topic) -> [String; 3] {
     stored_parts(topic).map(names::label_value)
 }
 
-/// The subscriber options that `binding` has now.
-pub(crate) fn options(binding: &Meta) -> Options {
-    binding.annotation(OPTIONS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+/// The subscriber options that `kn_subscription` has now.
+pub(crate) fn options(kn_subscription: &Meta) -> Options {
+    kn_subscription.annotation(OPTIONS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 /// Whether we made or adopted `object`.
@@ -103,21 +104,23 @@ pub(crate) fn topic(object: &Meta) -> Option<Topic> {
     }
 }
 
-/// The Subscription that we made or adopted `binding` for. A copy under another name has none.
-pub(crate) fn subscription(binding: &Meta) -> Option<Key> {
-    let (namespace, name) = binding.annotation(SUBSCRIPTION_ANNOTATION)?.split_once('/')?;
-    let is_for_a_type = |key| topic(binding).is_some_and(|topic| names::binding(key, &topic) == binding.name);
+/// The Subscription that we made or adopted `kn_subscription` for. A copy under another name has none.
+pub(crate) fn subscription(kn_subscription: &Meta) -> Option<Key> {
+    let (namespace, name) = kn_subscription.annotation(SUBSCRIPTION_ANNOTATION)?.split_once('/')?;
+    let is_for_a_type =
+        |key| topic(kn_subscription).is_some_and(|topic| names::kn_subscription(key, &topic) == kn_subscription.name);
     let key = Key::namespaced(namespace, name);
-    (names::sole_binding(&key) == binding.name || is_for_a_type(&key)).then_some(key)
+    (names::sole_kn_subscription(&key) == kn_subscription.name || is_for_a_type(&key)).then_some(key)
 }
 
-/// Whether `binding`, which has a name for `subscription`, is ours or was Kyma's. Early Kyma left
+/// Whether `kn_subscription`, which has a name for `subscription`, is ours or was Kyma's. Early Kyma left
 /// no label, so there the channel's name is the evidence.
-pub(crate) fn serves(binding: &Binding, subscription: Option<&Subscription>) -> bool {
-    let is_on_channel = |topic| binding.spec.as_ref().is_ok_and(|spec| spec.channel.name == names::channel(topic));
-    self::subscription(&binding.meta).is_some()
+pub(crate) fn serves(kn_subscription: &KnSubscription, subscription: Option<&Subscription>) -> bool {
+    let is_on_channel =
+        |topic| kn_subscription.spec.as_ref().is_ok_and(|spec| spec.channel.name == names::channel(topic));
+    self::subscription(&kn_subscription.meta).is_some()
         || subscription.is_some_and(|subscription| {
-            topic(&binding.meta).is_some() || topics_of(subscription).iter().any(is_on_channel)
+            topic(&kn_subscription.meta).is_some() || topics_of(subscription).iter().any(is_on_channel)
         })
 }
 
@@ -153,8 +156,8 @@ mod tests {
     fn a_knative_subscription_maps_back_by_exact_namespace_and_name() {
         let key = Key::namespaced("team-a", "n".repeat(253));
         for topic in [orders(), Topic::unversioned("/shop", "order.created.v1")] {
-            let metadata = ManagedMetadata::of_binding(&topic, &key, &Options::new());
-            assert_eq!(subscription(&meta_with(&names::binding(&key, &topic), &metadata)), Some(key.clone()));
+            let metadata = ManagedMetadata::of_kn_subscription(&topic, &key, &Options::new());
+            assert_eq!(subscription(&meta_with(&names::kn_subscription(&key, &topic), &metadata)), Some(key.clone()));
             assert_eq!(subscription(&meta_with("a-copy", &metadata)), None);
         }
     }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{
-        knative::{Binding, Channel, Delivery, Destination, iso_8601, parse_http_url},
+        knative::{Channel, Delivery, Destination, KnSubscription, iso_8601, parse_http_url},
         kyma::Subscription,
     },
     topic::spec::{BadEndpoint, ParsedSpec},
@@ -107,14 +107,19 @@ impl Target {
     }
 }
 
-/// Whether `binding` has the [`Target::placeholder`].
-pub(crate) fn is_placeholder(binding: &Binding) -> bool {
-    binding.spec.as_ref().is_ok_and(|spec| spec.subscriber.uri.as_deref() == Some(PLACEHOLDER_URL))
+/// Whether `kn_subscription` has the [`Target::placeholder`].
+pub(crate) fn is_placeholder(kn_subscription: &KnSubscription) -> bool {
+    kn_subscription.spec.as_ref().is_ok_and(|spec| spec.subscriber.uri.as_deref() == Some(PLACEHOLDER_URL))
 }
 
-/// Whether `channel` can collect events for an invalid Subscription, under the name that `binding` has if anything does.
-pub(crate) fn can_collect(binding: Option<&Binding>, channel: Option<&Channel>, settings: &Settings) -> bool {
-    binding.is_none_or(is_placeholder) && settings.is_quintets(channel)
+/// Whether `channel` can collect events for an invalid Subscription, under the name that `kn_subscription` has if
+/// anything does.
+pub(crate) fn can_collect(
+    kn_subscription: Option<&KnSubscription>,
+    channel: Option<&Channel>,
+    settings: &Settings,
+) -> bool {
+    kn_subscription.is_none_or(is_placeholder) && settings.is_quintets(channel)
 }
 
 /// The Service that a `v1alpha2` Subscription's sink names.

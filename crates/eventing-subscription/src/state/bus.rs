@@ -13,7 +13,7 @@ use tracing::info;
 use super::topic_aliases::TopicAliases;
 use crate::{
     api::{
-        knative::{Binding, BindingSpec, Channel, KnativeStatus, binding_kind},
+        knative::{Channel, KnSubscription, KnSubscriptionSpec, KnativeStatus, kn_subscription_kind},
         kyma::{
             Activation, ActivationResource, ActivationSpec, GROUP, Subscription, SubscriptionStatus, is_ready,
             topics_of,
@@ -66,9 +66,10 @@ impl Grant {
         grants
     }
 
-    /// The grant under which a binding of ours delivers. Its Subscription may be invalid or missing by now.
-    pub(crate) fn used_by(binding: &Binding) -> Option<Self> {
-        Some(Self::new(&metadata::subscription(&binding.meta)?, &metadata::topic(&binding.meta)?))
+    /// The grant under which a Knative Subscription of ours delivers. Its Subscription may be invalid or missing by
+    /// now.
+    pub(crate) fn used_by(kn_subscription: &KnSubscription) -> Option<Self> {
+        Some(Self::new(&metadata::subscription(&kn_subscription.meta)?, &metadata::topic(&kn_subscription.meta)?))
     }
 }
 
@@ -78,7 +79,7 @@ pub(crate) struct Bus {
     pub(crate) subscriptions: Cache<ParsedSpec, SubscriptionStatus>,
     pub(crate) activations: Cache<ActivationSpec>,
     pub(crate) channels: Cache<Ignored, KnativeStatus>,
-    pub(crate) bindings: Cache<BindingSpec, KnativeStatus>,
+    pub(crate) kn_subscriptions: Cache<KnSubscriptionSpec, KnativeStatus>,
     pub(crate) services: Cache,
 
     pub(crate) subscriptions_by_topic: Index<Topic, ParsedSpec, SubscriptionStatus>,
@@ -87,11 +88,12 @@ pub(crate) struct Bus {
     pub(crate) subscriptions_by_service: Index<Key, ParsedSpec, SubscriptionStatus>,
     pub(crate) activations_by_grant: Index<Grant, ActivationSpec>,
     pub(crate) channels_by_topic: Index<Topic, Ignored, KnativeStatus>,
-    pub(crate) bindings_by_grant: Index<Grant, BindingSpec, KnativeStatus>,
-    /// Bindings by their channel's name. The kind is left out, so that a generic Channel's backing channel counts too.
-    pub(crate) bindings_by_channel: Index<String, BindingSpec, KnativeStatus>,
-    /// The bindings that are named after a type, by their Subscription. Its own name leads to any other.
-    typed_bindings: Index<Key, BindingSpec, KnativeStatus>,
+    pub(crate) kn_subscriptions_by_grant: Index<Grant, KnSubscriptionSpec, KnativeStatus>,
+    /// Knative Subscriptions by their channel's name. The kind is left out, so that a generic Channel's backing channel
+    /// counts too.
+    pub(crate) kn_subscriptions_by_channel: Index<String, KnSubscriptionSpec, KnativeStatus>,
+    /// The Knative Subscriptions that are named after a type, by their Subscription. Its own name leads to any other.
+    typed_kn_subscriptions: Index<Key, KnSubscriptionSpec, KnativeStatus>,
     pub(crate) aliases: TopicAliases,
 }
 
@@ -105,13 +107,14 @@ impl Bus {
         let subscriptions = service.watch(Source::preferred(&client, GROUP, "subscriptions").trimmed(trim));
         let activations = watch_activations(service, &settings);
         let channels = service.watch_with_hint(knative(&settings.channel_kind), CHANNEL_HINT);
-        let bindings = service.watch_with_hint::<BindingSpec, _>(knative(&binding_kind()), KNATIVE_HINT);
+        let kn_subscriptions =
+            service.watch_with_hint::<KnSubscriptionSpec, _>(knative(&kn_subscription_kind()), KNATIVE_HINT);
         let services = service.watch(Source::of::<v1::Service>(&client).metadata_only().trimmed(trim_to_name));
 
         let aliases = TopicAliases::default();
         aliases.track(&subscriptions, |subscription| topics_of(subscription).to_vec());
         aliases.track(&channels, |channel| Vec::from_iter(metadata::topic(&channel.meta)));
-        aliases.track(&bindings, |binding| Vec::from_iter(metadata::topic(&binding.meta)));
+        aliases.track(&kn_subscriptions, |kn_subscription| Vec::from_iter(metadata::topic(&kn_subscription.meta)));
         Self {
             subscriptions_by_topic: subscriptions.index(|subscription| topics_of(subscription).to_vec()),
             unready_by_topic: subscriptions.index(|it| if is_ready(it) { Vec::new() } else { topics_of(it).to_vec() }),
@@ -119,17 +122,18 @@ impl Bus {
             subscriptions_by_service: subscriptions.index(|it| Some(it.meta.key().sibling(target::service_of(it)?))),
             activations_by_grant: activations.index(Grant::given_by),
             channels_by_topic: channels.index(|channel| metadata::topic(&channel.meta)),
-            bindings_by_grant: bindings.index(Grant::used_by),
-            bindings_by_channel: bindings.index(|binding| Some(binding.spec.as_ref().ok()?.channel.name.clone())),
-            typed_bindings: bindings.index(|Binding { meta, .. }| {
-                metadata::subscription(meta).filter(|key| names::sole_binding(key) != meta.name)
+            kn_subscriptions_by_grant: kn_subscriptions.index(Grant::used_by),
+            kn_subscriptions_by_channel: kn_subscriptions
+                .index(|kn_subscription| Some(kn_subscription.spec.as_ref().ok()?.channel.name.clone())),
+            typed_kn_subscriptions: kn_subscriptions.index(|KnSubscription { meta, .. }| {
+                metadata::subscription(meta).filter(|key| names::sole_kn_subscription(key) != meta.name)
             }),
             aliases,
             settings,
             subscriptions,
             activations,
             channels,
-            bindings,
+            kn_subscriptions,
             services,
         }
     }
@@ -162,7 +166,7 @@ impl Bus {
             let key = subscription.meta.key();
             let can_collect = || {
                 target::can_collect(
-                    self.binding(&key, topic).as_deref(),
+                    self.kn_subscription(&key, topic).as_deref(),
                     self.channel(topic).as_deref(),
                     &self.settings,
                 )
@@ -175,15 +179,17 @@ impl Bus {
 
     /// Whether `topic`, which has no channel now, has subscribers that are waiting for one.
     pub(crate) fn awaits_channel(&self, topic: &Topic) -> bool {
-        let is_ours = |binding: &Binding| metadata::is_managed(&binding.meta) && !binding.meta.is_terminating();
-        self.is_wanted(topic) || self.bindings_by_channel.any(&names::channel(topic), is_ours)
+        let is_ours = |kn_subscription: &KnSubscription| {
+            metadata::is_managed(&kn_subscription.meta) && !kn_subscription.meta.is_terminating()
+        };
+        self.is_wanted(topic) || self.kn_subscriptions_by_channel.any(&names::channel(topic), is_ours)
     }
 
     /// Whether finding no user of a channel means that it has none. A watch that is failing or
     /// partway through a list may have missed one.
     pub(crate) fn can_trust_absence(&self) -> bool {
         is_synced(&self.subscriptions)
-            && is_synced(&self.bindings)
+            && is_synced(&self.kn_subscriptions)
             && is_synced(&self.services)
             && (self.settings.activate_all || is_synced(&self.activations))
     }
@@ -199,15 +205,16 @@ impl Bus {
     }
 
     /// Whatever has the name of the Knative Subscription that brings `topic` to `subscription`.
-    pub(crate) fn binding(&self, subscription: &Key, topic: &Topic) -> Option<Arc<Binding>> {
-        self.bindings.get(&self.settings.key(names::binding(subscription, topic)))
+    pub(crate) fn kn_subscription(&self, subscription: &Key, topic: &Topic) -> Option<Arc<KnSubscription>> {
+        self.kn_subscriptions.get(&self.settings.key(names::kn_subscription(subscription, topic)))
     }
 
     /// The Knative Subscriptions that have a name of `subscription`, whatever its spec says now.
-    pub(crate) fn bindings_of(&self, subscription: &Key) -> Vec<Arc<Binding>> {
-        let mut bindings = self.typed_bindings.get(subscription);
-        bindings.extend(self.bindings.get(&self.settings.key(names::sole_binding(subscription))));
-        bindings
+    pub(crate) fn kn_subscriptions_of(&self, subscription: &Key) -> Vec<Arc<KnSubscription>> {
+        let mut kn_subscriptions = self.typed_kn_subscriptions.get(subscription);
+        kn_subscriptions
+            .extend(self.kn_subscriptions.get(&self.settings.key(names::sole_kn_subscription(subscription))));
+        kn_subscriptions
     }
 }
 

@@ -12,7 +12,7 @@ use reconcile_core::{
 use super::bus::Bus;
 use crate::{
     api::{
-        knative::{Binding, is_current},
+        knative::{KnSubscription, is_current},
         kyma::{Subscription, is_ready, topics_of, type_list},
     },
     model::metadata,
@@ -29,24 +29,25 @@ pub(crate) fn register_gauges(metrics: &Metrics, bus: &Arc<Bus>) {
         subscriptions.all().iter().map(|subscription| series(subscription.meta.key(), is_ready(subscription))).collect()
     });
 
-    let bindings = bus.bindings.clone();
+    let kn_subscriptions = bus.kn_subscriptions.clone();
     metrics.gauge(
         "total_knative_subscriptions",
         "1 for each Subscription that has a Knative Subscription",
         move || {
             let mut all_ready = BTreeMap::new();
-            for binding in bindings.all() {
-                let Some(subscription) = metadata::subscription(&binding.meta) else { continue };
-                *all_ready.entry(subscription).or_insert(true) &=
-                    is_current(&binding) && !binding.meta.is_terminating() && binding.status.readiness().is_ok();
+            for kn_subscription in kn_subscriptions.all() {
+                let Some(subscription) = metadata::subscription(&kn_subscription.meta) else { continue };
+                *all_ready.entry(subscription).or_insert(true) &= is_current(&kn_subscription)
+                    && !kn_subscription.meta.is_terminating()
+                    && kn_subscription.status.readiness().is_ok();
             }
             all_ready.into_iter().map(|(subscription, ready)| series(subscription, ready)).collect()
         },
     );
 
-    let bindings = bus.bindings.clone();
+    let kn_subscriptions = bus.kn_subscriptions.clone();
     metrics.gauge("kyma_subscription_info", "The channel and the subscriber that serve each Subscription", move || {
-        bindings.all().iter().filter_map(|binding| Some((info_labels(binding)?, 1))).collect()
+        kn_subscriptions.all().iter().filter_map(|kn_subscription| Some((info_labels(kn_subscription)?, 1))).collect()
     });
 
     let channels = bus.channels.clone();
@@ -106,12 +107,12 @@ fn per_type(
 }
 
 /// The first three labels are those of `channel`'s metrics for the same subscriber.
-fn info_labels(binding: &Binding) -> Option<Labels> {
-    let subscription = metadata::subscription(&binding.meta)?;
+fn info_labels(kn_subscription: &KnSubscription) -> Option<Labels> {
+    let subscription = metadata::subscription(&kn_subscription.meta)?;
     Some(vec![
-        ("namespace", binding.meta.namespace.clone()?),
-        ("channel", binding.spec.as_ref().ok()?.channel.name.clone()),
-        ("subscriber", binding.meta.name.clone()),
+        ("namespace", kn_subscription.meta.namespace.clone()?),
+        ("channel", kn_subscription.spec.as_ref().ok()?.channel.name.clone()),
+        ("subscriber", kn_subscription.meta.name.clone()),
         ("subscription_namespace", subscription.namespace?),
         ("subscription_name", subscription.name),
     ])

@@ -19,15 +19,15 @@ pub(crate) fn channel(topic: &Topic) -> String {
 }
 
 /// The name of the Knative Subscription that brings `topic` to `subscription`.
-pub(crate) fn binding(subscription: &Key, topic: &Topic) -> String {
+pub(crate) fn kn_subscription(subscription: &Key, topic: &Topic) -> String {
     if topic.is_versioned() {
-        return sole_binding(subscription);
+        return sole_kn_subscription(subscription);
     }
     format!("{}.{}", start(&joined(subscription), MAX_NAME_LEN - CONSUMER_LEN - 1), consumer(subscription, topic))
 }
 
 /// The name of the one Knative Subscription of a `v1alpha1` Subscription, whatever its topic.
-pub(crate) fn sole_binding(subscription: &Key) -> String {
+pub(crate) fn sole_kn_subscription(subscription: &Key) -> String {
     // No whole name has a dot in its last part, so a shortened one cannot collide with it.
     shortened(joined(subscription), MAX_NAME_LEN, '.')
 }
@@ -42,9 +42,9 @@ fn joined(subscription: &Key) -> String {
     format!("{}{SEPARATOR}{}", subscription.name, escape(subscription.namespace.as_deref().unwrap_or_default()))
 }
 
-/// The Subscription that [`binding`] would give this name for, unless it was shortened.
-pub(crate) fn subscription_of(binding: &str) -> Option<Key> {
-    let (name, rest) = binding.rsplit_once(SEPARATOR)?;
+/// The Subscription that [`kn_subscription`] would give this name for, unless it was shortened.
+pub(crate) fn subscription_of(kn_subscription: &str) -> Option<Key> {
+    let (name, rest) = kn_subscription.rsplit_once(SEPARATOR)?;
     let namespace = rest.split_once('.').map_or(rest, |(namespace, _consumer)| namespace);
     Some(Key::namespaced(namespace.replace("-d", "-"), name))
 }
@@ -89,8 +89,8 @@ mod tests {
     }
 
     #[test]
-    fn a_v1alpha2_binding_ends_in_the_name_of_kymas_consumer() {
-        let name = binding(&Key::namespaced("team-a", "billing"), &topics()[1]);
+    fn a_v1alpha2_kn_subscription_ends_in_the_name_of_kymas_consumer() {
+        let name = kn_subscription(&Key::namespaced("team-a", "billing"), &topics()[1]);
         assert_eq!(name, "billing--team-da.051f4c6cf0a71ae5914b859137c3269a");
     }
 
@@ -110,7 +110,7 @@ mod tests {
         for (namespace, name, joined) in
             [("team-a", "my-sub", "my-sub--team-da"), ("c", "a--b", "a--b--c"), ("b--c", "a", "a--b-d-dc")]
         {
-            assert_eq!(sole_binding(&Key::namespaced(namespace, name)), joined);
+            assert_eq!(sole_kn_subscription(&Key::namespaced(namespace, name)), joined);
         }
     }
 
@@ -118,7 +118,7 @@ mod tests {
     fn values_are_shortened_with_a_hash_only_when_they_do_not_fit() {
         assert_eq!(label_value(&"a".repeat(63)), "a".repeat(63));
         assert_eq!(label_value(&"a".repeat(64)), format!("{}_acmlvasllqlee66xuejcuwsefis6yzcn", "a".repeat(30)));
-        assert_eq!(sole_binding(&Key::namespaced("b", "a".repeat(250))), format!("{}--b", "a".repeat(250)));
+        assert_eq!(sole_kn_subscription(&Key::namespaced("b", "a".repeat(250))), format!("{}--b", "a".repeat(250)));
     }
 
     proptest! {
@@ -128,7 +128,7 @@ mod tests {
         fn a_name_leads_back_to_its_subscription(namespace in "[dp]([dp-]{0,6}[dp])?", name in "d([dp-]{0,6}\\.?p)?") {
             let key = Key::namespaced(namespace, name);
             for topic in topics() {
-                prop_assert_eq!(subscription_of(&binding(&key, &topic)), Some(key.clone()));
+                prop_assert_eq!(subscription_of(&kn_subscription(&key, &topic)), Some(key.clone()));
             }
         }
 
@@ -139,7 +139,7 @@ mod tests {
             prop_assert_ne!(label_value(&one), label_value(&other));
 
             for topic in topics() {
-                let [one, other] = [&one, &other].map(|name| binding(&Key::namespaced(&namespace, name), &topic));
+                let [one, other] = [&one, &other].map(|name| kn_subscription(&Key::namespaced(&namespace, name), &topic));
                 prop_assert!(is_dns_subdomain(&one), "{one}");
                 prop_assert_ne!(one, other);
             }

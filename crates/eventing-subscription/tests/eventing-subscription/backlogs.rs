@@ -9,7 +9,7 @@ use testkit::{Controller, Launcher, Nats, Result, Sink, ensure, eventually};
 
 use crate::world::{Backup, HOME, ORDERS, Producer, World, expect_names, set_finalizers};
 
-const BINDING: &str = "billing--team-da";
+const KN_SUBSCRIPTION: &str = "billing--team-da";
 
 async fn start_world() -> Result<World> {
     World::bare("messaging.cloud.google.com/v1beta1").await
@@ -92,8 +92,8 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
     world.activate("team-a", "shop", "shop").await?;
     subscribe().await?;
     expect_ready().await?;
-    let channel_name = world.channel_of(BINDING).await?;
-    let labels = format!(r#"namespace="{HOME}",channel="{channel_name}",subscriber="{BINDING}""#);
+    let channel_name = world.channel_of(KN_SUBSCRIPTION).await?;
+    let labels = format!(r#"namespace="{HOME}",channel="{channel_name}",subscriber="{KN_SUBSCRIPTION}""#);
 
     // Only deleting the Channel loses events, and those are counted. The finalizer keeps the deletion in sight.
     publish(&bus, 100..105, 0).await?;
@@ -131,7 +131,7 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
     endpoint.fail();
     publish(&bus, 21..30, 0).await?;
     subscriptions.delete("billing").await?;
-    expect_names(&world.bindings, &[]).await?;
+    expect_names(&world.kn_subscriptions, &[]).await?;
     publish(&bus, 30..31, 0).await?;
     subscribe().await?;
     expect_ready().await?;
@@ -140,11 +140,11 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
     publish(&bus, 31..32, 0).await?;
     world.activate("team-a", "shop", "shop").await?;
     expect_ready().await?;
-    let uid = world.bindings.get(BINDING).await?["metadata"]["uid"].take();
-    world.bindings.delete(BINDING).await?;
+    let uid = world.kn_subscriptions.get(KN_SUBSCRIPTION).await?["metadata"]["uid"].take();
+    world.kn_subscriptions.delete(KN_SUBSCRIPTION).await?;
     publish(&bus, 32..33, 0).await?;
-    world.bindings.wait(BINDING, |binding| binding["metadata"]["uid"] != uid).await?;
-    world.bindings.expect_condition(BINDING, "Ready", "True").await?;
+    world.kn_subscriptions.wait(KN_SUBSCRIPTION, |kn_subscription| kn_subscription["metadata"]["uid"] != uid).await?;
+    world.kn_subscriptions.expect_condition(KN_SUBSCRIPTION, "Ready", "True").await?;
 
     // The cluster is lost and restored, first from the Subscription down and then from the children up.
     let children = |kind| world.cluster.objects("pubsub.cloud.google.com/v1beta1", kind).within(HOME);
@@ -152,7 +152,7 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
     for order in [[0, 1, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0]] {
         channel.kill();
         bus.kill();
-        let kinds = [&subscriptions, &activations, &world.bindings, &world.channels, &topics, &pulls];
+        let kinds = [&subscriptions, &activations, &world.kn_subscriptions, &world.channels, &topics, &pulls];
         let backup = Backup::take(&kinds).await?;
         backup.wipe().await?;
         channel.restart().await?;
@@ -188,8 +188,10 @@ async fn one_namespaces_dead_endpoint_holds_up_no_other() -> Result {
     // Twice what the channel holds.
     publish(&bus, 0..64, 32 << 10).await?;
     healthy.expect(0..64).await?;
-    let shed = |binding| format!(r#"channel_events_dropped_total{{subscriber="{binding}",reason="overflow"}}"#);
-    assert!(channel.metric(&shed(BINDING)).await? >= Some(32.0));
+    let shed = |kn_subscription| {
+        format!(r#"channel_events_dropped_total{{subscriber="{kn_subscription}",reason="overflow"}}"#)
+    };
+    assert!(channel.metric(&shed(KN_SUBSCRIPTION)).await? >= Some(32.0));
     assert!(channel.metric(&shed("billing--team-db")).await? <= Some(0.0));
     world.subscriptions("team-a").expect_condition("billing", "Delivering", "False").await?;
     world.subscriptions("team-a").expect_condition("billing", "is-ready", "True").await.map(drop)

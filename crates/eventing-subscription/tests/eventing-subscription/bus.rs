@@ -85,7 +85,7 @@ async fn fifty_subscriptions_churn_and_leave_what_is_wanted_while_a_steady_one_m
     let churn = async {
         let kept = try_join_all((0..50).map(|number| churn(&world, number, others.url()))).await?;
         let wanted = kept.iter().flatten().map(String::as_str).chain(["steady--team-da"]);
-        expect_names(&world.bindings, &wanted.collect::<Vec<_>>()).await?;
+        expect_names(&world.kn_subscriptions, &wanted.collect::<Vec<_>>()).await?;
         expect_names(&world.channels, &[&world.channel_of("steady--team-da").await?]).await?;
         churning.set(false);
         Ok(())
@@ -118,9 +118,9 @@ async fn churn(world: &World, number: usize, endpoint: &str) -> Result<Option<St
         subscriptions.delete(&name).await?;
         return subscriptions.expect_gone(&name).await.map(|()| None);
     }
-    let (binding, moved) = (format!("{name}--team-db"), format!("{endpoint}/{name}"));
+    let (kn_subscription, moved) = (format!("{name}--team-db"), format!("{endpoint}/{name}"));
     subscriptions.patch(&name, json!({ "spec": { "endpoint": moved } })).await?;
     subscriptions.expect_condition(&name, "is-ready", "True").await?;
-    assert_eq!(world.bindings.get(&binding).await?["spec"]["subscriber"]["uri"], moved);
-    Ok(Some(binding))
+    assert_eq!(world.kn_subscriptions.get(&kn_subscription).await?["spec"]["subscriber"]["uri"], moved);
+    Ok(Some(kn_subscription))
 }

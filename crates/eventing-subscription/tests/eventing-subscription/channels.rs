@@ -6,7 +6,7 @@ use testkit::{Proxy, Result, ensure, eventually};
 
 use crate::world::{FINALIZER, ORDERS, World, accepted, expect_names, expect_terminating, report, set_finalizers};
 
-fn binding(name: &str, channel: &str) -> Value {
+fn kn_subscription(name: &str, channel: &str) -> Value {
     let channel = json!({ "apiVersion": "messaging.knative.dev/v1", "kind": "Channel", "name": channel });
     json!({ "metadata": { "name": name }, "spec": { "channel": channel, "subscriber": { "uri": "http://receiver" } } })
 }
@@ -27,16 +27,16 @@ async fn a_shared_channel_lives_as_long_as_anyone_wants_it_and_no_longer() -> Re
     let channel_writes: Vec<_> = controller.writes()?.into_iter().filter(|it| it.resource == "channels").collect();
     assert_eq!(channel_writes.len(), 1, "{channel_writes:?}");
 
-    world.bindings.create(binding("stranger", &orders)).await?;
-    set_finalizers(&world.bindings, "same--team-da", &["example.com/knative"]).await?;
+    world.kn_subscriptions.create(kn_subscription("stranger", &orders)).await?;
+    set_finalizers(&world.kn_subscriptions, "same--team-da", &["example.com/knative"]).await?;
     controller.settle().await?;
     team_a.patch("same", json!({ "spec": { "event_type": "order.refunded" } })).await?;
-    expect_terminating(&world.bindings, "same--team-da").await?;
-    set_finalizers(&world.bindings, "same--team-da", &[]).await?;
+    expect_terminating(&world.kn_subscriptions, "same--team-da").await?;
+    set_finalizers(&world.kn_subscriptions, "same--team-da", &[]).await?;
     let refunds = world.channel_of("same--team-da").await?;
     controller.settle().await?;
     expect_names(&world.channels, &[&orders, &refunds]).await?;
-    world.bindings.delete("stranger").await?;
+    world.kn_subscriptions.delete("stranger").await?;
     expect_names(&world.channels, &[&refunds]).await?;
 
     // While it is down, one Subscription is edited, one deleted, and one forced out.
@@ -46,14 +46,14 @@ async fn a_shared_channel_lives_as_long_as_anyone_wants_it_and_no_longer() -> Re
     }
     controller.kill();
     team_a.patch("same", json!({ "spec": { "event_type": ORDERS } })).await?;
-    world.bindings.delete("deleted--team-db").await?;
+    world.kn_subscriptions.delete("deleted--team-db").await?;
     team_b.delete("deleted").await?;
     set_finalizers(&team_b, "forced", &[]).await?;
     team_b.delete("forced").await?;
     controller.restart().await?;
     expect_names(&team_b, &[]).await?;
     expect_names(&world.channels, &[&orders]).await?;
-    expect_names(&world.bindings, &["same--team-da"]).await
+    expect_names(&world.kn_subscriptions, &["same--team-da"]).await
 }
 
 #[tokio::test]
@@ -65,17 +65,17 @@ async fn kymas_objects_are_adopted_and_a_strangers_are_never_deleted() -> Result
     for (name, labels) in [(adopted, labels(ORDERS)), (unused, labels("unused")), (squatter, json!({}))] {
         world.channels.create(json!({ "metadata": { "name": name, "labels": labels }, "spec": {} })).await?;
     }
-    let mut kymas = binding("billing--team-da", adopted);
+    let mut kymas = kn_subscription("billing--team-da", adopted);
     kymas["metadata"]["labels"] = labels(ORDERS);
     kymas["metadata"]["finalizers"] = json!([FINALIZER, "example.com/knative"]);
     kymas["spec"]["reply"] = json!({});
-    world.bindings.create(kymas).await?;
-    world.bindings.create(binding("taken--team-da", "theirs")).await?;
+    world.kn_subscriptions.create(kymas).await?;
+    world.kn_subscriptions.create(kn_subscription("taken--team-da", "theirs")).await?;
 
     let controller = world.launcher().set("activateAll=true").start().await?;
     world.subscribe("team-a", "billing", ORDERS).await?;
-    world.bindings.expect("billing--team-da", "/metadata/labels/kyma-ns", "team-a").await?;
-    world.bindings.expect("billing--team-da", "/metadata/finalizers", ["example.com/knative"]).await?;
+    world.kn_subscriptions.expect("billing--team-da", "/metadata/labels/kyma-ns", "team-a").await?;
+    world.kn_subscriptions.expect("billing--team-da", "/metadata/finalizers", ["example.com/knative"]).await?;
     world.make_ready("billing--team-da").await?;
     world.subscriptions("team-a").expect_condition("billing", "is-ready", "True").await?;
 
@@ -86,7 +86,7 @@ async fn kymas_objects_are_adopted_and_a_strangers_are_never_deleted() -> Result
     controller.settle().await?;
     assert!(controller.writes()?.iter().all(|write| write.verb == "patch"), "{:?}", controller.writes());
 
-    set_finalizers(&world.bindings, "billing--team-da", &[]).await?;
+    set_finalizers(&world.kn_subscriptions, "billing--team-da", &[]).await?;
     for name in ["billing", "taken", "squatted"] {
         world.subscriptions("team-a").delete(name).await?;
     }
@@ -94,7 +94,7 @@ async fn kymas_objects_are_adopted_and_a_strangers_are_never_deleted() -> Result
     world.channels.expect_gone(adopted).await?;
     controller.settle().await?;
     assert_eq!(world.channels.names().await?, [squatter, unused]);
-    assert_eq!(world.bindings.names().await?, ["taken--team-da"]);
+    assert_eq!(world.kn_subscriptions.names().await?, ["taken--team-da"]);
     Ok(())
 }
 
@@ -123,10 +123,10 @@ async fn a_new_leader_whose_cache_is_behind_deletes_nothing_that_is_wanted() -> 
     })
     .await?;
     proxy.heal();
-    for (namespace, name, binding) in
+    for (namespace, name, kn_subscription) in
         [("team-a", "newly-activated", "newly-activated--team-da"), ("team-b", "new", "new--team-db")]
     {
-        world.make_ready(binding).await?;
+        world.make_ready(kn_subscription).await?;
         world.subscriptions(namespace).expect_condition(name, "is-ready", "True").await?;
     }
     assert_eq!(accepted(&standby, "delete", "subscriptions")? + accepted(&standby, "delete", "channels")?, 0);
@@ -146,12 +146,12 @@ async fn a_namespace_full_of_subscriptions_finishes_deleting_while_the_channel_i
         world.expect_unready("team-a", name, "ChannelNotReady").await?;
     }
     // Knative is too broken to run its finalizer.
-    set_finalizers(&world.bindings, "s0--team-da", &["example.com/knative"]).await?;
+    set_finalizers(&world.kn_subscriptions, "s0--team-da", &["example.com/knative"]).await?;
 
     let namespaces = world.cluster.objects("v1", "Namespace");
     namespaces.delete("team-a").await?;
     namespaces.expect_gone("team-a").await?;
     expect_names(&world.channels, &[]).await?;
-    expect_names(&world.bindings, &["s0--team-da"]).await?;
-    expect_terminating(&world.bindings, "s0--team-da").await
+    expect_names(&world.kn_subscriptions, &["s0--team-da"]).await?;
+    expect_terminating(&world.kn_subscriptions, "s0--team-da").await
 }

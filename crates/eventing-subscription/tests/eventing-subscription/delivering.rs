@@ -5,7 +5,7 @@ use testkit::Result;
 
 use crate::world::{ORDERS, World};
 
-const BINDING: &str = "billing--team-da";
+const KN_SUBSCRIPTION: &str = "billing--team-da";
 const OPTIONS: &str = "/metadata/annotations/quintet.internal~1options";
 
 #[tokio::test]
@@ -14,11 +14,13 @@ async fn trouble_shows_on_the_subscription_and_leaves_it_ready() -> Result {
     let mut controller = world.launcher().set("activateAll=true").start().await?;
     let subscriptions = world.subscriptions("team-a");
     world.subscribe("team-a", "billing", ORDERS).await?;
-    world.make_ready(BINDING).await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     let ready = subscriptions.expect_condition("billing", "is-ready", "True").await?;
     subscriptions.expect("billing", "/status/conditions/3", ()).await?;
-    let (channel, uid) =
-        (world.channel_of(BINDING).await?, world.bindings.get(BINDING).await?["metadata"]["uid"].take());
+    let (channel, uid) = (
+        world.channel_of(KN_SUBSCRIPTION).await?,
+        world.kn_subscriptions.get(KN_SUBSCRIPTION).await?["metadata"]["uid"].take(),
+    );
 
     // Under Knative only the channel's status has it.
     let on_channel = async |delivering: Value| {
@@ -37,7 +39,7 @@ async fn trouble_shows_on_the_subscription_and_leaves_it_ready() -> Result {
 
     let full = json!({ "type": "Delivering", "status": "False", "reason": "ChannelFull", "message": "no room" });
     let conditions = json!([{ "type": "Ready", "status": "True" }, full]);
-    world.bindings.patch_status(BINDING, json!({ "conditions": conditions })).await?;
+    world.kn_subscriptions.patch_status(KN_SUBSCRIPTION, json!({ "conditions": conditions })).await?;
     assert_eq!(subscriptions.expect_condition("billing", "Delivering", "False").await?["reason"], "ChannelFull");
     world.cluster.expect_event("billing", "ChannelFull").await?;
     let events = world.cluster.events("billing").await?;
@@ -51,17 +53,20 @@ async fn trouble_shows_on_the_subscription_and_leaves_it_ready() -> Result {
     );
     assert_eq!(subscriptions.expect_condition("billing", "is-ready", "True").await?, ready);
 
-    let labels = format!(r#"namespace="quintet",channel="{channel}",subscriber="{BINDING}""#);
+    let labels = format!(r#"namespace="quintet",channel="{channel}",subscriber="{KN_SUBSCRIPTION}""#);
     let info =
         format!(r#"kyma_subscription_info{{{labels},subscription_namespace="team-a",subscription_name="billing"}}"#);
     controller.expect_metric(&info, 1).await?;
     let line = controller.expect_log("created the Knative Subscription").await?;
-    assert!([r#""team-a""#, r#""billing""#, &channel, BINDING].iter().all(|name| line.contains(name)), "{line}");
+    assert!(
+        [r#""team-a""#, r#""billing""#, &channel, KN_SUBSCRIPTION].iter().all(|name| line.contains(name)),
+        "{line}"
+    );
 
-    world.bindings.expect(BINDING, OPTIONS, r#"{"whenFull":"Shed"}"#).await?;
+    world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Shed"}"#).await?;
     controller.stop().await?;
     let _blocking = world.launcher().set("activateAll=true,delivery.whenFull=Block").start().await?;
-    let binding = world.bindings.expect(BINDING, OPTIONS, r#"{"whenFull":"Block"}"#).await?;
-    assert_eq!(binding["metadata"]["uid"], uid);
+    let kn_subscription = world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Block"}"#).await?;
+    assert_eq!(kn_subscription["metadata"]["uid"], uid);
     Ok(())
 }

@@ -5,7 +5,7 @@ use testkit::{Result, ensure, eventually};
 
 use crate::world::{ORDERS, Producer, World, accepted, expect_names};
 
-const BINDING: &str = "billing--team-da";
+const KN_SUBSCRIPTION: &str = "billing--team-da";
 
 /// Lets the Subscription CRD keep any field, as Kyma's own did.
 async fn drop_schema(world: &World) -> Result {
@@ -26,8 +26,9 @@ async fn an_invalid_edit_keeps_the_last_good_objects_but_not_access() -> Result 
     let subscriptions = world.subscriptions("team-a");
     world.activate("team-a", "shop", "shop").await?;
     world.subscribe("team-a", "billing", ORDERS).await?;
-    world.make_ready(BINDING).await?;
-    let (binding, channel) = (world.bindings.get(BINDING).await?, world.channel_of(BINDING).await?);
+    world.make_ready(KN_SUBSCRIPTION).await?;
+    let (kn_subscription, channel) =
+        (world.kn_subscriptions.get(KN_SUBSCRIPTION).await?, world.channel_of(KN_SUBSCRIPTION).await?);
     drop_schema(&world).await?;
 
     for (edit, reason) in [
@@ -40,7 +41,7 @@ async fn an_invalid_edit_keeps_the_last_good_objects_but_not_access() -> Result 
         world.expect_unready("team-a", "billing", reason).await?;
     }
     controller.settle().await?;
-    assert_eq!(world.bindings.get(BINDING).await?, binding);
+    assert_eq!(world.kn_subscriptions.get(KN_SUBSCRIPTION).await?, kn_subscription);
     assert_eq!(accepted(&controller, "delete", "channels")?, 0);
 
     world.channels.delete(&channel).await?;
@@ -49,7 +50,7 @@ async fn an_invalid_edit_keeps_the_last_good_objects_but_not_access() -> Result 
 
     world.activations("team-a").delete("shop").await?;
     world.activations("team-a").expect_gone("shop").await?;
-    assert_eq!(world.bindings.names().await?, [""; 0]);
+    assert_eq!(world.kn_subscriptions.names().await?, [""; 0]);
     Ok(())
 }
 
@@ -78,7 +79,7 @@ async fn a_misspelt_field_is_refused_or_reported() -> Result {
     assert!(event.note.contains("spec.sourceId is not set"), "{event:?}");
 
     world.subscribe("team-a", "billing", ORDERS).await?;
-    let event = world.cluster.expect_event(&world.channel_of(BINDING).await?, "UnknownField").await?;
+    let event = world.cluster.expect_event(&world.channel_of(KN_SUBSCRIPTION).await?, "UnknownField").await?;
     assert!(event.note.ends_with("spec.chanelTemplate"), "{event:?}");
 
     drop_schema(&world).await?;
@@ -101,18 +102,18 @@ async fn a_channel_outlives_its_last_subscription_by_the_grace() -> Result {
     let (subscriptions, activations) = (world.subscriptions("team-a"), world.activations("team-a"));
     world.activate("team-a", "shop", "shop").await?;
     world.subscribe("team-a", "billing", ORDERS).await?;
-    let channel = world.channel_of(BINDING).await?;
+    let channel = world.channel_of(KN_SUBSCRIPTION).await?;
 
     // Neither deletion waits for the grace to end the delivery.
     subscriptions.delete("billing").await?;
     subscriptions.expect_gone("billing").await?;
-    expect_names(&world.bindings, &[]).await?;
+    expect_names(&world.kn_subscriptions, &[]).await?;
     controller.settle().await?;
     world.subscribe("team-a", "billing", ORDERS).await?;
-    assert_eq!(world.channel_of(BINDING).await?, channel);
+    assert_eq!(world.channel_of(KN_SUBSCRIPTION).await?, channel);
     activations.delete("shop").await?;
     activations.expect_gone("shop").await?;
-    expect_names(&world.bindings, &[]).await?;
+    expect_names(&world.kn_subscriptions, &[]).await?;
     controller.settle().await?;
     assert_eq!((accepted(&controller, "create", "channels")?, accepted(&controller, "delete", "channels")?), (1, 0));
 

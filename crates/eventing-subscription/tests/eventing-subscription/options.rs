@@ -107,9 +107,9 @@ async fn events_wait_through_a_pause_a_missing_service_and_an_edit_of_the_other_
     world.services("team-a").delete("receiver").await?;
     world.v1alpha2("team-a").expect("billing", "/status/ready", false).await?;
     eventually(async || {
-        let bindings = world.bindings.list().await?;
+        let kn_subscriptions = world.kn_subscriptions.list().await?;
         let is_paused = |it: &serde_json::Value| it["metadata"]["annotations"].to_string().contains("paused");
-        ensure!(bindings.iter().all(is_paused), "{bindings:?}");
+        ensure!(kn_subscriptions.iter().all(is_paused), "{kn_subscriptions:?}");
         Ok(())
     })
     .await?;

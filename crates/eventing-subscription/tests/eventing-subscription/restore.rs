@@ -5,7 +5,7 @@ use testkit::Result;
 
 use crate::world::{Backup, ORDERS, World, accepted, expect_names};
 
-const BINDING: &str = "billing--team-da";
+const KN_SUBSCRIPTION: &str = "billing--team-da";
 
 #[tokio::test]
 async fn a_restore_in_any_order_makes_no_channel_and_deletes_nothing() -> Result {
@@ -14,9 +14,9 @@ async fn a_restore_in_any_order_makes_no_channel_and_deletes_nothing() -> Result
     let subscriptions = world.subscriptions("team-a");
     world.activate("team-a", "shop", "shop").await?;
     world.subscribe("team-a", "billing", ORDERS).await?;
-    world.make_ready(BINDING).await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     controller.settle().await?;
-    let kinds = [&subscriptions, &world.activations("team-a"), &world.bindings, &world.channels];
+    let kinds = [&subscriptions, &world.activations("team-a"), &world.kn_subscriptions, &world.channels];
     let backup = Backup::take(&kinds).await?;
 
     // Each kind comes first once and last once.
@@ -37,7 +37,7 @@ async fn a_restore_in_any_order_makes_no_channel_and_deletes_nothing() -> Result
         if !is_running {
             controller.restart().await?;
         }
-        world.make_ready(BINDING).await?;
+        world.make_ready(KN_SUBSCRIPTION).await?;
         subscriptions.expect_condition("billing", "is-ready", "True").await?;
         let restored = subscriptions.get("billing").await?;
         assert_eq!(restored["metadata"]["annotations"]["quintet.internal/uid"], restored["metadata"]["uid"]);
@@ -54,15 +54,15 @@ async fn a_restore_in_any_order_makes_no_channel_and_deletes_nothing() -> Result
     assert!(world.expect_unready("team-a", "billing", "AwaitingRestore").await?.contains("quintet.internal/uid"));
     let uid = subscriptions.get("billing").await?["metadata"]["uid"].take();
     subscriptions.patch("billing", json!({ "metadata": { "annotations": { "quintet.internal/uid": uid } } })).await?;
-    expect_names(&world.bindings, &[BINDING]).await?;
+    expect_names(&world.kn_subscriptions, &[KN_SUBSCRIPTION]).await?;
 
     // What the backup never brings is not waited for beyond the grace.
     controller.kill();
     backup.wipe().await?;
     let _impatient = world.launcher().set("recoveryGrace=3s").start().await?;
     backup.restore(2).await?;
-    expect_names(&world.bindings, &[]).await?;
+    expect_names(&world.kn_subscriptions, &[]).await?;
     backup.restore(0).await?;
     backup.restore(1).await?;
-    expect_names(&world.bindings, &[BINDING]).await
+    expect_names(&world.kn_subscriptions, &[KN_SUBSCRIPTION]).await
 }

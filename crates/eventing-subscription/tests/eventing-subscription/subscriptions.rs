@@ -6,7 +6,7 @@ use testkit::{Context, Proxy, Result, Verdict, ensure, eventually};
 
 use crate::world::{FINALIZER, KNATIVE_CRDS, ORDERS, World, accepted, expect_names, report, set_finalizers};
 
-const BINDING: &str = "billing--team-da";
+const KN_SUBSCRIPTION: &str = "billing--team-da";
 
 #[tokio::test]
 async fn ready_follows_knative_and_edits_and_drift_are_repaired_in_place() -> Result {
@@ -35,7 +35,7 @@ async fn ready_follows_knative_and_edits_and_drift_are_repaired_in_place() -> Re
             "deadLetterSink": { "uri": "http://dead-letters" },
         },
     });
-    let created = world.bindings.expect(BINDING, "/spec", &spec).await?;
+    let created = world.kn_subscriptions.expect(KN_SUBSCRIPTION, "/spec", &spec).await?;
     world.channels.expect(channel, "/spec/channelTemplate/kind", "InMemoryChannel").await?;
     world.channels.expect(channel, "/metadata/labels/kyma-event-type", ORDERS).await?;
 
@@ -45,25 +45,25 @@ async fn ready_follows_knative_and_edits_and_drift_are_repaired_in_place() -> Re
     let table = world.cluster.kubectl(&["get", "subscriptions.eventing.kyma-project.io", "-n", "team-a"])?;
     let row: Vec<_> = table.lines().nth(1).context("no row")?.split_whitespace().take(6).collect();
     assert_eq!(row, ["billing", "ec-default", ORDERS, "v1", "False", "KnativeSubscriptionNotReady"]);
-    world.make_ready(BINDING).await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     let ready = subscriptions.expect_condition("billing", "is-ready", "True").await?;
     assert!(ready["last_transition_time"].is_string() && ready["reason"] == "" && ready["message"] == "", "{ready}");
 
     let drift = json!({ "subscriber": { "ref": { "name": "x" } }, "reply": { "uri": "http://x" }, "delivery": null });
-    world.bindings.patch(BINDING, json!({ "metadata": { "labels": null }, "spec": drift })).await?;
-    world.bindings.expect(BINDING, "/spec", &spec).await?;
+    world.kn_subscriptions.patch(KN_SUBSCRIPTION, json!({ "metadata": { "labels": null }, "spec": drift })).await?;
+    world.kn_subscriptions.expect(KN_SUBSCRIPTION, "/spec", &spec).await?;
     subscriptions.patch("billing", json!({ "spec": { "endpoint": "http://moved" } })).await?;
-    let edited = world.bindings.expect(BINDING, "/spec/subscriber/uri", "http://moved").await?;
+    let edited = world.kn_subscriptions.expect(KN_SUBSCRIPTION, "/spec/subscriber/uri", "http://moved").await?;
     assert_eq!(edited["metadata"]["uid"], created["metadata"]["uid"]);
     world.expect_unready("team-a", "billing", "KnativeSubscriptionNotReady").await?;
 
-    world.make_ready(BINDING).await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     subscriptions.expect_condition("billing", "is-ready", "True").await?;
     world.channels.delete(channel).await?;
-    world.bindings.delete(BINDING).await?;
+    world.kn_subscriptions.delete(KN_SUBSCRIPTION).await?;
     world.expect_unready("team-a", "billing", "ChannelNotReady").await?;
-    world.bindings.expect(BINDING, "/metadata/labels/kyma-ns", "team-a").await?;
-    world.make_ready(BINDING).await?;
+    world.kn_subscriptions.expect(KN_SUBSCRIPTION, "/metadata/labels/kyma-ns", "team-a").await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     subscriptions.expect_condition("billing", "is-ready", "True").await.map(drop)
 }
 
@@ -88,7 +88,7 @@ async fn only_status_and_our_finalizer_are_patched_and_events_come_on_change_wit
     })
     .await?;
     proxy.heal();
-    world.make_ready(BINDING).await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     subscriptions.expect_condition("billing", "is-ready", "True").await?;
 
     controller.settle().await?;
@@ -127,11 +127,11 @@ async fn gauges_are_derived_from_the_current_state() -> Result {
     for namespace in ["team-a", "team-b"] {
         world.subscribe(namespace, "billing", ORDERS).await?;
     }
-    world.make_ready(BINDING).await?;
+    world.make_ready(KN_SUBSCRIPTION).await?;
     world.subscriptions("team-a").expect_condition("billing", "is-ready", "True").await?;
     controller.restart().await?;
 
-    let channel = format!(r#"total_knative_channels{{name="{}"}}"#, world.channel_of(BINDING).await?);
+    let channel = format!(r#"total_knative_channels{{name="{}"}}"#, world.channel_of(KN_SUBSCRIPTION).await?);
     controller.expect_metric(&channel, 1).await?;
     let gauges = ["total_kyma_subscriptions", "total_knative_subscriptions"];
     for gauge in gauges {
@@ -140,7 +140,7 @@ async fn gauges_are_derived_from_the_current_state() -> Result {
     }
 
     world.subscriptions("team-b").delete("billing").await?;
-    report(&world.bindings, BINDING, "False", Value::Null).await?;
+    report(&world.kn_subscriptions, KN_SUBSCRIPTION, "False", Value::Null).await?;
     for gauge in gauges {
         controller.expect_metric(&format!(r#"{gauge}{{namespace="team-a",ready="false"}}"#), 1).await?;
         controller.expect_metric(gauge, 1).await?;
@@ -158,18 +158,19 @@ async fn the_longest_values_work_and_a_missing_endpoint_is_reported() -> Result 
 
     let spec = json!({ "source_id": source, "event_type": "t".repeat(64) });
     world.subscribe_with(&namespace, &name, spec).await?;
-    let binding = eventually(async || world.bindings.names().await?.pop().context("no Knative Subscription")).await?;
-    world.make_ready(&binding).await?;
+    let kn_subscription =
+        eventually(async || world.kn_subscriptions.names().await?.pop().context("no Knative Subscription")).await?;
+    world.make_ready(&kn_subscription).await?;
     subscriptions.expect_condition(&name, "is-ready", "True").await?;
-    let channel = world.channel_of(&binding).await?;
+    let channel = world.channel_of(&kn_subscription).await?;
     world.channels.expect(&channel, "/metadata/annotations/quintet.internal~1source-id", &source).await?;
 
     subscriptions.patch(&name, json!({ "spec": { "endpoint": null } })).await?;
     assert_eq!(world.expect_unready(&namespace, &name, "EndpointMissing").await?, "spec.endpoint is not set");
     world.cluster.expect_event(&name, "SubscriptionReconcileFailed").await?;
-    world.bindings.expect(&binding, "/spec/subscriber/uri", "http://receiver").await?;
+    world.kn_subscriptions.expect(&kn_subscription, "/spec/subscriber/uri", "http://receiver").await?;
     subscriptions.delete(&name).await?;
-    expect_names(&world.bindings, &[]).await?;
+    expect_names(&world.kn_subscriptions, &[]).await?;
     expect_names(&world.channels, &[]).await?;
 
     for (field, value) in [("source_id", "a_b"), ("event_type_version", "v1000"), ("endpoint", "ftp://x")] {

@@ -8,9 +8,9 @@ use crate::world::{ORDERS, Producer, World, expect_names, report, text};
 const SPEC_VALID: &str = "Subscription spec valid";
 
 /// Waits for `count` Knative Subscriptions, and gives their names.
-async fn bindings(world: &World, count: usize) -> Result<Vec<String>> {
+async fn kn_subscriptions(world: &World, count: usize) -> Result<Vec<String>> {
     eventually(async || {
-        let names = world.bindings.names().await?;
+        let names = world.kn_subscriptions.names().await?;
         ensure!(names.len() == count, "found {names:?}");
         Ok(names)
     })
@@ -41,7 +41,7 @@ async fn the_status_has_kymas_shape_and_follows_the_service_and_the_types() -> R
     assert_eq!(world.channels.names().await?, [""; 0]);
 
     world.add_service("team-a").await?;
-    let names = bindings(&world, 2).await?;
+    let names = kn_subscriptions(&world, 2).await?;
     world.make_ready(&names[0]).await?;
     subscriptions.expect_condition("billing", "Subscription active", "False").await?;
     world.make_ready(&names[1]).await?;
@@ -58,14 +58,14 @@ async fn the_status_has_kymas_shape_and_follows_the_service_and_the_types() -> R
     controller.expect_metric(r#"eventing_ec_subscription_status{subscription_name="billing"}"#, 2).await?;
 
     let cart = format!("billing--team-da.{}", text(&ready["status"]["backend"]["types"][1]["consumerName"])?);
-    let before = world.bindings.get(&cart).await?;
+    let before = world.kn_subscriptions.get(&cart).await?;
     subscriptions.patch("billing", json!({ "spec": { "types": ["shop.*"], "typeMatching": "exact" } })).await?;
     let invalid = subscriptions.expect_condition("billing", SPEC_VALID, "False").await?;
     assert!(text(&invalid["message"])?.contains("wildcards"), "{invalid}");
-    expect_names(&world.bindings, &[&names[0], &names[1]]).await?;
+    expect_names(&world.kn_subscriptions, &[&names[0], &names[1]]).await?;
     subscriptions.patch("billing", json!({ "spec": { "types": ["shop.cart.v1"] } })).await?;
-    expect_names(&world.bindings, &[&cart]).await?;
-    assert_eq!(world.bindings.get(&cart).await?, before);
+    expect_names(&world.kn_subscriptions, &[&cart]).await?;
+    assert_eq!(world.kn_subscriptions.get(&cart).await?, before);
 
     subscriptions.delete("billing").await?;
     subscriptions.expect_gone("billing").await?;
@@ -96,8 +96,9 @@ async fn an_activation_opens_one_source_however_it_is_subscribed_to() -> Result 
     ] {
         world.apply_v1alpha2("team-a", name, "80", spec).await?;
     }
-    for binding in bindings(&world, 3).await? {
-        report(&world.channels, &world.channel_of(&binding).await?, "True", json!({ "url": ingress.url() })).await?;
+    for kn_subscription in kn_subscriptions(&world, 3).await? {
+        report(&world.channels, &world.channel_of(&kn_subscription).await?, "True", json!({ "url": ingress.url() }))
+            .await?;
     }
 
     let producer = Producer::of(&controller)?;
@@ -113,7 +114,7 @@ async fn an_activation_opens_one_source_however_it_is_subscribed_to() -> Result 
 
     world.activations("team-a").delete("url").await?;
     world.activations("team-a").expect_gone("url").await?;
-    assert_eq!(world.bindings.names().await?.len(), 2);
+    assert_eq!(world.kn_subscriptions.names().await?.len(), 2);
     Ok(())
 }
 
@@ -134,12 +135,13 @@ spec:
 ";
     world.cluster.apply(manifest).await?;
     let delivery = json!({ "retry": 3, "backoffPolicy": "exponential", "backoffDelay": "PT1S", "timeout": "PT2S" });
-    let binding = world.bindings.expect("billing--team-da", "/spec/delivery", delivery).await?;
-    let options: Value = serde_json::from_str(&text(&binding["metadata"]["annotations"]["quintet.internal/options"])?)?;
+    let kn_subscription = world.kn_subscriptions.expect("billing--team-da", "/spec/delivery", delivery).await?;
+    let options: Value =
+        serde_json::from_str(&text(&kn_subscription["metadata"]["annotations"]["quintet.internal/options"])?)?;
     assert_eq!(options, json!({ "maxConcurrency": 400, "park": true, "whenFull": "Shed" }));
 
     world.cluster.apply(&manifest.replace("retry: 3", "retries: 4")).await?;
     assert!(world.expect_unready("team-a", "billing", "InvalidSpec").await?.contains("retries"));
-    assert_eq!(world.bindings.get("billing--team-da").await?, binding);
+    assert_eq!(world.kn_subscriptions.get("billing--team-da").await?, kn_subscription);
     Ok(())
 }

@@ -14,7 +14,7 @@ pub(crate) struct World {
     pub(crate) cluster: Cluster,
     pub(crate) channels: Objects,
     /// The Knative Subscriptions.
-    pub(crate) bindings: Objects,
+    pub(crate) kn_subscriptions: Objects,
 }
 
 impl World {
@@ -31,7 +31,7 @@ impl World {
             cluster.namespace(namespace).await?;
         }
         let channels = cluster.objects(channel_api_version, "Channel").within(HOME);
-        Ok(Self { channels, bindings: cluster.objects(KNATIVE, "Subscription").within(HOME), cluster })
+        Ok(Self { channels, kn_subscriptions: cluster.objects(KNATIVE, "Subscription").within(HOME), cluster })
     }
 
     /// The controller with no grace to speak of, so that what is unused goes at once, and open to all producers.
@@ -108,14 +108,15 @@ impl World {
     }
 
     /// Waits for a Knative Subscription, and returns the name of its channel.
-    pub(crate) async fn channel_of(&self, binding: &str) -> Result<String> {
-        text(&self.bindings.wait(binding, |_| true).await?["spec"]["channel"]["name"])
+    pub(crate) async fn channel_of(&self, kn_subscription: &str) -> Result<String> {
+        text(&self.kn_subscriptions.wait(kn_subscription, |_| true).await?["spec"]["channel"]["name"])
     }
 
     /// Plays Knative: reports a Knative Subscription and its channel Ready.
-    pub(crate) async fn make_ready(&self, binding: &str) -> Result {
-        report(&self.channels, &self.channel_of(binding).await?, "True", json!({ "url": "http://channel" })).await?;
-        report(&self.bindings, binding, "True", Value::Null).await
+    pub(crate) async fn make_ready(&self, kn_subscription: &str) -> Result {
+        report(&self.channels, &self.channel_of(kn_subscription).await?, "True", json!({ "url": "http://channel" }))
+            .await?;
+        report(&self.kn_subscriptions, kn_subscription, "True", Value::Null).await
     }
 }
 

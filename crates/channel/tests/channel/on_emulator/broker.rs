@@ -46,8 +46,12 @@ async fn pubsub_keeps_order_on_the_emulators_own_streams() -> Result {
 #[tokio::test]
 async fn the_incident_guide_works_on_pubsub_and_a_deleted_channel_leaves_nothing() -> Result {
     let cloud = Cloud::start().await?;
-    let _controller =
-        follow_the_guide(&cloud.world, launcher_at(&cloud, &cloud.relay.host()), Abilities::Neither).await?;
+    let _controller = follow_the_guide(
+        &cloud.world,
+        launcher_at(&cloud, &cloud.relay.host()).set("backlogGrace=0s"),
+        Abilities::Neither,
+    )
+    .await?;
     cloud.delete("default", "orders").await?;
     assert_eq!([cloud.ids("topics").await?, cloud.ids("subscriptions").await?], [[""; 0]; 2]);
     Ok(())
@@ -97,7 +101,8 @@ async fn a_standby_gets_a_lost_topic_made_again_and_a_forged_owner_deletes_none(
 #[tokio::test]
 async fn a_knative_gcp_installation_is_taken_over_kept_in_repair_and_removed() -> Result {
     let cloud = Cloud::start().await?;
-    let launcher = cloud.world.launcher().set("broker=pubsub").env("PUBSUB_EMULATOR_HOST", cloud.relay.host());
+    let launcher =
+        cloud.world.launcher().set("broker=pubsub,backlogGrace=0s").env("PUBSUB_EMULATOR_HOST", cloud.relay.host());
     launcher.install().await?;
     let (topic, subscription) = install_as_upstream(&cloud).await?;
     let mut controller = launcher.start().await?;

@@ -10,7 +10,7 @@ use crate::world::{World, address, arrival, door, expect_status, requests, subsc
 
 const KNATIVE: &str = "knative-eventing";
 
-/// A cluster with Knative's namespace and kinds.
+/// A cluster with Knative's namespace and kinds, and its switches as it installs them.
 async fn start() -> Result<World> {
     let world = World::start().await?;
     world.cluster.namespace(KNATIVE).await?;
@@ -18,6 +18,7 @@ async fn start() -> Result<World> {
     for crd in chart.all("CustomResourceDefinition") {
         world.cluster.apply_object(crd.clone()).await?;
     }
+    switch(&world, json!({})).await?;
     Ok(world)
 }
 
@@ -47,12 +48,12 @@ async fn expect_reason(world: &World, type_: &str, status: &str, reason: &str) -
 async fn addresses_and_ports_follow_transport_encryption_and_deliveries_its_trust_bundles() -> Result {
     let (mut world, sink) = (start().await?, Sink::start().await?);
     let (authority, directory) = world.new_certificate()?;
-    let launcher = world.launcher().set("security.knative.readTrustBundles=true");
+    let launcher = world.on_defaults().set("security.knative.readTrustBundles=true");
     let controller = with_certificate(launcher, &directory).start().await?;
     let before = world.channel("orders", json!({ "subscribers": [subscriber("a", &sink)] })).await?;
     let (plain, tls) =
         (door(&controller, "orders")?, controller.url("--ingress-tls-bind-address")? + "/default/orders");
-    assert_eq!(before["status"]["address"], json!({ "url": plain }), "without Knative, nothing is added");
+    assert_eq!(before["status"]["address"], json!({ "name": "http", "url": plain }));
 
     let http = json!({ "name": "http", "url": plain });
     let https = json!({ "name": "https", "url": tls, "CACerts": authority.ca });
@@ -68,8 +69,8 @@ async fn addresses_and_ports_follow_transport_encryption_and_deliveries_its_trus
     }
     expect_reason(&world, "EventPoliciesReady", "True", "OIDCDisabled").await?;
 
-    // The subscriber is the TLS port, under an authority that only a bundle names.
-    let entry = json!({ "uid": "relay", "subscriberUri": tls, "delivery": { "backoffDelay": "PT0.1S" } });
+    // The subscriber is the TLS port, under an authority that only a bundle names. Under its own name it would not be dialled.
+    let entry = json!({ "uid": "relay", "subscriberUri": tls.replace("127.0.0.1", "localhost"), "delivery": { "backoffDelay": "PT0.1S" } });
     let relay = address(&world.channel("relay", json!({ "subscribers": [entry] })).await?)?;
     world.send(&relay, "relayed").await?;
     controller.expect_log("UnknownIssuer").await?;
@@ -88,7 +89,7 @@ async fn addresses_and_ports_follow_transport_encryption_and_deliveries_its_trus
 #[tokio::test]
 async fn what_knative_asks_for_and_cannot_be_done_closes_the_channel() -> Result {
     let world = start().await?;
-    let mut controller = world.launcher().start().await?;
+    let mut controller = world.on_defaults().start().await?;
     let url = address(&world.channel("orders", json!({})).await?)?;
     let token = world.cluster.token("default", "till", &audience("default", "orders")).await?;
 
@@ -142,7 +143,7 @@ async fn what_knative_asks_for_and_cannot_be_done_closes_the_channel() -> Result
 #[tokio::test]
 async fn the_ingress_checks_tokens_and_then_policies() -> Result {
     let (world, sink) = (start().await?, Sink::start().await?);
-    let controller = world.launcher().start().await?;
+    let controller = world.on_defaults().start().await?;
     let url = address(&world.channel("orders", json!({ "subscribers": [subscriber("a", &sink)] })).await?)?;
     let audience = audience("default", "orders");
     switch(&world, json!({ "authentication-oidc": "enabled" })).await?;
@@ -191,12 +192,12 @@ async fn the_ingress_checks_tokens_and_then_policies() -> Result {
         .channels
         .patch_status("orders", json!({ "policies": [{ "apiVersion": POLICY_API, "name": "unseen" }] }))
         .await?;
-    let mut standby = world.launcher().set("leaderElection.enabled=true").start().await?;
+    let mut standby = world.on_defaults().set("leaderElection.enabled=true").start().await?;
     world.expect_answer(&door(&standby, "orders")?, "ahead", &till, 500, "cannot be found").await?;
     standby.stop().await?;
     leases.delete("channel").await?;
 
-    let controller = world.launcher().start().await?;
+    let controller = world.on_defaults().start().await?;
     switch(&world, json!({ "authentication-oidc": "disabled" })).await?;
     world.channels.expect("orders", "/status/address/audience", Value::Null).await?;
     world.send(&door(&controller, "orders")?, "open").await
@@ -248,7 +249,7 @@ async fn policies_decide(world: &World, url: &str, till: &str, stranger: &str) -
 async fn the_dispatcher_sends_only_the_subscriptions_own_token_and_events_wait_for_it() -> Result {
     let (world, sink) = (start().await?, Sink::start().await?);
     switch(&world, json!({ "authentication-oidc": "enabled" })).await?;
-    let controller = world.launcher().set("security.tokenNamespaces={default}").start().await?;
+    let controller = world.on_defaults().set("security.tokenNamespaces={default}").start().await?;
     let producer = world.cluster.token("default", "admin", &audience("default", "orders")).await?;
     let uid = world.subscriptions.create(subscription("billing", "orders", &sink)).await?["metadata"]["uid"].clone();
     let owner =

@@ -38,7 +38,7 @@ async fn a_tenant_writes_into_anothers_channel_only_as_its_policy_allows() -> Re
     let (mut world, echo, sink) = (World::start().await?, echo().await?, Sink::start().await?);
     let (_, directory) = world.new_certificate()?;
     world.cluster.namespace("billing").await?;
-    let launcher = world.launcher().set("bindSubscriptions=true,security.tokenNamespaces={default}");
+    let launcher = world.launcher().set("bindSubscriptions=true");
     let launcher = launcher.set("security.authentication=required,security.transportEncryption=strict");
     let mut controller = with_certificate(launcher, &directory).start().await?;
     let url = address(&two_channels(&world, &echo, &sink).await?)?;
@@ -46,7 +46,7 @@ async fn a_tenant_writes_into_anothers_channel_only_as_its_policy_allows() -> Re
     assert!(url.starts_with("https://"), "{url}");
 
     assert_eq!(world.answer(&url, "unasked", &till).await?.0, 202);
-    controller.expect_metric(r#"channel_events_dropped_total{reason="rejected"}"#, 1).await?;
+    controller.expect_metric("channel_events_parked_total", 1).await?;
     let account = text(&world.subscriptions.get("relay").await?["status"]["auth"]["serviceAccountName"])?;
     assert!(controller.expect_log("refused a caller").await?.contains(&subject("default", &account)));
 
@@ -79,17 +79,32 @@ async fn a_tenant_writes_into_anothers_channel_only_as_its_policy_allows() -> Re
     let before = controller.writes()?.len();
     controller.restart().await?;
     controller.settle().await?;
-    let mut written = controller.writes()?.split_off(before);
-    written.retain(|request| request.resource != "serviceaccounts/token");
-    assert_eq!(written, [], "a restart must only request tokens");
+    assert_eq!(controller.writes()?.split_off(before), [], "a restart must write nothing");
+    Ok(())
+}
 
-    // An account that is deleted by hand comes back.
+#[tokio::test]
+async fn the_binder_makes_an_account_for_a_subscription_that_needs_tokens_and_again_once_it_is_deleted() -> Result {
+    let (world, sink) = (World::start().await?, Sink::start().await?);
+    let mut controller =
+        world.on_defaults().set("bindSubscriptions=true,security.tokenNamespaces={default}").start().await?;
+    let url = address(&world.channel("orders", json!({})).await?)?;
+    world.send_tokens_for("orders").await?;
+    let mut billing = subscription("billing", "orders", &sink);
+    billing["spec"]["subscriber"]["audience"] = json!("sink");
+    world.subscriptions.create(billing).await?;
+    world.subscriptions.expect_condition("billing", "Ready", "True").await?;
+    let account = text(&world.subscriptions.get("billing").await?["status"]["auth"]["serviceAccountName"])?;
     let accounts = world.cluster.objects("v1", "ServiceAccount").within("default");
+    accounts.wait(&account, |_| true).await?;
+
     accounts.delete(&account).await?;
     controller.restart().await?;
+
     accounts.wait(&account, |_| true).await?;
-    world.expect_answer(&url, "later", &till, 202, "").await?;
-    arrival(&sink, "/a", "later").await.map(drop)
+    world.send_until_accepted(&url, "1", 0).await?;
+    assert!(arrival(&sink, "/billing", "1").await?.header("authorization").is_some());
+    Ok(())
 }
 
 #[tokio::test]
@@ -139,7 +154,7 @@ async fn audit_mode_lets_all_in_and_names_those_who_would_be_refused() -> Result
         arrival(&sink, "/a", id).await?;
     }
     controller.expect_metric(&audited("orders"), 2).await?;
-    // The replies have no token, as the controller may make none.
+    // No policy admits the replies.
     controller.expect_metric(&audited("invoices"), 3).await?;
     assert!(controller.expect_log(&subject("billing", "stranger")).await?.contains("would refuse a caller"));
     assert!(!controller.log().contains("eyJ"), "a token is in the log");
@@ -160,7 +175,7 @@ async fn the_recipe_for_two_tenants_admits_what_it_says() -> Result {
     for namespace in ["shop", "billing"] {
         world.cluster.namespace(namespace).await?;
     }
-    let values = "bindSubscriptions=true,security.authentication=required,security.tokenNamespaces={shop,billing}";
+    let values = "bindSubscriptions=true,security.authentication=required";
     let controller = world.launcher().set(values).start().await?;
     world.cluster.apply(&testkit::example("two-tenants")?.replace("http://checkout.shop", checkout.url())).await?;
     world.subscriptions.within("shop").expect_condition("checkout", "Ready", "True").await?;

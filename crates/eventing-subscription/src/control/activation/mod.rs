@@ -31,12 +31,13 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>) {
         let bus = Arc::clone(bus);
         move |subscription: &Subscription| terminating_activations(&bus, Grant::needed_by(subscription))
     });
-    queue.follow_mapped_after(&bus.bindings, DEBOUNCE, {
+    queue.follow_mapped_after(&bus.kn_subscriptions, DEBOUNCE, {
         let bus = Arc::clone(bus);
-        move |binding| {
-            let subscription = metadata::subscription(&binding.meta).and_then(|key| bus.subscriptions.get(&key));
+        move |kn_subscription| {
+            let subscription =
+                metadata::subscription(&kn_subscription.meta).and_then(|key| bus.subscriptions.get(&key));
             let grants = subscription.as_deref().map(Grant::needed_by).unwrap_or_default();
-            terminating_activations(&bus, grants.into_iter().chain(Grant::used_by(binding)))
+            terminating_activations(&bus, grants.into_iter().chain(Grant::used_by(kn_subscription)))
         }
     });
 

@@ -14,13 +14,13 @@ pub(super) fn spec_fault(activation: &Activation) -> Option<String> {
 }
 
 /// Whether `subscription`, which has lost its access, still receives events or says that it may.
-/// `binding` is its Knative Subscription for the source in question.
-pub(super) fn is_still_delivering(subscription: &Subscription, binding: Option<&Meta>) -> bool {
+/// `kn_subscription` is its Knative Subscription for the source in question.
+pub(super) fn is_still_delivering(subscription: &Subscription, kn_subscription: Option<&Meta>) -> bool {
     if subscription.meta.is_terminating() {
         // Waiting for Knative as well would let a broken Knative block a namespace's deletion.
-        binding.is_some_and(|binding| !binding.is_terminating())
+        kn_subscription.is_some_and(|kn_subscription| !kn_subscription.is_terminating())
     } else {
-        binding.is_some()
+        kn_subscription.is_some()
             || [EVENTS_ACTIVATED, ACTIVE].iter().any(|type_| condition::is_true(&subscription.status.conditions, type_))
     }
 }
@@ -28,13 +28,13 @@ pub(super) fn is_still_delivering(subscription: &Subscription, binding: Option<&
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{binding, condition, subscription, time};
+    use crate::fixtures::{condition, kn_subscription, subscription, time};
 
     #[test]
     fn an_activation_is_released_last() {
-        let live = binding().meta;
+        let live = kn_subscription().meta;
         let going = Meta { deletion_timestamp: Some(time(1)), ..live.clone() };
-        for (deleted, says_activated, binding, held) in [
+        for (deleted, says_activated, kn_subscription, held) in [
             (false, false, Some(&live), true),
             (false, false, Some(&going), true),
             (false, true, None, true),
@@ -45,7 +45,11 @@ mod tests {
             let mut subscription = subscription();
             subscription.meta.deletion_timestamp = deleted.then(|| time(1));
             subscription.status.conditions = vec![condition(EVENTS_ACTIVATED, says_activated)];
-            assert_eq!(is_still_delivering(&subscription, binding), held, "{deleted} {says_activated} {binding:?}");
+            assert_eq!(
+                is_still_delivering(&subscription, kn_subscription),
+                held,
+                "{deleted} {says_activated} {kn_subscription:?}"
+            );
         }
     }
 }

@@ -53,15 +53,17 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
 
 fn is_in_use(bus: &Bus, activation: &Activation) -> bool {
     let Some(revoked) = Grant::given_by(activation).filter(|grant| !bus.allows(grant)) else { return false };
-    // This finds the bindings whose Subscription is invalid or missing, and so is not covered.
-    if bus.bindings_by_grant.any(&revoked, |binding| !binding.meta.is_terminating()) {
+    // This finds the Knative Subscriptions whose Subscription is invalid or missing, and so is not covered.
+    if bus.kn_subscriptions_by_grant.any(&revoked, |kn_subscription| !kn_subscription.meta.is_terminating()) {
         return true;
     }
     bus.covered_by(activation).iter().any(|covered| {
         let key = covered.meta.key();
         topics_of(covered).iter().filter(|topic| Grant::new(&key, topic) == revoked).any(|topic| {
-            let binding = bus.binding(&key, topic).filter(|binding| metadata::serves(binding, Some(covered)));
-            plan::is_still_delivering(covered, binding.as_ref().map(|binding| &binding.meta))
+            let kn_subscription = bus
+                .kn_subscription(&key, topic)
+                .filter(|kn_subscription| metadata::serves(kn_subscription, Some(covered)));
+            plan::is_still_delivering(covered, kn_subscription.as_ref().map(|kn_subscription| &kn_subscription.meta))
         })
     })
 }

@@ -36,8 +36,8 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
             same_topic.into_iter().flatten().chain([channel.meta.key()])
         }
     });
-    queue.follow_mapped_after(&bus.bindings, DEBOUNCE, |binding| {
-        binding.spec.as_ref().ok().map(|spec| binding.meta.key().sibling(&spec.channel.name))
+    queue.follow_mapped_after(&bus.kn_subscriptions, DEBOUNCE, |kn_subscription| {
+        kn_subscription.spec.as_ref().ok().map(|spec| kn_subscription.meta.key().sibling(&spec.channel.name))
     });
     queue.follow_mapped_after(&bus.subscriptions, DEBOUNCE, {
         let bus = Arc::clone(bus);
@@ -59,10 +59,10 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
 
     let context = Arc::new(Context { bus: Arc::clone(bus), locks: locks.clone(), unused: UnusedSince::default() });
     // These handlers also run on a standby, so that a time from an earlier term as leader cannot go stale.
-    bus.bindings.on_change({
+    bus.kn_subscriptions.on_change({
         let context = Arc::clone(&context);
         move |old, new| {
-            for spec in old.into_iter().chain(new).flat_map(|binding| &binding.spec) {
+            for spec in old.into_iter().chain(new).flat_map(|kn_subscription| &kn_subscription.spec) {
                 context.unused.reset(&spec.channel.name);
             }
         }

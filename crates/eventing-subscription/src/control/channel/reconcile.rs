@@ -33,7 +33,9 @@ pub(super) async fn reconcile(context: Arc<Context>, key: Key) -> Outcome {
         wanted: topic.as_ref().is_some_and(|topic| {
             bus.channel(topic).is_some_and(|chosen| chosen.meta.name == key.name) && bus.is_wanted(topic)
         }),
-        subscribed: bus.bindings_by_channel.any(&key.name, |binding| !binding.meta.is_terminating()),
+        subscribed: bus
+            .kn_subscriptions_by_channel
+            .any(&key.name, |kn_subscription| !kn_subscription.meta.is_terminating()),
     };
     if !plan::is_garbage(&channel.meta, usage) {
         unused.reset(&key.name);

@@ -7,7 +7,7 @@ use reconcile_core::Meta;
 
 use crate::{
     api::{
-        knative::{Binding, BindingSpec, Channel, Destination},
+        knative::{Channel, Destination, KnSubscription, KnSubscriptionSpec},
         kyma::Subscription,
     },
     model::{
@@ -41,7 +41,7 @@ pub(super) struct Route {
     /// The topic that the spec asks for under that name.
     pub(super) named: Option<Topic>,
     /// Whatever has that name.
-    pub(super) binding: Option<Arc<Binding>>,
+    pub(super) kn_subscription: Option<Arc<KnSubscription>>,
     /// Whether we made that object, or Kyma did.
     pub(super) is_ours: bool,
     /// See [`Self::topic_in_force`].
@@ -54,11 +54,11 @@ pub(super) struct Route {
     pub(super) channel_name_taken: bool,
 }
 
-/// What should become of a binding. Deleting one ends its backlog, so each case is named.
+/// What should become of a Knative Subscription. Deleting one ends its backlog, so each case is named.
 #[derive(Debug, PartialEq)]
 pub(super) enum Desired<'a> {
-    Present(Box<DesiredBinding<'a>>),
-    /// The spec is invalid, so the binding of the last valid one stays as it is.
+    Present(Box<DesiredKnSubscription<'a>>),
+    /// The spec is invalid, so the Knative Subscription of the last valid one stays as it is.
     LastGood,
     /// As `LastGood`, but the sink's Service is missing, so events wait and use up no retries.
     Paused,
@@ -72,44 +72,44 @@ pub(super) enum Desired<'a> {
     Absent,
 }
 
-/// The binding of a Subscription that is to receive events.
+/// The Knative Subscription of a Subscription that is to receive events.
 #[derive(Debug, PartialEq)]
-pub(super) struct DesiredBinding<'a> {
+pub(super) struct DesiredKnSubscription<'a> {
     pub(super) topic: &'a Topic,
     pub(super) metadata: ManagedMetadata,
-    pub(super) spec: BindingSpec,
+    pub(super) spec: KnSubscriptionSpec,
 }
 
 impl Route {
-    /// An invalid edit changes nothing, so without a valid spec the topic in force is the binding's.
+    /// An invalid edit changes nothing, so without a valid spec the topic in force is the Knative Subscription's.
     pub(super) fn topic_in_force(&self, is_spec_valid: bool) -> Option<Topic> {
-        let last_good = || self.last_good().and_then(|binding| metadata::topic(&binding.meta));
+        let last_good = || self.last_good().and_then(|kn_subscription| metadata::topic(&kn_subscription.meta));
         self.named.clone().filter(|_| is_spec_valid).or_else(last_good).or_else(|| self.named.clone())
     }
 
-    pub(super) fn our_binding(&self) -> Option<&Binding> {
-        self.binding.as_deref().filter(|_| self.is_ours)
+    pub(super) fn our_kn_subscription(&self) -> Option<&KnSubscription> {
+        self.kn_subscription.as_deref().filter(|_| self.is_ours)
     }
 
-    /// Our binding, unless it is being deleted.
-    pub(super) fn live_binding(&self) -> Option<&Binding> {
-        self.our_binding().filter(|binding| !binding.meta.is_terminating())
+    /// Our Knative Subscription, unless it is being deleted.
+    pub(super) fn live_kn_subscription(&self) -> Option<&KnSubscription> {
+        self.our_kn_subscription().filter(|kn_subscription| !kn_subscription.meta.is_terminating())
     }
 
-    /// Our binding, if a valid spec has made it.
-    fn last_good(&self) -> Option<&Binding> {
-        self.live_binding().filter(|binding| !is_placeholder(binding))
+    /// Our Knative Subscription, if a valid spec has made it.
+    fn last_good(&self) -> Option<&KnSubscription> {
+        self.live_kn_subscription().filter(|kn_subscription| !is_placeholder(kn_subscription))
     }
 
-    fn desired_binding<'a>(
+    fn desired_kn_subscription<'a>(
         &self,
         subscription: &Meta,
         topic: &'a Topic,
         target: &Target,
         settings: &Settings,
-    ) -> DesiredBinding<'a> {
+    ) -> DesiredKnSubscription<'a> {
         let channel = self.channel.as_ref().map_or_else(|| names::channel(topic), |it| it.meta.name.clone());
-        let mut spec = BindingSpec {
+        let mut spec = KnSubscriptionSpec {
             channel: settings.channel_reference(&channel),
             subscriber: Destination::at(&target.url),
             reply: None,
@@ -121,13 +121,13 @@ impl Route {
             spec.delivery.retry.get_or_insert(DEFAULT_RETRIES);
         }
         // The reference is immutable, so one that names the right channel in another version stays.
-        if let Some(Binding { spec: Ok(present), .. }) = self.our_binding()
+        if let Some(KnSubscription { spec: Ok(present), .. }) = self.our_kn_subscription()
             && present.channel.is_same(&spec.channel)
         {
             spec.channel.clone_from(&present.channel);
         }
-        let metadata = ManagedMetadata::of_binding(topic, &subscription.key(), &target.options);
-        DesiredBinding { topic, metadata, spec }
+        let metadata = ManagedMetadata::of_kn_subscription(topic, &subscription.key(), &target.options);
+        DesiredKnSubscription { topic, metadata, spec }
     }
 }
 
@@ -146,12 +146,14 @@ impl Observed {
             return Desired::Absent;
         };
         let present = |topic, target| {
-            Desired::Present(Box::new(route.desired_binding(&subscription.meta, topic, target, settings)))
+            Desired::Present(Box::new(route.desired_kn_subscription(&subscription.meta, topic, target, settings)))
         };
         match (target, &route.named) {
             (Ok(target), Some(topic)) => present(topic, target),
             (Ok(_), None) => Desired::Absent,
-            (Err(_), Some(topic)) if can_collect(route.binding.as_deref(), route.channel.as_deref(), settings) => {
+            (Err(_), Some(topic))
+                if can_collect(route.kn_subscription.as_deref(), route.channel.as_deref(), settings) =>
+            {
                 present(topic, &Target::placeholder(settings))
             }
             (Err(_), _) if route.last_good().is_none() => Desired::Absent,
@@ -162,19 +164,21 @@ impl Observed {
 
     /// The kind that a restore has yet to create, and until when it is waited for.
     ///
-    /// A missing binding is not waited for: it holds nothing, and the channel knows its successor by name.
+    /// A missing Knative Subscription is not waited for: it holds nothing, and the channel knows its successor by name.
     fn missing_from_restore(&self, route: &Route, settings: &Settings) -> Option<(&'static str, Timestamp)> {
         let grace_end = |meta: &Meta| meta.creation_timestamp.as_ref()?.0.checked_add(settings.recovery_grace).ok();
-        let binding_grace_end = route.live_binding().and_then(|binding| grace_end(&binding.meta));
-        let Some(subscription) = &self.subscription else { return Some(("Subscription", binding_grace_end?)) };
+        let kn_subscription_grace_end =
+            route.live_kn_subscription().and_then(|kn_subscription| grace_end(&kn_subscription.meta));
+        let Some(subscription) = &self.subscription else { return Some(("Subscription", kn_subscription_grace_end?)) };
         if !metadata::looks_restored(&subscription.meta) {
             return None;
         }
 
         let until = grace_end(&subscription.meta)?;
         if route.access == Access::Missing {
-            // The binding's age counts too, or a tenant could keep it alive by making the Subscription again.
-            Some(("EventActivation", until.min(binding_grace_end.unwrap_or(until))))
+            // The Knative Subscription's age counts too, or a tenant could keep it alive by making the Subscription
+            // again.
+            Some(("EventActivation", until.min(kn_subscription_grace_end.unwrap_or(until))))
         } else if route.channel.is_none() {
             // A new channel would take the name of the one that has the backlog, and the restore would skip that.
             Some(("channel", until))

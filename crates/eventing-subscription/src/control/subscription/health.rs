@@ -14,7 +14,7 @@ use crate::api::{
 /// The channel's reasons that are also the reason of a Warning Event.
 const REASONS: [&str; 5] = ["SubscriberFailing", "ChannelFull", "ChannelFillingUp", "EventsParked", "EventsDropped"];
 
-/// The conditions that a binding or its channel reports. Of several, one that is not True speaks for all.
+/// The conditions that a Knative Subscription or its channel reports. Of several, one that is not True speaks for all.
 pub(super) fn conditions(observed: &Observed) -> impl Iterator<Item = Condition> {
     let mirror = |type_: &str, select: fn(&Health) -> Option<&KnativeCondition>| {
         let reports = observed.routes.iter().filter_map(report).filter_map(select);
@@ -32,9 +32,9 @@ pub(super) fn conditions(observed: &Observed) -> impl Iterator<Item = Condition>
 
 /// Under Knative only the channel reports.
 fn report(route: &Route) -> Option<&Health> {
-    let binding = route.live_binding()?;
-    let from_channel = || route.channel.as_ref()?.status.health_by_uid.get(&binding.meta.uid);
-    Some(&binding.status.health).filter(|health| health.delivering.is_some()).or_else(from_channel)
+    let kn_subscription = route.live_kn_subscription()?;
+    let from_channel = || route.channel.as_ref()?.status.health_by_uid.get(&kn_subscription.meta.uid);
+    Some(&kn_subscription.status.health).filter(|health| health.delivering.is_some()).or_else(from_channel)
 }
 
 /// The Events for changes of a condition's status or reason. A new message alone is no change.

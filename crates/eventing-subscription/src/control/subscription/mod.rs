@@ -37,8 +37,8 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
         move |service| bus.subscriptions_by_service.keys(&service.meta.key())
     });
     // This also finds the Knative Subscriptions whose Subscription went without its finalizer.
-    queue.follow_mapped(&bus.bindings, |binding| {
-        metadata::subscription(&binding.meta).or_else(|| names::subscription_of(&binding.meta.name))
+    queue.follow_mapped(&bus.kn_subscriptions, |kn_subscription| {
+        metadata::subscription(&kn_subscription.meta).or_else(|| names::subscription_of(&kn_subscription.meta.name))
     });
     bus.channels.on_change({
         let (bus, queue) = (Arc::clone(bus), queue.clone());
@@ -59,7 +59,12 @@ pub(crate) fn start(service: &mut Service, bus: &Arc<Bus>, locks: &TopicLocks) {
 fn affected_by_activation(bus: &Bus, activation: &Activation) -> Vec<Key> {
     let Some(grant) = Grant::given_by(activation) else { return Vec::new() };
     let mut keys = bus.subscriptions_by_grant.keys(&grant);
-    keys.extend(bus.bindings_by_grant.get(&grant).iter().filter_map(|binding| metadata::subscription(&binding.meta)));
+    keys.extend(
+        bus.kn_subscriptions_by_grant
+            .get(&grant)
+            .iter()
+            .filter_map(|kn_subscription| metadata::subscription(&kn_subscription.meta)),
+    );
     keys
 }
 
@@ -70,9 +75,11 @@ fn affected_by_health(bus: &Bus, old: Option<&Channel>, new: Option<&Channel>) -
     if before == after {
         return Vec::new();
     }
-    let bindings = bus.bindings_by_channel.get(&new.meta.name);
-    let changed = bindings.iter().filter(|binding| before.get(&binding.meta.uid) != after.get(&binding.meta.uid));
-    changed.filter_map(|binding| metadata::subscription(&binding.meta)).collect()
+    let kn_subscriptions = bus.kn_subscriptions_by_channel.get(&new.meta.name);
+    let changed = kn_subscriptions
+        .iter()
+        .filter(|kn_subscription| before.get(&kn_subscription.meta.uid) != after.get(&kn_subscription.meta.uid));
+    changed.filter_map(|kn_subscription| metadata::subscription(&kn_subscription.meta)).collect()
 }
 
 /// The Subscriptions to reconcile when a channel changes. Each new subscriber moves the channel's generation,

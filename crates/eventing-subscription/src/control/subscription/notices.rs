@@ -29,7 +29,7 @@ pub(super) fn standing(
     if let Some(list) = type_list(subscription).filter(|list| list.is_exact && list.violations.is_empty()) {
         warnings.extend(never_matching(list).into_iter().chain(overlapping(list)));
     }
-    for route in observed.routes.iter().filter(|route| route.live_binding().is_some()) {
+    for route in observed.routes.iter().filter(|route| route.live_kn_subscription().is_some()) {
         if let Some(channel) = route.channel.as_ref().filter(|channel| channel.meta.is_terminating()) {
             let note = format!(
                 "channel {} was deleted, and is made again; only Quintet's kind keeps the events that waited in it",
@@ -73,8 +73,8 @@ pub(super) fn for_transition(old: &SubscriptionStatus, new: &SubscriptionStatus)
 /// The Event for a write that started, changed or ended a delivery.
 pub(super) fn for_step(subscription: &Meta, step: &Step) -> Option<Notice> {
     let done = match step {
-        Step::CreateBinding { .. } | Step::PatchBinding { .. } => "reconciled",
-        Step::DeleteBinding(_) if !subscription.is_terminating() => "reconciled",
+        Step::CreateKnSubscription { .. } | Step::PatchKnSubscription { .. } => "reconciled",
+        Step::DeleteKnSubscription(_) if !subscription.is_terminating() => "reconciled",
         Step::RemoveFinalizer { .. } => "reconciled and deleted",
         _ => return None,
     };
@@ -103,7 +103,7 @@ mod tests {
         edit(&mut observed.subscription).spec.as_mut().unwrap().unknown_fields.push("endpont".to_owned());
         edit(&mut observed.routes[0].channel).meta.deletion_timestamp = Some(time(1));
         assert_eq!(reasons(&observed), ["UnknownField", "ChannelDeleted"]);
-        observed.routes[0].binding = None;
+        observed.routes[0].kn_subscription = None;
         assert_eq!(reasons(&observed), ["UnknownField"], "a newcomer had nothing in the channel");
     }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use reconcile_core::{ApiError, Key, runtime::Notice};
 
-use super::desired::{Desired, DesiredBinding, Observed, Route};
+use super::desired::{Desired, DesiredKnSubscription, Observed, Route};
 use crate::{
     api::{
         knative::is_current,
@@ -38,9 +38,9 @@ pub(super) enum NotReady {
     #[error("channel {0} {1}")]
     Channel(Key, String),
     #[error("Knative Subscription {0} exists, but was not made for this Subscription")]
-    BindingNameTaken(Key),
+    KnSubscriptionNameTaken(Key),
     #[error("Knative Subscription {0} {1}")]
-    Binding(Key, String),
+    KnSubscription(Key, String),
 }
 
 impl NotReady {
@@ -55,14 +55,14 @@ impl NotReady {
             Self::AwaitingRestore { .. } => "AwaitingRestore",
             Self::ChannelNameTaken(_) => "ChannelNameTaken",
             Self::Channel(..) => "ChannelNotReady",
-            Self::BindingNameTaken(_) => "KnativeSubscriptionNameTaken",
-            Self::Binding(..) => "KnativeSubscriptionNotReady",
+            Self::KnSubscriptionNameTaken(_) => "KnativeSubscriptionNameTaken",
+            Self::KnSubscription(..) => "KnativeSubscriptionNotReady",
         }
     }
 
     /// Whether a foreign object has the name that we need.
     pub(super) fn is_name_clash(&self) -> bool {
-        matches!(self, Self::ChannelNameTaken(_) | Self::BindingNameTaken(_))
+        matches!(self, Self::ChannelNameTaken(_) | Self::KnSubscriptionNameTaken(_))
     }
 
     /// The Warning for a fault. Waiting and lack of access are none.
@@ -84,7 +84,7 @@ pub(super) type Check = Result<(), NotReady>;
 #[derive(Debug)]
 pub(super) struct Readiness {
     pub(super) activated: Check,
-    pub(super) binding: Check,
+    pub(super) kn_subscription: Check,
     pub(super) ready: Check,
 }
 
@@ -106,14 +106,14 @@ impl Readiness {
         });
         let blocked = check_spec(subscription, invalid).and(restored).and(activated.clone());
         if blocked.is_err() {
-            return Self { activated, binding: blocked.clone(), ready: blocked };
+            return Self { activated, kn_subscription: blocked.clone(), ready: blocked };
         }
 
-        let (mut binding, mut ready) = (Ok(()), Ok(()));
+        let (mut kn_subscription, mut ready) = (Ok(()), Ok(()));
         for (route, desired) in desired {
             let Desired::Present(desired) = desired else { continue };
             let channel = settings.key(&desired.spec.channel.name);
-            let bound = check_binding(route, &desired, settings.key(&route.name));
+            let bound = check_kn_subscription(route, &desired, settings.key(&route.name));
             // A channel's status lags behind each new subscriber. That must not make the others flap,
             // so an outdated Ready keeps a Subscription ready, but never makes it so.
             let caught_up = if is_ready(subscription) || route.channel.as_deref().is_some_and(is_current) {
@@ -122,9 +122,9 @@ impl Readiness {
                 Err(NotReady::Channel(channel.clone(), OUTDATED.to_owned()))
             };
             ready = ready.and(check_channel(route, channel)).and(bound.clone()).and(caught_up);
-            binding = binding.and(bound);
+            kn_subscription = kn_subscription.and(bound);
         }
-        Self { activated, binding, ready }
+        Self { activated, kn_subscription, ready }
     }
 }
 
@@ -153,16 +153,22 @@ fn check_channel(route: &Route, key: Key) -> Check {
     state.map_err(|state| NotReady::Channel(key, state))
 }
 
-fn check_binding(route: &Route, desired: &DesiredBinding<'_>, key: Key) -> Check {
-    let state = match route.our_binding() {
-        None if route.binding.is_some() => return Err(NotReady::BindingNameTaken(key)),
+fn check_kn_subscription(route: &Route, desired: &DesiredKnSubscription<'_>, key: Key) -> Check {
+    let state = match route.our_kn_subscription() {
+        None if route.kn_subscription.is_some() => return Err(NotReady::KnSubscriptionNameTaken(key)),
         None => Err("does not exist".to_owned()),
-        Some(binding) if binding.meta.is_terminating() => Err("is being deleted, and will be made again".to_owned()),
-        Some(binding) if binding.spec.as_ref() != Ok(&desired.spec) => Err("has not been updated".to_owned()),
-        Some(binding) if binding.status.ready.is_some() && !is_current(binding) => Err(OUTDATED.to_owned()),
-        Some(binding) => binding.status.readiness(),
+        Some(kn_subscription) if kn_subscription.meta.is_terminating() => {
+            Err("is being deleted, and will be made again".to_owned())
+        }
+        Some(kn_subscription) if kn_subscription.spec.as_ref() != Ok(&desired.spec) => {
+            Err("has not been updated".to_owned())
+        }
+        Some(kn_subscription) if kn_subscription.status.ready.is_some() && !is_current(kn_subscription) => {
+            Err(OUTDATED.to_owned())
+        }
+        Some(kn_subscription) => kn_subscription.status.readiness(),
     };
-    state.map_err(|state| NotReady::Binding(key, state))
+    state.map_err(|state| NotReady::KnSubscription(key, state))
 }
 
 #[cfg(test)]
@@ -206,7 +212,7 @@ mod tests {
     fn is_ready_is_true_only_when_an_event_would_be_delivered_and_otherwise_says_why() {
         assert_eq!(conditions(&converged()).ready, Ok(()));
 
-        let (channel, binding) = ("ChannelNotReady", "KnativeSubscriptionNotReady");
+        let (channel, kn_subscription) = ("ChannelNotReady", "KnativeSubscriptionNotReady");
         let cases: [(Change, &str, &str); 14] = [
             (|it| it.routes[0].access = Access::Missing, "NotActivated", r#"sourceId "shop""#),
             (|it| edit(&mut it.subscription).meta.deletion_timestamp = Some(time(1)), "Deleting", "being deleted"),
@@ -228,13 +234,24 @@ mod tests {
             ),
             (|it| edit(&mut it.routes[0].channel).status.address = None, channel, "no http or https address"),
             (|it| edit(&mut it.routes[0].channel).meta.generation += 1, channel, OUTDATED),
-            (|it| it.routes[0].binding = None, binding, "kyma-system/billing--team-da does not exist"),
-            (|it| edit(&mut it.routes[0].binding).meta.deletion_timestamp = Some(time(1)), binding, "being deleted"),
-            (|it| edit(&mut it.routes[0].binding).status.ready = Some(unready()), binding, "Starting: no pod yet"),
-            (|it| edit(&mut it.routes[0].binding).meta.generation += 1, binding, OUTDATED),
+            (|it| it.routes[0].kn_subscription = None, kn_subscription, "kyma-system/billing--team-da does not exist"),
             (
-                |it| edit(&mut it.routes[0].binding).spec.as_mut().unwrap().subscriber = Destination::at("http://old"),
-                binding,
+                |it| edit(&mut it.routes[0].kn_subscription).meta.deletion_timestamp = Some(time(1)),
+                kn_subscription,
+                "being deleted",
+            ),
+            (
+                |it| edit(&mut it.routes[0].kn_subscription).status.ready = Some(unready()),
+                kn_subscription,
+                "Starting: no pod yet",
+            ),
+            (|it| edit(&mut it.routes[0].kn_subscription).meta.generation += 1, kn_subscription, OUTDATED),
+            (
+                |it| {
+                    edit(&mut it.routes[0].kn_subscription).spec.as_mut().unwrap().subscriber =
+                        Destination::at("http://old")
+                },
+                kn_subscription,
                 "has not been updated",
             ),
         ];

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::{
-        knative::binding_kind,
+        knative::kn_subscription_kind,
         kyma::{SUBSCRIPTION_FINALIZER, Subscription, topics_of},
     },
     control::channel::TopicLocks,
@@ -71,17 +71,24 @@ fn observe(bus: &Bus, key: &Key) -> Observed {
     let subscription = bus.subscriptions.get(key);
     let target = subscription.as_deref().map(|subscription| bus.target(subscription));
 
-    let mut bindings: BTreeMap<_, _> = bus.bindings_of(key).into_iter().map(|it| (it.meta.name.clone(), it)).collect();
+    let mut kn_subscriptions: BTreeMap<_, _> =
+        bus.kn_subscriptions_of(key).into_iter().map(|it| (it.meta.name.clone(), it)).collect();
     let mut routes = Vec::new();
     for topic in subscription.as_deref().map(topics_of).unwrap_or_default() {
-        let name = names::binding(key, topic);
-        let binding = bindings.remove(&name).or_else(|| bus.bindings.get(&bus.settings.key(&name)));
-        routes.push(Route { name, named: Some(topic.clone()), binding, ..Route::default() });
+        let name = names::kn_subscription(key, topic);
+        let kn_subscription =
+            kn_subscriptions.remove(&name).or_else(|| bus.kn_subscriptions.get(&bus.settings.key(&name)));
+        routes.push(Route { name, named: Some(topic.clone()), kn_subscription, ..Route::default() });
     }
-    routes.extend(bindings.into_iter().map(|(name, it)| Route { name, binding: Some(it), ..Route::default() }));
+    routes.extend(kn_subscriptions.into_iter().map(|(name, it)| Route {
+        name,
+        kn_subscription: Some(it),
+        ..Route::default()
+    }));
 
     for route in &mut routes {
-        route.is_ours = route.binding.as_deref().is_some_and(|it| metadata::serves(it, subscription.as_deref()));
+        route.is_ours =
+            route.kn_subscription.as_deref().is_some_and(|it| metadata::serves(it, subscription.as_deref()));
         route.topic = route.topic_in_force(matches!(target, Some(Ok(_))));
         if let Some(topic) = &route.topic {
             route.access = bus.access(&Grant::new(key, topic));
@@ -109,7 +116,7 @@ async fn converge(context: &Context, key: &Key) -> Result<Observed, ApplyError> 
         }
         let _guard = guard.filter(|_| matches!(step, Step::CreateChannel { .. } | Step::LabelChannel { .. }));
 
-        let losing_events = route.filter(|_| matches!(step, Step::DeleteBinding(_)));
+        let losing_events = route.filter(|_| matches!(step, Step::DeleteKnSubscription(_)));
         if last.as_ref() == Some(&step) {
             return Err(ApplyError::Behind);
         }
@@ -145,7 +152,7 @@ async fn is_confirmed(bus: &Bus, key: &Key, observed: &Observed, route: &Route) 
 }
 
 async fn apply(Context { client, bus, events, .. }: &Context, step: &Step) -> Result<(), ApiError> {
-    let Bus { settings, subscriptions, channels, bindings, .. } = &**bus;
+    let Bus { settings, subscriptions, channels, kn_subscriptions, .. } = &**bus;
     match step {
         Step::Claim { seen, finalizer } => {
             subscriptions.patch(seen, claim(seen, finalizer)).await?;
@@ -163,26 +170,26 @@ async fn apply(Context { client, bus, events, .. }: &Context, step: &Step) -> Re
         Step::LabelChannel { seen, metadata } => {
             channels.patch(seen, json!({ "metadata": metadata })).await?;
         }
-        Step::CreateBinding { name, metadata, spec } => {
-            let mut binding = manifest(&binding_kind(), name, metadata, spec);
-            drop_nulls(&mut binding);
-            bindings.create(&settings.key(name), &binding).await?;
+        Step::CreateKnSubscription { name, metadata, spec } => {
+            let mut kn_subscription = manifest(&kn_subscription_kind(), name, metadata, spec);
+            drop_nulls(&mut kn_subscription);
+            kn_subscriptions.create(&settings.key(name), &kn_subscription).await?;
             info!(channel = spec.channel.name, subscriber = name, "created the Knative Subscription");
         }
-        Step::PatchBinding { seen, metadata, spec } => {
-            bindings.patch(seen, json!({ "metadata": metadata, "spec": spec })).await?;
+        Step::PatchKnSubscription { seen, metadata, spec } => {
+            kn_subscriptions.patch(seen, json!({ "metadata": metadata, "spec": spec })).await?;
             info!(channel = spec.channel.name, subscriber = seen.name, "updated the Knative Subscription");
         }
-        Step::PauseBinding { seen, options } => {
+        Step::PauseKnSubscription { seen, options } => {
             let annotations = json!({ OPTIONS_ANNOTATION: json!(options).to_string() });
-            bindings.patch(seen, json!({ "metadata": { "annotations": annotations } })).await?;
+            kn_subscriptions.patch(seen, json!({ "metadata": { "annotations": annotations } })).await?;
             info!(subscriber = seen.name, "paused the Knative Subscription, as its sink's Service is missing");
         }
-        Step::ReleaseBinding(seen) => {
-            bindings.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await?;
+        Step::ReleaseKnSubscription(seen) => {
+            kn_subscriptions.set_finalizer(seen, SUBSCRIPTION_FINALIZER, false).await?;
         }
-        Step::DeleteBinding(seen) => {
-            bindings.delete(seen).await?;
+        Step::DeleteKnSubscription(seen) => {
+            kn_subscriptions.delete(seen).await?;
             info!(subscriber = seen.name, "deleted the Knative Subscription");
         }
     }

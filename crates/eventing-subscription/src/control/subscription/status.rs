@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     api::kyma::{
-        ACTIVE, BINDING_READY, Backend, CleanType, Condition, Consumer, EVENTS_ACTIVATED, IS_READY, OPTIONS_SUPPORTED,
-        SPEC_VALID, Subscription, SubscriptionStatus, type_list,
+        ACTIVE, Backend, CleanType, Condition, Consumer, EVENTS_ACTIVATED, IS_READY, KN_SUBSCRIPTION_READY,
+        OPTIONS_SUPPORTED, SPEC_VALID, Subscription, SubscriptionStatus, type_list,
     },
     model::settings::Settings,
     topic::{names, spec::TypeList, subject},
@@ -29,11 +29,12 @@ const FIRST_STATUS_DELAY: Duration = Duration::from_secs(5);
 /// How much longer the first status waits. Most new Subscriptions are ready within moments, and then need one
 /// write, not two. A fault of the Subscription's own is never held back.
 pub(super) fn delay(subscription: &Subscription, observed: &Observed, ready: &Check) -> Option<Duration> {
-    let is_waiting = matches!(ready, Err(NotReady::Channel(..) | NotReady::Binding(..)));
+    let is_waiting = matches!(ready, Err(NotReady::Channel(..) | NotReady::KnSubscription(..)));
     if !is_waiting || subscription.status != SubscriptionStatus::default() {
         return None;
     }
-    let created = observed.routes.iter().filter_map(|route| route.live_binding()?.meta.creation_timestamp.as_ref());
+    let created =
+        observed.routes.iter().filter_map(|route| route.live_kn_subscription()?.meta.creation_timestamp.as_ref());
     // A time in the future means that the clocks disagree, and then nothing is held back.
     let age = Duration::try_from(observed.now.duration_since(created.min()?.0)).ok()?;
     FIRST_STATUS_DELAY.checked_sub(age).filter(|left| !left.is_zero())
@@ -67,8 +68,8 @@ pub(super) fn is_stored(status: &SubscriptionStatus, stored: &SubscriptionStatus
     status == stored || (is_dropped && SubscriptionStatus { observed_generation: None, ..status.clone() } == *stored)
 }
 
-fn v1alpha1(Readiness { activated, binding, ready }: &Readiness) -> SubscriptionStatus {
-    let conditions = [(EVENTS_ACTIVATED, activated), (BINDING_READY, binding), (IS_READY, ready)]
+fn v1alpha1(Readiness { activated, kn_subscription, ready }: &Readiness) -> SubscriptionStatus {
+    let conditions = [(EVENTS_ACTIVATED, activated), (KN_SUBSCRIPTION_READY, kn_subscription), (IS_READY, ready)]
         .map(|(type_, check)| condition_of(type_, check, check.as_ref().err().map_or("", NotReady::reason)));
     SubscriptionStatus { conditions: conditions.into(), ..SubscriptionStatus::default() }
 }
@@ -135,8 +136,11 @@ mod tests {
     };
 
     #[test]
-    fn only_a_first_status_that_waits_for_a_new_binding_is_held_back() {
-        let waiting = Err(NotReady::Binding(Key::cluster("binding"), "has no Ready condition yet".to_owned()));
+    fn only_a_first_status_that_waits_for_a_new_kn_subscription_is_held_back() {
+        let waiting = Err(NotReady::KnSubscription(
+            Key::cluster("Knative Subscription"),
+            "has no Ready condition yet".to_owned(),
+        ));
         for (ready, age, observed_generation, seconds) in [
             (waiting.clone(), 2, None, Some(3)),
             (waiting.clone(), 5, None, None),
@@ -146,7 +150,7 @@ mod tests {
             (Ok(()), 2, None, None),
         ] {
             let mut observed = converged();
-            edit(&mut observed.routes[0].binding).meta.creation_timestamp = Some(time(-age));
+            edit(&mut observed.routes[0].kn_subscription).meta.creation_timestamp = Some(time(-age));
             edit(&mut observed.subscription).status.observed_generation = observed_generation;
             let left = delay(observed.subscription.as_ref().unwrap(), &observed, &ready);
             assert_eq!(left, seconds.map(Duration::from_secs), "{ready:?} after {age} s");

@@ -2,10 +2,10 @@
 
 use reconcile_core::Meta;
 
-use super::desired::{Desired, DesiredBinding, Observed, Route};
+use super::desired::{Desired, DesiredKnSubscription, Observed, Route};
 use crate::{
     api::{
-        knative::{Binding, BindingSpec, Channel},
+        knative::{Channel, KnSubscription, KnSubscriptionSpec},
         kyma::{SUBSCRIPTION_FINALIZER, V1ALPHA2_FINALIZER, finalizer_of},
     },
     model::{
@@ -37,24 +37,24 @@ pub(super) enum Step {
         seen: Meta,
         metadata: ManagedMetadata,
     },
-    CreateBinding {
+    CreateKnSubscription {
         name: String,
         metadata: ManagedMetadata,
-        spec: Box<BindingSpec>,
+        spec: Box<KnSubscriptionSpec>,
     },
-    PatchBinding {
+    PatchKnSubscription {
         seen: Meta,
         metadata: ManagedMetadata,
-        spec: Box<BindingSpec>,
+        spec: Box<KnSubscriptionSpec>,
     },
-    /// Replaces a binding's subscriber options, and nothing else, with some that pause it.
-    PauseBinding {
+    /// Replaces a Knative Subscription's subscriber options, and nothing else, with some that pause it.
+    PauseKnSubscription {
         seen: Meta,
         options: Options,
     },
-    DeleteBinding(Meta),
+    DeleteKnSubscription(Meta),
     /// Removes the finalizer that Kyma put on its Knative Subscriptions, and that nothing else would.
-    ReleaseBinding(Meta),
+    ReleaseKnSubscription(Meta),
 }
 
 /// The next write, with the route that it is for; or `None` if all is in place or must wait for someone else.
@@ -74,7 +74,7 @@ pub(super) fn next<'a>(observed: &'a Observed, settings: &Settings) -> Option<(S
     let start = || {
         routes.into_iter().find_map(|(route, desired)| {
             let Desired::Present(desired) = desired else { return None };
-            Some((channel_step(route, desired.topic).or_else(|| binding_step(route, *desired))?, Some(route)))
+            Some((channel_step(route, desired.topic).or_else(|| kn_subscription_step(route, *desired))?, Some(route)))
         })
     };
     stop.or_else(start).or_else(|| Some((release_step(observed)?, None)))
@@ -84,34 +84,36 @@ fn stop_step(route: &Route, desired: &Desired<'_>) -> Option<Step> {
     if matches!(desired, Desired::AwaitingRestore { .. }) {
         return None;
     }
-    if let Some(binding) = route.binding.as_deref().filter(|it| it.meta.has_finalizer(SUBSCRIPTION_FINALIZER)) {
-        return Some(Step::ReleaseBinding(binding.meta.clone()));
+    if let Some(kn_subscription) =
+        route.kn_subscription.as_deref().filter(|it| it.meta.has_finalizer(SUBSCRIPTION_FINALIZER))
+    {
+        return Some(Step::ReleaseKnSubscription(kn_subscription.meta.clone()));
     }
-    let binding = route.live_binding()?;
+    let kn_subscription = route.live_kn_subscription()?;
     match desired {
-        Desired::Absent => Some(Step::DeleteBinding(binding.meta.clone())),
-        Desired::Present(desired) if !is_on_channel(binding, desired) => {
-            Some(Step::DeleteBinding(binding.meta.clone()))
+        Desired::Absent => Some(Step::DeleteKnSubscription(kn_subscription.meta.clone())),
+        Desired::Present(desired) if !is_on_channel(kn_subscription, desired) => {
+            Some(Step::DeleteKnSubscription(kn_subscription.meta.clone()))
         }
         Desired::Paused => {
-            let mut options = metadata::options(&binding.meta);
+            let mut options = metadata::options(&kn_subscription.meta);
             let was_paused = options.insert("paused".to_owned(), true.into()) == Some(true.into());
-            (!was_paused).then(|| Step::PauseBinding { seen: binding.meta.clone(), options })
+            (!was_paused).then(|| Step::PauseKnSubscription { seen: kn_subscription.meta.clone(), options })
         }
         Desired::Present(_) | Desired::LastGood | Desired::AwaitingRestore { .. } => None,
     }
 }
 
-/// Lets a deleted Subscription go. Its bindings are being deleted by now, and cannot come back, so they are not
-/// waited for.
+/// Lets a deleted Subscription go. Its Knative Subscriptions are being deleted by now, and cannot come back, so they
+/// are not waited for.
 fn release_step(observed: &Observed) -> Option<Step> {
     let seen = &observed.subscription.as_ref().filter(|subscription| subscription.meta.is_terminating())?.meta;
     let finalizer = [SUBSCRIPTION_FINALIZER, V1ALPHA2_FINALIZER].into_iter().find(|it| seen.has_finalizer(it))?;
     Some(Step::RemoveFinalizer { seen: seen.clone(), finalizer })
 }
 
-fn is_on_channel(binding: &Binding, desired: &DesiredBinding<'_>) -> bool {
-    binding.spec.as_ref().is_ok_and(|spec| spec.channel == desired.spec.channel)
+fn is_on_channel(kn_subscription: &KnSubscription, desired: &DesiredKnSubscription<'_>) -> bool {
+    kn_subscription.spec.as_ref().is_ok_and(|spec| spec.channel == desired.spec.channel)
 }
 
 fn channel_step(route: &Route, topic: &Topic) -> Option<Step> {
@@ -123,14 +125,22 @@ fn channel_step(route: &Route, topic: &Topic) -> Option<Step> {
     }
 }
 
-fn binding_step(route: &Route, desired: DesiredBinding<'_>) -> Option<Step> {
+fn kn_subscription_step(route: &Route, desired: DesiredKnSubscription<'_>) -> Option<Step> {
     let (metadata, spec) = (desired.metadata, Box::new(desired.spec));
-    if let Some(binding) = route.live_binding() {
-        let is_in_place = metadata.is_on(&binding.meta) && binding.spec.as_ref() == Ok(&*spec);
-        return (!is_in_place).then(|| Step::PatchBinding { seen: binding.meta.clone(), metadata, spec });
+    if let Some(kn_subscription) = route.live_kn_subscription() {
+        let is_in_place = metadata.is_on(&kn_subscription.meta) && kn_subscription.spec.as_ref() == Ok(&*spec);
+        return (!is_in_place).then(|| Step::PatchKnSubscription {
+            seen: kn_subscription.meta.clone(),
+            metadata,
+            spec,
+        });
     }
     let has_channel = route.channel.as_ref().is_some_and(|channel| !channel.meta.is_terminating());
-    (has_channel && route.binding.is_none()).then(|| Step::CreateBinding { name: route.name.clone(), metadata, spec })
+    (has_channel && route.kn_subscription.is_none()).then(|| Step::CreateKnSubscription {
+        name: route.name.clone(),
+        metadata,
+        spec,
+    })
 }
 
 #[cfg(test)]
