@@ -41,7 +41,9 @@ impl Check {
             Self::Clippy => {
                 eprintln!("Running clippy");
                 let mut clippy = cargo(&["clippy", "--locked", "--workspace", "--all-targets"]);
-                cargo::run(clippy.args(["--", "--deny=warnings"])).await
+                cargo::run(clippy.args(["--", "--deny=warnings"])).await?;
+                // The workspace turns on every feature of the core, which hides an import that needs one.
+                cargo::run(&mut cargo(&["clippy", "--locked", "--package=reconcile-core", "--", "--deny=warnings"])).await
             }
             Self::Imports => {
                 eprintln!("Checking imports");

@@ -265,6 +265,6 @@ pub(crate) fn crds() -> [CustomResourceDefinition; 2] {
             schema.required = None;
         }
     }
-    // The stored version stays `v1alpha1`, or the API server would refuse a rollback to a CRD that has no other.
+    // Both versions have one schema, so the stored one can stay `v1alpha1`, and no object needs a migration.
     [crd::also_serving(SubscriptionResource::crd(), &["v1alpha2"]), activation]
 }

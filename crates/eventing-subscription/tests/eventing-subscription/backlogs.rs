@@ -175,11 +175,11 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
 }
 
 #[tokio::test]
-async fn one_namespaces_dead_endpoint_holds_up_no_other() -> Result {
+async fn with_shed_one_namespaces_dead_endpoint_holds_up_no_other() -> Result {
     let (world, dead, healthy) = (start_world().await?, Endpoint::start().await?, Endpoint::start().await?);
     healthy.recover();
-    let channel = channel_launcher(&world).set("memory.channelSize=1Mi,shedAfter=1s").start().await?;
-    let bus = bus_launcher(&world).set("activateAll=true").start().await?;
+    let channel = channel_launcher(&world).set("disk.channelSize=1Mi,shedAfter=1s,defaultOptions.park=false").start().await?;
+    let bus = bus_launcher(&world).set("activateAll=true,delivery.whenFull=Shed").start().await?;
     for (namespace, endpoint) in [("team-a", &dead), ("team-b", &healthy)] {
         world.subscribe_with(namespace, "billing", json!({ "endpoint": endpoint.sink.url() })).await?;
         world.subscriptions(namespace).expect_condition("billing", "is-ready", "True").await?;
