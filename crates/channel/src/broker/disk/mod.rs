@@ -176,6 +176,10 @@ impl Broker for DiskBroker {
         self.view.with_topic(topic, |topic| Usage { used: topic.bytes, limit })
     }
 
+    async fn total_usage(&self) -> Option<Usage> {
+        Some(Usage { used: self.view.total_bytes(), limit: self.limits.total })
+    }
+
     async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
         self.view.queue(subscription).map(|queue| queue.backlog())
     }

@@ -39,6 +39,11 @@ impl View {
         self.topics.read().keys().cloned().collect()
     }
 
+    /// What all topics hold together.
+    pub(super) fn total_bytes(&self) -> u64 {
+        self.topics.read().values().map(|topic| topic.bytes).sum()
+    }
+
     /// The subscriptions that have events, each with its topic, its id and their number.
     pub(super) fn backlogs(&self) -> Vec<(TopicName, String, u64)> {
         let topics = self.topics.read();
