@@ -36,10 +36,14 @@ impl State {
 
     /// How many events are parked for `subscription`, if the broker tells.
     pub(crate) async fn parked_count(&self, subscription: &BrokerSubscription) -> Option<u64> {
-        let parked = parked::subscription(subscription);
-        match self.broker.check_subscription(&parked).await {
+        self.waiting_count(&parked::subscription(subscription)).await
+    }
+
+    /// How many events wait on a subscription, if the broker tells. One that does not exist has none.
+    pub(crate) async fn waiting_count(&self, subscription: &BrokerSubscription) -> Option<u64> {
+        match self.broker.check_subscription(subscription).await {
             Err(BrokerError::SubscriptionMissing) => Some(0),
-            _ => self.broker.backlog(&parked).await,
+            _ => self.broker.backlog(subscription).await,
         }
     }
 }

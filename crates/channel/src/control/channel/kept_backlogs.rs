@@ -61,7 +61,7 @@ pub(super) async fn keep(state: &State, channel: &ChannelObject) -> Result<bool,
 async fn may_hold_events(state: &State, channel: &ChannelObject, backlogs: &Backlogs) -> bool {
     for backlog in backlogs.values() {
         let subscription = placement::subscription(placement::topic_of_channel(channel), &backlog.id);
-        if state.broker.backlog(&subscription).await != Some(0) || state.parked_count(&subscription).await != Some(0) {
+        if state.waiting_count(&subscription).await != Some(0) || state.parked_count(&subscription).await != Some(0) {
             return true;
         }
     }
