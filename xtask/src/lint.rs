@@ -43,7 +43,8 @@ impl Check {
                 let mut clippy = cargo(&["clippy", "--locked", "--workspace", "--all-targets"]);
                 cargo::run(clippy.args(["--", "--deny=warnings"])).await?;
                 // The workspace turns on every feature of the core, which hides an import that needs one.
-                cargo::run(&mut cargo(&["clippy", "--locked", "--package=reconcile-core", "--", "--deny=warnings"])).await
+                cargo::run(&mut cargo(&["clippy", "--locked", "--package=reconcile-core", "--", "--deny=warnings"]))
+                    .await
             }
             Self::Imports => {
                 eprintln!("Checking imports");

@@ -140,6 +140,11 @@ spec:
                 && has(self.event_type) && has(self.event_type_version))
             - message: the fields of v1alpha1 and v1alpha2 cannot be mixed
               rule: "!(has(self.source) || has(self.types) || has(self.sink) || has(self.typeMatching) || has(self.config)) || !(has(self.source_id) || has(self.event_type) || has(self.event_type_version) || has(self.endpoint) || has(self.max_inflight) || has(self.push_request_timeout_ms))"
+            - message: >-
+                a Subscription cannot change between v1alpha1 and v1alpha2, as its waiting
+                events would not follow; add one under another name, and delete this one when none
+                wait
+              rule: has(self.types) == has(oldSelf.types)
           status:
             description: Whether events are delivered, and if not, why.
             nullable: true
@@ -170,7 +175,7 @@ spec:
               conditions:
                 description: |-
                   v1alpha1 has `events-activated`, `kn-subscription-ready` and `is-ready`; v1alpha2 has `Subscription spec valid`
-                  and `Subscription active`. Both can have `Delivering` and `OptionsSupported`.
+                  and `Subscription active`. Both can have `Delivering`, `AllDelivered`, `HasSpace` and `OptionsSupported`.
                 items:
                   description: One aspect of a Subscription's state.
                   properties:
@@ -365,6 +370,11 @@ spec:
                 && has(self.event_type) && has(self.event_type_version))
             - message: the fields of v1alpha1 and v1alpha2 cannot be mixed
               rule: "!(has(self.source) || has(self.types) || has(self.sink) || has(self.typeMatching) || has(self.config)) || !(has(self.source_id) || has(self.event_type) || has(self.event_type_version) || has(self.endpoint) || has(self.max_inflight) || has(self.push_request_timeout_ms))"
+            - message: >-
+                a Subscription cannot change between v1alpha1 and v1alpha2, as its waiting
+                events would not follow; add one under another name, and delete this one when none
+                wait
+              rule: has(self.types) == has(oldSelf.types)
           status:
             description: Whether events are delivered, and if not, why.
             nullable: true
@@ -395,7 +405,7 @@ spec:
               conditions:
                 description: |-
                   v1alpha1 has `events-activated`, `kn-subscription-ready` and `is-ready`; v1alpha2 has `Subscription spec valid`
-                  and `Subscription active`. Both can have `Delivering` and `OptionsSupported`.
+                  and `Subscription active`. Both can have `Delivering`, `AllDelivered`, `HasSpace` and `OptionsSupported`.
                 items:
                   description: One aspect of a Subscription's state.
                   properties:

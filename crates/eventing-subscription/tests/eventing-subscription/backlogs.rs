@@ -95,20 +95,19 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
     let channel_name = world.channel_of(KN_SUBSCRIPTION).await?;
     let labels = format!(r#"namespace="{HOME}",channel="{channel_name}",subscriber="{KN_SUBSCRIPTION}""#);
 
-    // Only deleting the Channel loses events, and those are counted. The finalizer keeps the deletion in sight.
-    publish(&bus, 100..105, 0).await?;
+    // A Channel that is deleted comes back with its events. The finalizer keeps the deletion in sight.
+    publish(&bus, 0..5, 0).await?;
     channel.expect_metric(&format!("channel_backlog_events{{{labels}}}"), 5).await?;
     let mut finalizers = world.channels.get(&channel_name).await?["metadata"]["finalizers"].take();
     finalizers.as_array_mut().unwrap().push("example.com/hold".into());
     world.channels.patch(&channel_name, json!({ "metadata": { "finalizers": finalizers } })).await?;
     world.channels.delete(&channel_name).await?;
     world.cluster.expect_event("billing", "ChannelDeleted").await?;
-    channel.expect_metric(&format!(r#"channel_events_dropped_total{{{labels},reason="unsubscribed"}}"#), 5).await?;
     world.channels.expect(&channel_name, "/metadata/finalizers", ["example.com/hold"]).await?;
     set_finalizers(&world.channels, &channel_name, &[]).await?;
     expect_ready().await?;
 
-    publish(&bus, 0..20, 0).await?;
+    publish(&bus, 5..20, 0).await?;
     let failing = subscriptions.expect_condition("billing", "Delivering", "False").await?;
     assert_eq!(failing["reason"], "SubscriberFailing");
     assert!(world.cluster.expect_event("billing", "SubscriberFailing").await?.note.contains("500"), "{failing}");
@@ -178,7 +177,8 @@ async fn a_backlog_is_visible_and_survives_a_typo_re_creation_and_a_restore() ->
 async fn with_shed_one_namespaces_dead_endpoint_holds_up_no_other() -> Result {
     let (world, dead, healthy) = (start_world().await?, Endpoint::start().await?, Endpoint::start().await?);
     healthy.recover();
-    let channel = channel_launcher(&world).set("disk.channelSize=1Mi,shedAfter=1s,defaultOptions.park=false").start().await?;
+    let channel =
+        channel_launcher(&world).set("disk.channelSize=1Mi,shedAfter=1s,defaultOptions.park=false").start().await?;
     let bus = bus_launcher(&world).set("activateAll=true,delivery.whenFull=Shed").start().await?;
     for (namespace, endpoint) in [("team-a", &dead), ("team-b", &healthy)] {
         world.subscribe_with(namespace, "billing", json!({ "endpoint": endpoint.sink.url() })).await?;

@@ -63,7 +63,7 @@ async fn trouble_shows_on_the_subscription_and_leaves_it_ready() -> Result {
         "{line}"
     );
 
-    world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Shed"}"#).await?;
+    world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Block"}"#).await?;
     controller.stop().await?;
     let _blocking = world.launcher().set("activateAll=true,delivery.whenFull=Block").start().await?;
     let kn_subscription = world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Block"}"#).await?;

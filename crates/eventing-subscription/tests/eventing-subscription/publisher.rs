@@ -7,9 +7,13 @@ use std::sync::{
 
 use futures::future::try_join_all;
 use http::{Method, StatusCode};
-use rustls::{ServerConfig, pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject}, crypto::CryptoProvider};
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use serde_json::{Value, json};
-use testkit::{Authority, Proxy, Result, Sink, Verdict, ensure, eventually, Context};
+use testkit::{Authority, Context, Proxy, Result, Sink, Verdict, ensure, eventually};
 use tokio::{
     io::copy_bidirectional,
     net::{TcpListener, TcpStream},
@@ -168,8 +172,11 @@ async fn a_channels_certificate_is_verified() -> Result {
 async fn tls_in_front_of(sink: &Sink, authority: &Authority) -> Result<String> {
     let certificate = CertificateDer::from_pem_slice(authority.certificate.as_bytes())?;
     let key = PrivateKeyDer::from_pem_slice(authority.key.as_bytes())?;
-let provider = Arc::clone(CryptoProvider::get_default().context("no provider is installed")?);
-    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(vec![certificate], key)?;
+    let provider = Arc::clone(CryptoProvider::get_default().context("no provider is installed")?);
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)?;
     let (acceptor, listener) = (TlsAcceptor::from(Arc::new(config)), TcpListener::bind("127.0.0.1:0").await?);
     let (url, behind) = (format!("https://{}", listener.local_addr()?), sink.url().replace("http://", ""));
     tokio::spawn(async move {

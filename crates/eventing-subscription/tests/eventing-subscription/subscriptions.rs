@@ -36,7 +36,7 @@ async fn ready_follows_knative_and_edits_and_drift_are_repaired_in_place() -> Re
         },
     });
     let created = world.kn_subscriptions.expect(KN_SUBSCRIPTION, "/spec", &spec).await?;
-    world.channels.expect(channel, "/spec/channelTemplate/kind", "InMemoryChannel").await?;
+    world.channels.expect(channel, "/spec/channelTemplate/apiVersion", "messaging.cloud.google.com/v1beta1").await?;
     world.channels.expect(channel, "/metadata/labels/kyma-event-type", ORDERS).await?;
 
     world.expect_unready("team-a", "billing", "ChannelNotReady").await?;

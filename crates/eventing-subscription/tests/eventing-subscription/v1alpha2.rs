@@ -138,7 +138,7 @@ spec:
     let kn_subscription = world.kn_subscriptions.expect("billing--team-da", "/spec/delivery", delivery).await?;
     let options: Value =
         serde_json::from_str(&text(&kn_subscription["metadata"]["annotations"]["quintet.internal/options"])?)?;
-    assert_eq!(options, json!({ "maxConcurrency": 400, "park": true, "whenFull": "Shed" }));
+    assert_eq!(options, json!({ "maxConcurrency": 400, "park": true, "whenFull": "Block" }));
 
     world.cluster.apply(&manifest.replace("retry: 3", "retries: 4")).await?;
     assert!(world.expect_unready("team-a", "billing", "InvalidSpec").await?.contains("retries"));

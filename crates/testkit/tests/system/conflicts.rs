@@ -6,9 +6,13 @@ use axum::{Json, Router, routing::post};
 use data_encoding::BASE64;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use rustls::{ServerConfig, pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject}, crypto::CryptoProvider};
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use serde_json::{Value, json};
-use testkit::{Authority, Cluster, Result, ensure, eventually, Context};
+use testkit::{Authority, Cluster, Context, Result, ensure, eventually};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
@@ -95,8 +99,11 @@ async fn install_webhook(cluster: &Cluster) -> Result {
 async fn serve(authority: &Authority) -> Result<String> {
     let certificate = CertificateDer::from_pem_slice(authority.certificate.as_bytes())?;
     let key = PrivateKeyDer::from_pem_slice(authority.key.as_bytes())?;
-let provider = Arc::clone(CryptoProvider::get_default().context("no provider is installed")?);
-    let tls = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(vec![certificate], key)?;
+    let provider = Arc::clone(CryptoProvider::get_default().context("no provider is installed")?);
+    let tls = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], key)?;
     let (acceptor, listener) = (TlsAcceptor::from(Arc::new(tls)), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
     let url = format!("https://{}/", listener.local_addr()?);
 

@@ -31,8 +31,10 @@ pub(super) async fn finalize(reconciler: &Reconciler, channel: &ChannelObject) -
     }
     let name = TopicName::from(&placement::topic_of_channel(channel));
     let is_orphaning = caches.topics_by_id.any(&name, |it| child::is_labelled(&it.meta) && !it.meta.is_terminating());
-    let is_kept =
-        placement::holds_topic(channel) && !is_orphaning && kept_backlogs::keep(&context.state, channel).await?;
+    let is_kept = placement::holds_topic(channel)
+        && !is_orphaning
+        && !context.backlog_grace.is_zero()
+        && kept_backlogs::keep(&context.state, channel).await?;
     if !is_kept && let Err(fault) = delete_from_broker(reconciler, channel).await {
         let warning = fault.warning(&[SUBSCRIPTION_DELETE_FAILED, TOPIC_DELETE_FAILED]);
         events.report(&caches.channels.reference(meta), Vec::from_iter(warning));

@@ -37,7 +37,7 @@ impl Cloud {
         let launcher = self.world.launcher().set("broker=pubsub").set(&format!("pubsub.project={}", self.project));
         let launcher = launcher.arg(format!("--controller-key-file={}", key_file.display()));
         // To park, the controller asks for a retention of 31 days, which the emulator behind `google` refuses.
-        let launcher = launcher.set("defaultOptions.park=false");
+        let launcher = launcher.set("defaultOptions.park=false,backlogGrace=0s");
         let endpoints = ["pubsub", "iam", "sts", "iamCredentials"];
         Ok(launcher.set(&endpoints.map(|service| format!("pubsub.endpoints.{service}={}", google.url())).join(",")))
     }

@@ -38,8 +38,7 @@ async fn a_tenant_writes_into_anothers_channel_only_as_its_policy_allows() -> Re
     let (mut world, echo, sink) = (World::start().await?, echo().await?, Sink::start().await?);
     let (_, directory) = world.new_certificate()?;
     world.cluster.namespace("billing").await?;
-    let launcher = world.launcher().set("bindSubscriptions=true");
-    let launcher = launcher.set("security.authentication=required,security.transportEncryption=strict");
+    let launcher = world.on_defaults().set("bindSubscriptions=true,security.transportEncryption=strict");
     let mut controller = with_certificate(launcher, &directory).start().await?;
     let url = address(&two_channels(&world, &echo, &sink).await?)?;
     let till = world.cluster.token("default", "till", &audience("default", "orders")).await?;
