@@ -65,8 +65,8 @@ async fn trouble_shows_on_the_subscription_and_leaves_it_ready() -> Result {
 
     world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Block"}"#).await?;
     controller.stop().await?;
-    let _blocking = world.launcher().set("activateAll=true,delivery.whenFull=Block").start().await?;
-    let kn_subscription = world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Block"}"#).await?;
+    let _shedding = world.launcher().set("activateAll=true,delivery.whenFull=Shed").start().await?;
+    let kn_subscription = world.kn_subscriptions.expect(KN_SUBSCRIPTION, OPTIONS, r#"{"whenFull":"Shed"}"#).await?;
     assert_eq!(kn_subscription["metadata"]["uid"], uid);
     Ok(())
 }
