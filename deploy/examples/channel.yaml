@@ -1,5 +1,5 @@
 # A channel and one subscriber. The Subscription needs Knative Eventing, or the chart's bindSubscriptions.
-# Install the chart with broker=disk, so that waiting events outlast its pod.
+# A producer in this namespace needs a token for the audience in the Channel's status.address.
 apiVersion: messaging.cloud.google.com/v1beta1
 kind: Channel
 metadata:

@@ -1,5 +1,6 @@
 # Three teams subscribe to the shop's new orders. Two of their namespaces have an EventActivation for the shop,
 # and receive them. The third has none, and its Subscription says so. With activateAll, none is needed.
+# The shop's ServiceAccount must be listed in the chart's security.publishers.shop.
 apiVersion: v1
 kind: Namespace
 metadata:

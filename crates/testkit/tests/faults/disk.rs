@@ -140,7 +140,9 @@ impl Producer {
 }
 
 fn launcher(cluster: &Cluster) -> Launcher<'_> {
-    cluster.controller("channel").set("broker=disk,allowLoopbackDestinations=true,backlogInterval=200ms")
+    cluster
+        .controller("channel")
+        .set("security.authentication=off,allowLoopbackDestinations=true,backlogInterval=200ms")
 }
 
 fn peak_memory(controller: &mut Controller) -> Result<usize> {

@@ -20,6 +20,7 @@ struct Door<'a> {
     controller: &'a Controller,
     address: String,
     path: String,
+    token: String,
     max_connections: u32,
 }
 
@@ -33,14 +34,18 @@ async fn input_past_a_limit_is_refused_under_a_memory_cap() -> Result {
     let channel = cluster.controller("channel").set("bindSubscriptions=true").set("allowLoopbackDestinations=true");
     let bus =
         cluster.controller("eventing-subscription").helm("--values=deploy/values/eventing-subscription-channel.yaml");
+    let bus = bus.set("security.publishers.shop={quintet/producer}");
     // The allocator would reserve a gigabyte before the cap is set, and the cap would not limit its use.
     let [channel, bus] = [channel, bus].map(|launcher| launcher.env("MIMALLOC_ARENA_RESERVE", "32MiB"));
     let (mut channel, mut bus) = (channel.start().await?, bus.start().await?);
     let name = subscribe(&cluster, &sink).await?;
 
+    let for_channel =
+        cluster.token("quintet", "producer", &format!("messaging.cloud.google.com/channel/quintet/{name}")).await?;
+    let for_bus = cluster.token("quintet", "producer", "eventing.kyma-project.io/publisher").await?;
     let doors = [
-        Door::of(&mut channel, "--ingress-bind-address", &format!("/quintet/{name}"), 2048)?,
-        Door::of(&mut bus, "--publish-bind-address", "/publish", 4096)?,
+        Door::of(&mut channel, "--ingress-bind-address", &format!("/quintet/{name}"), for_channel, 2048)?,
+        Door::of(&mut bus, "--publish-bind-address", "/publish", for_bus, 4096)?,
     ];
     for door in doors {
         door.refuses_excess().await.with_context(|| format!("at {}", door.path))?;
@@ -67,10 +72,16 @@ async fn subscribe(cluster: &Cluster, sink: &Sink) -> Result<String> {
 
 impl<'a> Door<'a> {
     /// Caps the controller's memory too.
-    fn of(controller: &'a mut Controller, flag: &str, path: &str, max_connections: u32) -> Result<Self> {
+    fn of(controller: &'a mut Controller, flag: &str, path: &str, token: String, max_connections: u32) -> Result<Self> {
         let cap = Rlimit { current: Some(MEMORY_CAP), maximum: Some(MEMORY_CAP) };
         prlimit(Pid::from_raw(controller.process().id().cast_signed()), Resource::Data, cap)?;
-        Ok(Self { address: controller.flag(flag)?.to_owned(), path: path.to_owned(), max_connections, controller })
+        Ok(Self {
+            address: controller.flag(flag)?.to_owned(),
+            path: path.to_owned(),
+            token,
+            max_connections,
+            controller,
+        })
     }
 
     async fn refuses_excess(&self) -> Result {
@@ -112,13 +123,16 @@ impl<'a> Door<'a> {
     async fn open(&self, headers: &str) -> Result<TcpStream> {
         let mut stream = TcpStream::connect(&self.address).await?;
         let start = format!("POST {} HTTP/1.1\r\nhost: test\r\ncontent-type: application/cloudevents+json", self.path);
-        stream.write_all(format!("{start}\r\n{headers}\r\n\r\n").as_bytes()).await?;
+        stream
+            .write_all(format!("{start}\r\nauthorization: Bearer {}\r\n{headers}\r\n\r\n", self.token).as_bytes())
+            .await?;
         Ok(stream)
     }
 
     async fn expect(&self, status: u16, body: &str) -> Result {
         let request = http_client()?.post(format!("http://{}{}", self.address, self.path)).body(body.to_owned());
-        let response = request.header("content-type", "application/cloudevents+json").send().await?;
+        let response =
+            request.bearer_auth(&self.token).header("content-type", "application/cloudevents+json").send().await?;
         ensure!(response.status() == status, "the answer was {}, not {status}", response.status());
         Ok(())
     }

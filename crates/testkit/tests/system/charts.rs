@@ -51,10 +51,10 @@ fn impossible_settings_and_typos_are_refused_with_the_reason() {
         }
     }
     assert!(refusal("nodepool", "replicaCount=2,leaderElection.enabled=false").contains("leaderElection.enabled"));
-    assert!(refusal("channel", "replicaCount=2").contains("memory"));
+    assert!(refusal("channel", "broker=memory,replicaCount=2").contains("memory"));
     for (values, remedy) in [
-        ("broker=disk,replicaCount=2", "move to broker nats or pubsub"),
-        ("broker=disk,strategy.type=RollingUpdate", "leave strategy empty"),
+        ("replicaCount=2", "move to broker nats or pubsub"),
+        ("strategy.type=RollingUpdate", "leave strategy empty"),
         ("disk.drain=true", "needs broker nats or pubsub"),
         ("broker=pubsub,disk.drain=true,replicaCount=2", "once the disk is drained"),
     ] {
@@ -64,9 +64,10 @@ fn impossible_settings_and_typos_are_refused_with_the_reason() {
 
 #[test]
 fn only_the_disk_broker_gets_a_claim_and_its_pod_can_use_that() -> Result {
-    assert_eq!(render("channel", &[])?.all("PersistentVolumeClaim").count(), 0);
+    assert_eq!(render("channel", &[])?.all("PersistentVolumeClaim").count(), 1);
+    assert_eq!(render("channel", &["--set=broker=memory"])?.all("PersistentVolumeClaim").count(), 0);
 
-    let chart = render("channel", &["--set=broker=disk,disk.size=20Gi,disk.storageClass=fast"])?;
+    let chart = render("channel", &["--set=disk.size=20Gi,disk.storageClass=fast"])?;
     let (claim, deployment) =
         (chart.all("PersistentVolumeClaim").next().unwrap(), chart.all("Deployment").next().unwrap());
     assert_eq!(claim["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
@@ -77,7 +78,7 @@ fn only_the_disk_broker_gets_a_claim_and_its_pod_can_use_that() -> Result {
     assert_eq!(deployment["spec"]["strategy"], json!({ "type": "Recreate" }));
     assert_eq!(chart.pod()?.security_context.unwrap().fs_group, Some(65532));
 
-    let chart = render("channel", &["--set=broker=disk,disk.existingClaim=mine,podSecurityContext.fsGroup=7"])?;
+    let chart = render("channel", &["--set=disk.existingClaim=mine,podSecurityContext.fsGroup=7"])?;
     assert_eq!(chart.all("PersistentVolumeClaim").count(), 0);
     assert_eq!(chart.pod()?.volumes.unwrap()[0].persistent_volume_claim.as_ref().unwrap().claim_name, "mine");
     assert_eq!(chart.pod()?.security_context.unwrap().fs_group, Some(7));
@@ -107,12 +108,19 @@ fn crds_are_kept_on_uninstall_and_can_be_left_to_another_owner() -> Result {
 }
 
 #[test]
-fn by_default_no_role_has_a_wildcard_or_reaches_secrets() -> Result {
+fn by_default_no_role_has_a_wildcard_or_reaches_secrets_or_the_tokens_of_others() -> Result {
     for controller in CONTROLLERS {
         let chart = render(controller, &[])?;
         for role in chart.all("ClusterRole").chain(chart.all("Role")) {
             let rules = role["rules"].to_string();
-            assert!(!rules.contains('*') && !rules.contains("secrets") && !rules.contains("token"), "{role}");
+            assert!(!rules.contains('*') && !rules.contains("secrets"), "{role}");
+            for rule in role["rules"].as_array().into_iter().flatten().filter(|rule| rule.to_string().contains("token"))
+            {
+                let is_own = role["kind"] == "Role"
+                    && role["metadata"]["namespace"] == "space"
+                    && rule["resourceNames"] == json!([chart.pod()?.service_account_name]);
+                assert!(is_own || rule["resources"] == json!(["tokenreviews"]), "{role}");
+            }
         }
     }
     Ok(())

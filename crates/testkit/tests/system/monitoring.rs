@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fs, process::Command};
 
+use http::StatusCode;
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use testkit::{
     Chart, Cluster, Context, Controller, Port, Process, Result, Sink, Tool, ensure, eventually, example, http_client,
@@ -37,10 +39,11 @@ impl System {
                         "bindSubscriptions=true,allowLoopbackDestinations=true,backlogInterval=1s,ingress.url={}",
                         ingress.url()
                     ))
+                    .set("disk.channelSize=2Mi")
                     .arg(format!("--ingress-bind-address={ingress}")),
                 "eventing-subscription" => launcher
                     .helm("--values=deploy/values/eventing-subscription-channel.yaml")
-                    .set("delivery.sinkHost=127.0.0.1"),
+                    .set("delivery.sinkHost=127.0.0.1,security.publishers.shop={default/producer}"),
                 _ => launcher,
             };
             controllers.push(launcher.start().await?);
@@ -55,18 +58,38 @@ impl System {
         Ok(Self { controllers, subscriber, collector, cluster })
     }
 
-    async fn publish(&self) -> Result {
+    /// A request with an event of the shop's, and a producer's token for `audience`.
+    async fn event(&self, url: &str, audience: &str, type_: &str) -> Result<RequestBuilder> {
+        let request = http_client()?.post(url).bearer_auth(self.cluster.token("default", "producer", audience).await?);
+        let headers = [("ce-specversion", "1.0"), ("ce-id", "1"), ("ce-source", "shop"), ("ce-type", type_)];
+        Ok(headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
+    }
+
+    async fn publish(&self, type_: &str) -> Result {
         let publisher = self.controllers.last().context("no publisher")?.url("--publish-bind-address")?;
         let traceparent = format!("00-{TRACE_ID:032x}-b7ad6b7169203331-01");
-        let headers =
-            [("ce-specversion", "1.0"), ("ce-id", "1"), ("ce-source", "shop"), ("ce-type", "order.created.v1")];
-        let request = http_client()?.post(publisher + "/publish").header("traceparent", traceparent).json(&1);
-        headers
-            .into_iter()
-            .fold(request, |request, (name, value)| request.header(name, value))
-            .send()
-            .await?
-            .error_for_status()?;
+        let request = self.event(&(publisher + "/publish"), "eventing.kyma-project.io/publisher", type_).await?;
+        request.header("traceparent", traceparent).json(&1).send().await?.error_for_status()?;
+        Ok(())
+    }
+
+    /// Makes a Channel with these subscribers, and posts events that take over half of its space.
+    async fn fill_channel(&self, name: &str, uids: &[&str]) -> Result {
+        let entry =
+            |uid| json!({ "uid": uid, "name": uid, "subscriberUri": format!("{}/{uid}", self.subscriber.url()) });
+        let spec = json!({ "subscribers": uids.iter().map(entry).collect::<Vec<_>>() });
+        let channels = self.cluster.objects("messaging.cloud.google.com/v1beta1", "Channel").within("default");
+        channels.create(json!({ "metadata": { "name": name }, "spec": spec })).await?;
+        for position in 0..uids.len() {
+            channels.expect(name, &format!("/status/subscribers/{position}/ready"), "True").await?;
+        }
+        channels.expect_condition(name, "Ready", "True").await?;
+        let url = format!("{}/default/{name}", self.controllers[3].url("--ingress-bind-address")?);
+        for _ in 0..2 {
+            let request =
+                self.event(&url, &format!("messaging.cloud.google.com/channel/default/{name}"), "large").await?;
+            request.body(vec![b' '; 600 << 10]).send().await?.error_for_status()?;
+        }
         Ok(())
     }
 
@@ -90,13 +113,20 @@ impl System {
             "spec": { "taints": [{ "key": "k", "effect": "NoExecute" }] },
         });
         self.cluster.objects("apps.openyurt.io/v1beta2", "NodePool").patch("rival", drain).await?;
-        let options = json!([{ "park": true, "filters": [{ "exact": { "type": "a" } }] }]);
+        let options = json!([{ "filters": [{ "exact": { "type": "a" } }] }]);
         let subscribers = json!([{ "uid": "picky", "subscriberUri": self.subscriber.url() }]);
         let channel = json!({ "metadata": { "name": "picky" }, "spec": { "subscribers": subscribers, "subscriberOptions": options } });
         self.cluster.objects("messaging.cloud.google.com/v1beta1", "Channel").within("default").create(channel).await?;
         let ingress = self.controllers[3].url("--ingress-bind-address")?;
         http_client()?.post(ingress + "/no/channel").send().await?;
-        Ok(())
+        self.subscriber.respond(async |request| match request.uri.path() {
+            "/down" => StatusCode::SERVICE_UNAVAILABLE,
+            "/rejecting" => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        });
+        self.fill_channel("crowded", &["down", "rejecting"]).await?;
+        self.fill_channel("unheard", &[]).await?;
+        self.publish("order.unheard.v1").await
     }
 }
 
@@ -171,7 +201,7 @@ async fn the_dashboard_and_alerts_read_metrics_that_exist_and_the_docs_name_them
         groups.extend(chart.all("PrometheusRule").flat_map(|rule| items(&rule["spec"]["groups"])).cloned());
     }
     let prometheus = Prometheus::start(&system, &groups).await?;
-    system.publish().await?;
+    system.publish("order.created.v1").await?;
     system.cause_trouble().await?;
 
     let dashboard: Value = serde_json::from_str(&fs::read_to_string(workspace_root().join("deploy/dashboard.json"))?)?;
@@ -184,6 +214,16 @@ async fn the_dashboard_and_alerts_read_metrics_that_exist_and_the_docs_name_them
         for selector in selectors(&alert) {
             prometheus.expect_series(&selector).await?;
         }
+    }
+
+    for alert in [
+        r#"alertname="QuintetChannelFillingUp",channel="crowded",holder="Subscription default/down""#,
+        r#"alertname="QuintetChannelEventsParked",subscriber="rejecting""#,
+        r#"alertname="QuintetChannelParkedFillingUp",subscriber="rejecting""#,
+        r#"alertname="QuintetChannelHasNoSubscriber",channel="unheard""#,
+        r#"alertname="EventsHaveNoSubscriber""#,
+    ] {
+        prometheus.expect_series(&format!("ALERTS{{{alert}}}")).await?;
     }
 
     let docs = text_under(&workspace_root().join("docs"))?;
@@ -206,7 +246,7 @@ async fn the_dashboard_and_alerts_read_metrics_that_exist_and_the_docs_name_them
 #[tokio::test]
 async fn one_trace_follows_an_event_from_publisher_to_subscriber() -> Result {
     let mut system = System::start().await?;
-    system.publish().await?;
+    system.publish("order.created.v1").await?;
     for delivery in system.subscriber.expect(2).await? {
         let traceparent = delivery.header("traceparent").context("no traceparent")?;
         assert!(traceparent.starts_with(&format!("00-{TRACE_ID:032x}-")), "{traceparent}");

@@ -1,4 +1,4 @@
-//! Makes a file of `released/stored` from a release's binaries.
+//! Makes a file of `stored/` from a release's binaries.
 
 use std::{collections::BTreeSet, env, fs, path::PathBuf};
 
@@ -9,7 +9,7 @@ use testkit::{Cluster, Context, Controller, Nats, Result, Sink, ensure, eventual
 use crate::{
     jetstream::JetStream,
     launchers,
-    snapshot::{Delivery, SUBSCRIBER, Snapshot, list_objects},
+    snapshot::{Delivery, STORED, SUBSCRIBER, Snapshot, list_objects},
 };
 
 const HEADER: &str = "# What this release stored. Recorded from its binaries, as CONTRIBUTING.md says; do not edit.\n";
@@ -40,7 +40,7 @@ async fn record() -> Result {
         controller.settle().await?;
     }
 
-    publish(&controllers[3], &controllers[4]).await?;
+    publish(&cluster, &controllers[3], &controllers[4]).await?;
     let deliveries = eventually(async || {
         let deliveries: BTreeSet<_> = sink.received().iter().map(Delivery::of).collect();
         ensure!(deliveries.len() == DELIVERIES, "only {deliveries:#?} have been tried");
@@ -52,11 +52,11 @@ async fn record() -> Result {
 
     let yaml = serde_saphyr::to_string(&snapshot)?.replace(sink.url(), SUBSCRIBER);
     let yaml = yaml.replace(&controllers[3].url("--ingress-bind-address")?, "http://ingress.example");
-    Ok(fs::write(workspace_root().join(format!("released/stored/{version}.yaml")), format!("{HEADER}{yaml}"))?)
+    Ok(fs::write(workspace_root().join(format!("{STORED}/{version}.yaml")), format!("{HEADER}{yaml}"))?)
 }
 
 /// Posts a binary and a structured event to the bus, to the Channel and to the Topic.
-async fn publish(channel: &Controller, bus: &Controller) -> Result {
+async fn publish(cluster: &Cluster, channel: &Controller, bus: &Controller) -> Result {
     let (ingress, publisher) = (channel.url("--ingress-bind-address")?, bus.url("--publish-bind-address")?);
     let binary = [
         ("ce-specversion", "1.0"),
@@ -69,9 +69,13 @@ async fn publish(channel: &Controller, bus: &Controller) -> Result {
     ];
     let structured =
         r#"{"specversion":"1.0","id":"structured","source":"shop","type":"order.created","data":{ "sum": 1.10 }}"#;
-    for url in [publisher + "/publish", format!("{ingress}/default/orders"), format!("{ingress}/default/topics/audit")]
-    {
-        let post = || Result::Ok(http_client()?.post(&url));
+    for (url, audience) in [
+        (publisher + "/publish", "eventing.kyma-project.io/publisher"),
+        (format!("{ingress}/default/orders"), "messaging.cloud.google.com/channel/default/orders"),
+        (format!("{ingress}/default/topics/audit"), "pubsub.cloud.google.com/topic/default/audit"),
+    ] {
+        let token = cluster.token("default", "producer", audience).await?;
+        let post = || Result::Ok(http_client()?.post(&url).bearer_auth(&token));
         let requests = [
             binary.iter().fold(post()?, |request, (name, value)| request.header(*name, *value)).body("12 €"),
             post()?.header("content-type", "application/cloudevents+json").body(structured),

@@ -1,4 +1,4 @@
-//! A file of `released/stored`: all that a release kept in Kubernetes and in JetStream.
+//! A file of `stored/`: all that a release kept in Kubernetes and in JetStream.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,12 +6,15 @@ use data_encoding::BASE64;
 use kube::core::{ApiResource, GroupVersion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use testkit::{Cluster, Context, Received, Result, Sink, http_client};
+use testkit::{Cluster, Context, Received, Result, Sink, ensure, eventually, http_client};
 
 use crate::jetstream::{JetStream, Stream};
 
 /// Stands in the file for the subscriber's address, which differs in each run.
 pub(crate) const SUBSCRIBER: &str = "http://subscriber.example";
+
+/// The folder of these files, from the workspace's root.
+pub(crate) const STORED: &str = "crates/testkit/tests/upgrade/stored";
 
 /// Each kind in the version in which it was stored.
 const KINDS: [(&str, &str); 10] = [
@@ -56,8 +59,8 @@ impl Delivery {
 }
 
 impl Snapshot {
-    pub(crate) fn parse(yaml: &str, subscriber: &Sink) -> Result<Self> {
-        Ok(serde_saphyr::from_str(&yaml.replace(SUBSCRIBER, subscriber.url()))?)
+    pub(crate) fn parse(yaml: &str, subscriber: &str) -> Result<Self> {
+        Ok(serde_saphyr::from_str(&yaml.replace(SUBSCRIBER, subscriber))?)
     }
 
     /// The CRDs must be installed.
@@ -69,6 +72,16 @@ impl Snapshot {
             jetstream.restore(stream).await?;
         }
         Ok(())
+    }
+
+    /// Waits until `sink` has had every waiting event, as the release would have sent it.
+    pub(crate) async fn expect_deliveries(&self, sink: &Sink) -> Result {
+        eventually(async || {
+            let arrived: BTreeSet<_> = sink.received().iter().map(Delivery::of).collect();
+            ensure!(arrived == self.deliveries, "{arrived:#?} have arrived, not {:#?}", self.deliveries);
+            Ok(())
+        })
+        .await
     }
 }
 

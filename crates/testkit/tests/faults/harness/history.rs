@@ -91,12 +91,17 @@ impl History {
         Ok(())
     }
 
-    /// Each UID, with the name of its object. Names and specs can hold UIDs.
+    /// Each UID, with the name of its object. Names and specs can hold UIDs, and the name of a Subscription's
+    /// account ends in the first group of one.
     fn aliases(&self, world: &World) -> BTreeMap<String, String> {
         let objects = self.changes.iter().map(|change| (&change.key, &change.object)).chain(world);
         let plain: BTreeMap<_, _> =
             objects.map(|((_, name), object)| (at(object, "/metadata/uid"), format!("uid-of-{name}"))).collect();
-        plain.iter().map(|(uid, alias)| (uid.clone(), aliased(alias.clone(), &plain))).collect()
+        let spellings = |(uid, alias): (&String, &String)| {
+            let (alias, first_group) = (aliased(alias.clone(), &plain), uid.split('-').next().unwrap_or_default());
+            [(format!("-oidc-{first_group}"), format!("-oidc-{alias}")), (uid.clone(), alias)]
+        };
+        plain.iter().flat_map(spellings).collect()
     }
 }
 

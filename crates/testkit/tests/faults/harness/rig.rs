@@ -46,12 +46,12 @@ impl Rig {
         if let Some(crds) = scenario.foreign_crds {
             cluster.apply(crds).await?;
         }
-        let mut launcher = cluster.controller(scenario.controller).set("leaderElection.enabled=true").quiet();
+        let launcher = cluster.controller(scenario.controller).set("leaderElection.enabled=true").quiet();
+        let mut launcher = scenario.helm.iter().fold(launcher, |launcher, argument| launcher.helm(argument));
         let nats = if scenario.on_jetstream { Some(Nats::start().await?) } else { None };
         if let Some(nats) = &nats {
             launcher = launcher.set(&format!("broker=nats,nats.url={}", nats.url()));
         }
-        let launcher = scenario.helm.iter().fold(launcher, |launcher, argument| launcher.helm(argument));
         let launcher = FLAGS.iter().chain(scenario.flags).fold(launcher, |launcher, &flag| launcher.arg(flag));
         let solo = Replica::new(&cluster, launcher.clone().arg("--leader-elect=false")).await?;
         let elected = launcher.arg("--leader-elect=true");

@@ -24,7 +24,8 @@ pub(crate) fn scenario() -> Scenario {
         json!({ "apiVersion": "messaging.knative.dev/v1", "kind": "InMemoryChannel", "name": "orders" });
     let siblings = Siblings { kind: SUBSCRIPTION, stuck: "billing", other: "shipping ready" };
     Scenario {
-        helm: &["--set=bindSubscriptions=true", "--set=allowLoopbackDestinations=true", "--set=backlogGrace=1h"],
+        // Some faults need two processes at once, and a disk has one owner. It has its own tests.
+        helm: &["--set=broker=memory", "--set=bindSubscriptions=true", "--set=allowLoopbackDestinations=true"],
         // In a cluster all replicas announce one Service.
         flags: &["--ingress-url=http://channel"],
         children: &[TOPIC, PULL],
