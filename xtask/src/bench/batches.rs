@@ -5,12 +5,12 @@ use testkit::Cluster;
 
 use super::{
     Bench,
-    events::{FULL_LOAD_SECONDS, PRODUCERS},
+    events::{FULL_LOAD_SECONDS, MEMORY, PRODUCERS},
     meter::Meter,
     producer::{publish, publish_batches},
     report::{Column, real},
     requests::Requests,
-    subscriptions::{CHANNELS, channel_launcher, create_channel},
+    subscriptions::{CHANNELS, NO_TOKENS, channel_launcher, create_channel},
 };
 
 const BATCH_SIZE: usize = 100;
@@ -18,7 +18,7 @@ const BATCH_SIZE: usize = 100;
 /// The channel has no subscriber, so that no delivery is in the figure.
 pub(super) async fn run(bench: &Bench) -> Result<()> {
     let cluster = Cluster::start().await?;
-    let mut controller = channel_launcher(bench, &cluster).start().await?;
+    let mut controller = channel_launcher(bench, &cluster).set(MEMORY).set(NO_TOKENS).start().await?;
     create_channel(&Requests(cluster.client()), "bench", serde_json::json!({}), &[""; 0]).await?;
     cluster.objects(CHANNELS, "Channel").within("default").expect_condition("bench", "Ready", "True").await?;
     let (url, meter) = (controller.url("--ingress-bind-address")? + "/default/bench", Meter::of(controller.process()));
@@ -47,5 +47,5 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
         columns.push(column);
     }
     let batches = columns.split_off(1);
-    bench.report.add("Accepting events, no subscriber", batches, columns)
+    bench.report.add("Accepting events on the memory broker, no subscriber, no tokens", batches, columns)
 }

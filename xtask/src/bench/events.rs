@@ -1,4 +1,4 @@
-//! Events of 1 KB, from producers through a channel to subscribers.
+//! Events of 1 KB, from producers without tokens through a channel to subscribers.
 
 use std::{
     os::unix::fs::FileExt,
@@ -17,7 +17,7 @@ use super::{
     report::{Column, real},
     requests::Requests,
     subject::Subject,
-    subscriptions::{KNATIVE, channel_launcher, create_channel},
+    subscriptions::{KNATIVE, NO_TOKENS, channel_launcher, create_channel},
 };
 
 pub(super) const PRODUCERS: usize = 32;
@@ -25,6 +25,7 @@ pub(super) const PRODUCERS: usize = 32;
 pub(super) const MANY_PRODUCERS: usize = 256;
 pub(super) const FULL_LOAD_SECONDS: usize = 10;
 const HALF_LOAD_SECONDS: usize = 3;
+pub(super) const MEMORY: &str = "broker=memory";
 
 /// One load on one way from producers to subscribers.
 #[derive(Clone, Copy)]
@@ -53,20 +54,24 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     let limit = one.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
     let mut beside_one = one.through_peer().await?;
     beside_one.push(limit);
-    bench.report.add("Memory broker, 1 subscriber", vec![one.through_channel(|it| it).await?], beside_one.clone())?;
-    let ours = one.through_channel(|it| it.set("dataPlaneThreads=2")).await?;
-    bench.report.add("Memory broker on 2 threads, 1 subscriber", vec![ours], beside_one.clone())?;
-    let ours = ten.through_channel(|it| it).await?;
+    bench.report.add(
+        "Memory broker, 1 subscriber, no tokens",
+        vec![one.through_channel(|it| it.set(MEMORY)).await?],
+        beside_one.clone(),
+    )?;
+    let ours = one.through_channel(|it| it.set(MEMORY).set("dataPlaneThreads=2")).await?;
+    bench.report.add("Memory broker on 2 threads, 1 subscriber, no tokens", vec![ours], beside_one.clone())?;
+    let ours = ten.through_channel(|it| it.set(MEMORY)).await?;
     let (mut beside_ten, fan_out) = (ten.through_peer().await?, Nginx::fan_out(&sink).await?);
     beside_ten.push(ten.measure("nginx with mirrors", &fan_out.urls(1).concat(), Meter::of(&fan_out.process)).await?);
-    bench.report.add("Memory broker, 10 subscribers", vec![ours], beside_ten)?;
+    bench.report.add("Memory broker, 10 subscribers, no tokens", vec![ours], beside_ten)?;
 
     let ours = one.through_channel(|it| it.set("broker=disk")).await?;
-    bench.report.add("Disk broker, 1 subscriber", vec![ours], beside_one.clone())?;
+    bench.report.add("Disk broker, 1 subscriber, no tokens", vec![ours], beside_one.clone())?;
 
     let nats = Nats::start().await?;
     let ours = one.through_channel(|it| it.set("broker=nats").set(&format!("nats.url={}", nats.url()))).await?;
-    bench.report.add("JetStream on disk, 1 subscriber", vec![ours], beside_one)?;
+    bench.report.add("JetStream on disk, 1 subscriber, no tokens", vec![ours], beside_one)?;
     drop(nats);
 
     if let Err(missing) = Emulator::find() {
@@ -77,7 +82,7 @@ pub(super) async fn throughput(bench: &Bench) -> Result<()> {
     let values =
         format!("broker=pubsub,pubsub.project={},pubsub.emulatorHost={}", Emulator::new_project(), emulator.host());
     bench.report.add(
-        "Pub/Sub emulator, 1 subscriber",
+        "Pub/Sub emulator, 1 subscriber, no tokens",
         vec![one.through_channel(|it| it.set(&values)).await?],
         Vec::new(),
     )
@@ -96,7 +101,7 @@ pub(super) async fn ordered(bench: &Bench) -> Result<()> {
             columns.push(load.measure(column, &channel.url, channel.meter).await?);
         }
         let limit = columns.split_off(1);
-        bench.report.add(format!("{name}, 1,000 keys"), columns, limit)?;
+        bench.report.add(format!("{name}, 1,000 keys, no tokens"), columns, limit)?;
     }
     Ok(())
 }
@@ -114,7 +119,7 @@ pub(super) async fn disk(bench: &Bench) -> Result<()> {
     };
     let channel = many.channel(|it| it.set("broker=disk")).await?;
     let ours = many.measure("channel", &channel.url, channel.meter).await?;
-    bench.report.add("Disk broker, 256 producers", vec![ours], vec![on_jetstream, limit])?;
+    bench.report.add("Disk broker, 256 producers, no tokens", vec![ours], vec![on_jetstream, limit])?;
 
     let seconds = bench.shrunk(HALF_LOAD_SECONDS);
     let answers = publish(&channel.url, 1, seconds, None).await?;
@@ -122,7 +127,7 @@ pub(super) async fn disk(bench: &Bench) -> Result<()> {
     let mut column = Column::new("channel");
     column.add("Wait for each 202", real(seconds) * 1e3 / real(answers.accepted), "ms");
     column.add("Two bare syncs", two_syncs()?.as_secs_f64() * 1e3, "ms");
-    bench.report.add("Disk broker, 1 producer", vec![column], Vec::new())
+    bench.report.add("Disk broker, 1 producer, no tokens", vec![column], Vec::new())
 }
 
 /// The mean time of what a commit cannot do without: twice writing a page and syncing it.
@@ -140,7 +145,7 @@ fn two_syncs() -> Result<Duration> {
 pub(super) async fn overload(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
     let load = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 10, ordering_key: None };
-    let channel = load.channel(|it| it).await?;
+    let channel = load.channel(|it| it.set(MEMORY)).await?;
     let mut column = Column::new("channel");
 
     sink.process.signal(Signal::STOP)?;
@@ -158,13 +163,13 @@ pub(super) async fn overload(bench: &Bench) -> Result<()> {
     column.count("Events refused", refused);
     column.count("Deliveries after the stall", deliveries.len());
     column.memory("Peak memory", channel.meter.peak_memory()?);
-    bench.report.add("Overload, 10 stalled subscribers", vec![column], Vec::new())
+    bench.report.add("Overload on the memory broker, 10 stalled subscribers, no tokens", vec![column], Vec::new())
 }
 
 impl Load<'_> {
     async fn channel(&self, broker: impl FnOnce(Launcher) -> Launcher) -> Result<Channel> {
         let cluster = Cluster::start().await?;
-        let mut controller = broker(channel_launcher(self.bench, &cluster)).start().await?;
+        let mut controller = broker(channel_launcher(self.bench, &cluster).set(NO_TOKENS)).start().await?;
         let spec = json!({ "orderingKey": self.ordering_key });
         create_channel(&Requests(cluster.client()), "bench", spec, &self.sink.urls(self.subscribers)).await?;
         let subscriptions = cluster.objects(KNATIVE, "Subscription").within("default");

@@ -11,7 +11,7 @@ use super::{
     meter::Meter,
     report::Column,
     requests::Requests,
-    subscriptions::{KNATIVE, channel_launcher, create_channel},
+    subscriptions::{KNATIVE, NO_TOKENS, channel_launcher, create_channel},
 };
 
 const SUBSCRIBERS: usize = 100;
@@ -25,13 +25,16 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
         measure(bench, "down", &closed.url()).await?,
         measure(bench, "hanging", &format!("http://{}", silent.local_addr()?)).await?,
     ];
-    bench.report.add(format!("{SUBSCRIBERS} dead subscribers, {EVENTS} events of 1 MB"), columns, Vec::new())
+    bench.report.add(format!("{SUBSCRIBERS} dead subscribers, {EVENTS} events of 1 MB, no tokens"), columns, Vec::new())
 }
 
 async fn measure(bench: &Bench, name: &str, subscriber: &str) -> Result<Column> {
     let (cluster, nats) = (Cluster::start().await?, Nats::start().await?);
-    let mut controller =
-        channel_launcher(bench, &cluster).set(&format!("broker=nats,nats.url={}", nats.url())).start().await?;
+    let mut controller = channel_launcher(bench, &cluster)
+        .set(NO_TOKENS)
+        .set(&format!("broker=nats,nats.url={}", nats.url()))
+        .start()
+        .await?;
     create_channel(&Requests(cluster.client()), "bench", serde_json::json!({}), &[subscriber; SUBSCRIBERS]).await?;
     let subscriptions = cluster.objects(KNATIVE, "Subscription").within("default");
     for position in 0..SUBSCRIBERS {

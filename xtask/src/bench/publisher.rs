@@ -10,7 +10,7 @@ use super::{
     nginx::Nginx,
     producer::{Answers, publish, publish_batches},
     report::{Column, real},
-    subscriptions::{bus_launcher, channel_launcher},
+    subscriptions::{NO_TOKENS, bus_launcher, channel_launcher},
 };
 
 const BATCH_SIZE: usize = 100;
@@ -25,8 +25,12 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     let limit = measure("nginx as a proxy", &sink, &[Meter::of(&proxy.process)], load).await?;
 
     let cluster = Cluster::start().await?;
-    let mut channel = channel_launcher(bench, &cluster).set("broker=disk").start().await?;
-    let mut bus = bus_launcher(bench, &cluster).set("activateAll=true,delivery.sinkHost=127.0.0.1").start().await?;
+    let mut channel = channel_launcher(bench, &cluster).set(NO_TOKENS).start().await?;
+    let mut bus = bus_launcher(bench, &cluster)
+        .set(NO_TOKENS)
+        .set("activateAll=true,delivery.sinkHost=127.0.0.1")
+        .start()
+        .await?;
     let url = sink.urls(1).concat().replace("127.0.0.1", "sink.default.svc.cluster.local");
     cluster.apply(&manifests(&url)).await?;
     let subscriptions = cluster.objects("eventing.kyma-project.io/v1alpha2", "Subscription").within("default");
@@ -37,7 +41,7 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     let single = measure("single events", &sink, &meters, publish(&url, MANY_PRODUCERS, seconds, None)).await?;
     let load = publish_batches(&url, BATCH_PRODUCERS, seconds, BATCH_SIZE);
     let batches = measure("batches of 100", &sink, &meters, load).await?;
-    bench.report.add("Publisher and disk broker, 1 subscriber", vec![single, batches], vec![limit])
+    bench.report.add("Publisher and disk broker, 1 subscriber, no tokens", vec![single, batches], vec![limit])
 }
 
 /// The Subscription has as many requests in flight as the subscribers of the other workloads.

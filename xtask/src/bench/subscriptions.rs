@@ -22,6 +22,9 @@ const ACTIVATIONS: &str = "applicationconnector.kyma-project.io/v1alpha1";
 /// No event is published here, so nothing is ever sent to it.
 const SUBSCRIBER: &str = "http://127.0.0.1:9";
 
+/// For the workloads whose producers send no token, as those of the proxies and peers beside them do not.
+pub(super) const NO_TOKENS: &str = "security.authentication=off";
+
 pub(super) fn channel_launcher<'a>(bench: &Bench, cluster: &'a Cluster) -> Launcher<'a> {
     bench.launcher(cluster, Controller::Channel).set("bindSubscriptions=true,allowLoopbackDestinations=true")
 }

@@ -8,19 +8,18 @@ use testkit::{Authority, Cluster, Controller};
 
 use super::{
     Bench,
-    events::PRODUCERS,
+    events::{MEMORY, PRODUCERS},
     meter::Meter,
     nginx::Nginx,
     producer::publish_as,
     report::{Column, real},
-    subscriptions::{CHANNELS, KNATIVE, channel_launcher},
+    subscriptions::{CHANNELS, KNATIVE, NO_TOKENS, channel_launcher},
 };
 
 /// The ways take turns, so that a change in the machine's load meets all of them.
 const ROUNDS: usize = 9;
 const SECONDS: usize = 4;
-const SECURED: &str = "security.authentication=required,security.transportEncryption=strict,\
-    security.tokenNamespaces={default},ingress.tls.secret=tls";
+const SECURED: &str = "security.transportEncryption=strict,security.tokenNamespaces={default},ingress.tls.secret=tls";
 
 /// One way from the producers to a subscriber.
 struct Way<'a> {
@@ -38,8 +37,8 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     authority.write_to(directory.path())?;
     let (sink, tls_sink) = (Nginx::subscribers().await?, Nginx::tls_subscribers(directory.path()).await?);
     let (open, secured) = tokio::try_join!(Cluster::start(), Cluster::start())?;
-    let mut plain = channel_launcher(bench, &open).start().await?;
-    let launcher = channel_launcher(bench, &secured).set(SECURED);
+    let mut plain = channel_launcher(bench, &open).set(MEMORY).set(NO_TOKENS).start().await?;
+    let launcher = channel_launcher(bench, &secured).set(MEMORY).set(SECURED);
     let mut secure = launcher.arg(format!("--ingress-tls-directory={}", directory.path().display())).start().await?;
 
     let with_token = json!({ "CACerts": authority.ca, "audience": "subscriber" });
@@ -54,8 +53,8 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
         }
     }
     let [plain, ingress, both] = ways.map(Way::column);
-    bench.report.add("TLS with tokens, at the ingress", vec![ingress], vec![plain.clone()])?;
-    bench.report.add("TLS with tokens, at the ingress and to the subscriber", vec![both], vec![plain])
+    bench.report.add("Memory broker, TLS with tokens at the ingress", vec![ingress], vec![plain.clone()])?;
+    bench.report.add("Memory broker, TLS with tokens at the ingress and to the subscriber", vec![both], vec![plain])
 }
 
 impl<'a> Way<'a> {

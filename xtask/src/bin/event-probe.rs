@@ -34,22 +34,21 @@ struct Tally {
 }
 
 /// Where to publish, and how to get in.
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Target {
     url: String,
-    ca: String,
-    token: String,
+    ca: Option<String>,
+    token: Option<String>,
 }
 
 impl Target {
-    /// Reads one as JSON, or a plain URL that needs neither an authority nor a token.
-    fn parse(text: &str) -> Self {
-        serde_json::from_str(text).unwrap_or_else(|_| Self { url: text.to_owned(), ..Self::default() })
+    fn client(&self) -> Result<reqwest::Client> {
+        testkit::https_client(self.ca.as_deref().unwrap_or_default())
     }
 
     fn event(&self, client: &reqwest::Client, id: &str) -> reqwest::RequestBuilder {
         let attributes = [("ce-specversion", "1.0"), ("ce-id", id), ("ce-source", "probe"), ("ce-type", "tick")];
-        let request = client.post(&self.url).bearer_auth(&self.token).json(id);
+        let request = self.token.iter().fold(client.post(&self.url).json(id), reqwest::RequestBuilder::bearer_auth);
         attributes.into_iter().fold(request, |request, (name, value)| request.header(name, value))
     }
 }
@@ -78,12 +77,13 @@ async fn receive(State(tally): State<Shared>, headers: HeaderMap) -> StatusCode 
 
 /// Posts one event that is not counted, and gives the status of the answer.
 async fn try_once(target: String) -> Result<String> {
-    let target = Target::parse(&target);
-    Ok(target.event(&testkit::https_client(&target.ca)?, "try").send().await?.status().as_str().to_owned())
+    let target: Target = serde_json::from_str(&target)?;
+    Ok(target.event(&target.client()?, "try").send().await?.status().as_str().to_owned())
 }
 
+/// Begins to publish, with a new tally.
 async fn start(State(tally): State<Shared>, target: String) {
-    tally.lock().producing = true;
+    *tally.lock() = Tally { producing: true, ..Tally::default() };
     tokio::spawn(async move {
         if let Err(error) = produce(&tally, &target).await {
             tally.lock().refusals.push(format!("{error:#}"));
@@ -93,8 +93,8 @@ async fn start(State(tally): State<Shared>, target: String) {
 
 /// Keeps its connection open and never retries, so it sees every request that an upgrade drops.
 async fn produce(tally: &Shared, target: &str) -> Result<()> {
-    let target = Target::parse(target);
-    let client = testkit::https_client(&target.ca)?;
+    let target: Target = serde_json::from_str(target)?;
+    let client = target.client()?;
     for id in (0..MAX_EVENTS).map(|number| number.to_string()).take_while(|_| tally.lock().producing) {
         let answer = async { anyhow::Ok(target.event(&client, &id).send().await?.error_for_status()?.bytes().await?) };
         match answer.await {

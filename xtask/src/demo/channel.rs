@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use http::StatusCode;
 use serde_json::json;
-use testkit::{Cluster, Sink, eventually, example, http_client};
+use testkit::{Cluster, Sink, eventually, example};
 use tokio::time::Instant;
 
-use super::{Running, say};
+use super::{Running, event, say, show_refusal};
 
 const GREETED: [&str; 3] = ["world", "moon", "stars"];
 
 pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
-    let launcher = cluster.controller("channel").set("bindSubscriptions=true").set("allowLoopbackDestinations=true");
-    let mut controller = launcher.helm("--values=deploy/values/channel-disk.yaml").quiet().start().await?;
-
     // There are no pods here, so a server on loopback plays the subscriber.
+    let launcher = cluster.controller("channel").set("bindSubscriptions=true").set("allowLoopbackDestinations=true");
+    let mut controller = launcher.quiet().start().await?;
+
     let sink = Sink::start().await?;
     sink.respond(async |_| StatusCode::SERVICE_UNAVAILABLE);
     cluster.apply(&example("channel")?.replace("http://event-display.default", sink.url())).await?;
@@ -27,13 +27,14 @@ pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     let address = channel["status"]["address"]["url"].as_str().context("the Channel has no address")?;
     say(format!("Channel greetings is at {address}, and Subscription display is ready"));
 
+    let greeting = |id| event(address, "demo", "greeting", id, &json!({ "hello": id }));
+    show_refusal(greeting("stranger")?).await?;
+    let audience = channel["status"]["address"]["audience"].as_str().context("the Channel has no audience")?;
+    let token = cluster.token("default", "greeter", audience).await?;
+    say(format!("ServiceAccount default/greeter has a token for {audience}"));
     for id in GREETED {
-        let mut request = http_client()?.post(address).json(&json!({ "hello": id }));
-        for (name, value) in [("specversion", "1.0"), ("id", id), ("source", "demo"), ("type", "greeting")] {
-            request = request.header(format!("ce-{name}"), value);
-        }
-        let status = request.send().await?.error_for_status()?.status();
-        say(format!("an event was posted there while the subscriber is down: {status}"));
+        let status = greeting(id)?.bearer_auth(&token).send().await?.error_for_status()?.status();
+        say(format!("it posted an event while the subscriber is down: {status}"));
     }
 
     controller.kill();

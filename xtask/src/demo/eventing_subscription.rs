@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testkit::{Cluster, Sink, example, http_client};
+use testkit::{Cluster, Sink, example};
 
-use super::{Running, say};
+use super::{Running, event, say, show_refusal};
 
 const TEAMS: [&str; 3] = ["billing", "shipping", "marketing"];
 const ACTIVE: &str = "Subscription active";
@@ -12,7 +12,8 @@ const ACTIVE: &str = "Subscription active";
 pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     let launcher =
         cluster.controller("eventing-subscription").helm("--values=deploy/values/eventing-subscription-channel.yaml");
-    let controller = launcher.set("delivery.sinkHost=127.0.0.1").quiet().start().await?;
+    let controller =
+        launcher.set("security.publishers.shop={default/shop},delivery.sinkHost=127.0.0.1").quiet().start().await?;
 
     // There are no pods here, so servers on loopback play the subscribers.
     let (mut manifests, mut sinks) = (example("eventing-subscription")?, Vec::new());
@@ -33,12 +34,14 @@ pub(super) async fn show(cluster: &Cluster) -> Result<Running> {
     say(format!("marketing is not: {}", refused["message"].as_str().unwrap_or_default()));
 
     let url = controller.url("--publish-bind-address")? + "/publish";
-    let mut request = http_client()?.post(&url).json(&json!({ "order": 4711 }));
-    for (name, value) in [("specversion", "1.0"), ("id", "1"), ("source", "shop"), ("type", "order.created.v1")] {
-        request = request.header(format!("ce-{name}"), value);
-    }
-    let receipt: Value = request.send().await?.error_for_status()?.json().await?;
-    say(format!("an order was posted to {url}, and is {}", receipt["status"].as_str().unwrap_or_default()));
+    let order = |number: u32| event(&url, "shop", "order.created.v1", &number.to_string(), &json!({ "order": number }));
+    show_refusal(order(13)?).await?;
+    let token = cluster.token("default", "shop", controller.flag("--publish-audience")?).await?;
+    let receipt: Value = order(4711)?.bearer_auth(token).send().await?.error_for_status()?.json().await?;
+    say(format!(
+        "ServiceAccount default/shop posted an order to {url}, and it is {}",
+        receipt["status"].as_str().unwrap_or_default()
+    ));
 
     for (namespace, sink) in TEAMS.into_iter().zip(&sinks) {
         if namespace == "marketing" {

@@ -8,8 +8,11 @@ mod partitionset;
 
 use std::{any::Any, fmt::Display};
 
-use anyhow::{Context, Result};
-use testkit::{Cluster, Tool};
+use anyhow::{Context, Result, ensure};
+use http::StatusCode;
+use reqwest::RequestBuilder;
+use serde_json::Value;
+use testkit::{Cluster, Tool, http_client};
 
 use crate::{Controller, cargo};
 
@@ -51,6 +54,20 @@ pub(crate) async fn run(controllers: &[Controller], keep: bool) -> Result<()> {
         std::future::pending::<()>().await;
     }
     println!("\nDone. To look around yourself, run `cargo xtask demo --keep`.");
+    Ok(())
+}
+
+/// A request that posts an event with `data`, in binary mode.
+fn event(url: &str, source: &str, type_: &str, id: &str, data: &Value) -> Result<RequestBuilder> {
+    let attributes = [("ce-specversion", "1.0"), ("ce-id", id), ("ce-source", source), ("ce-type", type_)];
+    Ok(attributes.into_iter().fold(http_client()?.post(url).json(data), |it, (name, value)| it.header(name, value)))
+}
+
+/// Sends a request that has no token, and shows how it is refused.
+async fn show_refusal(request: RequestBuilder) -> Result<()> {
+    let status = request.send().await?.status();
+    ensure!(status == StatusCode::UNAUTHORIZED, "a caller without a token got {status}");
+    say(format!("a stranger posted an event without a token: {status}"));
     Ok(())
 }
 

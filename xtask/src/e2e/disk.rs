@@ -31,6 +31,11 @@ metadata: {name: disk-probe, namespace: e2e}
 spec:
   selector: {app: nothing-yet}
   ports: [{port: 80, targetPort: 8080}]
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: e2e, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}
+provisioner: kubernetes.io/no-provisioner
 ";
 const CHANNEL: &str = "
 apiVersion: messaging.cloud.google.com/v1beta1
@@ -51,13 +56,15 @@ struct Report {
 
 pub(super) async fn run(admin: &Admin, release: &Release<'_>) -> Result<()> {
     let started = Instant::now();
-    release.install(&["--values=deploy/values/channel-disk.yaml", "--set=disk.storageClass=e2e"]).await?;
+    release.install(&[]).await?;
     admin.apply(CHANNEL).await?;
     let channels = admin.objects("messaging.cloud.google.com/v1beta1", "Channel").within("e2e");
     channels.expect("on-disk", "/status/subscribers/0/ready", "True").await?;
     let channel = channels.expect("on-disk", "/status/broker", "disk").await?;
-    let url = channel["status"]["address"]["url"].as_str().context("the Channel has no address")?;
-    admin.client().request_text(Request::post(format!("{PROBE}/start")).body(url.into())?).await?;
+    let address = &channel["status"]["address"];
+    let token = admin.token("e2e", "workload", address["audience"].as_str().context("it has no audience")?).await?;
+    let target = json!({ "url": address["url"], "token": token });
+    admin.client().request_text(Request::post(format!("{PROBE}/start")).body(target.to_string().into())?).await?;
     expect_a_batch(admin).await?;
 
     let first = release.expect_pods(1).await?;
@@ -96,7 +103,9 @@ pub(super) async fn run(admin: &Admin, release: &Release<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Adds the probe and a local volume. Unlike a `hostPath` that follows `fsGroup`, which the pod needs to write to it.
+/// Adds the probe, and a local volume of the default class, which every install gets as its claim is kept.
+///
+/// Unlike a `hostPath` that follows `fsGroup`, which the pod needs to write to it.
 pub(super) async fn prepare(admin: &Admin) -> Result<()> {
     admin.apply(WORKLOAD).await?;
     let pods = admin.objects("v1", "Pod").within("e2e");

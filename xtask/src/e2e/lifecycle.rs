@@ -18,7 +18,7 @@ pub(super) async fn run(release: &Release<'_>) -> Result<()> {
     steps(release).await.with_context(|| format!("in the {} chart", release.controller))
 }
 
-/// Installs two replicas with the settings that the examples need, and with TLS and tokens where the chart has them.
+/// Installs two replicas with the settings that the examples need, and with TLS where the chart has it.
 pub(super) async fn install_configured(release: &Release<'_>) -> Result<()> {
     release
         .install(&[settings(release.controller), security::prepare(release).await?, &[TWO_REPLICAS]].concat())
@@ -66,14 +66,16 @@ async fn steps(release: &Release<'_>) -> Result<()> {
     Ok(())
 }
 
-fn settings(controller: Controller) -> &'static [&'static str] {
+pub(super) fn settings(controller: Controller) -> &'static [&'static str] {
     match controller {
         Controller::Nodelabeler => &["--values=deploy/values/nodelabeler-rules.yaml"],
         Controller::Nodepool => &[],
         Controller::Partitionset => &["--values=deploy/values/partitionset-nodes.yaml"],
-        Controller::Channel => {
-            &["--values=deploy/values/channel-nats.yaml", "--set=bindSubscriptions=true,nats.url=nats://nats.e2e:4222"]
-        }
+        Controller::Channel => &[
+            "--values=deploy/values/channel-nats.yaml",
+            "--set=bindSubscriptions=true,nats.url=nats://nats.e2e:4222",
+            "--set=busNamespaces={e2e-eventing-subscription}",
+        ],
         Controller::EventingSubscription => &["--values=deploy/values/eventing-subscription-channel.yaml"],
     }
 }

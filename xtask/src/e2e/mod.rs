@@ -112,6 +112,7 @@ async fn test(admin: &Admin) -> Result<()> {
     bus::run(admin, channel, &publisher, others).await?;
 
     try_join_all(standalone.iter().chain([&publisher]).map(Release::uninstall)).await?;
+    bus::run_on_defaults(admin, channel, &publisher).await.context("on the defaults")?;
     disk::run(admin, channel).await.context("on the disk broker")?;
     println!("Every chart passed");
     Ok(())

@@ -1,4 +1,4 @@
-//! TLS and tokens for the two charts of the event bus, and what a producer needs to get in.
+//! TLS for the two charts of the event bus, and what a producer needs to get in.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -7,6 +7,7 @@ use testkit::{Admin, Authority};
 use super::release::Release;
 use crate::Controller;
 
+pub(super) const PROBE_PUBLISHES: &str = "--set=security.publishers.probe={e2e/workload}";
 const PUBLISHER_AUDIENCE: &str = "eventing.kyma-project.io/publisher";
 const WITH_AUDIENCE: &str = "
 apiVersion: messaging.cloud.google.com/v1beta1
@@ -21,18 +22,16 @@ spec:
   subscriber: {uri: 'http://probe.e2e/events', audience: probe}
 ";
 
-/// Gives a release a certificate, and returns the values that switch both features on. Other charts have neither.
+/// Gives a release a certificate, and returns the values for it and for the probe's tokens. Other charts have neither.
 pub(super) async fn prepare(release: &Release<'_>) -> Result<&'static [&'static str]> {
     let values: &[_] = match release.controller {
         Controller::Channel => &[
             "--set=ingress.tls.secret=tls,security.transportEncryption=strict",
-            "--set=security.authentication=required,security.tokenNamespaces={e2e}",
+            "--set=security.tokenNamespaces={e2e}",
         ],
-        Controller::EventingSubscription => &[
-            "--set=publisher.tls.secret=tls,security.transportEncryption=strict",
-            "--set=security.authentication=required,security.sendTokens=true",
-            "--set=security.publishers.probe={e2e/workload}",
-        ],
+        Controller::EventingSubscription => {
+            &["--set=publisher.tls.secret=tls,security.transportEncryption=strict", PROBE_PUBLISHES]
+        }
         _ => return Ok(&[]),
     };
     let Authority { ca, certificate, key } = Authority::for_hosts(&[&host(release)])?;
@@ -44,8 +43,14 @@ pub(super) async fn prepare(release: &Release<'_>) -> Result<&'static [&'static 
     Ok(values)
 }
 
-/// Tells `event-probe` where to publish, whom to trust, and which token to send.
+/// Tells `event-probe` where to publish, and which token to send.
 pub(super) async fn publishing(admin: &Admin, publisher: &Release<'_>) -> Result<Value> {
+    let token = admin.token("e2e", "workload", PUBLISHER_AUDIENCE).await?;
+    Ok(json!({ "url": format!("http://{}:8080/publish", host(publisher)), "token": token }))
+}
+
+/// The same over TLS, with the authority to trust.
+pub(super) async fn publishing_over_tls(admin: &Admin, publisher: &Release<'_>) -> Result<Value> {
     let secret = admin.objects("v1", "Secret").within(&publisher.namespace).get("tls").await?;
     let ca = data_encoding::BASE64.decode(secret["data"]["ca.crt"].as_str().unwrap_or_default().as_bytes())?;
     Ok(json!({

@@ -13,8 +13,11 @@ const ROUND_PERIOD: Duration = Duration::from_secs(2);
 const EVENT_PERIOD: Duration = Duration::from_millis(100);
 /// How many rounds' objects exist at once.
 const LIVE_ROUNDS: usize = 5;
+/// How many events are sent with one token. A run can outlast a token.
+const EVENTS_PER_TOKEN: usize = 600;
 const STEADY: &str = "steady";
 
+/// The graces are short, as what they keep would pass for a leak.
 pub(super) fn launcher(cluster: &Cluster, controller: Controller) -> Launcher<'_> {
     let launcher = cluster.controller(controller.name()).set("leaderElection.enabled=true").quiet();
     match controller {
@@ -23,14 +26,15 @@ pub(super) fn launcher(cluster: &Cluster, controller: Controller) -> Launcher<'_
         Controller::Partitionset => {
             launcher.helm("--values=deploy/values/partitionset-nodes.yaml").set("deletionGrace=1s")
         }
-        Controller::Channel => launcher.set("bindSubscriptions=true").set("allowLoopbackDestinations=true"),
-        Controller::EventingSubscription => {
-            launcher.helm("--values=deploy/values/eventing-subscription-channel.yaml").set("recoveryGrace=1s")
-        }
+        Controller::Channel => launcher.set("bindSubscriptions=true,allowLoopbackDestinations=true,backlogGrace=1s"),
+        Controller::EventingSubscription => launcher
+            .helm("--values=deploy/values/eventing-subscription-channel.yaml")
+            .set("recoveryGrace=1s,security.publishers.shop={default/shop}"),
     }
 }
 
-pub(super) struct Load {
+pub(super) struct Load<'a> {
+    cluster: &'a Cluster,
     nodes: Objects,
     pools: Objects,
     sets: Objects,
@@ -39,9 +43,10 @@ pub(super) struct Load {
     publisher: String,
 }
 
-impl Load {
-    pub(super) async fn prepare(cluster: &Cluster, publisher: &str) -> Result<Self> {
+impl<'a> Load<'a> {
+    pub(super) async fn prepare(cluster: &'a Cluster, publisher: &str) -> Result<Self> {
         let load = Self {
+            cluster,
             nodes: cluster.objects("v1", "Node"),
             pools: cluster.objects("apps.openyurt.io/v1beta2", "NodePool"),
             sets: cluster.objects("topology.kcp.io/v1alpha1", "PartitionSet"),
@@ -72,9 +77,12 @@ impl Load {
 
     /// Publishes to one subscriber until `end`. Returns the number of events, once each has arrived.
     pub(super) async fn publish(&self, end: Instant) -> Result<usize> {
-        let (mut ticks, mut published) = (paced(EVENT_PERIOD), 0);
+        let (mut ticks, mut published, mut token) = (paced(EVENT_PERIOD), 0, String::new());
         while ticks.tick().await < end {
-            self.send(STEADY, published).await?;
+            if published % EVENTS_PER_TOKEN == 0 {
+                token = self.token().await?;
+            }
+            self.send(&token, STEADY, published).await?;
             published += 1;
         }
         eventually(async || {
@@ -105,7 +113,7 @@ impl Load {
         self.nodes.wait(name, is_labelled).await?;
         self.sets.expect(name, "/status/count", 1).await?;
         self.subscriptions.expect_condition(name, "is-ready", "True").await?;
-        self.send(name, 0).await?;
+        self.send(&self.token().await?, name, 0).await?;
         for objects in [&self.pools, &self.nodes, &self.sets, &self.subscriptions] {
             objects.delete(name).await?;
         }
@@ -119,13 +127,17 @@ impl Load {
         self.subscriptions.create(object(name, &spec)).await.map(drop)
     }
 
+    async fn token(&self) -> Result<String> {
+        self.cluster.token("default", "shop", "eventing.kyma-project.io/publisher").await
+    }
+
     /// Each event comes on a connection of its own.
-    async fn send(&self, type_: &str, id: usize) -> Result<()> {
+    async fn send(&self, token: &str, type_: &str, id: usize) -> Result<()> {
         let mut request = http_client()?.post(&self.publisher).json(&json!({ "padding": "x".repeat(1000) }));
         for (name, value) in [("specversion", "1.0"), ("id", &id.to_string()), ("source", "shop"), ("type", type_)] {
             request = request.header(format!("ce-{name}"), value);
         }
-        request.send().await?.error_for_status()?;
+        request.bearer_auth(token).send().await?.error_for_status()?;
         Ok(())
     }
 }
