@@ -55,7 +55,7 @@ async fn backlogs_arrive_whole_nothing_is_made_again_and_node_records_are_honour
 #[tokio::test]
 async fn backlogs_for_another_namespaces_service_wait_and_arrive_whole_once_it_is_replaced() -> Result {
     for yaml in releases()? {
-        upgrade_with_refused_destinations(&yaml).await?;
+        Box::pin(upgrade_with_refused_destinations(&yaml)).await?;
     }
     Ok(())
 }

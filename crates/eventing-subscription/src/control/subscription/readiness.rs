@@ -249,7 +249,7 @@ mod tests {
             (
                 |it| {
                     edit(&mut it.routes[0].kn_subscription).spec.as_mut().unwrap().subscriber =
-                        Destination::at("http://old")
+                        Destination::at("http://old");
                 },
                 kn_subscription,
                 "has not been updated",
