@@ -69,7 +69,7 @@ async fn sample_topics(Context { state, metrics }: &Context) {
 
 /// Asks how full a topic is, and from half full who holds the space. Its Topic is queued if the status says otherwise.
 async fn usage_of(state: &State, object: &TopicObject) -> Option<(Usage, Option<String>)> {
-    let topic = object.provisioned(state.broker.kind())?;
+    let topic = state.caches.with_shared_settings(object.provisioned(state.broker.kind())?, &object.meta);
     let usage = state.broker.usage(&topic).await?;
     let level = state.topics.get(&TopicName::from(&topic)).note_usage(usage, topic.replay_window.is_some());
     let holder = state.holder_at(level, &topic).await;

@@ -18,7 +18,7 @@ use crate::{
         broker::{BrokerSubscription, BrokerTopic, TopicName},
         broker_id::{self, SUBSCRIPTION_PREFIX},
         child::owning_channel,
-        placement,
+        placement::{self, BrokerObject},
     },
 };
 
@@ -57,6 +57,19 @@ impl Caches {
     /// Whether a Topic that is not being deleted stands for `topic`.
     pub(crate) fn has_live_topic(&self, topic: &BrokerTopic) -> bool {
         self.topics_by_id.any(&TopicName::from(topic), |other| !other.meta.is_terminating())
+    }
+
+    /// `topic` as `object` names it, with the settings of the other Topics that stand for it, so that none undoes
+    /// another's. The longest replay window and the smallest size win.
+    pub(crate) fn with_shared_settings(&self, mut topic: BrokerTopic, object: &Meta) -> BrokerTopic {
+        let mut others = self.topics_by_id.get(&TopicName::from(&topic));
+        // A Channel's own Topic has a copy of its settings, which can be out of date.
+        others.retain(|it| it.meta.uid != object.uid && !it.meta.is_owned_by(object) && !it.meta.is_terminating());
+        for other in others.iter().filter_map(|other| other.on_broker()) {
+            topic.replay_window = topic.replay_window.max(other.replay_window);
+            topic.max_size = topic.max_size.into_iter().chain(other.max_size).min();
+        }
+        topic
     }
 
     /// Whether `topic` must stay on the broker for a Topic, or for a Channel that will delete it itself.

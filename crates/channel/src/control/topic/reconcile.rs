@@ -67,6 +67,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     let identity = context.identities.configure(&caches.topics, (&*topic).into()).await;
     let plan =
         plan::plan(&topic, channel.as_deref(), broker.running()).and_then(|plan| identity.check().map(|()| plan));
+    let plan = plan.map(|plan| Plan { topic: caches.with_shared_settings(plan.topic, &topic.meta), ..plan });
     let provisioned = match &plan {
         Ok(plan) => provision(&context.state, plan).await,
         Err(not_ready) => Err(not_ready.clone()),

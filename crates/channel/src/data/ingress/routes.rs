@@ -23,7 +23,7 @@ use tracing::debug;
 
 use super::{Rejection, callers::Protection};
 use crate::{
-    api::{AppliedPolicy, ChannelStatus, TopicStatus},
+    api::{AppliedPolicy, ChannelStatus, TopicObject, TopicStatus},
     data::context::Context,
     model::{
         access::ingress_url::IngressTarget,
@@ -102,6 +102,7 @@ impl Routes {
         });
         routes.follow(&context.state.caches.channels, IngressTarget::Channel);
         routes.follow(&context.state.caches.topics, IngressTarget::Topic);
+        routes.follow_shared_settings();
         let state = Arc::clone(&context.state);
         context.state.caches.topics.on_change(move |old, new| {
             if let (Some(old), Some(new)) = (old, new)
@@ -188,14 +189,39 @@ impl Routes {
     {
         let routes = Arc::clone(self);
         cache.on_change(move |old, new| {
-            let Some(target) = new.or(old).map(|object| kind(object.meta.key())) else { return };
-            if let Ok(route) = routes.route(&target, new) {
-                routes.known.write().insert(target.path(), route);
-            } else {
-                routes.known.write().remove(&target.path());
-                routes.context.metrics.forget_route(&target.labels());
+            if let Some(object) = new.or(old) {
+                routes.update(&kind(object.meta.key()), new);
             }
         });
+    }
+
+    /// Updates the routes of all objects that share a topic, when a Topic's settings for it come, change or go.
+    fn follow_shared_settings(self: &Arc<Self>) {
+        let routes = Arc::clone(self);
+        self.context.state.caches.topics.on_change(move |old, new| {
+            let live = |it: Option<&TopicObject>| it.filter(|it| !it.meta.is_terminating())?.on_broker();
+            let (old, new, caches) = (live(old), live(new), &routes.context.state.caches);
+            for name in old.iter().chain(&new).filter(|_| old != new).map(TopicName::from) {
+                for topic in caches.topics_by_id.get(&name) {
+                    routes.update(&IngressTarget::Topic(topic.meta.key()), Some(&*topic));
+                }
+                for channel in caches.channels_by_topic.get(&name) {
+                    routes.update(&IngressTarget::Channel(channel.meta.key()), Some(&*channel));
+                }
+            }
+        });
+    }
+
+    fn update<Spec, Status: RouteStatus>(&self, target: &IngressTarget, object: Option<&Object<Spec, Status>>)
+    where
+        Object<Spec, Status>: BrokerObject<OnBroker = BrokerTopic>,
+    {
+        if let Ok(route) = self.route(target, object) {
+            self.known.write().insert(target.path(), route);
+        } else {
+            self.known.write().remove(&target.path());
+            self.context.metrics.forget_route(&target.labels());
+        }
     }
 
     fn route<Spec, Status: RouteStatus>(&self, target: &IngressTarget, object: Option<&Object<Spec, Status>>) -> Answer
@@ -205,6 +231,7 @@ impl Routes {
         let object = object.filter(|object| !object.meta.is_terminating()).ok_or(Rejection::NotFound)?;
         let Context { state, metrics, .. } = &*self.context;
         let topic = object.provisioned(state.broker.kind()).ok_or(Rejection::NotReady)?;
+        let topic = state.caches.with_shared_settings(topic, &object.meta);
         let (name, labels) = (TopicName::from(&topic), target.labels());
         let has_unseen_readers = match target {
             IngressTarget::Channel(_) => object.meta.annotation(backlogs::ANNOTATION).is_some(),
