@@ -119,11 +119,10 @@ impl Cleanup<'_> {
     /// How many events a subscription holds. `None` if the broker does not tell.
     async fn backlog(&self, subscription: &BrokerSubscription) -> Result<Option<u64>, BrokerError> {
         let broker = &self.context.state.broker;
-        if !broker.kind().is_bounded() {
-            return Ok(None);
-        }
-        if let Some(events) = broker.backlog(subscription).await {
-            return Ok(Some(events));
+        // During a drain to Pub/Sub, the events on the disk are still told.
+        let events = broker.backlog(subscription).await;
+        if events.is_some() || !broker.kind().is_bounded() {
+            return Ok(events);
         }
         match broker.check_subscription(subscription).await {
             Err(BrokerError::SubscriptionMissing) => Ok(Some(0)),

@@ -1,7 +1,8 @@
 //! The way from the disk to another broker keeps the Channels, and delivers what was waiting.
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
+use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::json;
 use testkit::{CancellationToken, Launcher, Nats, Result, Sink};
@@ -13,6 +14,33 @@ use crate::world::{Switched, World, arrival, door, ids, requests, subscriber};
 async fn the_disk_drains_into_jetstream() -> Result {
     let (world, nats) = (World::start().await?, Nats::start().await?);
     assert_the_disk_drains(&world, world.launcher_on(&nats), "nats").await
+}
+
+#[tokio::test]
+async fn a_drain_counts_parked_events_and_ends_when_their_subscribers_are_removed() -> Result {
+    let (world, nats, rejecting) = (World::start().await?, Nats::start().await?, Sink::start().await?);
+    rejecting.respond(|_| ready(StatusCode::BAD_REQUEST));
+    let mut controller = world.launcher().set("broker=disk").start().await?;
+    for name in ["idle", "busy"] {
+        let spec = json!({ "subscribers": [subscriber(name, &rejecting)], "subscriberOptions": [{ "park": true }] });
+        world.channel(name, spec).await?;
+        world.send_all(&door(&controller, name)?, &ids(20)).await?;
+    }
+    controller.expect_metric("channel_parked_events", 40).await?;
+    controller.stop().await?;
+
+    let controller = world.launcher_on(&nats).set("disk.drain=true,backlogGrace=1s").start().await?;
+    world.channels.expect("idle", "/status/broker", "nats").await?;
+    controller.expect_metric("channel_parked_events", 40).await?;
+    world.send_until_accepted(&door(&controller, "busy")?, "parked on the target", 0).await?;
+    controller.expect_metric("channel_parked_events", 41).await?;
+    controller.expect_metric("channel_disk_events_left", 40).await?;
+
+    world.channels.patch("idle", json!({ "spec": { "subscribers": [] } })).await?;
+    world.channels.delete("busy").await?;
+
+    controller.expect_metric(r#"channel_events_dropped_total{reason="unsubscribed"}"#, 41).await?;
+    controller.expect_log("the disk is drained").await.map(drop)
 }
 
 /// Follows docs/channel-disk.md from the disk to `target`, which runs the broker `name`.

@@ -4,6 +4,7 @@
 //! subscriber gets another's backlog, and the order holds.
 
 use std::{
+    collections::{BTreeSet, HashSet},
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -20,9 +21,12 @@ use crate::{
     broker::{Broker, Message, Receiver},
     model::{
         event::Event,
-        storage::broker::{
-            BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Running, SubscriptionSettings,
-            TopicName, Usage,
+        storage::{
+            broker::{
+                BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Running, SubscriptionSettings,
+                TopicName, Usage,
+            },
+            parked,
         },
     },
 };
@@ -50,6 +54,10 @@ impl DrainingBroker {
         left.set(events_left(&disk.view));
         service.tasks().spawn("disk drain", report(Arc::clone(&disk.view), left));
         Ok(Self { disk, target })
+    }
+
+    fn has_events_on_disk(&self, subscription: &BrokerSubscription) -> bool {
+        self.disk.view.queue(subscription).is_some_and(|queue| queue.backlog() > 0)
     }
 }
 
@@ -102,6 +110,14 @@ impl Broker for DrainingBroker {
     }
 
     async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+        // Parked events on the disk make their subscription look present, so nobody else makes it on the target.
+        if parked::owner_of(&topic.id).is_some() {
+            let parked = BrokerSubscription { topic: topic.clone(), id: topic.id.clone() };
+            if self.disk.view.queue(&parked).is_some() && self.target.check_subscription(&parked).await.is_err() {
+                self.target.ensure_topic(topic, true).await?;
+                self.target.ensure_subscription(&parked, parked::settings()).await?;
+            }
+        }
         self.target.publish(topic, event).await
     }
 
@@ -118,19 +134,34 @@ impl Broker for DrainingBroker {
     }
 
     async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {
+        if parked::owner_of(&subscription.topic.id).is_some() && self.has_events_on_disk(subscription) {
+            return Ok(());
+        }
         self.target.check_subscription(subscription).await
     }
 
     async fn list_topics(&self) -> Result<Vec<TopicName>, BrokerError> {
-        self.target.list_topics().await
+        let mut topics = HashSet::<_>::from_iter(self.target.list_topics().await?);
+        topics.extend(self.disk.view.backlogs().into_iter().map(|(topic, ..)| topic));
+        Ok(topics.into_iter().collect())
     }
 
     async fn list_subscriptions(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
-        self.target.list_subscriptions(topic).await
+        let mut ids = BTreeSet::from_iter(self.disk.list_subscriptions(topic).await.unwrap_or_default());
+        ids.retain(|id| self.has_events_on_disk(&BrokerSubscription { topic: topic.clone(), id: id.clone() }));
+        match self.target.list_subscriptions(topic).await {
+            Err(BrokerError::TopicMissing) if !ids.is_empty() => {}
+            on_target => ids.extend(on_target?),
+        }
+        Ok(ids.into_iter().collect())
     }
 
     async fn usage(&self, topic: &BrokerTopic) -> Option<Usage> {
         self.target.usage(topic).await
+    }
+
+    async fn total_usage(&self) -> Option<Usage> {
+        self.target.total_usage().await
     }
 
     async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
