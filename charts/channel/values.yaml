@@ -74,7 +74,7 @@ memory:
   totalSize: 256Mi
 
 disk:
-  # The size of the claim. The file can be twice `totalSize`.
+  # The size of the claim. It holds about two fifths as much in events. docs/channel-disk.md tells how to grow it.
   # @schema {type: [string, integer]}
   size: 10Gi
   # The claim's StorageClass. Empty for the cluster's default, and `-` for none.
@@ -84,11 +84,13 @@ disk:
   # How much one channel may hold.
   # @schema {type: [string, integer]}
   channelSize: 1Gi
-  # How much all channels together may hold.
+  # How much all channels together may hold. Empty for as much as the volume surely has room for.
   # @schema {type: [string, integer]}
-  totalSize: 4Gi
+  totalSize: ""
   # With broker `nats` or `pubsub`: take over the Channels that are on disk, and deliver what waits there.
   drain: false
+  # With `replicaCount: 0`: run a Job that copies all that can be read of a damaged file into a new one.
+  salvage: false
 
 nats:
   # The servers, separated by commas, such as `nats://nats.nats:4222`. `tls://` requires TLS.

@@ -2,7 +2,7 @@
 broker: disk
 
 disk:
-  # From the cluster's default StorageClass. It has room for twice what all channels may hold.
+  # From the cluster's default StorageClass. All channels together may hold about two fifths of it.
   size: 10Gi
 
 # The memory covers all that the dispatcher can hold during an outage, and the broker's caches.

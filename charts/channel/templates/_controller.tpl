@@ -126,7 +126,7 @@ google: {{ quote .Values.pubsub.controllerIdentity.secret }}
 {{- define "channel.volumes" -}}
 {{- if include "channel.usesDisk" . }}
 - name: events
-  persistentVolumeClaim: {claimName: {{ .Values.disk.existingClaim | default (include "channel.fullname" .) | quote }}}
+  persistentVolumeClaim: {claimName: {{ include "channel.claimName" . | quote }}}
 {{- end }}
 - name: run
   emptyDir: {medium: Memory, sizeLimit: 1Mi}
@@ -226,6 +226,7 @@ increase({{ . }}[10m]) > 0 or ({{ . }} > 0 unless {{ . }} offset 10m)
   labels: {severity: critical}
   annotations:
     summary: Producers are being turned away, because a channel is full (429) or the broker cannot be reached (503).
+{{- include "channel.diskAlerts" . }}
 {{- end }}
 
 {{- define "channel.tolerations" }}{{ end }}

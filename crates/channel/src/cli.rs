@@ -8,7 +8,10 @@ use reconcile_core::service::{ServiceArgs, Switch, http::BindAddress, parse_dura
 
 use crate::{
     api::SubscriberOptions,
-    broker::{disk::DiskArgs, nats::NatsArgs},
+    broker::{
+        disk::{DiskArgs, SalvageArgs},
+        nats::NatsArgs,
+    },
     data::InspectArgs,
     google::GoogleArgs,
     model::{
@@ -44,6 +47,8 @@ pub(crate) enum Command {
     Crds,
     /// Shows the backlog, the parked events and the last failure of each subscriber of a Channel.
     Inspect(InspectArgs),
+    /// Copies all that can be read of the disk broker's damaged file into a new one. The broker must be stopped.
+    Salvage(SalvageArgs),
 }
 
 #[derive(Debug, Args)]

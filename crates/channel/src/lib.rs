@@ -52,6 +52,7 @@ impl Cli {
         match self.command {
             Some(Command::Crds) => reconcile_core::cli::print_crds(&api::crds(self.settings.bind_subscriptions))?,
             Some(Command::Inspect(args)) => args.run().await?,
+            Some(Command::Salvage(args)) => args.run(&self.settings.disk).await?,
             None => serve(self.settings, self.service).await?,
         }
         Ok(ExitCode::SUCCESS)

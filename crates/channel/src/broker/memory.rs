@@ -13,7 +13,10 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time::sleep};
 
-use super::{Broker, Message, Receipt, Receiver, limits::Limits};
+use super::{
+    Broker, Message, Receipt, Receiver,
+    limits::{Held, Limits},
+};
 use crate::model::{
     event::Event,
     storage::{
@@ -159,14 +162,20 @@ impl MemoryBroker {
         self.with_topic(&subscription.topic, |topic| topic.queues.get(&subscription.id).cloned())?
     }
 
-    fn store(&self, topic: &StoredTopic, limit: u64, event: &Event) -> Result<(), BrokerError> {
+    fn store(&self, target: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+        let namespaces = self.topics.read();
+        let namespace = namespaces.get(&target.namespace).ok_or(BrokerError::TopicMissing)?;
+        let topic = namespace.get(&target.id).ok_or(BrokerError::TopicMissing)?;
         let cost = cost(event);
         // The bytes are counted before the check and released by dropping `stored`, so two calls cannot both
         // take the last of them.
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
         let (published, sequence) = (SystemTime::now(), topic.count.fetch_add(1, Relaxed));
         let stored = Stored { event: event.clone(), published, sequence, meter: Arc::clone(&topic.meter) };
-        Limits { topic: limit, ..self.limits }.admit(cost, used, total)?;
+        let held = Held { topic: used, total, is_parked: parked::owner_of(&target.id).is_some() };
+        let in_namespace =
+            || namespace.values().map(|it| it.meter.used.load(Relaxed)).sum::<u64>().saturating_sub(cost);
+        Limits { topic: target.limit(self.limits.topic), ..self.limits }.admit(cost, held, in_namespace)?;
         let stored = Arc::new(stored);
         for queue in topic.queues.values() {
             queue.unacknowledged.fetch_add(1, Relaxed);
@@ -207,8 +216,7 @@ impl Broker for MemoryBroker {
     }
 
     async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
-        let limit = topic.limit(self.limits.topic);
-        self.with_topic(topic, |topic| self.store(topic, limit, event)).ok_or(BrokerError::TopicMissing)?
+        self.store(topic, event)
     }
 
     async fn receive(
@@ -316,6 +324,7 @@ mod tests {
 
     suite::every_broker!(fixture(u64::MAX));
     suite::bounded_broker!(fixture(u64::MAX));
+    suite::broker_with_a_total!(fixture(suite::TOTAL_LIMIT));
 
     #[tokio::test]
     async fn the_total_limit_holds_and_large_events_leave_room_for_small_ones() {
@@ -330,7 +339,7 @@ mod tests {
             }
             used += fixture.broker.usage(&topic).await.unwrap().used;
         }
-        assert_eq!(accepted, [2, 4]);
+        assert_eq!(accepted, [2, 3]);
         assert!(used <= total);
     }
 

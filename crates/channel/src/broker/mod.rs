@@ -27,7 +27,8 @@ use crate::model::{
 
 /// Stores events, and hands each to every subscription of its topic at least once.
 ///
-/// All calls end within seconds, apart from [`Broker::drained`], [`Receiver::next`] and an ordered
+/// All calls end within seconds, apart from [`Broker::drained`], [`Broker::health_changed`],
+/// [`Receiver::next`] and an ordered
 /// [`Broker::receive`], and may be cancelled. Topics and subscriptions can vanish at any time.
 #[async_trait]
 pub(crate) trait Broker: Send + Sync {
@@ -102,6 +103,11 @@ pub(crate) trait Broker: Send + Sync {
     /// still waiting, however old. Only a broker whose kind [can replay](BrokerKind::can_replay) is asked.
     async fn seek(&self, _subscription: &BrokerSubscription, _to: SystemTime) -> Result<(), BrokerError> {
         Err(BrokerError::Refused("this broker does not replay".to_owned()))
+    }
+
+    /// Resolves when the broker has become unable to store any event, or able again. [`Self::ensure_topic`] gives the cause.
+    async fn health_changed(&self) {
+        std::future::pending::<()>().await;
     }
 
     /// Resolves when this process can exit without losing events.

@@ -13,12 +13,17 @@ use crate::{
     api::GoogleAccess,
     model::{
         event::{Event, sample},
-        storage::broker::{BrokerError, BrokerSubscription, BrokerTopic, SubscriptionSettings},
+        storage::{
+            broker::{BrokerError, BrokerSubscription, BrokerTopic, SubscriptionSettings},
+            parked,
+        },
     },
 };
 
 /// The size that a bounded broker's topics must have in these tests.
 pub(super) const TOPIC_LIMIT: u64 = 1024 * 1024;
+/// The same for all topics together, where that is limited.
+pub(super) const TOTAL_LIMIT: u64 = 4 * TOPIC_LIMIT;
 const DEADLINE: Duration = Duration::from_mins(1);
 
 /// Makes a test of each named function. The expression gives a fresh [`Fixture`], and may await.
@@ -67,6 +72,16 @@ macro_rules! bounded_broker {
     };
 }
 
+/// The tests for a bounded broker that also limits all topics together, to [`TOTAL_LIMIT`].
+macro_rules! broker_with_a_total {
+    ($fixture:expr) => {
+        $crate::broker::suite::cases!($fixture;
+            a_namespace_that_fills_the_total_leaves_each_other_a_floor,
+            a_full_total_lets_each_waiting_event_be_parked,
+        );
+    };
+}
+
 /// The tests for a broker that can replay.
 macro_rules! replaying_broker {
     ($fixture:expr) => {
@@ -77,7 +92,7 @@ macro_rules! replaying_broker {
     };
 }
 
-pub(super) use {bounded_broker, cases, every_broker, replaying_broker};
+pub(super) use {bounded_broker, broker_with_a_total, cases, every_broker, replaying_broker};
 
 /// A broker to test, and what its topics and subscriptions need.
 pub(super) struct Fixture {
@@ -340,6 +355,49 @@ pub(super) async fn a_full_topic_refuses_events_keeps_those_it_has_and_stops_no_
     assert_eq!(take(&mut fixture.receive(&full).await, accepted.len()).await, accepted);
     until("the topic empties", async || broker.usage(&full.topic).await.unwrap().used == 0).await;
     assert_eq!(broker.backlog(&full).await, Some(0));
+}
+
+/// Fills the total from one namespace, and returns the subscription of the first of its topics.
+async fn fill_the_total(fixture: &Fixture) -> BrokerSubscription {
+    let first = fixture.subscribed("dead").await;
+    fixture.fill(&first.topic).await;
+    let mut accepted = Vec::new();
+    for name in ["a", "b", "c"] {
+        accepted = fixture.fill(&fixture.subscribed(name).await.topic).await;
+    }
+    assert!(accepted.len() < 40, "the last topic reached its own limit");
+    let total = fixture.broker.total_usage().await.unwrap();
+    assert!(total.limit == TOTAL_LIMIT && total.reaches(87) && !total.reaches(88), "{total:?}");
+    first
+}
+
+pub(super) async fn a_namespace_that_fills_the_total_leaves_each_other_a_floor(fixture: &Fixture) {
+    fill_the_total(fixture).await;
+    let publish = async |namespace: &str, id| {
+        let topic = BrokerTopic { namespace: namespace.to_owned(), ..fixture.topic(id) };
+        fixture.subscribe(&topic, "reader").await;
+        fixture.broker.publish(&topic, &sample("1", &vec![0; 100_000])).await
+    };
+
+    assert_eq!(publish("tests", "empty").await, Err(BrokerError::Full));
+    assert_eq!(publish("second", "orders").await, Ok(()));
+    assert_eq!(publish("second", "over-its-floor").await, Err(BrokerError::Full));
+    assert_eq!(publish("third", "orders").await, Ok(()));
+}
+
+pub(super) async fn a_full_total_lets_each_waiting_event_be_parked(fixture: &Fixture) {
+    let (broker, subscription) = (&fixture.broker, fill_the_total(fixture).await);
+    let parked = parked::subscription(&subscription);
+    fixture.subscribe(&parked.topic, &parked.id).await;
+    let (waiting, mut receiver) = (broker.backlog(&subscription).await.unwrap(), fixture.receive(&subscription).await);
+
+    for _ in 0..waiting {
+        let message = next(&mut receiver).await;
+        assert_eq!(broker.publish(&parked.topic, &message.event.unwrap()).await, Ok(()));
+        message.receipt.ack();
+    }
+
+    assert_eq!(broker.backlog(&parked).await, Some(waiting));
 }
 
 pub(super) async fn a_topics_own_limit_can_only_lower_the_brokers(fixture: &Fixture) {

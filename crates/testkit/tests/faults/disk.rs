@@ -21,6 +21,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use serde_json::json;
 use testkit::{
     CancellationToken, Cluster, Context, Controller, Launcher, Process, Result, ensure, eventually, eventually_within,
@@ -92,15 +93,25 @@ struct Producer {
 impl Producer {
     /// Makes a Channel for these subscribers.
     async fn of_new_channel(cluster: &Cluster, controller: &Controller, subscribers: &[&Subscriber]) -> Result<Self> {
-        let entry = |(uid, it): (usize, &&Subscriber)| json!({ "uid": uid.to_string(), "subscriberUri": it.url });
+        Self::of_channel("orders", cluster, controller, subscribers).await
+    }
+
+    async fn of_channel(
+        name: &str,
+        cluster: &Cluster,
+        controller: &Controller,
+        subscribers: &[&Subscriber],
+    ) -> Result<Self> {
+        let entry =
+            |(uid, it): (usize, &&Subscriber)| json!({ "uid": format!("{name}-{uid}"), "subscriberUri": it.url });
         let entries: Vec<_> = subscribers.iter().enumerate().map(entry).collect();
         let channels = cluster.objects("messaging.cloud.google.com/v1beta1", "Channel").within("default");
-        channels.create(json!({ "metadata": { "name": "orders" }, "spec": { "subscribers": entries } })).await?;
+        channels.create(json!({ "metadata": { "name": name }, "spec": { "subscribers": entries } })).await?;
         for position in 0..subscribers.len() {
-            channels.expect("orders", &format!("/status/subscribers/{position}/ready"), "True").await?;
+            channels.expect(name, &format!("/status/subscribers/{position}/ready"), "True").await?;
         }
-        channels.expect_condition("orders", "Ready", "True").await?;
-        let url = controller.url("--ingress-bind-address")? + "/default/orders";
+        channels.expect_condition(name, "Ready", "True").await?;
+        let url = controller.url("--ingress-bind-address")? + "/default/" + name;
         Ok(Self { http: testkit::http_client()?, url, next: AtomicUsize::new(0), accepted: Mutex::default() })
     }
 
@@ -202,7 +213,8 @@ async fn channel_loses_nothing_to_kills_under_load_with_a_large_backlog() -> Res
 /// A small file system in a mount namespace of its own, which ends with the process that holds it.
 struct Volume {
     path: PathBuf,
-    _holder: Process,
+    mount_point: PathBuf,
+    holder: Process,
 }
 
 impl Volume {
@@ -217,7 +229,21 @@ impl Volume {
         holder
             .wait_until(async || fs::read_to_string(&log)?.starts_with("mounted").then_some(()).context("not yet"))
             .await?;
-        Ok(Self { path: format!("/proc/{}/root{}", holder.id(), mount_point.display()).into(), _holder: holder })
+        Ok(Self { path: format!("/proc/{}/root{}", holder.id(), mount_point.display()).into(), mount_point, holder })
+    }
+
+    fn resize(&self, size: &str) -> Result {
+        let mut command = Command::new("nsenter");
+        command.args(["--mount", "--user", "--preserve-credentials", &format!("--target={}", self.holder.id())]);
+        command.args(["mount", "-o", &format!("remount,size={size}")]).arg(&self.mount_point);
+        ensure!(command.status()?.success(), "cannot resize the volume");
+        Ok(())
+    }
+
+    /// Has another program take all but this much of the volume.
+    fn leave(&self, bytes: u64) -> Result {
+        let (volume, file) = (statvfs(&self.path)?, fs::File::create(self.path.join("taken"))?);
+        Ok(fallocate(file, FallocateFlags::empty(), 0, volume.f_bavail * volume.f_frsize - bytes)?)
     }
 
     fn flag(&self) -> String {
@@ -228,7 +254,8 @@ impl Volume {
 #[tokio::test]
 async fn channel_refuses_events_on_a_full_volume_delivers_the_rest_and_recovers() -> Result {
     let (cluster, subscriber) = try_join!(Cluster::start(), Subscriber::start(false))?;
-    let volume = Volume::mount(&cluster, "small", "size=64m").await?;
+    let volume = Volume::mount(&cluster, "small", "size=256m").await?;
+    volume.leave(64 << 20)?;
     let mut controller = launcher(&cluster).arg(volume.flag()).start().await?;
     let producer = Producer::of_new_channel(&cluster, &controller, &[&subscriber]).await?;
     let fill = async || {
@@ -238,16 +265,21 @@ async fn channel_refuses_events_on_a_full_volume_delivers_the_rest_and_recovers(
         Result::Ok(producer.count() - before)
     };
 
+    let channels = cluster.objects("messaging.cloud.google.com/v1beta1", "Channel").within("default");
+
     // Its own events fill the volume, twice. The second time it must also start on the full volume.
     for restarts in [false, true] {
         ensure!(fill().await? * EVENT_BYTES > 16 << 20, "the volume filled early");
         controller.expect_log("the volume is full").await?;
+        let ready = channels.expect_condition("orders", "Ready", "False").await?;
+        assert!(ready["message"].to_string().contains("the volume is full"), "{ready}");
         if restarts {
             controller.restart().await?;
         }
         subscriber.expect_all(&producer).await?;
         producer.send_until_accepted().await?;
         eventually(async || volume.path.join("reserve").exists().then_some(()).context("there is no reserve")).await?;
+        channels.expect_condition("orders", "Ready", "True").await?;
     }
 
     // Something else fills it.
@@ -258,6 +290,47 @@ async fn channel_refuses_events_on_a_full_volume_delivers_the_rest_and_recovers(
     controller.expect_metric("channel_storage_used_bytes", 0).await?;
     fs::remove_file(foreign)?;
     producer.send_until_accepted().await?;
+    subscriber.expect_all(&producer).await
+}
+
+#[tokio::test]
+async fn channel_accepts_events_after_a_restart_on_a_volume_that_its_partly_emptied_file_fills() -> Result {
+    let (cluster, staying, leaving) = try_join!(Cluster::start(), Subscriber::start(false), Subscriber::start(false))?;
+    let volume = Volume::mount(&cluster, "small", "size=512m").await?;
+    volume.leave(160 << 20)?;
+    let mut controller = launcher(&cluster).arg(volume.flag()).start().await?;
+    let stays = Producer::of_channel("stays", &cluster, &controller, &[&staying]).await?;
+    let leaves = Producer::of_channel("leaves", &cluster, &controller, &[&leaving]).await?;
+    assert_eq!(stays.send_up_to(23_000_000 / EVENT_BYTES).await?, BTreeSet::new());
+    assert_eq!(leaves.send_up_to(20_000).await?, BTreeSet::from([StatusCode::SERVICE_UNAVAILABLE]));
+    leaving.expect_all(&leaves).await?;
+    controller.expect_metric(r#"channel_storage_used_bytes{channel="leaves"}"#, 0).await?;
+
+    controller.restart().await?;
+
+    leaves.send_until_accepted().await?;
+    assert_eq!(leaves.send_up_to(leaves.count() + 200).await?, BTreeSet::new());
+    staying.expect_all(&stays).await
+}
+
+#[tokio::test]
+async fn channel_follows_the_size_of_its_volume_and_refuses_a_total_that_cannot_fit() -> Result {
+    let (cluster, subscriber) = try_join!(Cluster::start(), Subscriber::start(false))?;
+    let volume = Volume::mount(&cluster, "small", "size=64m").await?;
+    let refusal = launcher(&cluster).arg(volume.flag()).set("disk.totalSize=1Gi").run(&[]).await?;
+    assert!(refusal.code == Some(2) && refusal.stderr.contains("64Mi holds at most 16Mi"), "{refusal:?}");
+    let controller = launcher(&cluster).arg(volume.flag()).start().await?;
+    let producer = Producer::of_new_channel(&cluster, &controller, &[&subscriber]).await?;
+    let mebibytes_when_full = async || {
+        producer.send_until_accepted().await?;
+        assert_eq!(producer.send_up_to(10_000).await?, BTreeSet::from([StatusCode::TOO_MANY_REQUESTS]));
+        Result::Ok((producer.count() * EVENT_BYTES) >> 20)
+    };
+
+    assert_eq!(mebibytes_when_full().await?, 11);
+    volume.resize("128m")?;
+    assert_eq!(mebibytes_when_full().await?, 22);
+
     subscriber.expect_all(&producer).await
 }
 

@@ -14,16 +14,16 @@ use crate::model::storage::size::parse_size;
 pub(crate) struct DiskArgs {
     /// The directory that holds the events. It is made if it is missing. Without it: quintet/channel in
     /// `XDG_STATE_HOME`, or in ~/.local/state.
-    #[arg(long = "disk-path", value_name = "DIRECTORY")]
+    #[arg(long = "disk-path", global = true, value_name = "DIRECTORY")]
     path: Option<PathBuf>,
 
     /// How much one channel may hold.
     #[arg(long = "disk-channel-size", default_value = "1Gi", value_name = "SIZE", value_parser = parse_size)]
     pub channel_size: u64,
 
-    /// How much all channels together may hold. The file can be twice as large.
-    #[arg(long = "disk-total-size", default_value = "4Gi", value_name = "SIZE", value_parser = parse_size)]
-    pub total_size: u64,
+    /// How much all channels together may hold. Without it: about two fifths of the volume, also after that has grown.
+    #[arg(long = "disk-total-size", value_name = "SIZE", value_parser = parse_size)]
+    pub total_size: Option<u64>,
 
     /// With --broker=nats or pubsub: take over the disk broker's Channels, and deliver what waits in --disk-path.
     #[arg(long = "disk-drain", default_value_t = false, switch = ())]

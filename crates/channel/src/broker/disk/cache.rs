@@ -83,7 +83,7 @@ impl ChunkCache {
         }
     }
 
-    /// A topic's event. `None` if the file does not have it, or its chunk is damaged.
+    /// A topic's event. `None` if the file does not have it.
     pub(super) async fn event(&self, key: Key) -> Result<Option<CachedEvent>, BrokerError> {
         if let Some(event) = self.cached_event(key) {
             return Ok(Some(event));
@@ -101,6 +101,11 @@ impl ChunkCache {
         Ok(event)
     }
 
+    /// Reports that the file lacks an event that a subscription has not acknowledged.
+    pub(super) fn note_missing(&self) -> BrokerError {
+        (&self.store.note_damage("an event is not where it belongs")).into()
+    }
+
     fn cached_event(&self, (topic, sequence): Key) -> Option<CachedEvent> {
         self.cached.lock().chunks.range((topic, sequence)..=(topic, u64::MAX)).next()?.1.get(sequence)
     }
@@ -108,12 +113,13 @@ impl ChunkCache {
 
 fn read(store: &Store, from: Key) -> Result<Option<Chunk>, DiskError> {
     let Some(stored) = store.chunk(from)? else { return Ok(None) };
-    Ok(stored.content().map(|content| {
-        let decode = |entry: Entry<'_>| CachedEvent {
-            sequence: entry.sequence,
-            published: entry.published,
-            event: entry.event(),
-        };
-        Chunk { key: stored.key, bytes: content.len(), events: Entry::read_all(content).map(decode).collect() }
-    }))
+    let Some(content) = stored.content() else {
+        let damaged = CachedEvent { sequence: from.1, published: SystemTime::now(), event: Err(InvalidEvent::Damaged) };
+        // Only the event that was asked for is cached as damaged, so that a wrong key cannot hide the next chunk's.
+        let chunk = Chunk { key: from, bytes: 0, events: vec![damaged] };
+        return Ok(stored.damaged_from.is_some_and(|first| first <= from.1).then_some(chunk));
+    };
+    let decode =
+        |entry: Entry<'_>| CachedEvent { sequence: entry.sequence, published: entry.published, event: entry.event() };
+    Ok(Some(Chunk { key: stored.key, bytes: content.len(), events: Entry::read_all(content).map(decode).collect() }))
 }

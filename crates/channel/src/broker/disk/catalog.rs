@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
     time::Duration,
 };
 
@@ -14,10 +15,13 @@ use super::{
     topic::{Settlement, StoredSubscription, StoredTopic},
 };
 use crate::{
-    broker::limits::Limits,
+    broker::limits::{Held, Limits},
     model::{
         event::Event,
-        storage::broker::{BrokerError, TopicName},
+        storage::{
+            broker::{BrokerError, TopicName},
+            parked,
+        },
     },
 };
 
@@ -33,6 +37,8 @@ pub(super) struct Catalog {
     windowed: BTreeSet<u64>,
     /// Whether the windows are to be checked for events that have become too old.
     are_windows_due: bool,
+    /// Whether [`Table::Names`] is known to be up to date.
+    are_names_checked: bool,
     /// The size of all chunks.
     pub bytes: u64,
 }
@@ -82,8 +88,9 @@ impl Catalog {
         self.topics.insert(topic.number, topic);
     }
 
-    pub(super) fn needs_sweep(&self) -> bool {
-        !self.unswept.is_empty() || (self.are_windows_due && !self.windowed.is_empty())
+    /// Whether a transaction has something to do even with an empty batch.
+    pub(super) fn has_work(&self) -> bool {
+        !self.are_names_checked || !self.unswept.is_empty() || (self.are_windows_due && !self.windowed.is_empty())
     }
 
     /// Has the next transaction end the windows of events that have become too old.
@@ -102,6 +109,9 @@ impl Catalog {
         requests: Vec<Request>,
         ceiling: u64,
     ) -> Result<Applied, DiskError> {
+        if !mem::replace(&mut self.are_names_checked, true) {
+            self.update_names(transaction)?;
+        }
         let mut applied = Applied::default();
         for (lease, &settlement) in settlements {
             if let Some(topic) = self.topics.get_mut(&lease.topic) {
@@ -130,6 +140,21 @@ impl Catalog {
             }
         }
         Ok(applied)
+    }
+
+    fn update_names(&self, transaction: &mut Transaction<'_>) -> Result<(), DiskError> {
+        let mut unmatched = BTreeSet::from_iter(transaction.keys(Table::Names)?);
+        for topic in self.topics.values().filter(|topic| !topic.record.deleted) {
+            if !unmatched.remove(&(topic.number, 0)) {
+                transaction.put_record(Table::Names, (topic.number, 0), &topic.record)?;
+            }
+            for (&number, subscription) in &topic.subscriptions {
+                if !unmatched.remove(&(number, 0)) {
+                    transaction.put_record(Table::Names, (number, 0), &subscription.record)?;
+                }
+            }
+        }
+        unmatched.into_iter().try_for_each(|key| transaction.remove(Table::Names, key))
     }
 
     fn sweep(
@@ -166,7 +191,7 @@ impl Catalog {
             if let Request::Publish { topic, limits, event } = request {
                 let cost = Entry::size_of(event) as u64;
                 // An event that can never fit must not empty the window.
-                if limits.admit(cost, 0, 0).is_ok() {
+                if limits.admit(cost, Held::default(), || 0).is_ok() {
                     let allowed = topics_allowed.entry(*topic).or_insert(limits.topic / 4 * 3);
                     *allowed = allowed.saturating_sub(cost);
                     (total_allowed, incoming) = (total_allowed.min(limits.total / 4 * 3), incoming + cost);
@@ -226,9 +251,13 @@ impl Catalog {
     }
 
     fn publish(&mut self, number: u64, limits: Limits, ceiling: u64, event: Event) -> Result<(), BrokerError> {
-        let topic = self.topics.get_mut(&number).filter(|it| !it.record.deleted).ok_or(BrokerError::TopicMissing)?;
+        let record = self.topics.get(&number).map(|topic| &topic.record).filter(|record| !record.deleted);
+        let TopicRecord { namespace, id, bytes, .. } = record.ok_or(BrokerError::TopicMissing)?;
         let cost = Entry::size_of(&event) as u64;
-        limits.admit(cost, topic.record.bytes, self.bytes)?;
+        let held = Held { topic: *bytes, total: self.bytes, is_parked: parked::owner_of(id).is_some() };
+        let in_namespace = self.topics.values().filter(|other| other.record.namespace == *namespace);
+        limits.admit(cost, held, || in_namespace.map(|other| other.record.bytes).sum())?;
+        let topic = self.topics.get_mut(&number).ok_or(BrokerError::TopicMissing)?;
         if topic.subscriptions.is_empty() && topic.record.window.is_none() {
             return Ok(());
         }
@@ -254,6 +283,7 @@ impl Catalog {
             let (number, TopicName { namespace, id }) = (transaction.new_number()?, name);
             let mut topic = StoredTopic::new(number, TopicRecord { namespace, id, ..TopicRecord::default() });
             topic.set_window(window);
+            transaction.put_record(Table::Names, (number, 0), &topic.record)?;
             self.insert(topic);
             (number, true)
         };

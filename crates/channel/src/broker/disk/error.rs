@@ -11,7 +11,9 @@ pub(super) enum DiskError {
     Locked,
     #[error("its file has format {0}, and this release reads format {VERSION}; run the newer release that wrote it")]
     NewerFormat(u64),
-    #[error("its file is damaged ({0}); restore it from a snapshot, or move it away to start empty")]
+    #[error(
+        "its file is damaged ({0}); `channel salvage` saves all that can be read, as docs/channel-disk.md describes"
+    )]
     Damaged(String),
     #[error("the volume is full")]
     VolumeFull,

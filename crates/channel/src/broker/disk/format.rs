@@ -1,7 +1,7 @@
 //! What the file holds. Later releases must read all of it, so a change needs a new [`VERSION`].
 //!
-//! Every value ends with a checksum of its key and itself. The store checks its own pages only when it reads the
-//! whole file, which takes too long for a large one.
+//! Every value ends with a checksum of its key and itself. The pages that hold events are not verified at the start,
+//! as that takes too long for a large file.
 
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +19,8 @@ pub(super) const VERSION: u64 = 1;
 pub(super) const CHUNK_BYTES: usize = 32 * 1024 - 64;
 /// An entry's sequence, time and two lengths.
 const ENTRY_HEADER_BYTES: usize = 24;
+/// The most sequences that a chunk spans, apart from one that a salvage has filled with scattered lost events.
+const CHUNK_SEQUENCES: u64 = (CHUNK_BYTES / ENTRY_HEADER_BYTES) as u64;
 
 /// The number of a topic or subscription, and a sequence where the table needs one.
 pub(super) type Key = (u64, u64);
@@ -102,6 +104,11 @@ impl<'a> Entry<'a> {
         chunk.extend_from_slice(event.body());
     }
 
+    /// The entry of an event that was lost to damage. It has a sequence and a time, and nothing else.
+    pub(super) fn lost(sequence: u64, published: SystemTime) -> Vec<u8> {
+        [sequence, to_micros(published), 0].map(u64::to_le_bytes).concat()
+    }
+
     pub(super) fn read_all(mut chunk: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let mut rest = chunk;
@@ -115,7 +122,8 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn event(&self) -> Result<Event, InvalidEvent> {
-        let lines = str::from_utf8(self.head).map_err(|_| InvalidEvent::Damaged)?.split_terminator('\n');
+        let head = str::from_utf8(self.head).ok().filter(|head| !head.is_empty());
+        let lines = head.ok_or(InvalidEvent::Damaged)?.split_terminator('\n');
         let headers = lines.filter_map(|line| line.split_once(':')).map(|(name, value)| (name, value.as_bytes()));
         Event::new(headers, self.body)
     }
@@ -133,6 +141,12 @@ pub(super) fn checksum(key: Key, content: &[u8]) -> [u8; 4] {
 pub(super) fn verified(key: Key, value: &[u8]) -> Option<&[u8]> {
     let (content, stored) = value.split_last_chunk()?;
     (checksum(key, content) == *stored).then_some(content)
+}
+
+/// The first sequence of a chunk whose checksum is wrong, unless that and its key contradict each other.
+pub(super) fn first_of_damaged(key: Key, mut value: &[u8]) -> Option<u64> {
+    let first = value.try_get_u64_le().ok()?;
+    (key.1.checked_sub(first)? < CHUNK_SEQUENCES).then_some(first)
 }
 
 fn to_micros(time: SystemTime) -> u64 {

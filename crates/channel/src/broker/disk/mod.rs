@@ -10,13 +10,16 @@
 //! list of the events before it that are still pending. Leases exist in memory only.
 
 mod args;
+mod backend;
 mod cache;
 mod catalog;
 mod drain;
 mod error;
 mod format;
 mod inbox;
+mod pages;
 mod queue;
+mod salvage;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -27,28 +30,24 @@ mod window;
 mod writer;
 
 use std::{
-    path::Path,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     thread::{self, JoinHandle},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
-use anyhow::anyhow;
+use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::{
-    task::spawn_blocking,
-    time::{Instant, sleep},
-};
-use tracing::info;
+use tokio::task::spawn_blocking;
 
-pub(crate) use self::{args::DiskArgs, drain::DrainingBroker};
+pub(crate) use self::{args::DiskArgs, drain::DrainingBroker, salvage::SalvageArgs};
 use self::{
+    backend::{Opener, plain_file},
     cache::ChunkCache,
     error::DiskError,
     inbox::{Inbox, Request},
     queue::Reader,
-    store::{Opener, Store},
+    store::{FILE_NAME, Store},
     view::View,
     volume::Volume,
     writer::Writer,
@@ -61,12 +60,16 @@ use crate::model::{
     },
 };
 
-/// How long to wait for the lock. The successor of a deleted pod starts while that one is still stopping.
-const LOCK_WAIT: Duration = Duration::from_secs(15);
-const LOCK_POLL: Duration = Duration::from_millis(100);
+/// The limits that the flags set.
+#[derive(Clone, Copy)]
+struct Sizes {
+    topic: u64,
+    /// Without it, the total follows from the size of the volume.
+    total: Option<u64>,
+}
 
 pub(crate) struct DiskBroker {
-    limits: Limits,
+    sizes: Sizes,
     inbox: Arc<Inbox>,
     cache: Arc<ChunkCache>,
     view: Arc<View>,
@@ -76,36 +79,54 @@ pub(crate) struct DiskBroker {
 impl DiskBroker {
     pub(crate) async fn open(args: &DiskArgs) -> anyhow::Result<Self> {
         let path = args.directory()?;
-        let limits = Limits { topic: args.channel_size, total: args.total_size };
-        let start = async || {
-            let path = path.clone();
-            let started = spawn_blocking(move || Self::start(&path, limits, store::plain_file())).await;
-            started.unwrap_or_else(|error| Err(DiskError::Io(error.into())))
+        let sizes = Sizes { topic: args.channel_size, total: args.total_size };
+        let open = async {
+            let volume = Volume::wait_for_lock(&path).await?;
+            // A drain stores nothing.
+            if !args.drain {
+                check_total(sizes.total, volume.size()?)?;
+            }
+            anyhow::Ok(spawn_blocking(move || Self::start(volume, sizes, plain_file())).await??)
         };
-        let (mut result, deadline) = (start().await, Instant::now() + LOCK_WAIT);
-        if matches!(result, Err(DiskError::Locked)) {
-            info!(path = %path.display(), "waiting for another process to release the directory");
-        }
-        while matches!(result, Err(DiskError::Locked)) && Instant::now() < deadline {
-            sleep(LOCK_POLL).await;
-            result = start().await;
-        }
-        result.map_err(|error| anyhow!("cannot use --disk-path {}: {error}", path.display()))
+        open.await.with_context(|| format!("cannot use --disk-path {}", path.display()))
     }
 
-    fn start(directory: &Path, limits: Limits, opener: Opener) -> Result<Self, DiskError> {
-        let (volume, store) = (Volume::lock(directory)?, Arc::new(Store::new(directory, opener)));
+    fn start(volume: Volume, sizes: Sizes, opener: Opener) -> Result<Self, DiskError> {
+        let store = Arc::new(Store::new(volume.directory.join(FILE_NAME), opener));
         let (inbox, view) = (Arc::default(), Arc::default());
         let cache = Arc::new(ChunkCache::new(Arc::clone(&store)));
         let writer = Writer::open(volume, store, Arc::clone(&inbox), Arc::clone(&cache), Arc::clone(&view))?;
         let writer = thread::Builder::new().name("disk-writer".to_owned()).spawn(|| writer.run())?;
-        Ok(Self { limits, inbox, cache, view, writer: Mutex::new(Some(writer)) })
+        Ok(Self { sizes, inbox, cache, view, writer: Mutex::new(Some(writer)) })
+    }
+
+    fn total_limit(&self) -> u64 {
+        self.sizes.total.unwrap_or_else(|| volume::default_total(self.view.volume_bytes.load(Relaxed)))
+    }
+
+    fn limits(&self, topic: &BrokerTopic) -> Limits {
+        Limits { topic: topic.limit(self.sizes.topic), total: self.total_limit() }
     }
 
     fn reader(&self, subscription: &BrokerSubscription) -> Option<Arc<Reader>> {
         let queue = self.view.queue(subscription)?;
         Some(Arc::new(Reader { queue, cache: Arc::clone(&self.cache), inbox: Arc::clone(&self.inbox) }))
     }
+}
+
+/// Checks that the volume can hold the total. A file system that has no fixed size reports 0.
+fn check_total(total: Option<u64>, volume_bytes: u64) -> anyhow::Result<()> {
+    let largest = volume::largest_total(volume_bytes);
+    match total {
+        None => ensure!(volume_bytes > 0, "its volume does not tell its size; set --disk-total-size"),
+        Some(total) => ensure!(
+            total <= largest || volume_bytes == 0,
+            "its volume of {}Mi holds at most {}Mi of events; lower --disk-total-size or leave it out, or grow the volume",
+            volume_bytes >> 20,
+            largest >> 20,
+        ),
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -115,6 +136,7 @@ impl Broker for DiskBroker {
     }
 
     async fn ensure_topic(&self, topic: &BrokerTopic, create: bool) -> Result<Provisioned, BrokerError> {
+        self.view.fault().map_or(Ok(()), Err)?;
         let created = match self.view.with_topic(topic, |stored| stored.window) {
             Some(window) if !create || window == topic.replay_window => false,
             None if !create => return Err(BrokerError::TopicMissing),
@@ -146,7 +168,7 @@ impl Broker for DiskBroker {
     }
 
     async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
-        let limits = Limits { topic: topic.limit(self.limits.topic), ..self.limits };
+        let limits = self.limits(topic);
         let topic = self.view.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
         self.inbox.request(Request::Publish { topic, limits, event: event.clone() }).await.map(drop)
     }
@@ -172,12 +194,13 @@ impl Broker for DiskBroker {
     }
 
     async fn usage(&self, topic: &BrokerTopic) -> Option<Usage> {
-        let limit = topic.limit(self.limits.topic);
+        let limits = self.limits(topic);
+        let limit = limits.topic.min(limits.shared());
         self.view.with_topic(topic, |topic| Usage { used: topic.bytes, limit })
     }
 
     async fn total_usage(&self) -> Option<Usage> {
-        Some(Usage { used: self.view.total_bytes(), limit: self.limits.total })
+        Some(Usage { used: self.view.stored_bytes.load(Relaxed), limit: self.total_limit() })
     }
 
     async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
@@ -195,6 +218,10 @@ impl Broker for DiskBroker {
         to: SystemTime,
     ) -> Result<(), BrokerError> {
         self.inbox.request(Request::Seek(topic.into(), id.clone(), to)).await.map(drop)
+    }
+
+    async fn health_changed(&self) {
+        self.view.fault_changed.notified().await;
     }
 
     async fn close(&self) {

@@ -1,6 +1,6 @@
 //! Hands out one subscription's events, always the one with the lowest sequence.
 
-use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -13,11 +13,7 @@ use super::{
 };
 use crate::{
     broker::{Message, Receipt, Receiver},
-    model::{
-        delivery::retry::Progress,
-        event::{Event, InvalidEvent},
-        storage::broker::BrokerError,
-    },
+    model::{delivery::retry::Progress, event::Event, storage::broker::BrokerError},
 };
 
 pub(super) struct Queue {
@@ -107,7 +103,7 @@ impl Reader {
             return Ok(Some(Message { event: stored.event, published: stored.published, receipt }));
         }
         self.queue.check_exists()?;
-        Ok(Some(Message { event: Err(InvalidEvent::Damaged), published: SystemTime::now(), receipt }))
+        Err(self.cache.note_missing())
     }
 }
 

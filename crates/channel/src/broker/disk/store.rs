@@ -1,4 +1,4 @@
-//! The tables of the file, and transactions on them. No other module knows that the store is redb.
+//! The tables of the file, and transactions on them. Only this module, `backend` and `pages` know that the store is redb.
 
 use std::{
     fs::{self, File},
@@ -6,26 +6,24 @@ use std::{
     os::unix::fs::MetadataExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
 use parking_lot::RwLock;
-use redb::{
-    Builder, CompactionMode, Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition,
-    WriteTransaction,
-};
+use redb::{Builder, CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
+    backend::{Backend, Opener},
     error::DiskError,
     format::{self, Key, VERSION},
 };
 
 pub(super) const FILE_NAME: &str = "events.redb";
 const CACHE_BYTES: usize = 8 << 20;
-/// A file up to this size is checked whole at the start. A larger one would delay the start too long.
-const CHECKED_BYTES: u64 = 64 << 20;
 
-pub(super) const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
+pub(super) const META_NAME: &str = "meta";
+pub(super) const META: TableDefinition<&str, u64> = TableDefinition::new(META_NAME);
 pub(super) const FORMAT: &str = "format";
 const NEXT_NUMBER: &str = "next-number";
 
@@ -41,27 +39,28 @@ pub(super) enum Table {
     Events,
     /// The chunks whose checksum was wrong. They are set aside, never deleted.
     Damaged,
+    /// An early copy of each topic's and subscription's record, so that one damaged page cannot take away a name.
+    /// A file may lack it, or come from a release that does not keep it, so each start brings it up to date.
+    Names,
 }
 
 impl Table {
-    const ALL: [Self; 5] = [Self::Topics, Self::Subscriptions, Self::Pending, Self::Events, Self::Damaged];
+    const ALL: [Self; 6] = [Self::Topics, Self::Subscriptions, Self::Pending, Self::Events, Self::Damaged, Self::Names];
 
-    fn definition(self) -> TableDefinition<'static, Key, &'static [u8]> {
-        TableDefinition::new(match self {
+    pub(super) fn name(self) -> &'static str {
+        match self {
             Self::Topics => "topics",
             Self::Subscriptions => "subscriptions",
             Self::Pending => "pending",
             Self::Events => "events",
             Self::Damaged => "damaged",
-        })
+            Self::Names => "names",
+        }
     }
-}
 
-/// Opens the file. Tests put a faulty disk in between.
-pub(super) type Opener = Box<dyn Fn(&Builder, &Path) -> Result<Database, DatabaseError> + Send + Sync>;
-
-pub(super) fn plain_file() -> Opener {
-    Box::new(|builder, path| builder.open(path))
+    fn definition(self) -> TableDefinition<'static, Key, &'static [u8]> {
+        TableDefinition::new(self.name())
+    }
 }
 
 pub(super) struct Store {
@@ -69,18 +68,22 @@ pub(super) struct Store {
     opener: Opener,
     /// `None` between a failure and the next successful [`Self::reopen`], and after [`Self::close`].
     database: RwLock<Option<Database>>,
+    /// The first damage that was met. Nothing is written from then on, as a write could spread it.
+    damage: Arc<OnceLock<String>>,
 }
 
 /// A chunk as it was read.
 pub(super) struct StoredChunk {
     pub key: Key,
+    /// If its checksum is wrong, the sequence that it begins with.
+    pub damaged_from: Option<u64>,
     value: Vec<u8>,
 }
 
 impl StoredChunk {
     /// Its entries, unless it is damaged.
     pub(super) fn content(&self) -> Option<&[u8]> {
-        format::verified(self.key, &self.value)
+        self.value.split_last_chunk::<4>().filter(|_| self.damaged_from.is_none()).map(|(content, _)| content)
     }
 
     /// The size of its entries.
@@ -91,8 +94,8 @@ impl StoredChunk {
 
 impl Store {
     /// A store that is closed until [`Self::open`].
-    pub(super) fn new(directory: &Path, opener: Opener) -> Self {
-        Self { path: directory.join(FILE_NAME), opener, database: RwLock::default() }
+    pub(super) fn new(path: PathBuf, opener: Opener) -> Self {
+        Self { path, opener, database: RwLock::default(), damage: Arc::default() }
     }
 
     /// Opens the file for the first time, and makes it if there is none.
@@ -100,21 +103,18 @@ impl Store {
         if !self.path.try_exists()? {
             create(&self.path)?;
         }
-        self.open_with(self.disk_usage()? <= CHECKED_BYTES)
+        self.reopen()
     }
 
     /// Starts again from what the file holds. After a failed write or sync, nothing in memory can be trusted.
     pub(super) fn reopen(&self) -> Result<(), DiskError> {
-        self.open_with(false)
-    }
-
-    fn open_with(&self, check_all_pages: bool) -> Result<(), DiskError> {
+        self.check_undamaged()?;
         let mut slot = self.database.write();
-        catching(|| {
+        self.catching(|| {
             *slot = None;
-            let mut builder = Builder::new();
-            builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(check_all_pages);
-            let database = (self.opener)(&builder, &self.path)?;
+            let backend = Backend { file: (self.opener)(&self.path)?, damage: Arc::clone(&self.damage) };
+            backend.check(&[Table::Events, Table::Damaged].map(Table::name))?;
+            let database = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(backend)?;
             match database.begin_read()?.open_table(META)?.get(FORMAT)?.map(|format| format.value()) {
                 Some(VERSION) => {}
                 Some(newer) if newer > VERSION => return Err(DiskError::NewerFormat(newer)),
@@ -126,7 +126,16 @@ impl Store {
     }
 
     pub(super) fn close(&self) -> Result<(), DiskError> {
-        catching(|| Ok(self.database.write().take().map_or(Ok(()), Database::close)?))
+        self.catching(|| Ok(self.database.write().take().map_or(Ok(()), Database::close)?))
+    }
+
+    /// Stops all writing, and returns the error that says why.
+    pub(super) fn note_damage(&self, cause: &str) -> DiskError {
+        DiskError::Damaged(self.damage.get_or_init(|| cause.to_owned()).clone())
+    }
+
+    pub(super) fn check_undamaged(&self) -> Result<(), DiskError> {
+        self.damage.get().map_or(Ok(()), |cause| Err(DiskError::Damaged(cause.clone())))
     }
 
     /// The bytes that the file takes on the volume. It is sparse, so its length says little.
@@ -136,7 +145,7 @@ impl Store {
 
     /// Gives the file's free pages back to the volume. Reads wait meanwhile.
     pub(super) fn compact(&self) -> Result<(), DiskError> {
-        catching(|| {
+        self.catching(|| {
             self.database.write().as_mut().ok_or(DiskError::Closed)?.compact(CompactionMode::Balanced)?;
             Ok(())
         })
@@ -169,6 +178,7 @@ impl Store {
         &self,
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, DiskError>,
     ) -> Result<T, DiskError> {
+        self.check_undamaged()?;
         self.with_database(|database| {
             let inner = begin_write(database)?;
             let mut transaction = Transaction { inner: &inner, tables: Default::default(), has_changes: false };
@@ -185,7 +195,16 @@ impl Store {
     }
 
     fn with_database<T>(&self, call: impl FnOnce(&Database) -> Result<T, DiskError>) -> Result<T, DiskError> {
-        catching(|| call(self.database.read().as_ref().ok_or(DiskError::Closed)?))
+        self.catching(|| call(self.database.read().as_ref().ok_or(DiskError::Closed)?))
+    }
+
+    /// Notes the damage that a call meets. redb panics on some damaged pages.
+    fn catching<T>(&self, call: impl FnOnce() -> Result<T, DiskError>) -> Result<T, DiskError> {
+        match catch_unwind(AssertUnwindSafe(call)) {
+            Ok(Err(DiskError::Damaged(cause))) => Err(self.note_damage(&cause)),
+            Ok(result) => result,
+            Err(_) => Err(self.note_damage("a page cannot be read")),
+        }
     }
 }
 
@@ -200,11 +219,24 @@ pub(super) struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     /// A number that no topic or subscription has had.
     pub(super) fn new_number(&mut self) -> Result<u64, DiskError> {
-        let mut meta = self.inner.open_table(META)?;
-        let number = meta.get(NEXT_NUMBER)?.map_or(0, |number| number.value());
-        meta.insert(NEXT_NUMBER, number + 1)?;
-        self.has_changes = true;
+        let number = self.inner.open_table(META)?.get(NEXT_NUMBER)?.map_or(0, |number| number.value());
+        self.set_next_number(number + 1)?;
         Ok(number)
+    }
+
+    pub(super) fn set_next_number(&mut self, number: u64) -> Result<(), DiskError> {
+        self.inner.open_table(META)?.insert(NEXT_NUMBER, number)?;
+        self.has_changes = true;
+        Ok(())
+    }
+
+    /// Has the transaction written and synced even if it changes nothing.
+    pub(super) fn force_commit(&mut self) {
+        self.has_changes = true;
+    }
+
+    pub(super) fn keys(&mut self, table: Table) -> Result<Vec<Key>, DiskError> {
+        self.table(table)?.iter()?.map(|row| Ok(row?.0.value())).collect()
     }
 
     pub(super) fn put_record(&mut self, table: Table, key: Key, record: &impl Serialize) -> Result<(), DiskError> {
@@ -230,7 +262,8 @@ impl<'a> Transaction<'a> {
     /// Moves a chunk to [`Table::Damaged`], byte for byte.
     pub(super) fn set_aside(&mut self, chunk: &StoredChunk) -> Result<(), DiskError> {
         self.changing(Table::Damaged)?.insert(chunk.key, chunk.value.as_slice())?;
-        self.remove(Table::Events, chunk.key)
+        let removed = self.changing(Table::Events)?.remove(chunk.key)?;
+        removed.map(drop).ok_or_else(misplaced)
     }
 
     fn changing(&mut self, table: Table) -> Result<&mut OpenTable<'a>, DiskError> {
@@ -247,8 +280,18 @@ impl<'a> Transaction<'a> {
 }
 
 fn first_chunk(events: &impl ReadableTable<Key, &'static [u8]>, from: Key) -> Result<Option<StoredChunk>, DiskError> {
-    let row = events.range(from..=(from.0, u64::MAX))?.next().transpose()?;
-    Ok(row.map(|(key, value)| StoredChunk { key: key.value(), value: value.value().to_vec() }))
+    let Some((key, value)) = events.range(from..=(from.0, u64::MAX))?.next().transpose()? else { return Ok(None) };
+    let (key, value) = (key.value(), value.value());
+    let damaged_from = match format::verified(key, value) {
+        Some(_) => None,
+        None => Some(format::first_of_damaged(key, value).ok_or_else(misplaced)?),
+    };
+    Ok(Some(StoredChunk { key, damaged_from, value: value.to_vec() }))
+}
+
+/// The error for a chunk whose key is damaged. Unlike damaged content, that can hide the chunks around it.
+fn misplaced() -> DiskError {
+    DiskError::Damaged("a page of events has a wrong key".to_owned())
 }
 
 fn begin_write(database: &Database) -> Result<WriteTransaction, DiskError> {
@@ -259,7 +302,7 @@ fn begin_write(database: &Database) -> Result<WriteTransaction, DiskError> {
 }
 
 /// Makes the file under another name first, so that a crash cannot leave one that looks damaged.
-fn create(path: &Path) -> Result<(), DiskError> {
+pub(super) fn create(path: &Path) -> Result<(), DiskError> {
     let unfinished = path.with_extension("new");
     File::create(&unfinished)?;
     let database = Database::create(&unfinished)?;
@@ -270,13 +313,13 @@ fn create(path: &Path) -> Result<(), DiskError> {
     }
     transaction.commit()?;
     database.close()?;
-    fs::rename(&unfinished, path)?;
-    Ok(File::open(path.with_file_name("."))?.sync_all()?)
+    Ok(rename(&unfinished, path)?)
 }
 
-/// Turns a panic into an error, as redb may panic on a damaged page.
-fn catching<T>(call: impl FnOnce() -> Result<T, DiskError>) -> Result<T, DiskError> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err(DiskError::Damaged("a page cannot be read".to_owned())))
+/// Renames a file within its directory, and syncs that.
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    File::open(to.with_file_name("."))?.sync_all()
 }
 
 macro_rules! from_redb {

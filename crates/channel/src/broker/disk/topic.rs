@@ -88,6 +88,7 @@ impl StoredTopic {
         pending: BTreeMap<u64, Option<Progress>>,
     ) -> Result<(), DiskError> {
         let number = transaction.new_number()?;
+        transaction.put_record(Table::Names, (number, 0), &record)?;
         let mut subscription = StoredSubscription { is_changed: true, ..StoredSubscription::new(record) };
         for (sequence, progress) in pending {
             subscription.set_pending(transaction, (number, sequence), progress)?;
@@ -106,6 +107,7 @@ impl StoredTopic {
         for &sequence in subscription.pending.keys() {
             transaction.remove(Table::Pending, (number, sequence))?;
         }
+        transaction.remove(Table::Names, (number, 0))?;
         transaction.remove(Table::Subscriptions, (number, 0))
     }
 
@@ -115,7 +117,7 @@ impl StoredTopic {
         }
         (self.record.deleted, self.record.window) = (true, None);
         self.sweep_all();
-        Ok(())
+        transaction.remove(Table::Names, (self.number, 0))
     }
 
     /// Records a settlement. Doing so twice changes nothing.
@@ -224,24 +226,19 @@ impl StoredTopic {
             }
             if let Some(chunk) = chunk {
                 *budget = budget.saturating_sub(chunk.bytes());
-                self.shrink(transaction, from, &chunk)?;
+                self.shrink(transaction, &chunk)?;
             }
         }
         Ok(())
     }
 
-    /// Takes the acknowledged events out of a chunk that every subscription has read. It was found at sequence `from`.
-    pub(super) fn shrink(
-        &mut self,
-        transaction: &mut Transaction<'_>,
-        from: u64,
-        chunk: &StoredChunk,
-    ) -> Result<(), DiskError> {
+    /// Takes the acknowledged events out of a chunk that every subscription has read.
+    pub(super) fn shrink(&mut self, transaction: &mut Transaction<'_>, chunk: &StoredChunk) -> Result<(), DiskError> {
         let is_pending = |first, last| {
             self.subscriptions.values().any(|subscription| subscription.pending.range(first..=last).next().is_some())
         };
         let bytes_left = match chunk.content() {
-            None if is_pending(from.min(chunk.key.1), chunk.key.1) => return Ok(()),
+            None if chunk.damaged_from.is_some_and(|first| is_pending(first, chunk.key.1)) => return Ok(()),
             None => transaction.set_aside(chunk).map(|()| 0)?,
             Some(content) => {
                 let needed = Entry::read_all(content).filter(|entry| is_pending(entry.sequence, entry.sequence));

@@ -1,15 +1,29 @@
 //! The topics as of the last commit, which every caller can read without waiting for the writer.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 
 use super::{catalog::Catalog, queue::Queue, topic::StoredTopic};
-use crate::model::storage::broker::{BrokerSubscription, BrokerTopic, TopicName};
+use crate::model::storage::broker::{BrokerError, BrokerSubscription, BrokerTopic, TopicName};
 
 #[derive(Default)]
 pub(super) struct View {
     topics: RwLock<HashMap<TopicName, TopicView>>,
+    /// The size of all topics.
+    pub stored_bytes: AtomicU64,
+    pub volume_bytes: AtomicU64,
+    /// Why no event can be stored, for as long as that is so.
+    fault: RwLock<Option<BrokerError>>,
+    pub fault_changed: Notify,
 }
 
 pub(super) struct TopicView {
@@ -27,6 +41,18 @@ impl Drop for TopicView {
 }
 
 impl View {
+    pub(super) fn fault(&self) -> Option<BrokerError> {
+        self.fault.read().clone()
+    }
+
+    pub(super) fn set_fault(&self, fault: Option<BrokerError>) {
+        let mut shown = self.fault.write();
+        if *shown != fault {
+            *shown = fault;
+            self.fault_changed.notify_one();
+        }
+    }
+
     pub(super) fn with_topic<T>(&self, topic: &BrokerTopic, read: impl FnOnce(&TopicView) -> T) -> Option<T> {
         self.topics.read().get(&TopicName::from(topic)).map(read)
     }
@@ -37,11 +63,6 @@ impl View {
 
     pub(super) fn topic_names(&self) -> Vec<TopicName> {
         self.topics.read().keys().cloned().collect()
-    }
-
-    /// What all topics hold together.
-    pub(super) fn total_bytes(&self) -> u64 {
-        self.topics.read().values().map(|topic| topic.bytes).sum()
     }
 
     /// The subscriptions that have events, each with its topic, its id and their number.
@@ -55,12 +76,13 @@ impl View {
     /// Shows all of a catalog that was just loaded. The queues that it still has keep their leases.
     pub(super) fn replace(&self, catalog: &Catalog) {
         self.topics.write().retain(|_, topic| catalog.topics.contains_key(&topic.number));
-        self.update(catalog.topics.values());
+        self.update(catalog, catalog.topics.keys());
     }
 
-    pub(super) fn update<'a>(&self, changed: impl Iterator<Item = &'a StoredTopic>) {
+    pub(super) fn update<'a>(&self, catalog: &Catalog, changed: impl Iterator<Item = &'a u64>) {
+        self.stored_bytes.store(catalog.bytes, Relaxed);
         let mut topics = self.topics.write();
-        for stored in changed {
+        for stored in changed.filter_map(|number| catalog.topics.get(number)) {
             let name = stored.name();
             // A deleted topic may have a successor of its name. That has a higher number.
             if topics.get(&name).is_some_and(|shown| shown.number < stored.number + u64::from(stored.record.deleted)) {

@@ -40,7 +40,7 @@ impl StoredTopic {
             }
             self.record.window = Some(WindowRecord { from: chunk.key.1 + 1, ..window });
             *budget = budget.saturating_sub(chunk.bytes());
-            self.shrink(transaction, window.from, &chunk)?;
+            self.shrink(transaction, &chunk)?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -16,12 +16,14 @@ use super::{
     store::Store,
     topic::Settlement,
     view::View,
-    volume::{RESERVE_BYTES, Volume},
+    volume::{RESERVE_BYTES, Volume, surely_held},
 };
 use crate::model::storage::broker::BrokerError;
 
 /// How often the writer looks for work that no request brings, and how long it pauses after a failure.
 const TICK: Duration = Duration::from_secs(1);
+/// A full volume counts as able to store once it has room for this much, which is the default limit of an event.
+const USEFUL_ROOM: u64 = 1 << 20;
 
 pub(super) struct Writer {
     volume: Volume,
@@ -34,6 +36,8 @@ pub(super) struct Writer {
     settlements: BTreeMap<LeaseId, Settlement>,
     failure: Option<Failure>,
     next_tick: Instant,
+    /// The size of the events when the file was last compacted, if the volume has been full ever since.
+    compacted_at: Option<u64>,
 }
 
 /// The last commit failed.
@@ -54,25 +58,26 @@ impl Writer {
     ) -> Result<Self, DiskError> {
         match store.open() {
             Err(DiskError::VolumeFull) => {
-                volume.note_full(0);
+                volume.note_full(0, 0);
                 store.open()?;
             }
             result => result?,
         }
         let catalog = Catalog::load(&store)?;
         if !volume.try_reserve() {
-            volume.note_full(catalog.bytes);
+            volume.note_full(catalog.bytes, store.disk_usage()?);
         }
         view.replace(&catalog);
+        view.volume_bytes.store(volume.size()?, Relaxed);
         let (settlements, failure, next_tick) = (BTreeMap::new(), None, Instant::now());
-        Ok(Self { volume, store, inbox, cache, view, catalog, settlements, failure, next_tick })
+        Ok(Self { volume, store, inbox, cache, view, catalog, settlements, failure, next_tick, compacted_at: None })
     }
 
     /// Runs until the inbox is closed and empty.
     pub(super) fn run(mut self) {
         let mut last_batch_len = 0;
         loop {
-            let has_work = self.failure.is_none() && self.catalog.needs_sweep();
+            let has_work = self.failure.is_none() && self.catalog.has_work();
             let batch = self.inbox.take(if has_work { Instant::now() } else { self.next_tick }, last_batch_len > 1);
             last_batch_len = batch.requests.len();
             self.settlements.extend(batch.settlements);
@@ -86,6 +91,9 @@ impl Writer {
                 Some(failure) if !is_tick && !batch.is_last => Err(failure.error.clone()),
                 _ => self.commit(batch.requests, is_tick).map_err(|error| self.fail(&error)),
             };
+            if is_tick {
+                self.report_state();
+            }
             let replies = replies.unwrap_or_else(|error| vec![Err(error); last_batch_len]);
             for (sender, reply) in batch.senders.into_iter().zip(replies) {
                 // The caller may have given up.
@@ -101,38 +109,63 @@ impl Writer {
     }
 
     fn commit(&mut self, requests: Vec<Request>, is_tick: bool) -> Result<Vec<Reply>, DiskError> {
+        // A reader may have met damage.
+        self.store.check_undamaged()?;
         if self.failure.as_ref().is_some_and(|failure| !failure.is_reloaded) {
             self.reload()?;
         }
         if is_tick && self.volume.is_full() {
             self.find_space()?;
         }
-        if requests.is_empty() && self.settlements.is_empty() && !self.catalog.needs_sweep() && self.failure.is_none() {
+        if requests.is_empty() && self.settlements.is_empty() && !self.catalog.has_work() && self.failure.is_none() {
             return Ok(Vec::new());
         }
         let (catalog, ceiling) = (&mut self.catalog, self.volume.ceiling());
-        let applied =
-            self.store.write(|transaction| catalog.apply(transaction, &self.settlements, requests, ceiling))?;
+        let applied = self.store.write(|transaction| {
+            // Only a sync shows that a failure is over.
+            if self.failure.is_some() {
+                transaction.force_commit();
+            }
+            catalog.apply(transaction, &self.settlements, requests, ceiling)
+        })?;
         self.settlements.clear();
         if self.failure.take().is_some() {
-            info!("the disk broker's file is open again");
+            info!("the disk broker's file can be written again");
         }
         for chunk in applied.written {
             self.cache.insert(chunk);
         }
-        self.view.update(applied.changed_topics.iter().filter_map(|number| self.catalog.topics.get(number)));
+        self.view.update(&self.catalog, applied.changed_topics.iter());
         Ok(applied.replies)
+    }
+
+    /// Shows the size of the volume, which can grow, and whether events can be stored.
+    fn report_state(&self) {
+        if let Ok(bytes) = self.volume.size() {
+            self.view.volume_bytes.store(bytes, Relaxed);
+        }
+        let failure = self.failure.as_ref().map(|failure| failure.error.clone());
+        self.view.set_fault(failure.or_else(|| (!self.has_room()).then(|| (&DiskError::VolumeFull).into())));
+    }
+
+    fn has_room(&self) -> bool {
+        self.catalog.bytes + USEFUL_ROOM <= self.volume.ceiling()
     }
 
     /// Ends the state of a full volume if it can. A file that has emptied may itself be what fills the volume.
     fn find_space(&mut self) -> Result<(), DiskError> {
+        if self.volume.try_reserve() {
+            self.compacted_at = None;
+            return Ok(());
+        }
         let stored = self.catalog.bytes;
-        if !self.volume.try_reserve()
-            && stored <= RESERVE_BYTES
-            && self.store.disk_usage()? > 4 * stored + RESERVE_BYTES / 4
-        {
+        let frees_space = stored + USEFUL_ROOM < surely_held(self.store.disk_usage()?)
+            && self.compacted_at.is_none_or(|before| stored < before / 2);
+        // Deliveries wait for a compaction, so a long one is made only if events are refused without it.
+        if frees_space && (stored <= RESERVE_BYTES || !self.has_room()) {
+            // It is noted first, so that a compaction that fails does not keep acknowledgements from being written.
+            self.compacted_at = Some(stored);
             self.store.compact()?;
-            self.volume.try_reserve();
         }
         Ok(())
     }
@@ -141,9 +174,9 @@ impl Writer {
     fn fail(&mut self, cause: &DiskError) -> BrokerError {
         let error = BrokerError::from(cause);
         if matches!(cause, DiskError::VolumeFull) {
-            self.volume.note_full(self.catalog.bytes);
+            self.volume.note_full(self.catalog.bytes, self.store.disk_usage().unwrap_or_default());
         } else if self.failure.as_ref().is_none_or(|failure| failure.error != error) {
-            error!(error = %cause, "cannot write the disk broker's file; refusing events until that works");
+            error!(error = %cause, "cannot write the disk broker's file; refusing events");
         }
         // Readers need the file too, so it is opened again at once.
         self.failure = Some(Failure { error: error.clone(), is_reloaded: self.reload().is_ok() });

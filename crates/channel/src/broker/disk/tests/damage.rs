@@ -2,47 +2,44 @@
 
 use std::{fs, path::Path};
 
-use redb::{Builder, Database, ReadableDatabase, ReadableTableMetadata, TableDefinition};
+use redb::{Database, ReadableDatabase, ReadableTableMetadata, TableDefinition};
 use tempfile::{TempDir, tempdir};
 
-use super::{UNLIMITED, open, used};
+use super::{UNLIMITED, open, publish_together, start, used};
 use crate::{
     broker::{
         disk::{
-            DiskBroker,
+            backend::plain_file,
             error::DiskError,
             format::{Key, VERSION},
-            store::{self, FILE_NAME, FORMAT, META, Opener},
+            pages::PAGE_BYTES,
+            salvage::salvage,
+            store::{FILE_NAME, FORMAT, META},
         },
-        suite::{Fixture, next, take, until},
+        suite::{next, take, until},
     },
     model::{
         event::{InvalidEvent, sample},
-        storage::broker::BrokerSubscription,
+        storage::broker::{BrokerError, BrokerSubscription},
     },
 };
 
 const MARK: &[u8] = b"the data of the second event";
 
-/// A closed directory in which three events wait, each in a chunk of its own.
+/// A closed directory in which three events wait, each in a page of its own.
 async fn with_events() -> (TempDir, BrokerSubscription) {
     let directory = tempdir().unwrap();
     let fixture = open(directory.path());
     let subscription = fixture.subscribed("orders").await;
     for (id, data) in [("1", &b""[..]), ("2", MARK), ("3", b"")] {
-        fixture.broker.publish(&subscription.topic, &sample(id, data)).await.unwrap();
+        fixture.broker.publish(&subscription.topic, &sample(id, &[data, &[0; 3000]].concat())).await.unwrap();
     }
     fixture.broker.close().await;
     (directory, subscription)
 }
 
-/// Opens a file as the broker does a large one.
-fn unchecked() -> Opener {
-    Box::new(|_, path| Builder::new().open(path))
-}
-
-fn refusal(directory: &Path, opener: Opener) -> DiskError {
-    DiskBroker::start(directory, UNLIMITED, opener).err().expect("the broker started")
+fn refusal(directory: &Path) -> DiskError {
+    start(directory, UNLIMITED, plain_file()).err().expect("the broker started")
 }
 
 /// Changes the first byte of `text`, wherever the file has it.
@@ -56,49 +53,41 @@ fn spoil(content: &mut [u8], text: &[u8]) {
 
 #[tokio::test]
 async fn a_damaged_file_stops_the_start_and_keeps_its_content() {
-    /// The store's header, where it notes that it has opened the file.
-    const HEADER: usize = 512;
     type Damage = fn(&mut Vec<u8>);
     let (directory, subscription) = with_events().await;
     let file = directory.path().join(FILE_NAME);
     let intact = fs::read(&file).unwrap();
-    let cases: [(&str, Damage, Opener); 7] = [
-        ("emptied", Vec::clear, store::plain_file()),
-        ("cut off", |content| content.truncate(content.len() / 2), unchecked()),
-        ("another kind of file", |content| *content = b"notes\n".repeat(1000), unchecked()),
-        ("header overwritten", |content| content[16..HEADER].fill(0xaa), unchecked()),
-        ("pages overwritten", |content| content[4096..].fill(0xaa), unchecked()),
-        ("a bit in a record", |content| spoil(content, b"orders-reader"), unchecked()),
-        ("a bit in an event", |content| spoil(content, MARK), store::plain_file()),
+    let cases: [(&str, Damage); 6] = [
+        ("emptied", Vec::clear),
+        ("cut off", |content| content.truncate(content.len() / 2)),
+        ("another kind of file", |content| *content = b"notes\n".repeat(1000)),
+        ("header overwritten", |content| content[16..512].fill(0xaa)),
+        ("pages overwritten", |content| content[4096..].fill(0xaa)),
+        ("a bit in a record", |content| spoil(content, b"orders-reader")),
     ];
-    for (name, damage, opener) in cases {
+    for (name, damage) in cases {
         let mut damaged = intact.clone();
         damage(&mut damaged);
         fs::write(&file, &damaged).unwrap();
 
-        let error = refusal(directory.path(), opener);
+        let error = refusal(directory.path());
 
         assert!(matches!(error, DiskError::Damaged(_)), "{name}: {error}");
-        let marks = |content: &[u8]| content.windows(MARK.len() - 1).any(|window| window == &MARK[1..]);
-        let left = fs::read(&file).unwrap();
-        // Only a file that the store can open is written to at all.
-        let is_kept =
-            if name == "a bit in a record" { marks(&left) } else { left.get(HEADER..) == damaged.get(HEADER..) };
-        assert!(is_kept, "{name}: the file was changed");
+        assert!(fs::read(&file).unwrap() == damaged, "{name}: the file was changed");
     }
     fs::write(&file, intact).unwrap();
     assert_eq!(take(&mut open(directory.path()).receive(&subscription).await, 3).await, ["1", "2", "3"]);
 }
 
 #[tokio::test]
-async fn a_damaged_event_in_a_large_file_is_reported_and_set_aside_and_the_others_arrive() {
+async fn a_damaged_event_is_reported_and_set_aside_and_the_others_arrive() {
     let (directory, subscription) = with_events().await;
     let file = directory.path().join(FILE_NAME);
     let mut content = fs::read(&file).unwrap();
     spoil(&mut content, MARK);
     fs::write(&file, content).unwrap();
 
-    let fixture = Fixture::new(DiskBroker::start(directory.path(), UNLIMITED, unchecked()).unwrap(), ());
+    let fixture = open(directory.path());
     let mut receiver = fixture.receive(&subscription).await;
     assert_eq!(take(&mut receiver, 1).await, ["1"]);
     let damaged = next(&mut receiver).await;
@@ -124,9 +113,10 @@ async fn a_newer_format_stops_the_start_and_keeps_its_events() {
     };
     set_format(VERSION + 1);
 
-    let message = refusal(directory.path(), store::plain_file()).to_string();
+    let message = refusal(directory.path()).to_string();
 
     assert!(message.contains(&format!("has format {}", VERSION + 1)), "{message}");
+    assert!(matches!(salvage(directory.path()), Err(DiskError::NewerFormat(_))));
     set_format(VERSION);
     assert_eq!(take(&mut open(directory.path()).receive(&subscription).await, 3).await, ["1", "2", "3"]);
 }
@@ -136,4 +126,36 @@ async fn a_crash_while_the_file_was_being_made_leaves_no_damage() {
     let directory = tempdir().unwrap();
     fs::write(directory.path().join(FILE_NAME).with_extension("new"), [0xaa; 5000]).unwrap();
     open(directory.path()).subscribed("orders").await;
+}
+
+#[tokio::test]
+async fn deleting_a_topic_with_a_damaged_page_stops_all_writing_and_a_salvage_saves_the_other_topics() {
+    let (directory, damaged) = with_events().await;
+    let fixture = open(directory.path());
+    let other = fixture.subscribed("other").await;
+    publish_together(&fixture, &other.topic, 0..50, 3000).await;
+    fixture.broker.close().await;
+    let file = directory.path().join(FILE_NAME);
+    let mut content = fs::read(&file).unwrap();
+    for page in content.chunks_mut(PAGE_BYTES).filter(|page| page.windows(MARK.len()).any(|bytes| bytes == MARK)) {
+        page[..16].fill(0);
+    }
+    fs::write(&file, content).unwrap();
+
+    // The second round shows that the file still opens.
+    for _ in 0..2 {
+        let broker = open(directory.path()).broker;
+        broker.delete_topic(&damaged.topic).await.unwrap_or_default();
+        let names_the_remedy = |error: BrokerError| error.to_string().contains("channel salvage");
+        until("it is not ready", async || broker.ensure_topic(&other.topic, true).await.is_err_and(names_the_remedy))
+            .await;
+        assert!(broker.publish(&other.topic, &sample("late", b"")).await.is_err_and(names_the_remedy));
+        broker.close().await;
+    }
+
+    let report = salvage(directory.path()).unwrap().to_string();
+    assert!(report.starts_with("tests/other other-reader: 50 events saved, 0 lost\nIn all, 50 "), "{report}");
+    let fixture = open(directory.path());
+    assert_eq!(fixture.broker.list_topics().await, Ok(vec![(&other.topic).into()]));
+    take(&mut fixture.receive(&other).await, 50).await;
 }

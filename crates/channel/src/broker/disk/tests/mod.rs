@@ -2,6 +2,7 @@
 
 mod damage;
 mod fuzz;
+mod pages;
 mod power_loss;
 mod restart;
 
@@ -14,7 +15,14 @@ use std::{
 use futures::future::join_all;
 use tempfile::tempdir;
 
-use super::{DiskBroker, DrainingBroker, store};
+use super::{
+    DiskBroker, DrainingBroker, Sizes,
+    backend::{Opener, plain_file},
+    check_total,
+    error::DiskError,
+    store,
+    volume::{self, Volume},
+};
 use crate::{
     broker::{
         Message,
@@ -30,17 +38,22 @@ use crate::{
 
 const UNLIMITED: Limits = Limits { topic: u64::MAX / 2, total: u64::MAX / 2 };
 
+fn start(directory: &Path, limits: Limits, opener: Opener) -> Result<DiskBroker, DiskError> {
+    DiskBroker::start(Volume::lock(directory)?, Sizes { topic: limits.topic, total: Some(limits.total) }, opener)
+}
+
 fn open(directory: &Path) -> Fixture {
-    Fixture::new(DiskBroker::start(directory, UNLIMITED, store::plain_file()).unwrap(), ())
+    Fixture::new(start(directory, UNLIMITED, plain_file()).unwrap(), ())
 }
 
 fn limited(total: u64) -> Fixture {
     let (directory, limits) = (tempdir().unwrap(), Limits { topic: suite::TOPIC_LIMIT, total });
-    Fixture::new(DiskBroker::start(directory.path(), limits, store::plain_file()).unwrap(), directory)
+    Fixture::new(start(directory.path(), limits, plain_file()).unwrap(), directory)
 }
 
 suite::every_broker!(limited(UNLIMITED.total));
 suite::bounded_broker!(limited(UNLIMITED.total));
+suite::broker_with_a_total!(limited(suite::TOTAL_LIMIT));
 suite::replaying_broker!(limited(UNLIMITED.total));
 
 /// Publishes events with these numbers as their ids, all at once, so that they share chunks.
@@ -102,7 +115,7 @@ async fn the_total_limit_holds_and_a_deleted_topic_gives_its_share_back() {
     let fixture = limited(800_000);
     let (first, second) = (fixture.subscribed("first").await.topic, fixture.subscribed("second").await.topic);
     assert_eq!(fixture.fill(&first).await.len(), 34);
-    assert_eq!(fixture.fill(&second).await.len(), 3, "a small topic may use the last eighth");
+    assert_eq!(fixture.fill(&second).await.len(), 3, "a small topic may use the reserve");
 
     fixture.broker.delete_topic(&first).await.unwrap();
 
@@ -137,7 +150,7 @@ async fn a_drain_hands_out_the_disks_events_first_also_when_one_is_returned() {
     let subscription = fixture.subscribed("orders").await;
     fixture.publish(&subscription.topic, &["1", "2"]).await;
     fixture.broker.close().await;
-    let disk = DiskBroker::start(directory.path(), UNLIMITED, store::plain_file()).unwrap();
+    let disk = start(directory.path(), UNLIMITED, plain_file()).unwrap();
     let fixture = Fixture::new(DrainingBroker { disk, target: Arc::new(MemoryBroker::new(UNLIMITED)) }, ());
     fixture.subscribed("orders").await;
     fixture.publish(&subscription.topic, &["3", "4"]).await;
@@ -185,4 +198,16 @@ async fn one_topics_window_gives_way_to_the_events_of_another() {
     assert!(fixture.broker.usage(&unread).await.unwrap().used > 500_000);
 
     assert_eq!(fixture.fill(&fixture.subscribed("orders").await.topic).await.len(), 34);
+}
+
+#[test]
+fn the_total_follows_from_the_volume_and_one_that_cannot_fit_is_refused() {
+    let totals = [64, 160, 1024, 10_240].map(|mebibytes: u64| volume::default_total(mebibytes << 20) >> 20);
+    assert_eq!(totals, [12, 38, 384, 4070]);
+
+    // A claim of 10Gi gives a file system of about 9.3Gi.
+    assert!(check_total(Some(4 << 30), 9500 << 20).is_ok());
+    let refusal = check_total(Some(50 << 30), 9500 << 20).unwrap_err().to_string();
+    assert!(refusal.contains("9500Mi holds at most 4718Mi"), "{refusal}");
+    assert!(check_total(Some(4 << 30), 0).is_ok() && check_total(None, 0).is_err());
 }

@@ -4,13 +4,13 @@ use std::{collections::BTreeSet, fs, io, sync::Arc};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use redb::{BackendError, Builder, StorageBackend};
+use redb::{BackendError, StorageBackend};
 use tempfile::{TempDir, tempdir};
 
-use super::{UNLIMITED, number, open};
+use super::{UNLIMITED, number, open, start};
 use crate::{
     broker::{
-        disk::{DiskBroker, store::FILE_NAME},
+        disk::store::FILE_NAME,
         suite::{Fixture, next, take, until},
     },
     model::{
@@ -41,6 +41,7 @@ struct DiskState {
     steps: Vec<Step>,
     /// How many syncs succeed before one fails.
     good_syncs: Option<usize>,
+    is_read_only: bool,
 }
 
 impl Disk {
@@ -54,11 +55,11 @@ impl Disk {
         state.steps.push(step);
     }
 
-    /// A broker on this disk. It opens it as it does a large file, without checking every page.
+    /// A broker on this disk.
     fn open(&self, directory: &TempDir) -> Fixture {
         let disk = self.clone();
-        let opener = Box::new(move |_: &Builder, _: &_| Builder::new().create_with_backend(disk.clone()));
-        Fixture::new(DiskBroker::start(directory.path(), UNLIMITED, opener).unwrap(), ())
+        let opener = Box::new(move |_: &_| Ok(Box::new(disk.clone()) as _));
+        Fixture::new(start(directory.path(), UNLIMITED, opener).unwrap(), ())
     }
 }
 
@@ -80,6 +81,9 @@ impl StorageBackend for Disk {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        if self.0.lock().is_read_only {
+            return Err(io::Error::from(io::ErrorKind::ReadOnlyFilesystem).into());
+        }
         self.record(Step::Write(offset.try_into().unwrap(), data.to_vec()));
         Ok(())
     }
@@ -246,4 +250,19 @@ async fn a_failed_sync_refuses_its_events_and_the_broker_recovers() {
         let waiting = take(&mut fixture.receive(&subscription).await, count).await;
         assert!(waiting == ["2", "4"] || waiting == ["2", "3", "4"], "{waiting:?}");
     }
+}
+
+#[tokio::test]
+async fn topics_are_not_ready_for_as_long_as_the_disk_cannot_be_written() {
+    let (directory, BrokerSubscription { topic, .. }, initial) = prepared().await;
+    let disk = Disk::with(initial);
+    let broker = disk.open(&directory).broker;
+
+    disk.0.lock().is_read_only = true;
+    assert!(broker.publish(&topic, &event(0)).await.is_err());
+    until("the topic is not ready", async || broker.ensure_topic(&topic, true).await.is_err()).await;
+
+    disk.0.lock().is_read_only = false;
+    until("the topic is ready", async || broker.ensure_topic(&topic, true).await.is_ok()).await;
+    assert_eq!(broker.publish(&topic, &event(0)).await, Ok(()));
 }

@@ -11,7 +11,7 @@ use tempfile::tempdir;
 use super::{number, open, publish_together, used};
 use crate::{
     broker::{
-        disk::{format::VERSION, store::FILE_NAME},
+        disk::{format::VERSION, salvage::salvage, store::FILE_NAME},
         suite::{next, until},
     },
     model::{
@@ -77,6 +77,14 @@ async fn the_file_of_every_released_format_opens_whole() {
         fs::copy(released_file(version), directory.path().join(FILE_NAME)).unwrap();
         expect_backlog(directory.path()).await;
     }
+}
+
+#[tokio::test]
+async fn a_salvage_keeps_the_backlog_and_the_retries_of_an_intact_file() {
+    let directory = tempdir().unwrap();
+    fs::copy(released_file(VERSION), directory.path().join(FILE_NAME)).unwrap();
+    salvage(directory.path()).unwrap();
+    expect_backlog(directory.path()).await;
 }
 
 #[tokio::test]
