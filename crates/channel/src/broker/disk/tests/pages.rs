@@ -74,7 +74,7 @@ impl Sample {
             for _ in 0..150 {
                 match next(&mut receiver).await {
                     message if number(&message).is_multiple_of(3) && owed.remove(&number(&message)) => {
-                        message.receipt.ack()
+                        message.receipt.ack();
                     }
                     message => held.push(message),
                 }
