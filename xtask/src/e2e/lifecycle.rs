@@ -39,6 +39,8 @@ async fn steps(release: &Release<'_>) -> Result<()> {
     }
 
     release.upgrade(&[settings(controller), &["--set=replicaCount=1"]].concat()).await?;
+    // The old pod may still lead while it stops, and `channel`'s would put the example on the broker that it had.
+    release.expect_pods(1).await?;
     admin.apply(&example(controller.name())?).await?;
     expect_example(admin, controller).await?;
     release.say("reconciled its example");
