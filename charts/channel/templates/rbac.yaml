@@ -34,6 +34,10 @@ rules:
   - apiGroups: [eventing.knative.dev]
     resources: [eventpolicies]
     verbs: [list, watch]
+  # For tokens of an issuer that the API server accepts, but does not publish.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   {{- if and .Values.security.knative.namespace (not .Values.bindSubscriptions) }}
   # Knative's switches. A Role would need its namespace to exist already.
   - apiGroups: [""]

@@ -28,7 +28,7 @@ pub(super) struct EndpointStatus {
     pub policies: Vec<AppliedPolicy>,
     /// The conditions that Ready depends on.
     pub needed: Vec<(&'static str, Check)>,
-    /// Those that it would depend on, if authentication were not in audit mode.
+    /// Those that only inform.
     pub informative: Vec<(&'static str, Check)>,
     /// Why EventPoliciesReady holds though there are no policies.
     reason_for_none: Option<&'static str>,
@@ -70,6 +70,7 @@ impl EndpointStatus {
             return status;
         };
         status.needed.push(("Addressable", features.fault.clone().map_or(Ok(()), Err)));
+        status.informative.extend(security.certificate_valid.clone().map(|check| ("CertificateValid", check)));
         if features.uses_tokens() {
             let applied =
                 |name: &String| AppliedPolicy { api_version: EventPolicy::api_version(&()).into(), name: name.clone() };

@@ -43,7 +43,7 @@ pub(crate) struct SecurityArgs {
 
     /// A directory with tls.crt, tls.key and optionally ca.crt. It is read again when they change.
     #[arg(long, value_name = "DIRECTORY")]
-    ingress_tls_directory: Option<PathBuf>,
+    pub(super) ingress_tls_directory: Option<PathBuf>,
 
     /// Where Knative Eventing keeps its config-features and trust bundles; empty to ignore them.
     #[arg(long, default_value = KNATIVE_NAMESPACE, value_name = "NAMESPACE", value_parser = parse_namespace)]

@@ -28,8 +28,8 @@ pub(crate) enum Issuer {
     },
 }
 
-/// What tokens are checked against.
-#[derive(Debug, PartialEq)]
+/// What tokens are checked against. It is empty for an API server that publishes no keys.
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct KeySet {
     pub issuer: String,
     pub keys: Vec<Jwk>,
@@ -44,29 +44,37 @@ struct Discovery {
 impl Issuer {
     pub(super) async fn fetch(&self) -> Result<KeySet, String> {
         let fetched = timeout(DEADLINE, self.discover()).await;
-        let (issuer, JwkSet { keys }) = fetched.map_err(|_| format!("no answer within {DEADLINE:?}"))??;
+        let Some((issuer, JwkSet { keys })) = fetched.map_err(|_| format!("no answer within {DEADLINE:?}"))?? else {
+            return Ok(KeySet::default());
+        };
         if keys.is_empty() { Err(format!("{issuer} publishes no key")) } else { Ok(KeySet { issuer, keys }) }
     }
 
-    async fn discover(&self) -> Result<(String, JwkSet), String> {
+    async fn discover(&self) -> Result<Option<(String, JwkSet)>, String> {
         match self {
             Self::ApiServer(client) => {
-                let Discovery { issuer, .. } = from_api_server(client, DISCOVERY_PATH).await?;
-                Ok((issuer, from_api_server(client, API_SERVER_KEYS_PATH).await?))
+                let Some(Discovery { issuer, .. }) = from_api_server(client, DISCOVERY_PATH).await? else {
+                    return Ok(None);
+                };
+                Ok(from_api_server(client, API_SERVER_KEYS_PATH).await?.map(|keys| (issuer, keys)))
             }
             Self::Url { base, authorities } => {
                 let client = http_client(authorities).map_err(failed)?;
                 let url = format!("{}{DISCOVERY_PATH}", base.trim_end_matches('/'));
                 let Discovery { issuer, jwks_uri } = from_url(&client, &url).await?;
-                Ok((issuer, from_url(&client, &jwks_uri).await?))
+                Ok(Some((issuer, from_url(&client, &jwks_uri).await?)))
             }
         }
     }
 }
 
-async fn from_api_server<T: DeserializeOwned>(client: &Client, path: &str) -> Result<T, String> {
+/// `None` if the path is not served, as when the issuer is no https URL.
+async fn from_api_server<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Option<T>, String> {
     let request = http::Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?;
-    client.request(request).await.map_err(|error| ApiError::new("get", path, &error).to_string())
+    match client.request(request).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        answer => answer.map(Some).map_err(|error| ApiError::new("get", path, &error).to_string()),
+    }
 }
 
 fn http_client(authorities: &[CertificateDer<'static>]) -> reqwest::Result<reqwest::Client> {

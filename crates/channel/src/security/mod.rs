@@ -2,13 +2,17 @@
 
 mod args;
 pub(crate) mod dns;
+mod expiry;
 mod keys;
 mod knative;
 pub(crate) mod mint;
 pub(crate) mod policies;
 mod provider;
+mod review;
 pub(crate) mod tokens;
+pub(crate) mod trust;
 pub(crate) mod verify;
+mod x509;
 
 use std::{future::pending, sync::Arc};
 
@@ -20,6 +24,7 @@ use tracing::{info, warn};
 
 pub(crate) use self::{args::SecurityArgs, knative::TrustBundles};
 use self::{
+    expiry::Expiry,
     keys::Issuer,
     policies::Policies,
     tokens::Tokens,
@@ -35,6 +40,7 @@ pub(crate) struct Security {
     features: watch::Sender<Option<Arc<Features>>>,
     pub trust_bundles: watch::Sender<TrustBundles>,
     pub certificate: Option<ServerCertificate>,
+    expiry: watch::Sender<Option<Expiry>>,
     pub verifier: Verifier,
     pub policies: Policies,
     pub tokens: Tokens,
@@ -46,6 +52,8 @@ pub(crate) struct SecurityStatus {
     pub features: Arc<Features>,
     /// The authority behind the ingress's certificate, in PEM.
     pub authority: Option<String>,
+    /// Whether that certificate has long enough to live.
+    pub certificate_valid: Option<Check>,
     /// Whether the keys and the policies to check callers with are at hand.
     pub can_check: Check,
 }
@@ -63,6 +71,7 @@ impl Security {
             features: watch::Sender::default(),
             trust_bundles: watch::Sender::default(),
             certificate,
+            expiry: watch::Sender::default(),
             verifier: Verifier::default(),
             policies: Policies::new(service),
             tokens: Tokens::new(client, has_binder),
@@ -79,6 +88,9 @@ impl Security {
         }
         if let Some(certificate) = &security.certificate {
             tasks.spawn("certificate", certificate.clone().follow());
+        }
+        if let Some(directory) = &args.ingress_tls_directory {
+            expiry::follow(service, directory.clone(), security.expiry.clone());
         }
         tasks.spawn("signing keys", Arc::clone(&security).follow_keys(client.clone()));
         security
@@ -109,7 +121,8 @@ impl Security {
             can_check = keys.map_err(no_keys).and(self.can_read_policies().await.map_err(no_policies));
         }
         let authority = self.certificate.as_ref().and_then(|certificate| certificate.authority().borrow().clone());
-        SecurityStatus { features, authority, can_check }
+        let certificate_valid = self.expiry.borrow().as_ref().map(|expiry| expiry.check.clone());
+        SecurityStatus { features, authority, certificate_valid, can_check }
     }
 
     /// Calls `changed` for each new [`Self::status`], for ever.
@@ -117,7 +130,7 @@ impl Security {
         let (mut features, mut keys) = (self.features.subscribe(), self.verifier.key_state());
         let mut policies = self.policies.readable().subscribe();
         let mut authority = self.certificate.as_ref().map(ServerCertificate::authority);
-        let mut last = None;
+        let (mut expiry, mut last) = (self.expiry.subscribe(), None);
         loop {
             let status = Some(self.status().await);
             if status != last {
@@ -128,6 +141,7 @@ impl Security {
                 _ = features.changed() => {}
                 _ = keys.changed() => {}
                 _ = policies.changed() => {}
+                _ = expiry.changed() => {}
                 Some(()) = async { authority.as_mut()?.changed().await.ok() } => {}
             }
         }

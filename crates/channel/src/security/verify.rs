@@ -1,21 +1,25 @@
-//! Checks bearer tokens without asking the API server, so that checks go on while it is down.
+//! Checks bearer tokens against the published keys, so that checks go on while the API server is down. It is asked only
+//! about a token that those cannot decide.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use http::{HeaderMap, header::AUTHORIZATION};
 use jsonwebtoken::{DecodingKey, Validation, errors::ErrorKind, get_current_timestamp};
+use kube::Client;
+use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
 use serde::Deserialize;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, Semaphore, watch},
     time::{sleep, timeout},
 };
 use tracing::{info, warn};
 
 use super::{
     keys::{Issuer, KeySet},
-    provider,
+    provider, review,
 };
+use crate::model::rate_limit::RateLimit;
 
 /// How often the keys are fetched unasked, which is how long a withdrawn key still works.
 const REFRESH_INTERVAL: Duration = Duration::from_mins(5);
@@ -23,6 +27,10 @@ const REFRESH_INTERVAL: Duration = Duration::from_mins(5);
 const FETCH_PAUSE: Duration = Duration::from_secs(1);
 /// How long a request waits for a fetch.
 const FETCH_WAIT: Duration = Duration::from_secs(3);
+/// How many tokens the API server is asked about at once.
+const MAX_REVIEWS: usize = 4;
+/// How long a request waits for its turn and the API server's answer.
+const REVIEW_WAIT: Duration = Duration::from_secs(10);
 /// How far the issuer's clock may be ahead of ours, in seconds.
 const CLOCK_SKEW: u64 = 60;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
@@ -39,7 +47,7 @@ pub(crate) enum Unauthenticated {
     Malformed,
     #[error("the token is not signed by a key of this cluster")]
     Signature,
-    #[error("the token is from another issuer")]
+    #[error("the token is not from an issuer that this cluster accepts")]
     Issuer,
     #[error("the token has expired, or is not valid yet")]
     Expired,
@@ -118,12 +126,22 @@ impl Weighter<Box<[u8]>, Arc<Caller>> for TokenBytes {
 pub(crate) struct Verifier {
     state: watch::Sender<KeyState>,
     wanted: Notify,
+    /// `None` unless the keys are the API server's.
+    api_server: Mutex<Option<Client>>,
+    reviews: Semaphore,
+    log_limit: RateLimit,
 }
 
 impl Default for Verifier {
     fn default() -> Self {
         provider::install();
-        Self { state: watch::Sender::default(), wanted: Notify::new() }
+        Self {
+            state: watch::Sender::default(),
+            wanted: Notify::new(),
+            api_server: Mutex::default(),
+            reviews: Semaphore::new(MAX_REVIEWS),
+            log_limit: RateLimit::default(),
+        }
     }
 }
 
@@ -131,7 +149,9 @@ impl Verifier {
     /// Keeps the keys of `issuer` current. They are kept while it cannot be reached.
     pub(crate) async fn follow(&self, issuer: impl Fn() -> Issuer) -> Infallible {
         loop {
-            let fetched = issuer().fetch().await;
+            let issuer = issuer();
+            *self.api_server.lock() = if let Issuer::ApiServer(client) = &issuer { Some(client.clone()) } else { None };
+            let fetched = issuer.fetch().await;
             let has_failed = fetched.is_err();
             self.record(fetched);
             sleep(FETCH_PAUSE).await;
@@ -153,12 +173,44 @@ impl Verifier {
     pub(crate) async fn verify(&self, headers: &HeaderMap, audience: &str) -> Result<Arc<Caller>, Unauthenticated> {
         let token = bearer(headers)?;
         let keys = self.state.borrow().keys.clone();
-        let caller = match keys.map(|keys| keys.caller(token)) {
-            Some(Ok(Some(caller))) => caller,
-            Some(Err(error)) => return Err(error),
-            Some(Ok(None)) | None => Box::pin(self.verify_after_fetch(token)).await?,
+        let checked = match keys.and_then(|keys| keys.caller(token).transpose()) {
+            Some(checked) => checked,
+            None => Box::pin(self.verify_after_fetch(token)).await,
+        };
+        let caller = match checked {
+            Err(Unauthenticated::Issuer) => {
+                let reviewed = timeout(REVIEW_WAIT, Box::pin(self.review(token, audience))).await;
+                reviewed.map_err(|_| Unauthenticated::KeysUnavailable)??
+            }
+            checked => checked?,
         };
         caller.check(audience).map(|()| caller)
+    }
+
+    /// Checks a token of an issuer that the API server does not name, but may accept.
+    async fn review(&self, token: &[u8], audience: &str) -> Result<Arc<Caller>, Unauthenticated> {
+        let (client, keys) = (self.api_server.lock().clone(), self.state.borrow().keys.clone());
+        let (client, keys) = client.zip(keys).ok_or(Unauthenticated::Issuer)?;
+        let claimed = jsonwebtoken::dangerous::insecure_decode::<Caller>(token);
+        let claimed = claimed.map_err(|_| Unauthenticated::Malformed)?.claims;
+        claimed.check(audience)?;
+        let _turn = self.reviews.acquire().await;
+        // A burst of requests has one token, which an earlier turn may have checked.
+        if let Some(caller) = keys.remembered.get(token) {
+            return Ok(caller);
+        }
+        let user = review::user(client, &String::from_utf8_lossy(token), audience).await.map_err(|error| {
+            if self.log_limit.allows() {
+                warn!(%error, "cannot ask the API server about a token");
+            }
+            Unauthenticated::KeysUnavailable
+        })?;
+        if user.as_ref() != Some(&claimed.subject) {
+            return Err(Unauthenticated::Issuer);
+        }
+        let caller = Arc::new(claimed);
+        keys.remembered.insert(token.into(), Arc::clone(&caller));
+        Ok(caller)
     }
 
     /// Checks a token whose key is not known, and may be new.
@@ -218,6 +270,9 @@ fn bearer(headers: &HeaderMap) -> Result<&[u8], Unauthenticated> {
 /// Checks all but the audience and the exact expiry, which [`Caller::check`] judges for each request.
 fn decode(set: &KeySet, token: &[u8]) -> Result<Option<Caller>, Unauthenticated> {
     let header = jsonwebtoken::decode_header(token).map_err(|_| Unauthenticated::Malformed)?;
+    if set.keys.is_empty() {
+        return Err(Unauthenticated::Issuer);
+    }
     let key_id = header.kid.ok_or(Unauthenticated::Signature)?;
     let Some(key) = set.keys.iter().find(|key| key.common.key_id.as_ref() == Some(&key_id)) else { return Ok(None) };
     let mut validation = Validation::new(header.alg);
