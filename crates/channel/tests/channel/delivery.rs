@@ -20,7 +20,7 @@ async fn by_path(request: Received) -> Response {
     match request.uri.path().split('/').nth(1).unwrap_or_default() {
         "failing" => (StatusCode::INTERNAL_SERVER_ERROR, "e".repeat(100_000)).into_response(),
         "rejecting" => (StatusCode::BAD_REQUEST, "no thanks").into_response(),
-        "moved" => (StatusCode::TEMPORARY_REDIRECT, [("location", "/followed")]).into_response(),
+        "moved" => (StatusCode::TEMPORARY_REDIRECT, [("location", "/moved")]).into_response(),
         "busy" => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response(),
         "hanging" => pending().await,
         "replying" => (REPLY, [("set-cookie", "a"), ("knative-hop", "1")], "answer").into_response(),
@@ -94,10 +94,7 @@ async fn failures_are_retried_as_asked_and_then_dead_lettered_with_their_cause_o
     );
     assert!(dead_letter(&sink, "closed").await?.2.contains("refused"));
     let attempts = |path| requests(&sink, path, "1");
-    assert_eq!(
-        ["/failing", "/rejecting", "/moved", "/followed", "/busy"].map(|path| attempts(path).len()),
-        [3, 1, 1, 0, 2]
-    );
+    assert_eq!(["/failing", "/rejecting", "/moved", "/busy"].map(|path| attempts(path).len()), [3, 1, 6, 2]);
     let waits = [gaps(&attempts("/failing")), gaps(&attempts("/busy"))].concat();
     assert!(waits.iter().zip([200, 400, 1000]).all(|(wait, least)| wait.as_millis() >= least), "{waits:?}");
     expect_count(&controller, "retried", "failing", 2).await?;
@@ -119,7 +116,7 @@ async fn failures_are_retried_as_asked_and_then_dead_lettered_with_their_cause_o
 }
 
 #[tokio::test]
-async fn only_an_event_with_200_is_a_reply_and_a_failed_reply_is_retried_alone() -> Result {
+async fn only_an_event_without_202_is_a_reply_and_a_failed_reply_is_retried_alone() -> Result {
     let (world, sink) = (World::start().await?, Sink::start().await?);
     let controller = world.launcher().start().await?;
     sink.respond(by_path);

@@ -12,7 +12,7 @@ use crate::{
         delivery::{egress::EgressPolicy, endpoint::Endpoint},
         expiring_map::ExpiringMap,
     },
-    security::TrustBundles,
+    security::{TrustBundles, trust::Trust},
 };
 
 /// The pools that endpoints share.
@@ -33,7 +33,7 @@ struct SecureClients {
 
 impl Clients {
     pub(super) fn new(egress: Arc<EgressPolicy>, bundles: watch::Receiver<TrustBundles>) -> Self {
-        let plain = Arc::new(Pool::new(Connector::new(&egress, RootCertStore::empty())));
+        let plain = Arc::new(Pool::new(Connector::new(&egress, Trust::default())));
         let secure = Mutex::new(SecureClients { bundles, by_authorities: ExpiringMap::default() });
         Self { egress, plain, system_roots: OnceLock::new(), secure }
     }
@@ -48,9 +48,8 @@ impl Clients {
             *by_authorities = ExpiringMap::default();
         }
         let make = || {
-            let mut roots = self.system_roots().clone();
-            roots.add_parsable_certificates(bundles.iter().chain(&endpoint.authorities).cloned());
-            Pool::new(Connector::new(&self.egress, roots))
+            let given = bundles.iter().chain(&endpoint.authorities).cloned().collect();
+            Pool::new(Connector::new(&self.egress, Trust::new(self.system_roots().clone(), given)))
         };
         by_authorities.get(&endpoint.authorities, make)
     }

@@ -12,14 +12,13 @@ use hyper_util::{
     client::legacy::connect::{HttpConnector, dns::Name},
     rt::TokioIo,
 };
-use reconcile_core::service::tls::client_config;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower::{ServiceExt, service_fn};
 
 use crate::{
     model::delivery::egress::{EgressPolicy, Scope},
-    security::dns,
+    security::{dns, trust::Trust},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,8 +32,8 @@ pub(super) struct Connector {
 }
 
 impl Connector {
-    pub(super) fn new(egress: &Arc<EgressPolicy>, roots: RootCertStore) -> Self {
-        Self { egress: Arc::clone(egress), tls: client_config(roots).map(Arc::new) }
+    pub(super) fn new(egress: &Arc<EgressPolicy>, trust: Trust) -> Self {
+        Self { egress: Arc::clone(egress), tls: trust.client_config().map(Arc::new) }
     }
 
     /// The policy is the resolver, so it judges the very addresses that are dialled. An address in the URL is not
@@ -76,7 +75,7 @@ mod tests {
         let uri = format!("http://localhost:{}", listener.local_addr().unwrap().port()).parse().unwrap();
         let connect = |allow_loopback| {
             let egress = Arc::new(EgressPolicy { allow_loopback, ..policy(&["*"]) });
-            Connector::new(&egress, RootCertStore::empty()).connect(&uri, &Scope::Published)
+            Connector::new(&egress, Trust::default()).connect(&uri, &Scope::Published)
         };
         let refusal = anyhow::Error::from_boxed(connect(false).await.unwrap_err());
         assert!(refusal.root_cause().to_string().contains("loopback"), "{refusal:#}");

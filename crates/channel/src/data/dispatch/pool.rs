@@ -6,8 +6,13 @@
 use std::{
     collections::HashMap,
     future::poll_fn,
-    pin::pin,
-    sync::{Arc, Weak},
+    io,
+    pin::{Pin, pin},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -18,6 +23,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::{
     body::{Body, Incoming},
     client::conn::http1,
+    rt::{Read, ReadBufCursor, Write},
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -25,12 +31,12 @@ use tokio::time::{Instant, sleep};
 use super::connector::{Connector, SendError, Stream};
 use crate::model::delivery::egress::Scope;
 
-/// Shorter than that of common servers, so that no request meets a connection that is being closed.
+/// Shorter than that of most servers, so that few requests meet a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_READ_BUFFER: usize = 128 * 1024;
 
-type Driver = http1::Connection<Stream, Full<Bytes>>;
+type Driver = http1::Connection<FlushTracking, Full<Bytes>>;
 /// A host, and the scope in which its name was judged. Another tenant may not use that connection.
 type Host = (Option<Authority>, Scope);
 
@@ -52,6 +58,14 @@ struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed.
     driver: Option<Driver>,
+    is_flushed: Arc<AtomicBool>,
+}
+
+/// A stream that tells whether all that it was given has been sent. hyper calls a connection ready once the response
+/// has come, even if it still holds a part of the request.
+struct FlushTracking {
+    stream: Stream,
+    is_flushed: Arc<AtomicBool>,
 }
 
 /// The body of a response. Dropping it keeps the connection if that is ready for another request.
@@ -66,38 +80,41 @@ impl Pool {
         Self { connector, idle: Mutex::default() }
     }
 
-    /// Sends `request` to the host of `uri`.
+    /// Sends `request` to the host of `uri`. A server may close an idle connection just as it is reused, so a request
+    /// that gets no answer on a reused connection is sent again on a new one.
     pub(super) async fn send(
         self: Arc<Self>,
         uri: &Uri,
         scope: &Scope,
-        mut request: Request<Full<Bytes>>,
+        request: &Request<Full<Bytes>>,
     ) -> Result<(Parts, ResponseBody), SendError> {
-        *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
         let host = (uri.authority().cloned(), scope.clone());
+        let mut idle = self.idle.lock().by_host.get_mut(&host).and_then(Vec::pop);
         loop {
-            let idle = self.idle.lock().by_host.get_mut(&host).and_then(Vec::pop);
             let is_reused = idle.is_some();
-            let mut connection = match idle {
+            let mut connection = match idle.take() {
                 Some((_, connection)) => connection,
                 None => Box::pin(self.connect(uri, &host)).await?,
             };
-            let response = connection.sender.try_send_request(request);
+            let mut request = request.clone();
+            *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+            let response = connection.sender.send_request(request);
             match connection.drive(response).await {
                 Ok(response) => {
                     let (head, body) = response.into_parts();
                     return Ok((head, ResponseBody { body, connection: Some(connection), pool: self }));
                 }
-                // A request is given back only if nothing of it was written, as the server had closed the connection.
-                Err(mut error) => request = error.take_message().filter(|_| is_reused).ok_or(error.into_error())?,
+                Err(error) if is_reused && !error.is_parse() => {}
+                Err(error) => return Err(error.into()),
             }
         }
     }
 
     async fn connect(&self, uri: &Uri, host: &Host) -> Result<Box<Connection>, SendError> {
-        let stream = self.connector.connect(uri, &host.1).await?;
+        let (stream, is_flushed) = (self.connector.connect(uri, &host.1).await?, Arc::default());
+        let stream = FlushTracking { stream, is_flushed: Arc::clone(&is_flushed) };
         let (sender, driver) = http1::Builder::new().max_buf_size(MAX_READ_BUFFER).handshake(stream).await?;
-        Ok(Box::new(Connection { host: host.clone(), sender, driver: Some(driver) }))
+        Ok(Box::new(Connection { host: host.clone(), sender, driver: Some(driver), is_flushed }))
     }
 
     fn keep(self: &Arc<Self>, connection: Box<Connection>) {
@@ -136,6 +153,45 @@ impl Connection {
         })
         .await
     }
+
+    fn is_sending(&self) -> bool {
+        self.driver.is_some() && !self.is_flushed.load(Relaxed)
+    }
+}
+
+impl Read for FlushTracking {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: ReadBufCursor) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl Write for FlushTracking {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[io::IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[io::IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        self.is_flushed.store(false, Relaxed);
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+        self.is_flushed.store(true, Relaxed);
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
 }
 
 impl ResponseBody {
@@ -154,11 +210,31 @@ impl ResponseBody {
         }
         Ok(())
     }
+
+    /// Sends what is left of the request, as a server may answer first and read later. It ends early if the server
+    /// closes the connection.
+    pub(super) async fn finish_request(&mut self) {
+        let Some(connection) = &mut self.connection else { return };
+        poll_fn(|context| {
+            // A server that cannot write the rest of its answer might never read on.
+            while connection.is_sending() {
+                connection.driver.take_if(|driver| driver.poll_unpin(context).is_ready());
+                if !matches!(Pin::new(&mut self.body).poll_frame(context), Poll::Ready(Some(Ok(_)))) {
+                    break;
+                }
+            }
+            if connection.is_sending() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
 }
 
 impl Drop for ResponseBody {
     fn drop(&mut self) {
-        if let Some(connection) = self.connection.take().filter(|connection| connection.sender.is_ready()) {
+        if let Some(connection) = self.connection.take()
+            && connection.sender.is_ready()
+            && !connection.is_sending()
+        {
             self.pool.keep(connection);
         }
     }
@@ -166,7 +242,6 @@ impl Drop for ResponseBody {
 
 #[cfg(test)]
 mod tests {
-    use rustls::RootCertStore;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::{TcpListener, TcpStream},
@@ -174,7 +249,15 @@ mod tests {
     };
 
     use super::*;
-    use crate::model::delivery::egress::tests::policy;
+    use crate::{model::delivery::egress::tests::policy, security::trust::Trust};
+
+    const EMPTY: &str = "HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n";
+
+    async fn start() -> (TcpListener, Uri, Arc<Pool>) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let uri = format!("http://{}/a?b", listener.local_addr().unwrap()).parse().unwrap();
+        (listener, uri, Arc::new(Pool::new(Connector::new(&Arc::new(policy(&[])), Trust::default()))))
+    }
 
     async fn answer(stream: &mut TcpStream, response: &str) {
         let mut request = [0; 1024];
@@ -185,13 +268,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_connection_is_reused_until_it_is_closed_or_idle_for_long() {
-        const EMPTY: &str = "HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n";
-        testkit::install_tls_provider();
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let uri: Uri = format!("http://{}/a?b", listener.local_addr().unwrap()).parse().unwrap();
-        let pool = Arc::new(Pool::new(Connector::new(&Arc::new(policy(&[])), RootCertStore::empty())));
+        let (listener, uri, pool) = start().await;
         let get = async || {
-            let (_, mut body) = Arc::clone(&pool).send(&uri, &Scope::Published, Request::default()).await.unwrap();
+            let (_, mut body) = Arc::clone(&pool).send(&uri, &Scope::Published, &Request::default()).await.unwrap();
             let mut bytes = Vec::new();
             body.read(10, &mut bytes).await.unwrap();
             bytes
@@ -218,5 +297,49 @@ mod tests {
             tokio::join!(after_a_close, get());
         };
         timeout(Duration::from_mins(1), exchanges).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_request_that_crosses_the_close_of_an_idle_connection_is_sent_again_once() {
+        let (listener, uri, pool) = start().await;
+        let is_answered = async || Arc::clone(&pool).send(&uri, &Scope::Published, &Request::default()).await.is_ok();
+        let server = async {
+            for _ in 0..2 {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                answer(&mut stream, EMPTY).await;
+                answer(&mut stream, "").await;
+            }
+            answer(&mut listener.accept().await.unwrap().0, "").await;
+        };
+        let client = async { [is_answered().await, is_answered().await, is_answered().await] };
+        let ((), answers) = timeout(Duration::from_mins(1), async { tokio::join!(server, client) }).await.unwrap();
+        assert_eq!(answers, [true, true, false]);
+    }
+
+    #[tokio::test]
+    async fn a_server_that_answers_first_gets_the_whole_body() {
+        // More than the buffers of both sockets hold.
+        const SIZE: usize = 32 << 20;
+        let closing = "HTTP/1.0 202 Accepted\r\nconnection: close\r\ncontent-length: 2\r\n\r\nok";
+        for response in [EMPTY, closing] {
+            let (listener, uri, pool) = start().await;
+            let (has_answer, answered) = tokio::sync::oneshot::channel();
+            let server = async {
+                let (mut stream, _) = listener.accept().await.unwrap();
+                answer(&mut stream, response).await;
+                answered.await.unwrap();
+                let mut rest = Vec::new();
+                stream.read_to_end(&mut rest).await.unwrap();
+                rest.ends_with(b"the end")
+            };
+            let client = async move {
+                let request = Request::new([&vec![0; SIZE][..], b"the end"].concat().into());
+                let (_, mut body) = pool.send(&uri, &Scope::Published, &request).await.unwrap();
+                has_answer.send(()).unwrap();
+                body.finish_request().await;
+            };
+            let (is_whole, ()) = timeout(Duration::from_mins(1), async { tokio::join!(server, client) }).await.unwrap();
+            assert!(is_whole, "{response}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! One request to a subscriber, a reply URL or a dead-letter sink.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Chain;
 use axum::response::IntoResponse;
@@ -11,9 +11,12 @@ use jiff::Timestamp;
 use reconcile_core::runtime::trace;
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
+use url::Url;
 
 use super::{
+    connector::SendError,
     limits::{MemoryPermit, NamespaceQuota},
+    pool::ResponseBody,
     subscriber::DispatchContext,
     tokens::note_refusal,
     waiting::Stage,
@@ -41,7 +44,9 @@ const MAX_IGNORED_BYTES: usize = 64 * 1024;
 const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
 /// How long a reply waits for memory. The wait is short, as its request holds a permit that another reply may need.
 const REPLY_MEMORY_WAIT: Duration = Duration::from_secs(2);
+const MAX_REDIRECTS: usize = 5;
 
+const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("quintet-channel/", env!("CARGO_PKG_VERSION")));
 const HOPS: HeaderName = HeaderName::from_static(hops::HEADER);
 const PREFER: HeaderName = HeaderName::from_static("prefer");
 const NAMESPACE: HeaderName = HeaderName::from_static("kn-namespace");
@@ -72,8 +77,8 @@ pub(super) struct Reply {
 #[derive(Debug)]
 pub(super) struct Failure {
     destination: Uri,
-    /// The subscriber that failed, if `destination` only passed the event on to it.
-    behind: Option<Uri>,
+    /// The URL of `destination` as it was written, or that of the subscriber to which it only passed the event on.
+    failed_url: Arc<str>,
     /// `None` if there was no answer, or none that could be used.
     status: Option<StatusCode>,
     /// The start of the answer's body, or else the error.
@@ -92,7 +97,7 @@ impl Failure {
         detail.truncate(MAX_ERROR_BYTES);
         Box::new(Self {
             destination: endpoint.uri.clone(),
-            behind: None,
+            failed_url: Arc::clone(&endpoint.written),
             status: None,
             detail,
             retry,
@@ -105,7 +110,7 @@ impl Failure {
     pub(super) fn extensions(&self) -> BTreeMap<String, String> {
         let code = self.status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         BTreeMap::from([
-            ("knativeerrordest".to_owned(), self.behind.as_ref().unwrap_or(&self.destination).to_string()),
+            ("knativeerrordest".to_owned(), self.failed_url.to_string()),
             ("knativeerrorcode".to_owned(), code.as_str().to_owned()),
             ("knativeerrordata".to_owned(), BASE64.encode(&self.detail)),
         ])
@@ -133,8 +138,7 @@ impl Attempt<'_> {
 
         let mut request = self.request();
         let span = trace::hop("deliver", request.headers_mut());
-        let response = dispatch.clients.pool_for(self.endpoint).send(&self.endpoint.uri, &self.endpoint.scope, request);
-        let response = timeout_at(deadline, response).instrument(span).await;
+        let response = timeout_at(deadline, self.send(dispatch, &request)).instrument(span).await;
         let (head, mut body) = response.map_err(timed_out)?.map_err(|error| {
             let mut causes = Chain::new(&*error);
             let forbidden = causes.find_map(|cause| cause.downcast_ref::<Forbidden>()).map(ToString::to_string);
@@ -142,8 +146,12 @@ impl Attempt<'_> {
             let cause = forbidden.unwrap_or_else(|| format!("{:#}", anyhow::Error::from_boxed(error)));
             Box::new(Failure { is_forbidden, ..*failed(&cause, Some(Signal::Overloaded)) })
         })?;
-        let reply_limit =
-            self.reply_limit.filter(|_| head.status == StatusCode::OK && Event::is_announced(&head.headers));
+        let unread = |_| {
+            let cause = format!("it answered, but did not read the event within {:?}", self.timeout);
+            failed(&cause, Some(Signal::Overloaded))
+        };
+        let may_be_reply = head.status.is_success() && head.status != StatusCode::ACCEPTED;
+        let reply_limit = self.reply_limit.filter(|_| may_be_reply && Event::is_announced(&head.headers));
         if let Some(limit) = reply_limit {
             let announced = body.size().and_then(|size| usize::try_from(size).ok());
             let memory =
@@ -158,6 +166,7 @@ impl Attempt<'_> {
                 return Err(failed(&format!("the reply is over the limit of {limit} bytes"), None));
             }
             memory.shrink_to(bytes.len());
+            timeout_at(deadline, body.finish_request()).await.map_err(unread)?;
             let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, memory });
             return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), None));
         }
@@ -169,9 +178,27 @@ impl Attempt<'_> {
             let _ = timeout_at(soon, body.read(MAX_IGNORED_BYTES, &mut detail)).await;
         }
         if head.status.is_success() {
-            return Ok(None);
+            return timeout_at(deadline, body.finish_request()).await.map(|()| None).map_err(unread);
         }
         Err(self.refused(dispatch, &head, detail))
+    }
+
+    /// Sends `request`, and again wherever a redirect that may be followed points.
+    async fn send(
+        &self,
+        dispatch: &DispatchContext,
+        request: &Request<Full<bytes::Bytes>>,
+    ) -> Result<(Parts, ResponseBody), SendError> {
+        let (mut moved, mut redirects) = (None, 0);
+        loop {
+            let uri = moved.as_ref().unwrap_or(&self.endpoint.uri);
+            let (head, body) =
+                dispatch.clients.pool_for(self.endpoint).send(uri, &self.endpoint.scope, request).await?;
+            match redirect(uri, head.status, &head.headers) {
+                Some(next) if redirects < MAX_REDIRECTS => (moved, redirects) = (Some(next), redirects + 1),
+                _ => return Ok((head, body)),
+            }
+        }
     }
 
     async fn store_directly(&self, dispatch: &DispatchContext, target: &IngressTarget) -> Result<(), Box<Failure>> {
@@ -188,16 +215,16 @@ impl Attempt<'_> {
     /// The failure that an answer other than 2xx stands for.
     fn refused(&self, dispatch: &DispatchContext, head: &Parts, detail: Vec<u8>) -> Box<Failure> {
         let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
-        let (behind, detail) = match broker_filter::subscriber_failure(&self.endpoint.uri, &detail) {
-            Some(failure) => (Some(failure.destination), failure.body),
-            None => (None, detail),
+        let (failed_url, detail) = match broker_filter::subscriber_failure(&self.endpoint.uri, &detail) {
+            Some(failure) => (failure.destination.to_string().into(), failure.body),
+            None => (Arc::clone(&self.endpoint.written), detail),
         };
         let uses_tokens =
             || dispatch.context.state.security.known_features().is_some_and(|features| features.uses_tokens());
         let may_pass = is_retryable(head.status) || (uses_tokens() && note_refusal(head, self.bearer));
         Box::new(Failure {
             destination: self.endpoint.uri.clone(),
-            behind,
+            failed_url,
             status: Some(head.status),
             detail: detail.into_iter().take(MAX_ERROR_BYTES).collect::<Box<[_]>>().into(),
             retry: may_pass.then_some(match head.status {
@@ -213,6 +240,7 @@ impl Attempt<'_> {
     fn request(&self) -> Request<Full<bytes::Bytes>> {
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(header::HOST, self.endpoint.host.clone());
+        headers.insert(header::USER_AGENT, USER_AGENT);
         if let Some(credentials) = &self.endpoint.credentials {
             headers.insert(header::AUTHORIZATION, credentials.clone());
         }
@@ -235,5 +263,41 @@ impl Attempt<'_> {
         *request.method_mut() = Method::POST;
         *request.headers_mut() = headers;
         request
+    }
+}
+
+/// Where an answer redirects a POST to, if that is on the same origin. Another origin has not been judged by the egress
+/// policy, and must not get this one's credentials. The other redirects would turn the POST into a GET.
+fn redirect(from: &Uri, status: StatusCode, headers: &HeaderMap) -> Option<Uri> {
+    if !matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+        return None;
+    }
+    let from = Url::parse(&from.to_string()).ok()?;
+    let to = from.join(headers.get(header::LOCATION)?.to_str().ok()?).ok()?;
+    (to.origin() == from.origin() && to.authority() == from.authority()).then(|| to.as_str().parse().ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_307_and_308_on_the_same_origin_are_followed() {
+        for (status, location, followed) in [
+            (307, "/in/", Some("https://sink/in/")),
+            (308, "https://SINK:443/new?a#b", Some("https://sink/new?a")),
+            (307, "next", Some("https://sink/next")),
+            (301, "/in/", None),
+            (303, "/in/", None),
+            (307, "http://sink/in/", None),
+            (307, "https://sink:8443/in", None),
+            (307, "//other/in", None),
+            (307, "https://sink@other/in", None),
+            (307, "https://me:secret@sink/in", None),
+        ] {
+            let headers = HeaderMap::from_iter([(header::LOCATION, HeaderValue::from_static(location))]);
+            let to = redirect(&Uri::from_static("https://sink/in"), status.try_into().unwrap(), &headers);
+            assert_eq!(to.map(|uri| uri.to_string()).as_deref(), followed, "{status} {location}");
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! An address that has been checked.
 
+use std::sync::Arc;
+
 use data_encoding::BASE64;
 use http::{HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
@@ -27,6 +29,8 @@ pub(crate) enum Undeliverable {
 pub(crate) struct Endpoint {
     /// The URL, without its credentials.
     pub(crate) uri: Uri,
+    /// The URL as the user wrote it, without its credentials.
+    pub(crate) written: Arc<str>,
     pub(crate) host: HeaderValue,
     /// The value of `Authorization`, if the URL had credentials.
     pub(crate) credentials: Option<HeaderValue>,
@@ -47,7 +51,13 @@ impl EgressPolicy {
             self.check(&scope, &url, |_| Found::Nothing)?;
         }
         let credentials = take_credentials(&mut url);
+        let written = match credentials {
+            None => address.url.trim(),
+            Some(_) if url.path() == "/" && !address.url.ends_with('/') => url.as_str().trim_end_matches('/'),
+            Some(_) => url.as_str(),
+        };
         Ok(Endpoint {
+            written: written.into(),
             uri: url.as_str().parse().map_err(|_| Undeliverable::Url)?,
             host: url.authority().parse().map_err(|_| Undeliverable::Url)?,
             credentials,
@@ -99,5 +109,18 @@ mod tests {
         assert_eq!(endpoint.uri, "http://sink:8080/a%20b?c=d");
         assert_eq!(endpoint.host, "sink:8080");
         assert_eq!(endpoint.credentials.unwrap(), "Basic bWU6cEBzcw==");
+    }
+
+    #[test]
+    fn the_written_url_gains_no_slash_and_keeps_no_credentials() {
+        for (url, written) in [
+            ("http://sink", "http://sink"),
+            ("http://Sink:80/", "http://Sink:80/"),
+            ("http://me:secret@sink", "http://sink"),
+            ("http://me:secret@sink/", "http://sink/"),
+            ("http://secret@sink/a?b", "http://sink/a?b"),
+        ] {
+            assert_eq!(&*endpoint(url, None).unwrap().written, written);
+        }
     }
 }
