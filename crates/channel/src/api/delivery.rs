@@ -121,7 +121,7 @@ pub(crate) struct Delivery {
     /// How long one request may take. The default is ten minutes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
-    /// The longest Retry-After to obey on 429 and 503. Without it the header is ignored.
+    /// The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S ignores the header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after_max: Option<String>,
     /// How events are sent: binary, which is the default, or json.

@@ -10,6 +10,7 @@ use crate::api::Delivery;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(1);
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+const DEFAULT_RETRY_AFTER_MAX: Duration = Duration::from_mins(5);
 /// The bounds on waits when retries have no end. They must neither spin nor leave a recovered subscriber waiting.
 const ENDLESS: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_mins(5) };
 /// The longest wait when retries are counted. It is longer, as a count is often chosen for the time that it spans.
@@ -47,7 +48,7 @@ impl RetryPolicy {
             },
             delay: duration("backoffDelay", backoff_delay.as_deref())?.unwrap_or(DEFAULT_DELAY),
             timeout,
-            retry_after_max: duration("retryAfterMax", retry_after_max.as_deref())?.unwrap_or_default(),
+            retry_after_max: duration("retryAfterMax", retry_after_max.as_deref())?.unwrap_or(DEFAULT_RETRY_AFTER_MAX),
         })
     }
 
@@ -218,9 +219,14 @@ mod tests {
 
     #[test]
     fn retry_after_counts_only_up_to_its_maximum_and_never_shortens_the_wait() {
-        for (max, asked, wait) in
-            [(None, 9, 2), (Some("PT0S"), 9, 2), (Some("PT5S"), 9, 5), (Some("PT5S"), 3, 3), (Some("PT5S"), 1, 2)]
-        {
+        for (max, asked, wait) in [
+            (None, 30, 30),
+            (None, 3600, 300),
+            (Some("PT0S"), 9, 2),
+            (Some("PT5S"), 9, 5),
+            (Some("PT5S"), 3, 3),
+            (Some("PT5S"), 1, 2),
+        ] {
             let policy = policy(&json!({ "backoffDelay": "PT2S", "retryAfterMax": max })).unwrap();
             assert_eq!(policy.wait(0, Some(Duration::from_secs(asked))), Some(Duration::from_secs(wait)));
         }
