@@ -37,7 +37,7 @@ pub(super) fn parse(request: &HeaderMap, body: &Bytes) -> Result<Vec<Event>, Pro
 
     let events = items.iter().enumerate().map(|(index, item)| {
         let item = body.slice_ref(item.get().as_bytes());
-        let members = Members::parse(&item).map_err(|problem| problem.in_batch(index, None))?;
+        let members = Members::of_event(&item).map_err(|problem| problem.in_batch(index, None))?;
         let event = cloudevent::structured(headers.clone(), &item, &members);
         let event = event.and_then(|event| check_values(&members).map(|()| event));
         event.map_err(|problem| problem.in_batch(index, members.text("id").ok().flatten().as_deref()))
@@ -52,9 +52,6 @@ fn check_values(members: &Members<'_>) -> Result<(), Problem> {
         if members.text(name)?.is_some_and(|text| !uri::is_reference(&text)) {
             return Err(Problem::invalid(name, "be a URI reference, such as /shop/orders"));
         }
-    }
-    if members.text("dataschema")?.is_some_and(|text| !uri::is_absolute(&text)) {
-        return Err(Problem::invalid("dataschema", "be an absolute URI"));
     }
     // Some encoders wrap lines, and some leave out the padding.
     let encoded = members.text("data_base64")?.unwrap_or_default().replace(|c: char| c == '=' || c.is_whitespace(), "");
@@ -90,6 +87,7 @@ mod tests {
         let events: Vec<_> = batch(&[GOOD, &second]).unwrap().into_iter().map(Cow::Owned).collect();
         assert_eq!(join(&events).1, format!("[{GOOD},{second}]"));
         assert_eq!(batch(&[]), Ok(Vec::new()));
+        assert!(batch(&[&GOOD.replace(r#""data""#, r##""dataschema":"#", "methodName""##)]).is_ok());
     }
 
     #[test]
@@ -98,7 +96,6 @@ mod tests {
         for (bad, message) in [
             (with(r#""type":"""#), r#"event 1 of the batch, with the id "b": type is required"#),
             (with(r#""source":"100%""#), "source must be a URI reference"),
-            (with(r#""dataschema":"/relative""#), "dataschema must be an absolute URI"),
             (with(r#""data_base64":"?""#), "data_base64 must be base64"),
             ("7".to_owned(), "event 1 of the batch: the body is not a JSON object"),
         ] {

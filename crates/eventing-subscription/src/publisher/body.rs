@@ -1,11 +1,12 @@
 //! Reads request bodies within bounds on size, time and memory.
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
-use http::StatusCode;
-use http_body_util::BodyExt;
+use futures::TryStreamExt;
+use http::{HeaderMap, StatusCode, header::EXPECT};
+use http_body_util::{BodyExt, Limited};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::timeout,
@@ -16,6 +17,7 @@ use super::reply::Problem;
 /// The first 64 KiB of a body do not count against the memory limit, so large uploads cannot block small events.
 const ALWAYS_READ: usize = 64 << 10;
 const MAX_BYTES_IN_FLIGHT: usize = 32 << 20;
+const MAX_DISCARDED_BYTES: usize = 64 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The bytes that all requests together may hold, beyond the first 64 KiB of each.
@@ -30,7 +32,7 @@ impl Default for MemoryLimit {
 impl MemoryLimit {
     /// Reads a body, and returns it with the permit for its memory. Bytes are counted as they come, so
     /// announcing a large body and then stalling takes nothing from others.
-    pub(super) async fn read(&self, mut body: Body, limit: usize) -> Result<(Bytes, SemaphorePermit<'_>), Problem> {
+    pub(super) async fn read(&self, body: &mut Body, limit: usize) -> Result<(Bytes, SemaphorePermit<'_>), Problem> {
         let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
@@ -60,6 +62,15 @@ impl MemoryLimit {
     }
 }
 
+/// Reads and drops what is left of a refused body. Many clients read the answer only once they have sent everything, and
+/// would see a broken pipe in its place. One that has sent `Expect` waits, and sends nothing.
+pub(super) fn discard(headers: &HeaderMap, body: Body) {
+    if !body.is_end_stream() && !headers.contains_key(EXPECT) {
+        let chunks = Limited::new(body, MAX_DISCARDED_BYTES).into_data_stream();
+        tokio::spawn(timeout(READ_TIMEOUT, chunks.try_for_each(|_| ready(Ok(())))));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,7 +78,7 @@ mod tests {
     #[tokio::test]
     async fn large_bodies_share_the_limit_and_cannot_shut_out_small_ones() {
         let memory = MemoryLimit(Semaphore::new(100));
-        let read = async |size| memory.read(vec![7; size].into(), usize::MAX).await;
+        let read = async |size| memory.read(&mut vec![7; size].into(), usize::MAX).await;
 
         let large = read(ALWAYS_READ + 100).await.unwrap();
 
@@ -79,8 +90,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_body_of_unannounced_length_is_held_to_the_limit() {
-        let unannounced = Body::from_stream(Body::from("12345").into_data_stream());
-        let status = MemoryLimit::default().read(unannounced, 4).await.unwrap_err().status;
+        let mut unannounced = Body::from_stream(Body::from("12345").into_data_stream());
+        let status = MemoryLimit::default().read(&mut unannounced, 4).await.unwrap_err().status;
         assert_eq!(status, StatusCode::PAYLOAD_TOO_LARGE);
     }
 }

@@ -1,6 +1,7 @@
 //! `/publish`: one CloudEvent in binary or structured mode.
 //!
-//! The event is only read here, to check and route it. It keeps the mode and the bytes it came in.
+//! The event is only read here, to check and route it. It keeps the mode and the bytes it came in, but for names
+//! that are not in lower case.
 
 use bytes::Bytes;
 use http::{
@@ -29,7 +30,7 @@ pub(super) fn parse(request: &HeaderMap, body: &Bytes) -> Result<Event, Problem>
     match media_type(request).as_str() {
         STRUCTURED => {
             let body = without_bom(body);
-            structured(headers, &body, &Members::parse(&body)?)
+            structured(headers, &body, &Members::of_event(&body)?)
         }
         other if other.starts_with("application/cloudevents") => {
             Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "post events in binary mode or in the JSON format"))
@@ -64,9 +65,16 @@ fn binary(request: &HeaderMap, mut headers: HeaderMap, body: Bytes) -> Result<Ev
     }
     let (id, topic, unversioned) = identify(|attribute| {
         let value = headers.get(format!("{ATTRIBUTE_PREFIX}{attribute}")).filter(|value| !value.is_empty());
-        Ok(value.map(|value| percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned()))
+        Ok(value.map(|value| decoded(value.as_bytes())))
     })?;
     Ok(Event { id, topic, unversioned, format: Format::Binary, headers, body })
+}
+
+/// The value that a header stands for: without the quotes of a quoted string, and percent-decoded.
+fn decoded(header: &[u8]) -> String {
+    // A JSON string has the same quotes, and the same escapes for a quote and a backslash.
+    let unquoted = header.starts_with(b"\"").then(|| serde_json::from_slice::<String>(header).ok()).flatten();
+    percent_decode(unquoted.as_ref().map_or(header, String::as_bytes)).decode_utf8_lossy().into_owned()
 }
 
 /// The event in `body`, from which `members` was parsed.
@@ -85,7 +93,14 @@ pub(super) fn structured(headers: HeaderMap, body: &Bytes, members: &Members<'_>
         Some(json) if attribute == VERSION_ATTRIBUTE && !json.starts_with('"') => Ok(Some(json.to_owned())),
         _ => members.text(attribute),
     })?;
-    Ok(Event { id, topic, unversioned, format: Format::Structured, headers, body: body.clone() })
+    Ok(Event {
+        id,
+        topic,
+        unversioned,
+        format: Format::Structured,
+        headers,
+        body: members.renamed().unwrap_or_else(|| body.clone()),
+    })
 }
 
 fn check_name(attribute: &str) -> Result<(), Problem> {
@@ -156,12 +171,20 @@ mod tests {
     }
 
     #[test]
+    fn names_in_json_go_on_in_lower_case_and_the_data_keeps_its_bytes() {
+        let body = structured_with(r#","correlationId":"a","data":{"Z": 1.10}"#).unwrap().body;
+        assert!(body.starts_with(br#"{"correlationid":"a","data":{"Z": 1.10},"id":"7","#), "{body:?}");
+    }
+
+    #[test]
     fn the_version_is_an_extension_and_v1_without_it() {
         for (event, version) in [
             (binary_with(&[]), "v1"),
             (binary_with(&[("ce-eventtypeversion", "v2")]), "v2"),
             (structured_with(r#","eventtypeversion":"v2""#), "v2"),
             (structured_with(r#","eventtypeversion":2"#), "2"),
+            (structured_with(r#","eventTypeVersion":"v2""#), "v2"),
+            (binary_with(&[("ce-eventtypeversion", r#""v2""#)]), "v2"),
         ] {
             assert_eq!(event.unwrap().topic.unwrap().parts()[2], version);
         }
@@ -184,7 +207,7 @@ mod tests {
             (structured_with(r#","time":"2026-12-26""#), "time"),
             (structured_with(r#","id":"""#), "id"),
             (structured_with(r#","specversion":"2.0""#), "specversion"),
-            (structured_with(r#","orderId":7"#), "orderId"),
+            (structured_with(r#","orderId":7,"orderid":8"#), "orderId"),
             (structured_with(r#","tags":[]"#), "tags"),
             (structured_with(r#","data":1,"data_base64":"AA==""#), "data_base64"),
         ] {
@@ -218,7 +241,7 @@ mod tests {
             let mut body = envelope(r#","data":{"total":1.5}"#).to_vec();
             *at.get_mut(&mut body) = byte;
             match parse(&headers(&STRUCTURED), &body.clone().into()) {
-                Ok(event) => prop_assert_eq!(event.body, body),
+                Ok(event) => prop_assert!(event.body == body || byte.is_ascii_uppercase()),
                 Err(problem) => prop_assert_eq!(problem.status, 400),
             }
         }

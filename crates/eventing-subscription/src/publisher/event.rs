@@ -115,22 +115,50 @@ pub(super) fn without_bom(body: &Bytes) -> Bytes {
 }
 
 /// The members of a JSON object, left as they were written.
-pub(super) struct Members<'a>(BTreeMap<String, &'a RawValue>);
+pub(super) struct Members<'a> {
+    values: BTreeMap<String, &'a RawValue>,
+    is_renamed: bool,
+}
 
 impl<'a> Members<'a> {
     pub(super) fn parse(body: &'a [u8]) -> Result<Self, Problem> {
         let members = serde_json::from_slice(body);
-        members.map(Self).map_err(|error| Problem::bad_syntax(format!("the body is not a JSON object: {error}")))
+        let values = members.map_err(|error| Problem::bad_syntax(format!("the body is not a JSON object: {error}")))?;
+        Ok(Self { values, is_renamed: false })
+    }
+
+    /// The members of a CloudEvent, with the attributes' names in lower case, as in binary mode. A name that would take
+    /// the place of another member stays as it is.
+    pub(super) fn of_event(body: &'a [u8]) -> Result<Self, Problem> {
+        let mut members = Self::parse(body)?;
+        let capitalised = members.values.keys().filter(|name| name.contains(char::is_uppercase));
+        for name in capitalised.cloned().collect::<Vec<_>>() {
+            let lower = name.to_ascii_lowercase();
+            if lower != "data"
+                && lower.chars().all(is_name_character)
+                && !members.values.contains_key(&lower)
+                && let Some(value) = members.values.remove(&name)
+            {
+                members.values.insert(lower, value);
+                members.is_renamed = true;
+            }
+        }
+        Ok(members)
+    }
+
+    /// The object as JSON, if it differs from the body that it was parsed from.
+    pub(super) fn renamed(&self) -> Option<Bytes> {
+        self.is_renamed.then(|| serde_json::to_vec(&self.values).ok())?.map(Bytes::from)
     }
 
     /// The JSON text of each member that is not null.
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &'a str)> {
-        self.0.keys().filter_map(|name| Some((name.as_str(), self.json(name)?)))
+        self.values.keys().filter_map(|name| Some((name.as_str(), self.json(name)?)))
     }
 
     /// The JSON text of a member, unless it is absent or null.
     pub(super) fn json(&self, name: &str) -> Option<&'a str> {
-        self.0.get(name).map(|value| value.get()).filter(|&json| json != "null")
+        self.values.get(name).map(|value| value.get()).filter(|&json| json != "null")
     }
 
     /// The value of a string member, unless it is absent, null or empty.

@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header::AUTHORIZATION, uri::Scheme};
+use http::{
+    HeaderMap, HeaderValue, Method, Request, StatusCode, Uri,
+    header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT},
+    uri::Scheme,
+};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
@@ -25,6 +29,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: usize = 4096;
 /// The most clients to keep. Each set of authorities needs one, and certificates rotate.
 const MAX_CLIENTS: usize = 16;
+const AGENT: HeaderValue = HeaderValue::from_static(concat!("quintet-publisher/", env!("CARGO_PKG_VERSION")));
 
 type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
@@ -82,6 +87,7 @@ impl Forwarder {
         *request.method_mut() = Method::POST;
         *request.uri_mut() = url.clone();
         *request.headers_mut() = headers.clone();
+        request.headers_mut().insert(USER_AGENT, AGENT);
         request.headers_mut().extend(token.map(|token| (AUTHORIZATION, token.clone())));
 
         let unreachable = |error: anyhow::Error| {
@@ -89,10 +95,10 @@ impl Forwarder {
         };
         let client = self.0.get_or_insert_with(&trust, || client(&trust).map(Arc::new)).map_err(unreachable)?;
         let response = client.request(request).await.map_err(|error| unreachable(error.into()))?;
-        let status = response.status();
+        let (status, has_retry_after) = (response.status(), response.headers().contains_key(RETRY_AFTER));
         // Reading to the end also frees the connection for the next event.
         let answer = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
-        classify(status, &answer.map(http_body_util::Collected::to_bytes).unwrap_or_default())
+        classify(status, has_retry_after, &answer.map(http_body_util::Collected::to_bytes).unwrap_or_default())
     }
 }
 
@@ -116,7 +122,7 @@ fn client(trust: &Trust) -> anyhow::Result<Client> {
 }
 
 /// Turns the channel's answer into one that tells the producer whether to try again.
-fn classify(status: StatusCode, answer: &[u8]) -> Result<(), SendError> {
+fn classify(status: StatusCode, has_retry_after: bool, answer: &[u8]) -> Result<(), SendError> {
     if status.is_success() {
         return Ok(());
     }
@@ -125,6 +131,8 @@ fn classify(status: StatusCode, answer: &[u8]) -> Result<(), SendError> {
     Err(match status.as_u16() {
         401 => SendError::Unauthorized(problem(StatusCode::INTERNAL_SERVER_ERROR)),
         404 => SendError::Unreachable(problem(StatusCode::SERVICE_UNAVAILABLE)),
+        // A sidecar answers so in place of a refused connection. The channel's own 503 has `Retry-After`.
+        502 | 503 if !has_retry_after => SendError::Unreachable(problem(StatusCode::SERVICE_UNAVAILABLE)),
         400 | 413 | 415 | 429 => SendError::Refused(problem(status)),
         408 | 409 | 502..=504 => SendError::Refused(problem(StatusCode::SERVICE_UNAVAILABLE)),
         _ => SendError::Refused(problem(StatusCode::INTERNAL_SERVER_ERROR)),
@@ -140,9 +148,26 @@ mod tests {
         for (answer, told) in
             [(202, 200), (302, 500), (400, 400), (401, 500), (404, 503), (413, 413), (429, 429), (500, 500), (503, 503)]
         {
-            let status =
-                classify(StatusCode::from_u16(answer).unwrap(), b"").err().map_or(StatusCode::OK, |it| it.status());
+            let status = classify(StatusCode::from_u16(answer).unwrap(), false, b"")
+                .err()
+                .map_or(StatusCode::OK, |it| it.status());
             assert_eq!(status, told, "{answer}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_proxys_503_is_retried_as_a_refused_connection_is_and_the_channels_own_is_not() -> testkit::Result {
+        let sink = testkit::Sink::start().await?;
+        sink.respond(async |request| {
+            let advice = (request.uri == "/channel").then_some([(RETRY_AFTER, "1")]);
+            (StatusCode::SERVICE_UNAVAILABLE, advice, "")
+        });
+        for (path, is_retried) in [("sidecar", true), ("channel", false)] {
+            let url = format!("{}/{path}", sink.url()).parse()?;
+            let sent = Forwarder::default().send(&url, None, None, &HeaderMap::new(), &Bytes::new()).await;
+            assert_eq!(matches!(sent, Err(SendError::Unreachable(_))), is_retried, "{path}");
+        }
+        assert_eq!(sink.received()[0].header("user-agent"), AGENT.to_str().ok());
+        Ok(())
     }
 }

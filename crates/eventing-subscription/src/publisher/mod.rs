@@ -29,12 +29,13 @@ use std::{sync::Arc, time::Instant};
 
 use axum::{
     Json, Router,
+    body::Body,
     extract::{Request, State},
     response::{IntoResponse, Response},
     routing::{MethodRouter, get, post},
 };
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode, Uri, header::ALLOW};
+use http::{HeaderMap, StatusCode, Uri, header::ALLOW, request::Parts};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use reconcile_core::{
@@ -146,7 +147,9 @@ pub(crate) async fn start(
 fn route(api: Api) -> MethodRouter<Arc<Publisher>> {
     let publish = async move |State(publisher): State<Arc<Publisher>>, mut request: Request| {
         let (started, span) = (Instant::now(), trace::hop("publish", request.headers_mut()));
-        let response = match publisher.answer(api, request).instrument(span).await {
+        let (head, mut body) = request.into_parts();
+        let answer = publisher.answer(api, &head, &mut body).instrument(span).await;
+        let response = match answer.inspect_err(|_| body::discard(&head.headers, body)) {
             Ok(response) => response,
             Err(problem) if api == Api::Application => problem.into_terse_response(),
             Err(problem) => problem.into_response(),
@@ -184,8 +187,7 @@ impl Publisher {
         Ok(Json(subscribed::list(specs, application, &self.settings.type_prefix)).into_response())
     }
 
-    async fn answer(&self, api: Api, request: Request) -> Result<Response, Problem> {
-        let (head, body) = request.into_parts();
+    async fn answer(&self, api: Api, head: &Parts, body: &mut Body) -> Result<Response, Problem> {
         let caller = self.callers.identify(&head.headers).await?;
         let (body, _reserved) = self.memory.read(body, api.max_body_bytes()).await?;
         let no_content = api == Api::CloudEvents && self.settings.no_content;

@@ -12,10 +12,6 @@ pub(crate) fn is_reference(text: &str) -> bool {
         && text.split('?').next().unwrap_or_default().split('%').skip(1).all(is_escape)
 }
 
-pub(crate) fn is_absolute(text: &str) -> bool {
-    is_reference(text) && scheme(text).is_some()
-}
-
 /// What stands before a colon in the first segment.
 fn scheme(text: &str) -> Option<&str> {
     text.split(['/', '?', '#']).next()?.split_once(':').map(|(scheme, _)| scheme)

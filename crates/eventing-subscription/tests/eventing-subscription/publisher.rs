@@ -15,7 +15,7 @@ use rustls::{
 use serde_json::{Value, json};
 use testkit::{Authority, Context, Proxy, Result, Sink, Verdict, ensure, eventually};
 use tokio::{
-    io::copy_bidirectional,
+    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
     net::{TcpListener, TcpStream},
 };
 use tokio_rustls::TlsAcceptor;
@@ -53,6 +53,13 @@ async fn every_format_reaches_the_channel_untouched_and_bad_requests_get_4xx() -
     assert_eq!(producer.post("/v1/events", &[], &padded(65_536)).await?.1["status"], "ignored");
     let (status, error) = producer.post("/v1/events", &[], &padded(65_537)).await?;
     assert_eq!((status, &error["type"]), (413, &json!("request_body_too_large")));
+    // Python's urllib reads the answer only once it has sent everything.
+    let (mut stream, mut answer) =
+        (TcpStream::connect(controller.flag("--publish-bind-address")?).await?, String::new());
+    stream.write_all(b"POST /publish HTTP/1.1\r\nconnection: close\r\ncontent-length: 16000000\r\n\r\n").await?;
+    stream.write_all(&vec![0; 16_000_000]).await?;
+    stream.read_to_string(&mut answer).await?;
+    assert!(answer.starts_with("HTTP/1.1 413 "), "{answer}");
 
     let attributes = format!(r#""id":"{ID}","source":"shop","type":"{ORDERS}","data":{DATA}"#);
     let v2 = format!(r#"{{"specversion":"0.3","eventtypeversion":"v1","time":"2026-01-31T09:30:00Z",{attributes}}}"#);

@@ -1,10 +1,12 @@
 //! Reads request bodies within limits on size, time and memory.
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
 use axum::body::Body;
 use bytes::Bytes;
-use http_body_util::BodyExt;
+use futures::TryStreamExt;
+use http::{HeaderMap, header::EXPECT};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Body as _;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -18,6 +20,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const ALWAYS_READ: usize = 64 * 1024;
 /// The limit on all bodies together, beyond their first 64 KiB. Bytes count as they arrive, not as they are announced.
 const POOL_BYTES: usize = 64 * 1024 * 1024;
+const MAX_DISCARDED_BYTES: usize = 64 * 1024 * 1024;
 
 pub(super) struct BodyReader {
     limit: usize,
@@ -32,7 +35,7 @@ impl BodyReader {
         Self { limit, memory: Semaphore::new(POOL_BYTES) }
     }
 
-    pub(super) async fn read(&self, body: Body) -> Result<Buffered<'_>, Rejection> {
+    pub(super) async fn read(&self, body: &mut Body) -> Result<Buffered<'_>, Rejection> {
         if body.size_hint().lower() > self.limit as u64 {
             return Err(Rejection::TooLarge(self.limit));
         }
@@ -46,7 +49,7 @@ impl BodyReader {
         self.memory.try_acquire_many(counted).map_err(|_| Rejection::Busy)
     }
 
-    async fn collect(&self, mut body: Body) -> Result<Buffered<'_>, Rejection> {
+    async fn collect(&self, body: &mut Body) -> Result<Buffered<'_>, Rejection> {
         let mut bytes = Vec::new();
         let mut memory: Option<SemaphorePermit> = None;
         while let Some(frame) = body.frame().await {
@@ -73,6 +76,15 @@ impl BodyReader {
     }
 }
 
+/// Reads and drops what is left of a refused body. Many clients read the answer only once they have sent everything, and
+/// would see a broken pipe in its place. One that has sent `Expect` waits, and sends nothing.
+pub(super) fn discard(headers: &HeaderMap, body: Body) {
+    if !body.is_end_stream() && !headers.contains_key(EXPECT) {
+        let chunks = Limited::new(body, MAX_DISCARDED_BYTES).into_data_stream();
+        tokio::spawn(timeout(DEADLINE, chunks.try_for_each(|_| ready(Ok(())))));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::convert::Infallible;
@@ -88,7 +100,7 @@ mod tests {
     #[tokio::test]
     async fn the_limit_holds_whether_or_not_the_length_is_announced() {
         let body_reader = BodyReader::new(10);
-        let read = async |body| body_reader.read(body).await.map(|(bytes, _)| bytes.len());
+        let read = async |mut body| body_reader.read(&mut body).await.map(|(bytes, _)| bytes.len());
         assert_eq!(read(Body::from(vec![7; 10])).await, Ok(10));
         assert_eq!(read(Body::from_stream(chunked(&[4, 6]))).await, Ok(10));
         assert_eq!(read(Body::from(vec![7; 11])).await, Err(Rejection::TooLarge(10)));
@@ -101,11 +113,11 @@ mod tests {
         let body_reader = BodyReader { limit: usize::MAX, memory: Semaphore::new(100) };
         let of_size = |size| Body::from(vec![7; size]);
 
-        let large = body_reader.read(Body::from_stream(chunked(&[ALWAYS_READ - 1, 51, 50]))).await.unwrap();
+        let large = body_reader.read(&mut Body::from_stream(chunked(&[ALWAYS_READ - 1, 51, 50]))).await.unwrap();
 
-        assert_eq!(body_reader.read(of_size(ALWAYS_READ + 1)).await.err(), Some(Rejection::Busy));
-        assert!(body_reader.read(of_size(ALWAYS_READ)).await.is_ok());
+        assert_eq!(body_reader.read(&mut of_size(ALWAYS_READ + 1)).await.err(), Some(Rejection::Busy));
+        assert!(body_reader.read(&mut of_size(ALWAYS_READ)).await.is_ok());
         drop(large);
-        assert!(body_reader.read(of_size(ALWAYS_READ + 100)).await.is_ok());
+        assert!(body_reader.read(&mut of_size(ALWAYS_READ + 100)).await.is_ok());
     }
 }

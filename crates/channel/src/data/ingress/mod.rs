@@ -6,18 +6,22 @@ mod rejection;
 mod routes;
 mod store;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    mem::take,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use axum::{
     Router,
+    body::Body,
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
 use futures::future::OptionFuture;
-use http::{Method, StatusCode, Uri};
+use http::{Method, StatusCode, Uri, request::Parts};
 use reconcile_core::{
     runtime::trace,
     service::{Service, http::Server},
@@ -134,8 +138,7 @@ impl Ingress {
         self.routes.find(self.context.state.egress.ingress_url.below(uri.path()).ok_or(Rejection::NotFound)?).await
     }
 
-    async fn accept(&self, request: Request, is_tls: bool) -> Result<(), Rejection> {
-        let (head, body) = request.into_parts();
+    async fn accept(&self, head: &mut Parts, body: &mut Body, is_tls: bool) -> Result<(), Rejection> {
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
@@ -144,8 +147,7 @@ impl Ingress {
             return Err(Rejection::WrongPort);
         }
         let (mut checked_route, mut admitted) = (None, None);
-        // A caller who may not send must not take up memory. Otherwise the body is read first, because an answer that
-        // leaves it unread closes the connection.
+        // A caller who may not send must not take up memory.
         if features.uses_tokens() {
             let route = checked_route.insert(self.route(&head.uri).await?);
             admitted = self.callers.check_caller(&features, &route.protection, &head.headers).await?;
@@ -169,7 +171,7 @@ impl Ingress {
             return Box::pin(store::store_all(&self.context.state, &route, &events)).await;
         }
         let event = Event::from_http(&head.headers, &body)?;
-        drop((head, body));
+        drop((take(&mut head.headers), take(&mut head.uri), body));
         admit(&event)?;
         store::store(&self.context.state, &route, &event).await
     }
@@ -180,9 +182,11 @@ async fn answer(State((ingress, is_tls)): State<(Arc<Ingress>, bool)>, mut reque
         return OPTIONS_HEADERS.into_response();
     }
     let span = trace::hop("receive", request.headers_mut());
-    match ingress.accept(request, is_tls).instrument(span).await {
+    let (mut head, mut body) = request.into_parts();
+    match ingress.accept(&mut head, &mut body, is_tls).instrument(span).await {
         Ok(()) => StatusCode::ACCEPTED.into_response(),
         Err(rejection) => {
+            body::discard(&head.headers, body);
             ingress.context.metrics.refused(rejection.status()).inc();
             rejection.into_response()
         }

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use percent_encoding::percent_decode_str;
-
-use super::{ATTRIBUTE_PREFIX, CONTENT_TYPE, Event, Format, header_value, json};
+use super::{ATTRIBUTE_PREFIX, CONTENT_TYPE, Event, Format, decoded, header_value, json};
 
 /// Looks up attributes. A structured event is parsed once, however many are asked for.
 pub(crate) struct Attributes<'a> {
@@ -36,8 +34,4 @@ impl<'a> Attributes<'a> {
 /// the only form in which both formats agree.
 pub(crate) fn comparable(value: &str) -> String {
     decoded(&header_value(value)).into_owned()
-}
-
-fn decoded(header: &str) -> Cow<'_, str> {
-    percent_decode_str(header).decode_utf8().unwrap_or(header.into())
 }

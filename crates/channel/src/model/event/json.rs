@@ -3,17 +3,17 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use data_encoding::BASE64;
-use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
     ATTRIBUTE_PREFIX, CONTENT_TYPE, Event, Format, InvalidEvent, STRUCTURED_JSON, attribute_header, check_name,
-    check_required, header_text, is_context, is_structured, media_type, values,
+    check_required, decoded, header_text, is_context, is_structured, media_type, values,
 };
 
 const DATA: &str = "data";
 const DATA_BASE64: &str = "data_base64";
+const DATA_SCHEMA: &str = "dataschema";
 pub(super) const DATA_CONTENT_TYPE: &str = "datacontenttype";
 /// Version 0.3 has no `data_base64`, and sets this attribute to `base64` instead.
 const DATA_CONTENT_ENCODING: &str = "datacontentencoding";
@@ -29,9 +29,40 @@ pub(super) struct Envelope<'a> {
     decoded: Option<Vec<u8>>,
 }
 
+/// Checks an event that arrives, and gives the body to store. That differs only where SDKs would refuse the event: names
+/// are put in lower case, and a `dataschema` that is no absolute URI becomes `originaldataschema`.
+pub(super) fn accept(body: &[u8]) -> Result<Cow<'_, [u8]>, InvalidEvent> {
+    let mut members = members(body)?;
+    let capitalised: Vec<_> = members.keys().filter(|name| name.contains(char::is_uppercase)).cloned().collect();
+    for name in &capitalised {
+        let lower = name.to_ascii_lowercase();
+        if check_name(&lower).is_err() || members.contains_key(&lower) {
+            return Err(InvalidEvent::Name(name.clone()));
+        }
+        let value = members.remove(name);
+        members.extend(value.map(|value| (lower, value)));
+    }
+    let mut envelope = Envelope::of(members)?;
+    envelope.check_values()?;
+    if envelope.attribute(DATA_SCHEMA).is_some_and(|schema| values::is_unusable_schema(&schema)) {
+        let schema = envelope.members.remove(DATA_SCHEMA);
+        envelope.members.extend(schema.map(|schema| ("originaldataschema".to_owned(), schema)));
+    } else if capitalised.is_empty() {
+        return Ok(body.into());
+    }
+    serde_json::to_vec(&envelope.members).map(Cow::Owned).map_err(|error| InvalidEvent::Json(error.to_string()))
+}
+
+fn members(body: &[u8]) -> Result<BTreeMap<String, &RawValue>, InvalidEvent> {
+    serde_json::from_slice(body).map_err(|error| InvalidEvent::Json(error.to_string()))
+}
+
 impl<'a> Envelope<'a> {
     pub(super) fn parse(body: &'a [u8]) -> Result<Self, InvalidEvent> {
-        let members = serde_json::from_slice(body).map_err(|error| InvalidEvent::Json(error.to_string()))?;
+        Self::of(members(body)?)
+    }
+
+    fn of(members: BTreeMap<String, &'a RawValue>) -> Result<Self, InvalidEvent> {
         let mut envelope = Self { members, decoded: None };
         envelope.attribute_names().try_for_each(check_name)?;
         check_required(|name| envelope.attribute(name))?;
@@ -39,7 +70,7 @@ impl<'a> Envelope<'a> {
         Ok(envelope)
     }
 
-    pub(super) fn check_values(&self) -> Result<(), InvalidEvent> {
+    fn check_values(&self) -> Result<(), InvalidEvent> {
         for name in self.attribute_names() {
             if self.members.get(name).is_some_and(|value| value.get().starts_with(['{', '['])) {
                 return Err(InvalidEvent::Value { name: name.to_owned(), expected: "a string, a number or a boolean" });
@@ -134,7 +165,7 @@ pub(super) fn to_structured(event: &Event) -> Event {
             content_type = Some(value);
             members.insert(DATA_CONTENT_TYPE, Member::Text(value.into()));
         } else if let Some(attribute) = name.strip_prefix(ATTRIBUTE_PREFIX) {
-            members.insert(attribute, Member::Text(percent_decode_str(value).decode_utf8().unwrap_or(value.into())));
+            members.insert(attribute, Member::Text(decoded(value)));
         }
     }
     if !event.body.is_empty() {

@@ -115,15 +115,23 @@ impl Event {
             }
         }
         match find(&kept, CONTENT_TYPE).map(media_type).filter(|media_type| is_structured(media_type)) {
-            None => check_binary(&kept, values).map(|()| Self::assemble(&kept, body, Format::Binary)),
+            None => {
+                if values == Values::Checked && find(&kept, "ce-dataschema").is_some_and(is_unusable_schema) {
+                    kept.retain(|&(name, _)| name != "ce-originaldataschema");
+                    for (name, _) in kept.iter_mut().filter(|(name, _)| *name == "ce-dataschema") {
+                        *name = "ce-originaldataschema";
+                    }
+                }
+                check_binary(&kept, values).map(|()| Self::assemble(&kept, body, Format::Binary))
+            }
             Some(media_type) if media_type.eq_ignore_ascii_case(STRUCTURED_JSON) => {
                 let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-                let envelope = json::Envelope::parse(body)?;
-                if values == Values::Checked {
-                    envelope.check_values()?;
-                }
+                let body = match values {
+                    Values::Checked => json::accept(body)?,
+                    Values::Unchecked => json::Envelope::parse(body).map(|_| body.into())?,
+                };
                 kept.retain(|(name, _)| !name.starts_with(ATTRIBUTE_PREFIX));
-                Ok(Self::assemble(&kept, body, Format::Structured))
+                Ok(Self::assemble(&kept, &body, Format::Structured))
             }
             Some(_) => Err(InvalidEvent::UnsupportedFormat),
         }
@@ -267,6 +275,10 @@ fn check_binary(headers: &[(&str, &str)], values: Values) -> Result<(), InvalidE
     check_required(|wanted| attributes().find(|&(name, _)| name == wanted).map(|(_, value)| value.into()))
 }
 
+fn is_unusable_schema(header: &str) -> bool {
+    values::is_unusable_schema(header) && values::is_unusable_schema(&percent_decode_str(header).decode_utf8_lossy())
+}
+
 fn check_required<'a>(attribute: impl Fn(&str) -> Option<Cow<'a, str>>) -> Result<(), InvalidEvent> {
     for name in REQUIRED {
         let value = attribute(name).filter(|value| !value.is_empty()).ok_or(InvalidEvent::Missing(name))?;
@@ -299,6 +311,26 @@ fn header_value(value: &str) -> Cow<'_, str> {
     const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ').add(b'"').add(b'%');
     let fits = value.trim() == value && value.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
     if fits { value.into() } else { percent_encoding::utf8_percent_encode(value, ESCAPED).into() }
+}
+
+/// The value that a header stands for: without the quotes of a quoted string, and percent-decoded if that gives text.
+fn decoded(header: &str) -> Cow<'_, str> {
+    match unquoted(header) {
+        Some(text) => percent_decode_str(&text).decode_utf8().map_or_else(|_| text.clone(), Cow::into_owned).into(),
+        None => percent_decode_str(header).decode_utf8().unwrap_or(header.into()),
+    }
+}
+
+/// The content of `header`, if all of it is one quoted string of RFC 9110.
+fn unquoted(header: &str) -> Option<String> {
+    let (mut characters, mut text) = (header.strip_prefix('"')?.chars(), String::new());
+    loop {
+        match characters.next()? {
+            '"' => return characters.next().is_none().then_some(text),
+            '\\' => text.push(characters.next()?),
+            character => text.push(character),
+        }
+    }
 }
 
 fn media_type(content_type: &str) -> &str {

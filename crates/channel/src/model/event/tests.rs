@@ -108,7 +108,6 @@ fn a_value_that_sdks_cannot_parse_is_refused_on_the_way_in_but_still_read_from_a
         ("source", "/100% sure", false),
         ("source", "10.0.0.1:8080", false),
         ("dataschema", "https://example.com/order.json", true),
-        ("dataschema", "order.json", false),
     ];
     for (name, value, is_valid) in cases {
         let stored = [binary(&[(&format!("ce-{name}"), value)], b""), structured(&format!(r#""{name}":"{value}""#))];
@@ -122,6 +121,48 @@ fn a_value_that_sdks_cannot_parse_is_refused_on_the_way_in_but_still_read_from_a
     assert!(posted(&binary(&[("ce-time", "2026-12-26T10%3A00%3A00Z")], b"").unwrap()).is_ok());
     for members in [r#""time":1798279200"#, r#""tags":[]"#, r#""id":{}"#] {
         assert!(matches!(posted(&structured(members).unwrap()), Err(InvalidEvent::Value { .. })), "{members}");
+    }
+}
+
+fn posted_as_json(members: &str) -> Result<Event, InvalidEvent> {
+    let headers = HeaderMap::from_iter([(http::header::CONTENT_TYPE, HeaderValue::from_static(STRUCTURED_JSON))]);
+    Event::from_http(&headers, format!("{{{REQUIRED_MEMBERS},{members}}}").as_bytes())
+}
+
+#[test]
+fn names_in_json_are_put_in_lower_case_unless_two_would_become_one() {
+    let event = posted_as_json(r#""methodName":"get","data":{"Key": 1.10}"#).unwrap();
+    assert_eq!(as_json(&event)["methodname"], "get");
+    let binary = event.in_format(Format::Binary);
+    assert_eq!((header(&binary, "ce-methodname"), &binary.body()[..]), (Some("get"), &br#"{"Key": 1.10}"#[..]));
+    for members in [r#""ID":"2""#, r#""aB":1,"Ab":2"#, r#""Data":1"#, r#""A-b":1"#, r#""É":1"#] {
+        assert!(matches!(posted_as_json(members), Err(InvalidEvent::Name(_))), "{members}");
+    }
+}
+
+#[test]
+fn a_dataschema_that_sdks_would_refuse_arrives_as_an_extension() {
+    for schema in ["#", "order.json", "/schemas/ids/1"] {
+        let in_headers = posted(&binary(&[("ce-dataschema", schema), ("ce-originaldataschema", "a")], b"").unwrap());
+        for event in [in_headers, posted_as_json(&format!(r#""dataSchema":"{schema}""#))].map(Result::unwrap) {
+            let found = ["dataschema", "originaldataschema"].map(|name| event.attribute(name));
+            assert_eq!(found, [None, Some(schema.to_owned())]);
+        }
+    }
+}
+
+#[test]
+fn a_quoted_header_loses_its_quotes_in_json_and_for_filters() {
+    for (header, value) in [
+        (r#""two words""#, "two words"),
+        (r#""a \"b\" %C3%A9""#, r#"a "b" é"#),
+        (r#""a" or "b""#, r#""a" or "b""#),
+        (r#""open"#, r#""open"#),
+        ("%22a%22", r#""a""#),
+    ] {
+        let event = binary(&[("ce-subject", header)], b"").unwrap();
+        assert_eq!(as_json(&event)["subject"], value);
+        assert_eq!(Attributes::of(&event).get("subject").unwrap(), value);
     }
 }
 
@@ -255,6 +296,8 @@ proptest! {
 
     #[test]
     fn any_text_makes_a_valid_header_and_comes_back(text in r"[^%]{0,20}") {
+        // Like a percent sign, the quotes around a whole value are left for receivers that decode nothing.
+        prop_assume!(unquoted(&text).is_none());
         let binary = structured(&format!(r#""x":{}"#, json!(text))).unwrap().in_format(Format::Binary).into_owned();
         let mut headers = HeaderMap::new();
         binary.write_headers(&mut headers);

@@ -10,10 +10,14 @@ pub(super) fn check(name: &str, value: &str) -> Result<(), InvalidEvent> {
         _ if value.is_empty() => return Ok(()),
         "time" if !is_rfc_3339(value) => "an RFC 3339 time, such as 2026-01-31T09:30:00Z",
         "source" | "schemaurl" if !is_uri_reference(value) => "a URI reference, such as /shop/orders",
-        "dataschema" if !(is_uri_reference(value) && scheme(value).is_some()) => "an absolute URI",
         _ => return Ok(()),
     };
     Err(InvalidEvent::Value { name: name.to_owned(), expected })
+}
+
+/// Whether SDKs would refuse this `dataschema`, as it is no absolute URI. Azure writes `#`.
+pub(super) fn is_unusable_schema(value: &str) -> bool {
+    !(value.is_empty() || is_uri_reference(value) && scheme(value).is_some())
 }
 
 fn is_rfc_3339(text: &str) -> bool {
