@@ -38,6 +38,8 @@ use crate::{
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// After this long without a message or a heartbeat, a pull may have been lost with the consumer's leader.
 const SILENCE: Duration = Duration::from_millis(2500);
+/// How long after its expiry a short pull is given up on an older server, which can drop an expired pull without a word.
+const EXPIRY_GRACE: Duration = Duration::from_millis(100);
 /// How often a consumer without a leader is asked for. Such a request may get no answer at all.
 const LEADER_POLL: Duration = Duration::from_millis(500);
 const LEADER_POLLS: usize = 30;
@@ -121,7 +123,8 @@ impl Puller {
         let (size, _permit) = self.read_ahead.acquire(Expected::Large { over: usize::MAX }, client.max_payload()).await;
         let (request, reply, mut pulled) = (request(size, &self.config), Subject::from(client.new_inbox()), None);
         let mut answers = client.subscribe(reply.clone()).await.map_err(unavailable)?;
-        let pull = self.pull(&request, &reply, &mut answers, |sequence, message| pulled = Some((sequence, message)));
+        let pull =
+            self.pull(&request, SILENCE, &reply, &mut answers, |sequence, message| pulled = Some((sequence, message)));
         if let End::Refused(words) = stream.connection.run(&subject, pull).await?.end {
             self.adopt_limits(size, &request, &words).await?;
         }
@@ -149,10 +152,11 @@ impl Puller {
             number += 1;
             let reply = Subject::from(format!("{inbox}.{number}"));
             let forward = |_, message| drop(sender.send(Ok((message, Arc::clone(&turn)))));
-            let Outcome { count, bytes, end } = self.pull(&request, &reply, &mut answers, forward).await?;
+            let silence = silence(size, client.is_server_compatible(2, 11, 0));
+            let Outcome { count, bytes, end } = self.pull(&request, silence, &reply, &mut answers, forward).await?;
             permit.shrink_to(bytes);
 
-            lost = if matches!(end, End::Lost) && count == 0 { lost + 1 } else { 0 };
+            lost = if matches!(end, End::Lost) && count == 0 && silence == SILENCE { lost + 1 } else { 0 };
             expected = Expected::after(count, bytes);
             match end {
                 End::NextTooLarge if count == 0 => {
@@ -177,6 +181,7 @@ impl Puller {
     async fn pull(
         &mut self,
         request: &BatchConfig,
+        silence: Duration,
         reply: &Subject,
         answers: &mut Subscriber,
         mut forward: impl FnMut(u64, Message),
@@ -188,7 +193,7 @@ impl Puller {
         let (mut outcome, mut due) = (Outcome { count: 0, bytes: 0, end: End::Done }, request.batch);
         // A pull that reaches its count or its bytes exactly may end without a word from the server.
         while outcome.count < due && (request.max_bytes == 0 || outcome.bytes < request.max_bytes) {
-            let Some(answer) = self.next_answer(answers).await? else {
+            let Some(answer) = self.next_answer(answers, silence).await? else {
                 return Ok(Outcome { end: End::Lost, ..outcome });
             };
             let Some(status) = answer.status.filter(|&status| status != StatusCode::OK) else {
@@ -230,10 +235,14 @@ impl Puller {
     }
 
     /// The next message or status. `None` if the pull is lost.
-    async fn next_answer(&self, answers: &mut Subscriber) -> Result<Option<async_nats::Message>, BrokerError> {
+    async fn next_answer(
+        &self,
+        answers: &mut Subscriber,
+        silence: Duration,
+    ) -> Result<Option<async_nats::Message>, BrokerError> {
         // The consumer's info comes over the same connection, so it cannot overtake answers that are merely slow.
         let lost = async {
-            sleep(SILENCE).await;
+            sleep(silence).await;
             Box::pin(self.consumer_info()).await
         };
         tokio::select! {
@@ -299,7 +308,25 @@ fn request(size: PullSize, limits: &ConsumerConfig) -> BatchConfig {
     }
 }
 
+/// How long a pull of `size` may stay without an answer. Messages that come later still reach the next pull.
+fn silence(size: PullSize, reports_every_expiry: bool) -> Duration {
+    if reports_every_expiry { SILENCE } else { SILENCE.min(size.expiry + EXPIRY_GRACE) }
+}
+
 /// How many of a pull's messages the server has not sent, as the status that ends the pull tells.
 fn unsent(status: &async_nats::Message) -> Option<usize> {
     status.headers.as_ref()?.get("Nats-Pending-Messages")?.as_str().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_short_pull_that_an_older_server_drops_is_given_up_soon_after_its_expiry() {
+        let size = async |expected| ReadAhead::default().acquire(expected, 1 << 20).await.0;
+        let (short, long) = (size(Expected::Backlog).await, size(Expected::Little).await);
+        assert_eq!(silence(short, false), Duration::from_millis(200));
+        assert_eq!([silence(short, true), silence(long, false)], [SILENCE; 2]);
+    }
 }

@@ -1,14 +1,17 @@
 //! Servers, accounts and administrators that set limits and settings of their own.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use serde_json::json;
-use testkit::{Nats, NatsSetup, Result, Tool};
+use testkit::{Nats, NatsSetup, Result, Tool, ensure, eventually};
 use tokio::time::timeout;
 
 use super::{Admin, connected, numbered, setup};
 use crate::{
-    broker::{nats::api::stream_name, suite::take},
+    broker::{
+        nats::api::stream_name,
+        suite::{next, take},
+    },
     model::{
         event::sample,
         storage::broker::{BrokerError, BrokerTopic},
@@ -146,5 +149,44 @@ async fn settings_that_are_not_ours_stay_when_ours_change() -> Result {
         json!([consumer["ack_wait"], consumer["max_ack_pending"], consumer["metadata"]["team"]]),
         json!([45_000_000_000_u64, 50, "b"])
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_event_arrives_though_max_payload_was_lowered_below_it() -> Result {
+    for tool in VERSIONS {
+        let with = |limit| NatsSetup { configuration: format!("max_payload: {limit}"), servers: 1, ..setup(tool) };
+        let mut nats = Nats::start_as(&with("4MB")).await?;
+        let mut fixture = connected(&nats, &[]).await;
+        let subscriptions = [fixture.subscribed("unordered").await, fixture.subscribed("ordered").await];
+        let sizes = [3_000_000, 100_000, 1];
+        for subscription in &subscriptions {
+            for size in sizes {
+                fixture.broker.publish(&subscription.topic, &sample("1", &vec![0; size])).await?;
+            }
+        }
+
+        nats.configure(&with("64KB"))?;
+        nats.restart().await?;
+        let too_large = async || {
+            let answer = fixture.broker.publish(&subscriptions[0].topic, &sample("1", &vec![0; 100_000])).await;
+            ensure!(answer == Err(BrokerError::TooLarge), "{answer:?}");
+            Ok(())
+        };
+        super::reachable(&*fixture.broker).await?;
+        eventually(too_large).await?;
+
+        for (subscription, ordered) in subscriptions.iter().zip([false, true]) {
+            fixture.settings.ordered = ordered;
+            let (mut receiver, mut read_again) = (fixture.receive(subscription).await, Vec::new());
+            for _ in sizes {
+                let mut message = next(&mut receiver).await;
+                read_again.extend(message.receipt.reread().await?.map(|event| event.body().len()));
+                message.receipt.ack();
+            }
+            read_again.sort_by_key(|&size| Reverse(size));
+            assert_eq!(read_again, sizes);
+        }
+    }
     Ok(())
 }
