@@ -111,8 +111,8 @@ spec:
                     type: integer
                   retryAfterMax:
                     description: >-
-                      The longest Retry-After to obey on 429 and 503. Without it the header is
-                      ignored.
+                      The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                      ignores the header.
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
@@ -166,6 +166,11 @@ spec:
                 x-kubernetes-validations:
                 - message: a secret needs both name and key
                   rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              serviceAccountName:
+                description: >-
+                  Accepted for the manifests of knative-gcp, and without effect. See
+                  googleServiceAccount.
+                type: string
               subscribable:
                 description: More subscribers, in the form that knative-gcp v0.14 used.
                 properties:
@@ -244,8 +249,8 @@ spec:
                               type: integer
                             retryAfterMax:
                               description: >-
-                                The longest Retry-After to obey on 429 and 503. Without it the header is
-                                ignored.
+                                The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                                ignores the header.
                               type: string
                             timeout:
                               description: How long one request may take. The default is ten minutes.
@@ -461,8 +466,8 @@ spec:
                           type: integer
                         retryAfterMax:
                           description: >-
-                            The longest Retry-After to obey on 429 and 503. Without it the header is
-                            ignored.
+                            The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                            ignores the header.
                           type: string
                         timeout:
                           description: How long one request may take. The default is ten minutes.
@@ -1160,8 +1165,8 @@ spec:
                     type: integer
                   retryAfterMax:
                     description: >-
-                      The longest Retry-After to obey on 429 and 503. Without it the header is
-                      ignored.
+                      The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                      ignores the header.
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
@@ -1215,6 +1220,11 @@ spec:
                 x-kubernetes-validations:
                 - message: a secret needs both name and key
                   rule: (has(self.name) && self.name != '') == (has(self.key) && self.key != '')
+              serviceAccountName:
+                description: >-
+                  Accepted for the manifests of knative-gcp, and without effect. See
+                  googleServiceAccount.
+                type: string
               subscribable:
                 description: More subscribers, in the form that knative-gcp v0.14 used.
                 properties:
@@ -1293,8 +1303,8 @@ spec:
                               type: integer
                             retryAfterMax:
                               description: >-
-                                The longest Retry-After to obey on 429 and 503. Without it the header is
-                                ignored.
+                                The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                                ignores the header.
                               type: string
                             timeout:
                               description: How long one request may take. The default is ten minutes.
@@ -1510,8 +1520,8 @@ spec:
                           type: integer
                         retryAfterMax:
                           description: >-
-                            The longest Retry-After to obey on 429 and 503. Without it the header is
-                            ignored.
+                            The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                            ignores the header.
                           type: string
                         timeout:
                           description: How long one request may take. The default is ten minutes.

@@ -143,8 +143,8 @@ spec:
                     type: integer
                   retryAfterMax:
                     description: >-
-                      The longest Retry-After to obey on 429 and 503. Without it the header is
-                      ignored.
+                      The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                      ignores the header.
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.
@@ -617,8 +617,8 @@ spec:
                     type: integer
                   retryAfterMax:
                     description: >-
-                      The longest Retry-After to obey on 429 and 503. Without it the header is
-                      ignored.
+                      The longest Retry-After to obey on 429 and 503. The default is PT5M, and PT0S
+                      ignores the header.
                     type: string
                   timeout:
                     description: How long one request may take. The default is ten minutes.

@@ -35,7 +35,9 @@ pub(crate) fn crds(with_knatives: bool) -> Vec<CustomResourceDefinition> {
         shaped(Topic::crd(), &[READY, REASON, ADDRESS, AGE], |root| make_immutable(root, &["project", "orderingKey"]));
     let pull_subscription =
         shaped(PullSubscription::crd(), &[READY, REASON, AGE], |root| make_immutable(root, &["project"]));
-    let knatives = [Subscription::crd(), EventPolicy::crd()].map(|crd| shaped(crd, &[READY, REASON, AGE], |_| ()));
+    let [subscription, event_policy] =
+        [Subscription::crd(), EventPolicy::crd()].map(|crd| shaped(crd, &[READY, REASON, AGE], |_| ()));
+    let knatives = [also_serving(subscription, &["v1beta1"]), event_policy];
     [channel, topic, pull_subscription]
         .map(|crd| also_serving(crd, &["v1beta1"]))
         .into_iter()

@@ -109,11 +109,8 @@ async fn references_are_resolved_and_followed_and_replies_reach_another_channel(
     world.send(&address(&orders)?, "1").await?;
     arrival(&sink, "/answers", "reply").await?;
 
-    let foreign = subscriptions.get("foreign").await?;
-    assert_eq!(
-        (&foreign["status"], &foreign["metadata"]["finalizers"]),
-        (&json!({ "observedGeneration": -1 }), &Value::Null)
-    );
+    assert_eq!(reason("foreign", "False").await?, "ChannelKindNotServed");
+    assert_eq!(subscriptions.get("foreign").await?["metadata"]["finalizers"], Value::Null);
     Ok(())
 }
 

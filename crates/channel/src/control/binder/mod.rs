@@ -9,6 +9,7 @@ mod reconcile;
 mod status;
 #[cfg(test)]
 mod tests;
+mod unserved;
 
 use std::{sync::Arc, time::Duration};
 
@@ -46,9 +47,12 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
         let events = Arc::clone(&events);
         move |old, new| old.iter().filter(|_| new.is_none()).for_each(|old| events.forget(&old.meta.key()))
     });
-    let reconciler =
-        Reconciler { context: Arc::clone(context), of_channel: subscriptions.index(channel_of), subscriptions, events };
-    service.reconcile("subscription", &queue, &Arc::new(reconciler), reconcile::reconcile);
+    let unserved = Queue::default();
+    unserved.follow_mapped(&subscriptions, unserved::key);
+    let of_channel = subscriptions.index(channel_of);
+    let reconciler = Arc::new(Reconciler { context: Arc::clone(context), of_channel, subscriptions, events });
+    service.reconcile("subscription", &queue, &reconciler, reconcile::reconcile);
+    service.reconcile("unserved-subscription", &unserved, &reconciler, unserved::reconcile);
 }
 
 fn referents(subscription: &SubscriptionObject) -> Vec<Referent> {
