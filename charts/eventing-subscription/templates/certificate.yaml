@@ -7,6 +7,12 @@ metadata:
 spec:
   secretName: {{ include "eventing-subscription.tlsSecret" . | quote }}
   issuerRef: {{ toJson .Values.publisher.tls.issuerRef }}
+  {{- /* Vault, Venafi and a valid self-signed certificate need a common name, which has at most 64 characters. */}}
+  {{- if le (len $service) 64 }}
+  commonName: {{ $service | quote }}
+  {{- else }}
+  subject: {organizationalUnits: [{{ $.Release.Namespace | quote }}]}
+  {{- end }}
   dnsNames: {{ list (print $service ".svc.cluster.local") (print $service ".svc") $service | toJson }}
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}
 {{- end }}
