@@ -40,10 +40,11 @@ toleration that matches, so the pod still leaves a dead Node. */}}
 - {operator: Exists, effect: NoSchedule}
 {{- end }}
 
-{{- /* The apiVersion under which the cluster serves MutatingAdmissionPolicy, if it does. */}}
+{{- /* The apiVersion under which the cluster serves MutatingAdmissionPolicy, if it does. The alpha
+of Kubernetes 1.32 and 1.33 refuses this policy. */}}
 {{- define "nodepool.mutatingPolicyVersion" -}}
 {{- $served := "" }}
-{{- range list "v1alpha1" "v1beta1" "v1" }}
+{{- range list "v1beta1" "v1" }}
 {{- $version := print "admissionregistration.k8s.io/" . }}
 {{- if $.Capabilities.APIVersions.Has (print $version "/MutatingAdmissionPolicy") }}{{ $served = $version }}{{ end }}
 {{- end }}

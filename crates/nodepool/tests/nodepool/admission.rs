@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use testkit::{Cluster, Result, ensure, eventually};
+use testkit::{Chart, Cluster, Result, ensure, eventually};
 
 use crate::fixture::{EXTRAS, Fixture, POOL_LABEL, RECORD, SET_ONCE, attributes, node, parse};
 
@@ -114,5 +114,16 @@ async fn a_node_registers_with_its_set_once_taints_and_its_kubelet_cannot_move_i
     eventually(async || ensure_denied(patch(cluster, "status", &forgery), "nodelabeler")).await?;
     patch(cluster, "", &harmless)?;
     assert!(register(cluster, node("two", "a", ""), "server")?["metadata"]["annotations"][RECORD].is_string());
+    Ok(())
+}
+
+#[test]
+fn the_mutating_policy_is_left_out_where_only_its_alpha_is_served() -> Result {
+    for (version, count) in [("v1alpha1", 0), ("v1beta1", 1)] {
+        let served = format!("--api-versions=admissionregistration.k8s.io/{version}/MutatingAdmissionPolicy");
+        let chart =
+            Chart::render("nodepool", "pools", "quintet", &[&served, "--set=admission.taintAtRegistration=true"])?;
+        assert_eq!(chart.all("MutatingAdmissionPolicy").count(), count, "{version}");
+    }
     Ok(())
 }
