@@ -39,6 +39,7 @@ jobs:
       # The disk broker's tests mount a small file system in a user namespace, which Ubuntu forbids by default.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: kind create cluster --kubeconfig "$QUINTET_E2E_KUBECONFIG"
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends gunicorn nginx
       - run: bash .ci/run
 
   # The README's two commands, with the tools installed as CONTRIBUTING.md says.

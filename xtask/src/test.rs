@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use testkit::{Emulator, Tool};
 
 use crate::{
@@ -19,7 +19,7 @@ struct Optional {
     tests: &'static [&'static str],
 }
 
-const OPTIONAL: [Optional; 3] = [
+const OPTIONAL: [Optional; 4] = [
     Optional { find: Emulator::find, tests: &[Emulator::TESTS] },
     Optional {
         find: || Tool::NatsServerCurrent.path(),
@@ -31,7 +31,17 @@ const OPTIONAL: [Optional; 3] = [
         ],
     },
     Optional { find: || Tool::Prometheus.path(), tests: &["the_dashboard_and_alerts_read_metrics"] },
+    Optional {
+        find: || on_path("gunicorn").and(on_path("node")).and(on_path("nginx")).and(on_path("openssl")),
+        tests: &["real_servers::"],
+    },
 ];
+
+fn on_path(program: &str) -> Result<PathBuf> {
+    let directories = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&directories).map(|directory| directory.join(program)).find(|path| path.is_file());
+    found.with_context(|| format!("{program} is not on the PATH"))
+}
 
 /// The cluster tests mostly wait, so a small machine runs more of them at once than it has cores.
 const MIN_THREADS: usize = 4;
