@@ -30,7 +30,10 @@ const OPTIONAL: [Optional; 4] = [
             "the_guide_works_on_jetstream",
         ],
     },
-    Optional { find: || Tool::Prometheus.path(), tests: &["the_dashboard_and_alerts_read_metrics"] },
+    Optional {
+        find: || Tool::Prometheus.path(),
+        tests: &["the_dashboard_and_alerts_read_metrics", "prometheus_alerts_only_while"],
+    },
     Optional {
         find: || on_path("gunicorn").and(on_path("node")).and(on_path("nginx")).and(on_path("openssl")),
         tests: &["real_servers::"],

@@ -4,7 +4,7 @@ use std::{num::NonZeroU8, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand};
-use reconcile_core::service::{ServiceArgs, Switch, http::BindAddress, parse_duration, parse_name};
+use reconcile_core::service::{ServiceArgs, Switch, http::BindAddress, parse_duration, parse_name, parse_wait};
 
 use crate::{
     api::SubscriberOptions,
@@ -103,7 +103,7 @@ pub(crate) struct Settings {
     pub backlog_interval: Duration,
 
     /// How long the backlog of a removed subscriber or Channel is kept for a successor of the same name.
-    #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = parse_grace)]
+    #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = parse_wait)]
     pub backlog_grace: Duration,
 
     /// How long a subscriber with `whenFull: Shed` must have failed before its events are shed from a full channel.
@@ -169,8 +169,4 @@ impl Settings {
 fn parse_event_size(text: &str) -> Result<usize, String> {
     let size = usize::try_from(parse_size(text)?).ok().filter(|&size| size <= 32 << 20);
     size.ok_or_else(|| "expected at most 32Mi".to_owned())
-}
-
-fn parse_grace(text: &str) -> Result<Duration, String> {
-    if text.trim() == "0s" { Ok(Duration::ZERO) } else { parse_duration(text) }
 }

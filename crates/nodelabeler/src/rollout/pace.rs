@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, str::FromStr, time::Duration};
 
-use reconcile_core::service::parse_duration;
+use reconcile_core::service::parse_wait;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Removing and changing labels", about = None, long_about = None)]
@@ -46,8 +46,4 @@ impl FromStr for Batch {
             _ => Err("expected a number of Nodes above zero, or a whole percentage from 1% to 100%"),
         }
     }
-}
-
-fn parse_wait(text: &str) -> Result<Duration, String> {
-    if matches!(text.trim(), "0" | "0s" | "0m") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }

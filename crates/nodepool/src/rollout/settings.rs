@@ -4,7 +4,7 @@ use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
 
 use reconcile_core::{
     Meta,
-    service::{Switch, parse_duration},
+    service::{Switch, parse_duration, parse_wait},
 };
 
 use super::window::Window;
@@ -31,7 +31,7 @@ pub(crate) struct Settings {
     pub(crate) batch: BatchSize,
 
     /// How long a Node still counts against the batch after its turn.
-    #[arg(long = "rollout-interval", global = true, default_value = "30s", value_name = "DURATION", value_parser = parse_interval)]
+    #[arg(long = "rollout-interval", global = true, default_value = "30s", value_name = "DURATION", value_parser = parse_wait)]
     pub(crate) interval: Duration,
 
     /// Give no Node a turn.
@@ -102,7 +102,7 @@ impl Settings {
         let boolean = || value.to_ascii_lowercase().parse::<bool>().map_err(|_| "expected true or false");
         match name {
             "rollout-batch" => self.batch = value.parse()?,
-            "rollout-interval" => self.interval = parse_interval(value)?,
+            "rollout-interval" => self.interval = parse_wait(value)?,
             "rollout-paused" => self.paused = boolean()?,
             "rollout-drain" => self.drain = boolean()?,
             "rollout-drain-timeout" => self.drain_timeout = parse_duration(value)?,
@@ -157,10 +157,6 @@ impl FromStr for BatchSize {
         };
         size.ok_or("expected a count above zero, or a whole percentage from 1% to 100%")
     }
-}
-
-fn parse_interval(text: &str) -> Result<Duration, String> {
-    if matches!(text.trim(), "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
 #[cfg(test)]

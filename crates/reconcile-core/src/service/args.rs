@@ -127,6 +127,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a duration above zero and up to 8760h, such as 750ms, 15s or 1h30m".to_owned())
 }
 
+/// As [`parse_duration`], for a wait that zero turns off.
+pub fn parse_wait(text: &str) -> Result<Duration, String> {
+    if matches!(text.trim(), "0" | "0s" | "0m") { Ok(Duration::ZERO) } else { parse_duration(text) }
+}
+
 /// Reads a flag that names a Kubernetes object.
 pub fn parse_name(text: &str) -> Result<String, String> {
     let name = text.trim();

@@ -18,7 +18,7 @@ use kube::Client;
 use tokio::sync::watch;
 use tracing::info;
 
-pub use self::args::{ServiceArgs, Switch, parse_duration, parse_name};
+pub use self::args::{ServiceArgs, Switch, parse_duration, parse_name, parse_wait};
 pub use self::client::{connect, load_config};
 use self::{election::Election, probes::Check, telemetry::Telemetry};
 use crate::runtime::runner::{Runner, RunnerConfig, RunnerFamilies};
