@@ -26,6 +26,7 @@ mod order;
 mod real_servers;
 mod relists;
 mod restore;
+mod scheduling;
 mod security;
 mod topics;
 mod trouble;

@@ -1,34 +1,29 @@
 //! Delivers the events of every PullSubscription, on every replica.
 //!
 //! ```text
-//! Dispatcher --one for each PullSubscription--> Subscriber --one for each event--> Delivery --> Attempt
-//!                                                  |--if it is ordered--> OrderedDeliveries --in turn--> Delivery
-//!                                                  `--while it fails--> Monitor, Reporter
+//! Dispatcher --one for each PullSubscription--> Driver <--inputs, actions--> Scheduler (in `model`)
+//!                                                 |--> Reader, Pass: the channel's events and the parked ones
+//!                                                 `--> jobs: one request, or one parked event, each
 //! ```
 
 mod clients;
-mod concurrency;
 mod connector;
-mod delivery;
-mod held;
-mod key_queues;
-mod limits;
-mod monitor;
-mod ordered;
-mod pacer;
-mod parking;
+mod driver;
+mod jobs;
+mod pass;
+mod plan;
 mod pool;
 mod reader;
+mod replies;
 mod report;
 mod request;
+mod space;
 mod subscriber;
 mod subscribers;
 mod tokens;
-mod waiting;
 
 use std::{panic::resume_unwind, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use reconcile_core::{
     Key,
     runtime::{KeyedLock, Metrics},
@@ -36,16 +31,17 @@ use reconcile_core::{
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
-    time::Instant,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
 pub(super) use self::subscribers::Subscribers;
 use self::{
     clients::Clients,
-    limits::{EventLimits, MemoryPool},
-    monitor::Monitor,
-    subscriber::{DispatchContext, Subscriber, Targets},
+    driver::Driver,
+    plan::Plans,
+    replies::ReplyMemory,
+    report::Reporter,
+    subscriber::{DispatchContext, Subscriber},
     subscribers::SubscriberHandle,
 };
 use crate::{
@@ -53,7 +49,7 @@ use crate::{
     data::{context::Context, ingress::Ingress},
     model::{
         access::ingress_url::IngressTarget,
-        delivery::{failing::Failing, target::Target},
+        delivery::{failing::Failing, source::Source, target::Target},
         storage::child::SubscriberNames,
     },
 };
@@ -81,12 +77,10 @@ impl Dispatcher {
             context: Arc::clone(context),
             ingress,
             clients: Clients::new(Arc::clone(&context.state.egress), context.state.security.trust_bundles.subscribe()),
-            limits: EventLimits::default(),
-            reply_memory: MemoryPool::default(),
+            budget: Arc::default(),
+            reply_memory: ReplyMemory::default(),
             max_reply_size,
             shed_after,
-            large_probes_until: Mutex::new(Instant::now()),
-            deliveries: TaskTracker::new(),
             ordered_readers: KeyedLock::default(),
         };
         let subscribers = Subscribers { dispatch: Arc::new(dispatch), handles: Arc::default() };
@@ -117,8 +111,6 @@ impl Dispatcher {
         let Subscribers { dispatch, handles } = self.subscribers;
         handles.lock().clear();
         self.tasks.join_all().await;
-        dispatch.deliveries.close();
-        dispatch.deliveries.wait().await;
         dispatch.context.state.broker.close().await;
     }
 
@@ -138,27 +130,31 @@ impl Dispatcher {
         let Some(pull) = pull else { return };
 
         let target = target_of(&dispatch.context, &pull);
-        if handles.get(&key).zip(target.as_ref()).is_some_and(|(handle, target)| handle.must_restart_for(target)) {
+        let source = Source::of(&pull, state.broker.kind(), &state.default_options);
+        if handles
+            .get(&key)
+            .zip(source.as_ref())
+            .is_some_and(|(it, source)| it.must_restart_for(source, target.as_ref()))
+        {
             handles.remove(&key);
         }
         let handle = handles.entry(key).or_insert_with_key(|key| {
             let subscriber = Subscriber::new(dispatch, key.clone(), SubscriberNames::of(&pull.meta));
-            let (target, targets) = watch::channel(None);
-            self.tasks.spawn(serve(Arc::clone(&subscriber), targets));
-            SubscriberHandle { uid: pull.meta.uid.clone(), position: None, subscriber, target }
+            let (plan, plans) = watch::channel(None);
+            self.tasks.spawn(serve(Arc::clone(&subscriber), plans));
+            SubscriberHandle { uid: pull.meta.uid.clone(), replayed: None, subscriber, plan }
         });
-        handle.set_target(target);
+        handle.set_plan(source, target);
         if Failing::of(&pull.meta).is_some() {
-            handle.subscriber.trouble.notify_one();
+            handle.subscriber.wake_reporter.notify_one();
         }
     }
 }
 
-async fn serve(subscriber: Arc<Subscriber>, targets: Targets) {
+async fn serve(subscriber: Arc<Subscriber>, plans: Plans) {
     tokio::select! {
-        () = subscriber.read_all(targets.clone()) => {}
-        never = subscriber.redrive_on_request(targets.clone()) => match never {},
-        never = Monitor::new(&subscriber, targets).run() => match never {},
+        () = Driver::run(Arc::clone(&subscriber), plans) => {}
+        never = Reporter::new(&subscriber).run() => match never {},
     }
 }
 

@@ -1,106 +1,79 @@
-//! Reads one subscription, and starts a delivery for each of its messages.
+//! Reads one subscription, as far as its events are wanted.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc};
 
-use reconcile_core::backoff::Backoff;
-use tokio::time::{Instant, sleep};
+use futures::{StreamExt, stream, stream::BoxStream};
+use tokio::sync::OwnedMutexGuard;
 
-use super::{
-    delivery::Delivery,
-    held::HeldEvent,
-    ordered::OrderedDeliveries,
-    subscriber::{Subscriber, Targets},
-};
+use super::subscriber::DispatchContext;
 use crate::{
     broker::Message,
-    model::{
-        delivery::target::Target,
-        storage::broker::{BrokerError, TopicName},
-    },
+    model::storage::broker::{BrokerError, BrokerSubscription, SubscriptionSettings},
 };
 
-const REOPEN: Backoff = Backoff { min: Duration::from_millis(100), max: Duration::from_secs(3) };
+pub(super) enum Read {
+    Opened,
+    Message(Message),
+    Failed(BrokerError),
+}
 
-impl Subscriber {
-    /// Reads until `targets` closes.
-    pub(super) async fn read_all(self: &Arc<Self>, mut targets: Targets) {
-        while targets.has_changed().is_ok() {
-            let target = targets.borrow_and_update().clone();
-            let Some(target) = target else {
-                let _closed_or_changed = targets.changed().await;
-                continue;
-            };
-            // A new URL needs no new receiver: each delivery looks for itself.
-            let same_source = |new: &Arc<Target>| {
-                (&new.subscription, new.settings.subscription) == (&target.subscription, target.settings.subscription)
-            };
-            // An ordered receiver outlasts a pause, because a new one would have to take all events back.
-            let outlasts_pause = target.settings.subscription.ordered;
-            let for_deliveries = targets.clone();
-            tokio::select! {
-                never = self.keep_reading(&target, &for_deliveries) => match never {},
-                _closed_or_changed = targets.wait_for(|new| !new.as_ref().map_or(outlasts_pause, same_source)) => {}
+enum Item {
+    Opened(Option<OwnedMutexGuard<()>>),
+    Next(Result<Message, BrokerError>),
+}
+
+/// An ordered one must outlive the receipts of its messages, as its lock keeps the next from opening.
+pub(super) struct Reader {
+    items: BoxStream<'static, Item>,
+    pub is_open: bool,
+    /// Whether a call to the broker has begun. It is seen through, as it may hold something that others wait for.
+    is_busy: bool,
+    lock: Option<OwnedMutexGuard<()>>,
+}
+
+impl Reader {
+    /// Opens `subscription` once `delay` has ended.
+    pub(super) fn new(
+        dispatch: &Arc<DispatchContext>,
+        subscription: BrokerSubscription,
+        settings: SubscriptionSettings,
+        delay: impl Future<Output = ()> + Send + 'static,
+    ) -> Self {
+        let dispatch = Arc::clone(dispatch);
+        let open = async move {
+            delay.await;
+            let lock = if settings.ordered { Some(dispatch.lock_for_reading(&subscription).await) } else { None };
+            match dispatch.context.state.broker.receive(&subscription, settings).await {
+                Ok(receiver) => {
+                    let messages = stream::unfold(receiver, |mut receiver| async move {
+                        Some((Item::Next(receiver.next().await), receiver))
+                    });
+                    stream::iter([Item::Opened(lock)]).chain(messages).boxed()
+                }
+                Err(error) => stream::iter([Item::Next(Err(error))]).boxed(),
             }
-        }
-    }
-
-    async fn keep_reading(self: &Arc<Self>, target: &Target, targets: &Targets) -> Infallible {
-        let mut failures = 0_u32;
-        loop {
-            let Err(error) = self.read(target, targets, &mut failures).await;
-            self.note_read_error(target, &error, failures);
-            sleep(REOPEN.jittered(failures)).await;
-            failures = failures.saturating_add(1);
-        }
-    }
-
-    async fn read(
-        self: &Arc<Self>,
-        target: &Target,
-        targets: &Targets,
-        failures: &mut u32,
-    ) -> Result<Infallible, BrokerError> {
-        let mut ordered = match target.settings.options.order.clone() {
-            Some(order) => Some(OrderedDeliveries::start(self, targets, &target.subscription, Some(order)).await),
-            None => None,
         };
-        let mut receiver =
-            self.dispatch.context.state.broker.receive(&target.subscription, target.settings.subscription).await?;
-        self.reading.lock().opened = Some(Instant::now());
-        loop {
-            let Message { event, published, receipt } = receiver.next().await?;
-            *failures = 0;
-            match (event, &mut ordered) {
-                (Ok(event), Some(ordered)) => {
-                    Box::pin(ordered.deliver(HeldEvent::new(event, published, receipt))).await;
-                }
-                (Ok(event), None) => {
-                    let delivery = Delivery::admitted(self, targets, HeldEvent::new(event, published, receipt)).await;
-                    self.dispatch.deliveries.spawn(delivery.run());
-                }
-                (Err(error), _) => self.drop_undecodable(&error, receipt),
-            }
-        }
+        Self { items: stream::once(Box::pin(open)).flatten().boxed(), is_open: false, is_busy: true, lock: None }
     }
 
-    fn note_read_error(&self, target: &Target, error: &BrokerError, earlier_failures: u32) {
-        // The first failure is not logged, as a replica can see a subscription deleted before it sees the object go.
-        if earlier_failures > 0 {
-            self.log_failure("cannot read from the broker; retrying", &error.to_string());
-        }
-        let mut reading = self.reading.lock();
-        reading.opened = None;
-        match error {
-            BrokerError::SubscriptionMissing | BrokerError::TopicMissing => {
-                self.state().repairs.subscription_missing(self.key.clone());
-                self.state().topics.get(&TopicName::from(&target.subscription.topic)).subscription_check.invalidate();
+    /// Ends the receiver, and keeps the lock.
+    pub(super) fn close(&mut self) {
+        self.items = stream::pending().boxed();
+    }
+
+    /// What happens next, if there is a reader. It may be cancelled.
+    pub(super) async fn next(reader: Option<&mut Self>, is_wanted: bool) -> Read {
+        let Some(reader) = reader.filter(|reader| is_wanted || reader.is_busy) else { return pending().await };
+        reader.is_busy = true;
+        let item = reader.items.next().await;
+        reader.is_busy = false;
+        match item {
+            Some(Item::Opened(lock)) => {
+                (reader.is_open, reader.lock) = (true, lock);
+                Read::Opened
             }
-            BrokerError::Refused(cause) => {
-                let since = reading.refused.take().map_or_else(Instant::now, |(since, _)| since);
-                reading.refused = Some((since, cause.clone()));
-                self.trouble.notify_one();
-            }
-            _ => {}
+            Some(Item::Next(message)) => message.map_or_else(Read::Failed, Read::Message),
+            None => pending().await,
         }
     }
 }

@@ -1,14 +1,17 @@
 //! Tells the leader, through an annotation, when a subscriber's events stop and start flowing.
 
-use std::{convert::Infallible, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{subscriber::Subscriber, waiting::Stage};
+use super::subscriber::Subscriber;
 use crate::{
     api::PullSubscriptionObject,
-    model::delivery::failing::{self, Failing},
+    model::delivery::{
+        failing::{self, Failing},
+        scheduler::Stage,
+    },
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -29,16 +32,30 @@ impl<'a> Reporter<'a> {
         Self { subscriber, reported: None, report_seen: None }
     }
 
-    /// Runs for as long as one spell of trouble lasts.
-    pub(super) async fn run(&mut self) -> Infallible {
+    /// Sleeps while all is well, and otherwise looks once a second.
+    pub(super) async fn run(mut self) -> Infallible {
         let subscriber = self.subscriber;
-        self.report_seen = None;
         loop {
-            if let Some(pull) = subscriber.state().caches.pull_subscriptions.get(&subscriber.key) {
-                self.report(&pull).await;
+            subscriber.wake_reporter.notified().await;
+            self.report_seen = None;
+            while let Some(pull) = subscriber.state().caches.pull_subscriptions.get(&subscriber.key)
+                && self.is_in_trouble(&pull)
+            {
+                Box::pin(self.report(&pull)).await;
+                drop(pull);
+                sleep(TICK).await;
             }
-            sleep(TICK).await;
         }
+    }
+
+    fn is_in_trouble(&self, pull: &PullSubscriptionObject) -> bool {
+        Failing::of(&pull.meta).is_some()
+            || self.subscriber.trouble.lock().refused.is_some()
+            || Stage::ALL.into_iter().any(|stage| self.failing_for(stage).is_some())
+    }
+
+    fn failing_for(&self, stage: Stage) -> Option<Duration> {
+        self.subscriber.scheduler.lock().destination(stage).failing_for(Instant::now())
     }
 
     /// Sets the annotation when this replica finds a failure that nobody has reported, and removes it on a recovery.
@@ -63,24 +80,24 @@ impl<'a> Reporter<'a> {
     /// What has kept failing on this replica.
     fn failing(&self) -> Option<Failing> {
         let subscriber = self.subscriber;
-        let mut reading = subscriber.reading.lock();
-        if reading.opened.is_some_and(|opened| opened.elapsed() >= REPORT_AFTER) {
-            reading.refused = None;
+        let mut trouble = subscriber.trouble.lock();
+        if trouble.opened.is_some_and(|opened| opened.elapsed() >= REPORT_AFTER) {
+            trouble.refused = None;
         }
-        if let Some((since, cause)) = &reading.refused
+        if let Some((since, cause)) = &trouble.refused
             && since.elapsed() >= REPORT_AFTER
         {
             return Some(Failing::Pulls(cause.clone()));
         }
         let duration = REPORT_AFTER.min(subscriber.dispatch.shed_after);
         Stage::ALL.into_iter().find_map(|stage| {
-            let cause = subscriber.limiter(stage).failure_lasting(duration)?;
+            let cause = (self.failing_for(stage)? >= duration).then_some(&trouble.causes[stage as usize])?;
             let destination = match stage {
                 Stage::Subscriber => "the subscriber",
                 Stage::Reply => "the reply URL",
                 Stage::DeadLetter => "the dead-letter sink",
             };
-            if subscriber.is_forbidden.load(Relaxed) {
+            if trouble.is_forbidden {
                 return Some(Failing::Destination(format!("cannot deliver to {destination}: {cause}")));
             }
             Some(Failing::Requests(format!("every request to {destination} fails: {cause}")))
@@ -90,13 +107,15 @@ impl<'a> Reporter<'a> {
     fn has_recovered(&self, reported: &Failing, seen: Instant) -> bool {
         match reported {
             Failing::Pulls(_) => {
-                self.subscriber.reading.lock().opened.is_some_and(|opened| opened.elapsed() >= REPORT_AFTER)
+                self.subscriber.trouble.lock().opened.is_some_and(|opened| opened.elapsed() >= REPORT_AFTER)
             }
             Failing::Requests(_) | Failing::Destination(_) => {
                 Stage::ALL.into_iter().filter(|&stage| stage != Stage::DeadLetter).any(|stage| {
                     self.subscriber
-                        .limiter(stage)
-                        .flow()
+                        .scheduler
+                        .lock()
+                        .destination(stage)
+                        .flow
                         .last_success()
                         .is_some_and(|success| success + REPORT_AFTER > seen)
                 })

@@ -15,11 +15,10 @@ use url::Url;
 
 use super::{
     connector::SendError,
-    limits::{MemoryPermit, NamespaceQuota},
     pool::ResponseBody,
+    replies::{MemoryPermit, NamespaceQuota},
     subscriber::DispatchContext,
     tokens::note_refusal,
-    waiting::Stage,
 };
 use crate::{
     data::ingress::Unread,
@@ -31,6 +30,7 @@ use crate::{
             endpoint::Endpoint,
             flow::Signal,
             retry::{is_retryable, retry_after},
+            scheduler::Stage,
         },
         event::{Event, hops},
     },
@@ -42,7 +42,7 @@ const MAX_ERROR_BYTES: usize = 768;
 /// A body that nobody needs is read up to this much and for this long, to keep the connection.
 const MAX_IGNORED_BYTES: usize = 64 * 1024;
 const MAX_IGNORED_TIME: Duration = Duration::from_secs(1);
-/// How long a reply waits for memory. The wait is short, as its request holds a permit that another reply may need.
+/// How long a reply waits for memory. The wait is short, as its request holds memory that another reply may need to be sent.
 const REPLY_MEMORY_WAIT: Duration = Duration::from_secs(2);
 const MAX_REDIRECTS: usize = 5;
 
@@ -70,6 +70,7 @@ pub(super) struct Attempt<'a> {
 /// A subscriber's answer, with the permit for the memory that it uses.
 pub(super) struct Reply {
     pub event: Event,
+    #[expect(dead_code, reason = "it is held to be dropped with the reply")]
     pub memory: MemoryPermit,
 }
 

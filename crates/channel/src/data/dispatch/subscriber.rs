@@ -1,8 +1,8 @@
 //! What deliveries share.
 
 use std::{
-    sync::{Arc, atomic::AtomicBool},
-    time::Duration,
+    sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use http::HeaderValue;
@@ -10,46 +10,50 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use reconcile_core::{Key, runtime::KeyedLock};
 use tokio::{
-    sync::{Notify, OwnedMutexGuard, watch},
+    sync::{Notify, OwnedMutexGuard},
     time::Instant,
 };
-use tokio_util::task::TaskTracker;
 use tracing::warn;
 
 use super::{
     clients::Clients,
-    concurrency::ConcurrencyLimiter,
-    limits::{EventLimits, MemoryPool, NamespaceQuota, SubscriberLimits},
-    pacer::Pacer,
+    replies::{NamespaceQuota, ReplyMemory},
     tokens::DestinationToken,
-    waiting::{Stage, Waiting},
 };
 use crate::{
     broker::Receipt,
     data::{context::Context, ingress::Ingress, metrics::DeliveryCounters},
     model::{
-        delivery::{endpoint::Endpoint, target::Target},
+        delivery::{
+            budget::Budget,
+            endpoint::Endpoint,
+            scheduler::{Now, Scheduler, Stage},
+            target::Target,
+        },
         event::{Event, InvalidEvent},
         rate_limit::RateLimit,
-        storage::{broker::BrokerSubscription, child::SubscriberNames},
+        storage::{
+            broker::{BrokerError, BrokerSubscription, TopicName},
+            child::SubscriberNames,
+        },
     },
     security::tokens::Bearer,
     state::{State, drops::DropReason},
 };
+
+pub(super) fn now() -> Now {
+    Now { instant: Instant::now(), wall: SystemTime::now() }
+}
 
 /// What all deliveries share.
 pub(super) struct DispatchContext {
     pub context: Arc<Context>,
     pub ingress: Arc<Ingress>,
     pub clients: Clients,
-    pub limits: EventLimits,
-    /// Memory for replies. It is a separate pool, or events could fill it and then wait for replies that do not fit.
-    pub reply_memory: MemoryPool,
+    pub budget: Arc<Budget>,
+    pub reply_memory: ReplyMemory,
     pub max_reply_size: usize,
     pub shed_after: Duration,
-    /// The time up to which probes with large events have used their share of the broker's bandwidth.
-    pub large_probes_until: Mutex<Instant>,
-    pub deliveries: TaskTracker,
     /// A lock for each subscription that is read in order, by namespace and id.
     pub ordered_readers: KeyedLock<(String, String)>,
 }
@@ -60,9 +64,6 @@ impl DispatchContext {
     }
 }
 
-/// The latest target, or `None` while deliveries must wait. It closes when they must end.
-pub(super) type Targets = watch::Receiver<Option<Arc<Target>>>;
-
 /// What the deliveries to one PullSubscription share.
 pub(super) struct Subscriber {
     pub dispatch: Arc<DispatchContext>,
@@ -70,27 +71,27 @@ pub(super) struct Subscriber {
     pub names: SubscriberNames,
     pub namespace: HeaderValue,
     pub counters: DeliveryCounters,
-    pub limits: SubscriberLimits,
+    /// Only the driver changes it. Others lock it to read how things stand.
+    pub scheduler: Mutex<Scheduler>,
     pub reply_memory: NamespaceQuota,
-    pub waiting: Waiting,
-    pub pacer: Pacer,
     tokens: [DestinationToken; Stage::ALL.len()],
-    pub reading: Mutex<Reading>,
-    /// Whether the last failure was our own refusal to dial what a name resolves to.
-    pub is_forbidden: AtomicBool,
-    /// Wakes the monitor, which sleeps while all is well.
-    pub trouble: Notify,
-    limiters: [Arc<ConcurrencyLimiter>; Stage::ALL.len()],
+    pub trouble: Mutex<Trouble>,
+    /// Wakes the reporter, which sleeps while all is well.
+    pub wake_reporter: Notify,
     log_limit: RateLimit,
 }
 
-/// How reading from the broker goes.
+/// What has gone wrong, in words.
 #[derive(Default)]
-pub(super) struct Reading {
+pub(super) struct Trouble {
     /// When the present receiver was opened.
     pub opened: Option<Instant>,
     /// Since when the broker has refused, and its last words.
     pub refused: Option<(Instant, String)>,
+    /// The last failure of each stage, as one line.
+    pub causes: [String; Stage::ALL.len()],
+    /// Whether the last failure was our own refusal to dial what a name resolves to.
+    pub is_forbidden: bool,
 }
 
 /// The attributes by which the log names an event.
@@ -115,26 +116,18 @@ impl Subscriber {
             key,
             namespace: names.namespace.parse().unwrap_or(HeaderValue::from_static("")),
             counters: dispatch.context.metrics.deliveries(&names.labels()),
-            limits: dispatch.limits.for_subscriber(&names.namespace),
+            scheduler: Mutex::new(Scheduler::new(dispatch.budget.account(&names.namespace), fastrand::u64(..), now())),
             reply_memory: dispatch.reply_memory.quota_of(&names.namespace),
             names,
-            waiting: Waiting::default(),
-            pacer: Pacer::default(),
             tokens: Default::default(),
-            reading: Mutex::default(),
-            is_forbidden: AtomicBool::new(false),
-            trouble: Notify::new(),
-            limiters: Default::default(),
+            trouble: Mutex::default(),
+            wake_reporter: Notify::new(),
             log_limit: RateLimit::default(),
         })
     }
 
     pub(super) fn state(&self) -> &State {
         &self.dispatch.context.state
-    }
-
-    pub(super) fn limiter(&self, stage: Stage) -> &Arc<ConcurrencyLimiter> {
-        &self.limiters[stage as usize]
     }
 
     /// The count of filtered events. As that of parked ones, its series exists only once it is asked for.
@@ -166,6 +159,45 @@ impl Subscriber {
             let SubscriberNames { channel, subscriber, .. } = &self.names;
             warn!(subscription = %self.key, channel, subscriber, cause, "{message}");
         }
+    }
+
+    pub(super) fn note_failure(&self, stage: Stage, cause: &str, is_forbidden: bool) {
+        let mut trouble = self.trouble.lock();
+        cause.clone_into(&mut trouble.causes[stage as usize]);
+        trouble.is_forbidden = is_forbidden;
+    }
+
+    pub(super) fn note_read_error(
+        &self,
+        subscription: &BrokerSubscription,
+        error: &BrokerError,
+        earlier_failures: u32,
+    ) {
+        // The first failure is not logged, as a replica can see a subscription deleted before it sees the object go.
+        if earlier_failures > 0 {
+            self.log_failure("cannot read from the broker; retrying", &error.to_string());
+        }
+        let mut trouble = self.trouble.lock();
+        trouble.opened = None;
+        match error {
+            BrokerError::SubscriptionMissing | BrokerError::TopicMissing => {
+                self.state().repairs.subscription_missing(self.key.clone());
+                self.state().topics.get(&TopicName::from(&subscription.topic)).subscription_check.invalidate();
+            }
+            BrokerError::Refused(cause) => {
+                let since = trouble.refused.take().map_or_else(Instant::now, |(since, _)| since);
+                trouble.refused = Some((since, cause.clone()));
+                self.wake_reporter.notify_one();
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn note_parked(&self, EventName { id, source }: &EventName, cause: &str) {
+        self.parked().inc();
+        self.state().given_up.note_parked(&self.key);
+        let SubscriberNames { channel, subscriber, .. } = &self.names;
+        warn!(subscription = %self.key, channel, subscriber, id, source, cause, "parked an event");
     }
 
     pub(super) fn drop_undecodable(&self, error: &InvalidEvent, receipt: Box<dyn Receipt>) {

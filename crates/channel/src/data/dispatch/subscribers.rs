@@ -8,14 +8,13 @@ use reconcile_core::{Key, runtime::Labels};
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use super::{
+    plan::Plan,
     subscriber::{DispatchContext, Subscriber},
-    waiting::Stage,
 };
 use crate::{
     api::PullSubscriptionObject,
     model::{
-        delivery::target::Target,
-        event::order::Order,
+        delivery::{scheduler::Stage, source::Source, target::Target},
         storage::{broker::BrokerSubscription, child::SubscriberNames},
     },
 };
@@ -29,23 +28,25 @@ pub(crate) struct Subscribers {
 /// Dropping it ends its subscriber, and every delivery that is not in a request.
 pub(super) struct SubscriberHandle {
     pub uid: String,
-    /// The order and the `replayFrom` of its last target. When either changes, all that it holds must be read again.
-    pub position: Option<(Option<Order>, Option<Timestamp>)>,
+    /// The `replayFrom` of its last target.
+    pub replayed: Option<Timestamp>,
     pub subscriber: Arc<Subscriber>,
-    pub target: watch::Sender<Option<Arc<Target>>>,
+    pub plan: watch::Sender<Option<Arc<Plan>>>,
 }
 
 impl Subscribers {
     /// When the oldest event that waits on this replica was stored.
     pub(crate) fn oldest(&self, pull: &Key) -> Option<SystemTime> {
-        self.handles.lock().get(pull)?.subscriber.waiting.oldest()
+        self.handles.lock().get(pull)?.subscriber.scheduler.lock().oldest()
     }
 
     /// When this replica's last request for a subscriber failed, and why.
     pub(crate) fn last_failure(&self, pull: &Key) -> Option<(SystemTime, String)> {
         let subscriber = Arc::clone(&self.handles.lock().get(pull)?.subscriber);
-        let (time, cause) =
-            Stage::ALL.into_iter().filter_map(|stage| subscriber.limiter(stage).last_failure()).max()?;
+        let failed =
+            |stage| Some((subscriber.scheduler.lock().destination(stage).flow.last_failure()?, stage as usize));
+        let (time, stage) = Stage::ALL.into_iter().filter_map(failed).max()?;
+        let cause = subscriber.trouble.lock().causes[stage].clone();
         Some((SystemTime::now() - time.elapsed(), cause))
     }
 
@@ -58,7 +59,7 @@ impl Subscribers {
     pub(super) fn backlog_ages(&self) -> Vec<(Labels, usize)> {
         let sampled = self.dispatch.context.metrics.backlog_ages.lock();
         let age = |(key, SubscriberHandle { subscriber, .. }): (&Key, &SubscriberHandle)| {
-            let here = subscriber.waiting.oldest().and_then(|published| published.elapsed().ok());
+            let here = subscriber.scheduler.lock().oldest().and_then(|published| published.elapsed().ok());
             let age = here.max(sampled.get(key).copied()).unwrap_or_default();
             (subscriber.names.labels(), age.as_secs().try_into().unwrap_or(usize::MAX))
         };
@@ -71,35 +72,32 @@ impl SubscriberHandle {
         self.uid == pull.meta.uid && self.subscriber.names == SubscriberNames::of(&pull.meta)
     }
 
-    pub(super) fn must_restart_for(&self, target: &Target) -> bool {
-        let options = &target.settings.options;
-        self.position.as_ref().is_some_and(|(order, replayed)| {
-            *order != options.order || options.replay_from.is_some_and(|from| Some(from) != *replayed)
+    /// Whether all that it holds must be read again, as the order has changed or a replay has been made.
+    pub(super) fn must_restart_for(&self, source: &Source, target: Option<&Target>) -> bool {
+        let replay = target.and_then(|target| target.settings.options.replay_from);
+        self.plan.borrow().as_ref().is_some_and(|plan| {
+            plan.source.options.order != source.options.order || (replay.is_some() && replay != self.replayed)
         })
     }
 
-    pub(super) fn set_target(&mut self, new: Option<Target>) {
-        let (subscriber, old) = (&self.subscriber, self.target.borrow().clone());
-        if old.as_deref() == new.as_ref() {
-            return;
+    /// Without a source the last one stays, and its events wait.
+    pub(super) fn set_plan(&mut self, source: Option<Source>, target: Option<Target>) {
+        let old = self.plan.borrow().clone();
+        let Some(source) = source.map(Arc::new).or_else(|| Some(Arc::clone(&old.as_ref()?.source))) else { return };
+        let options = &source.options;
+        if target.is_some() {
+            self.replayed = options.replay_from;
         }
-        if let Some(new) = &new {
-            let options = &new.settings.options;
-            self.position = Some((options.order.clone(), options.replay_from));
-            // The series start at zero, so that a scrape sees their first increase.
-            if !options.filters.is_empty() {
-                subscriber.filtered();
-            }
-            if options.park {
-                subscriber.parked();
-            }
-            subscriber.limiter(Stage::Subscriber).set_max(options.max_concurrency);
-            if old.as_deref().map(Target::endpoints) != Some(new.endpoints()) {
-                for stage in Stage::ALL {
-                    subscriber.limiter(stage).reset();
-                }
-            }
+        // The series start at zero, so that a scrape sees their first increase.
+        if !options.filters.is_empty() {
+            self.subscriber.filtered();
         }
-        self.target.send_replace(new.map(Arc::new));
+        if options.park {
+            self.subscriber.parked();
+        }
+        let plan = Plan { source, target: target.map(Arc::new) };
+        if old.as_deref() != Some(&plan) {
+            self.plan.send_replace(Some(Arc::new(plan)));
+        }
     }
 }

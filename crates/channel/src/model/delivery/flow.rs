@@ -127,6 +127,11 @@ impl Flow {
         }
     }
 
+    /// From when it counts as down, unless a request succeeds first.
+    pub(crate) fn down_from(&self) -> Option<Instant> {
+        self.failing_since.map(|since| since + DOWN_AFTER)
+    }
+
     pub(crate) fn is_down(&self, now: Instant) -> bool {
         self.failing_for(now) >= Some(DOWN_AFTER)
     }

@@ -28,6 +28,18 @@ pub(crate) struct RetryPolicy {
     retry_after_max: Duration,
 }
 
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self {
+            retries: None,
+            linear: false,
+            delay: DEFAULT_DELAY,
+            timeout: DEFAULT_TIMEOUT,
+            retry_after_max: Duration::ZERO,
+        }
+    }
+}
+
 impl RetryPolicy {
     pub(crate) fn of(delivery: Option<&Delivery>) -> Result<Self, String> {
         let unset = Delivery::default();

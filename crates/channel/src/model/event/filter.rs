@@ -1,6 +1,9 @@
 //! Which events a list of filters lets through. All of it is pure.
 
-use std::collections::BTreeMap;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde_json::Value;
 
@@ -9,6 +12,10 @@ use crate::api;
 
 /// The most comparisons and combinations that one list may hold. Each is evaluated for every event.
 const MAX_TERMS: usize = 1000;
+/// How deeply filters may be nested.
+const MAX_DEPTH: usize = 32;
+/// How many attributes one list may name. Each is looked up and decoded for every event.
+const MAX_ATTRIBUTES: usize = 64;
 
 /// A valid list of filters, all of which must pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +36,18 @@ enum Comparison {
     Suffix,
 }
 
+/// The attributes of one event. Each is decoded once, as it may be large and be compared a thousand times.
+struct Values<'a> {
+    attributes: Attributes<'a>,
+    decoded: BTreeMap<&'a str, Option<Cow<'a, str>>>,
+}
+
+impl<'a> Values<'a> {
+    fn get(&mut self, name: &'a str) -> Option<&str> {
+        self.decoded.entry(name).or_insert_with(|| self.attributes.get(name)).as_deref()
+    }
+}
+
 impl Filters {
     /// The error names the place and the cause, as in `filters[1].not.exact: the value of type is empty`.
     pub(crate) fn of(written: &[api::Filter]) -> Result<Self, String> {
@@ -39,6 +58,12 @@ impl Filters {
         if terms.iter().map(Term::count).sum::<usize>() > MAX_TERMS {
             return Err(format!("filters: at most {MAX_TERMS} comparisons and combinations are allowed"));
         }
+        if terms.iter().any(|term| term.depth() > MAX_DEPTH) {
+            return Err(format!("filters: at most {MAX_DEPTH} levels of all, any and not are allowed"));
+        }
+        if terms.iter().flat_map(Term::attributes).collect::<BTreeSet<_>>().len() > MAX_ATTRIBUTES {
+            return Err(format!("filters: at most {MAX_ATTRIBUTES} different attributes are allowed"));
+        }
         Ok(Self(terms))
     }
 
@@ -48,8 +73,8 @@ impl Filters {
 
     pub(crate) fn matches(&self, event: &Event) -> bool {
         self.is_empty() || {
-            let attributes = Attributes::of(event);
-            self.0.iter().all(|term| term.matches(&attributes))
+            let mut values = Values { attributes: Attributes::of(event), decoded: BTreeMap::new() };
+            self.0.iter().all(|term| term.matches(&mut values))
         }
     }
 }
@@ -109,11 +134,29 @@ impl Term {
         }
     }
 
-    fn matches(&self, attributes: &Attributes) -> bool {
+    /// How many combinations lie within one another. The comparisons of one dialect are no level.
+    fn depth(&self) -> usize {
+        match self {
+            Self::Compare { .. } => 0,
+            Self::All(terms) if terms.iter().all(|term| matches!(term, Self::Compare { .. })) => 0,
+            Self::All(terms) | Self::Any(terms) => 1 + terms.iter().map(Self::depth).max().unwrap_or_default(),
+            Self::Not(term) => 1 + term.depth(),
+        }
+    }
+
+    fn attributes(&self) -> Vec<&str> {
+        match self {
+            Self::Compare { attribute, .. } => vec![attribute],
+            Self::All(terms) | Self::Any(terms) => terms.iter().flat_map(Self::attributes).collect(),
+            Self::Not(term) => term.attributes(),
+        }
+    }
+
+    fn matches<'a>(&'a self, attributes: &mut Values<'a>) -> bool {
         match self {
             Self::Compare { comparison, attribute, value } => {
                 attributes.get(attribute).is_some_and(|found| match comparison {
-                    Comparison::Exact => found == *value,
+                    Comparison::Exact => found == value,
                     Comparison::Prefix => found.starts_with(value),
                     Comparison::Suffix => found.ends_with(value),
                 })
@@ -180,11 +223,28 @@ mod tests {
             (json!([{ "all": {} }]), "filters[0].all: expected a list"),
             (json!([{ "not": [] }]), "filters[0].not: expected a filter"),
             (json!(vec![json!({}); MAX_TERMS + 1]), "filters: at most 1000"),
+            (
+                json!([(0..=MAX_DEPTH).fold(json!({}), |inner, _| json!({ "not": inner }))]),
+                "filters: at most 32 levels",
+            ),
+            (
+                (0..=MAX_ATTRIBUTES).map(|number| json!({ "exact": { format!("a{number}"): "x" } })).collect(),
+                "filters: at most 64 different attributes",
+            ),
         ];
         for (written, start) in cases {
             let error = filters(&written).unwrap_err();
             assert!(error.starts_with(start), "{error}");
         }
+    }
+
+    #[test]
+    fn an_attribute_is_decoded_once_however_often_it_is_compared() {
+        let (event, other) = (structured(&json!({ "subject": "größe" })), structured(&json!({})));
+        let mut values = Values { attributes: Attributes::of(&event), decoded: BTreeMap::new() };
+        values.get("subject");
+        values.attributes = Attributes::of(&other);
+        assert_eq!(values.get("subject"), Some("größe"));
     }
 
     /// Short texts from few characters, so that they often match, and among them those that headers encode.

@@ -2,7 +2,7 @@
 //!
 //! They are in a topic of their own, which is made with the first of them. It has one subscription, of the same id.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::{
     broker::{BrokerSubscription, BrokerTopic, SubscriptionSettings},
@@ -13,6 +13,10 @@ use crate::model::event::{Event, order::Order};
 const PREFIX: &str = "cre-park-";
 /// The header in which a parked event carries its cause.
 const CAUSE_HEADER: &str = "knative-quintet-parked";
+/// The cause of an event that is parked only to keep the order.
+pub(crate) const BEHIND: &str = "behind: an earlier event of its key is parked";
+/// How far a broker's clock may be ahead of ours.
+const CLOCK_SKEW: Duration = Duration::from_mins(1);
 
 /// The subscription that holds the parked events of `subscription`.
 pub(crate) fn subscription(subscription: &BrokerSubscription) -> BrokerSubscription {
@@ -30,7 +34,7 @@ pub(crate) fn owner_of(topic_id: &str) -> Option<&str> {
     topic_id.strip_prefix(PREFIX)
 }
 
-/// The events are read in order, so that a redrive can stop at the first that is too new.
+/// The events are read in order, so that a redrive keeps the order of each key.
 pub(crate) fn settings() -> SubscriptionSettings {
     SubscriptionSettings {
         ack_deadline: Duration::from_secs(5),
@@ -47,6 +51,16 @@ pub(crate) fn with_cause(event: &Event, cause: &str) -> Event {
 
 pub(crate) fn cause(event: &Event) -> Option<&str> {
     event.headers().find(|&(name, _)| name == CAUSE_HEADER).map(|(_, cause)| cause)
+}
+
+pub(crate) fn is_behind(event: &Event) -> bool {
+    cause(event) == Some(BEHIND)
+}
+
+/// Whether an event was parked before `time`. One that seems to be from the future was parked under a wrong clock, and
+/// counts as older.
+pub(crate) fn is_before(parked_at: SystemTime, time: SystemTime, now: SystemTime) -> bool {
+    parked_at < time || parked_at > now + CLOCK_SKEW
 }
 
 /// The event as it was before it was parked.
