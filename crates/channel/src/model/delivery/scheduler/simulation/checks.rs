@@ -85,6 +85,7 @@ impl World {
         !lease.arrival.is_wanted
             || lease.last.is_some()
             || cannot_be_sent
+            || (self.has_clock_stepped && self.was_parked_during_pass(lease.number))
             || self.may_have_gaps
             || self.was_shedding_asked_for
             || (self.rules.sequence == Sequence::ByKey && self.parked.iter().any(|other| is_earlier(other.number)))

@@ -61,6 +61,8 @@ pub(super) struct Lease {
 struct Pass {
     before: Option<SystemTime>,
     read: BTreeSet<Number>,
+    /// The events that were parked after it began.
+    newly_parked: BTreeSet<Number>,
 }
 
 #[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
@@ -151,6 +153,9 @@ impl World {
         if fate == Fate::Parked {
             let is_behind = matches!(last, Some((Job::Park(None), _)));
             self.parked.push(Parked { number, at: self.now.wall, is_behind });
+            if let Some(pass) = self.pass.as_mut().filter(|_| !is_behind) {
+                pass.newly_parked.insert(number);
+            }
         } else {
             self.events[number].end = Some(fate);
         }
@@ -290,6 +295,11 @@ impl World {
         }
     }
 
+    /// Such an event is younger than the redrive, whatever a clock that has stepped says.
+    pub(super) fn was_parked_during_pass(&self, number: Number) -> bool {
+        self.pass.as_ref().is_some_and(|pass| pass.newly_parked.contains(&number))
+    }
+
     pub(super) fn is_redriving(&self) -> bool {
         self.redrive.is_some() || self.pass.is_some()
     }
@@ -299,7 +309,7 @@ impl World {
         match &self.pass {
             None if self.scheduler.is_reading() && (self.scheduler.needs_pass() || self.redrive.is_some()) => {
                 let before = self.redrive.filter(|_| !self.scheduler.needs_pass());
-                self.pass = Some(Pass { before, read: BTreeSet::new() });
+                self.pass = Some(Pass { before, read: BTreeSet::new(), newly_parked: BTreeSet::new() });
                 self.step(Input::PassBegan);
             }
             Some(pass)
