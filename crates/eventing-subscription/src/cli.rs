@@ -194,7 +194,7 @@ mod tests {
         let Delivery { retry, backoff_policy, backoff_delay, timeout, dead_letter_sink } = settings(&[]).delivery;
         assert_eq!(
             (retry, backoff_policy.as_deref(), backoff_delay.as_deref(), timeout, dead_letter_sink),
-            (Some(10), Some("exponential"), Some("PT1S"), None, None)
+            (None, Some("exponential"), Some("PT1S"), None, None)
         );
     }
 

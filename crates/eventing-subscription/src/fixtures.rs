@@ -10,7 +10,7 @@ use serde_json::{Value, from_value, json};
 use crate::{
     Cli,
     api::{
-        knative::{Channel, Destination, KnSubscription, KnSubscriptionSpec, KnativeStatus},
+        knative::{Channel, Delivery, Destination, KnSubscription, KnSubscriptionSpec, KnativeStatus},
         kyma::{Condition, SUBSCRIPTION_FINALIZER, Subscription, SubscriptionStatus},
     },
     model::{
@@ -86,7 +86,7 @@ pub(crate) fn kn_subscription() -> KnSubscription {
         channel: settings.channel_reference(&names::channel(&orders())),
         subscriber: Destination::at(ENDPOINT),
         reply: None,
-        delivery: settings.delivery,
+        delivery: Delivery { retry: Some(10), ..settings.delivery },
     };
     Object {
         meta: meta_with(

@@ -213,19 +213,28 @@ mod tests {
     #[test]
     fn the_spec_implies_options_and_the_annotation_overrides_them() {
         let one = v1alpha2_spec(&json!({ "config": { "maxInFlightMessages": "1" } }));
-        let own = "\u{feff}whenFull: Block\r\nmaxConcurrency: 3\r\nordered:\r\nfilters: [exact: {a: b}]\r\n";
+        let own = "\u{feff}whenFull: Shed\r\nmaxConcurrency: 3\r\nordered:\r\nfilters: [exact: {a: b}]\r\n";
         for (spec, annotation, options) in [
-            (subscription().spec.unwrap(), "", json!({ "whenFull": "Shed" })),
-            (early_v1alpha1(), "{}", json!({ "whenFull": "Shed", "maxConcurrency": 400 })),
-            (one, "", json!({ "whenFull": "Shed", "maxConcurrency": 1, "ordered": true, "retryClientErrors": true })),
+            (subscription().spec.unwrap(), "", json!({ "whenFull": "Block" })),
+            (early_v1alpha1(), "{}", json!({ "whenFull": "Block", "maxConcurrency": 400 })),
+            (one, "", json!({ "whenFull": "Block", "maxConcurrency": 1, "ordered": true, "retryClientErrors": true })),
             (
                 early_v1alpha1(),
                 own,
-                json!({ "whenFull": "Block", "maxConcurrency": 3, "filters": [{ "exact": { "a": "b" } }] }),
+                json!({ "whenFull": "Shed", "maxConcurrency": 3, "filters": [{ "exact": { "a": "b" } }] }),
             ),
         ] {
             assert_eq!(json!(target(spec, &[(OPTIONS_ANNOTATION, annotation)]).unwrap().options), options);
         }
+    }
+
+    #[test]
+    fn an_operators_shed_wins_over_a_tenants_block() {
+        let mut subscription = subscription();
+        subscription.meta.annotations =
+            BTreeMap::from([(OPTIONS_ANNOTATION.to_owned(), "whenFull: Block".to_owned())]).into();
+        let target = Target::of(&subscription, &settings(&["--when-full=Shed"]), |_| true).unwrap();
+        assert_eq!(target.options["whenFull"], "Shed");
     }
 
     #[test]

@@ -164,6 +164,27 @@ fn delete_subscription(observed: &mut Observed) {
 }
 
 #[test]
+fn only_our_channel_without_a_dead_letter_sink_gets_no_count_of_retries() {
+    let ours = "--channel-api-version=messaging.cloud.google.com/v1beta1";
+    let template = "--channel-spec={channelTemplate: {apiVersion: messaging.cloud.google.com/v1beta1, kind: Channel}}";
+    let cases: [(&[&str], _, _); 6] = [
+        (&[], false, Some(10)),
+        (&[ours], false, None),
+        (&[template], false, None),
+        (&[ours], true, Some(10)),
+        (&[ours, "--dead-letter-sink=http://dead"], false, Some(10)),
+        (&[ours, "--delivery-retry=3"], false, Some(3)),
+    ];
+    for (flags, has_dead_letter_sink, retry) in cases {
+        let (settings, mut observed) = (settings(flags), converged());
+        observed.target = Some(Target::of(&subscription(), &settings, |_| true));
+        edit(&mut observed.routes[0].channel).status.has_dead_letter_sink = has_dead_letter_sink;
+        let Desired::Present(desired) = observed.desired(&observed.routes[0], &settings) else { panic!("{flags:?}") };
+        assert_eq!(desired.spec.delivery.retry, retry, "{flags:?}");
+    }
+}
+
+#[test]
 fn nothing_is_written_once_all_is_in_place() {
     assert_eq!(steps_after(|_| ()), [""; 0]);
 }
