@@ -12,7 +12,7 @@ impl Meta {
     }
 
     /// The owner reference that makes this object, a `resource`, the controller of a child.
-    pub(crate) fn controller_reference(&self, resource: ApiResource) -> OwnerReference {
+    pub fn controller_reference(&self, resource: ApiResource) -> OwnerReference {
         OwnerReference {
             api_version: resource.api_version,
             kind: resource.kind,

@@ -6,7 +6,7 @@ use serde_json::Value;
 use testkit::{Result, ensure};
 
 use super::{Key, World};
-use crate::scenario::{BYSTANDER, Scenario, at, readiness};
+use crate::scenario::{BYSTANDER, Move, Scenario, at, readiness};
 
 /// The key of the label and the taint that a fault adds as another writer.
 pub(crate) const FOREIGN_KEY: &str = "example.com/foreign";
@@ -83,10 +83,18 @@ impl History {
         Ok(())
     }
 
-    pub(super) fn check_bystanders(&self) -> Result {
-        let mut seen = BTreeSet::new();
+    pub(super) fn check_bystanders(&self, scenario: &Scenario) -> Result {
+        let mut counts = BTreeMap::<_, usize>::new();
         for Change { key, object, .. } in self.changes.iter().filter(|change| change.key.1.starts_with(BYSTANDER)) {
-            ensure!(seen.insert(key), "someone else's {} was changed or deleted: {object}", key.0.name);
+            // The scenario creates each, and may then write the status that its own controller would.
+            let has_status =
+                scenario.bystanders.iter().any(|one| matches!(one, Move::PatchStatus(kind, ..) if *kind == key.0));
+            let count = counts.entry(key).and_modify(|count| *count += 1).or_insert(1);
+            ensure!(
+                *count <= 1 + usize::from(has_status),
+                "someone else's {} was changed or deleted: {object}",
+                key.0.name
+            );
         }
         Ok(())
     }

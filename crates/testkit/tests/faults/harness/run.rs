@@ -213,7 +213,7 @@ impl Rig {
         self.solo.check_silence(since).await?;
 
         self.mirror.read(|_, history| {
-            history.check_bystanders()?;
+            history.check_bystanders(&self.scenario)?;
             if spared && !history.has_gaps { history.check_honesty(&self.scenario) } else { Ok(()) }
         })
     }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    BYSTANDER, Drift, Scenario, Siblings, Step, TEAM, Variants, at, create, delete, items, owned, patch, readiness,
+    BYSTANDER, Drift, Move, Scenario, Siblings, Step, TEAM, Variants, at, create, delete, items, owned, patch,
+    readiness,
 };
 use crate::harness::{Kind, World};
 
@@ -29,11 +30,15 @@ pub(crate) fn scenario() -> Scenario {
         // In a cluster all replicas announce one Service.
         flags: &["--ingress-url=http://channel"],
         children: &[TOPIC, PULL],
-        bystanders: vec![create(
-            SUBSCRIPTION,
-            BYSTANDER,
-            json!({ "spec": { "channel": other_channel, "subscriber": to("other") } }),
-        )],
+        bystanders: vec![
+            create(SUBSCRIPTION, BYSTANDER, json!({ "spec": { "channel": other_channel, "subscriber": to("other") } })),
+            // A status shows that another controller serves its kind of channel.
+            Move::PatchStatus(
+                SUBSCRIPTION,
+                BYSTANDER.to_owned(),
+                json!({ "conditions": [{ "type": "Ready", "status": "Unknown" }] }),
+            ),
+        ],
         steps: vec![
             Step {
                 moves: vec![
