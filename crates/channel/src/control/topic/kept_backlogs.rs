@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    api::{ChannelObject, Check, TopicObject},
+    api::{CHANNEL_FINALIZER, ChannelObject, Check, TopicObject},
     control::{cleanup::Cleanup, context::Context},
     model::storage::{
         backlogs,
@@ -15,6 +15,10 @@ use crate::{
     },
 };
 
+/// How soon to look again while the deleted Channel is still handing over. If the Topic ended first, the memory broker
+/// would discard the backlogs with the Channel, and no Event would tell.
+const HANDOVER_WAIT: Duration = Duration::from_millis(500);
+
 /// How much longer such a Topic is needed. `None` for any other Topic.
 pub(super) async fn time_left(Context { state, backlog_grace, .. }: &Context, topic: &TopicObject) -> Option<Duration> {
     backlogs::deleted_channel(topic)?;
@@ -22,6 +26,13 @@ pub(super) async fn time_left(Context { state, backlog_grace, .. }: &Context, to
     let is_successor = |channel: &ChannelObject| !channel.meta.is_terminating() && placement::holds_topic(channel);
     if state.caches.channels_by_topic.any(&name, is_successor) {
         return Some(Duration::ZERO);
+    }
+    if state
+        .caches
+        .channels_by_topic
+        .any(&name, |channel| channel.meta.has_finalizer(CHANNEL_FINALIZER) && channel.meta.is_terminating())
+    {
+        return Some(HANDOVER_WAIT);
     }
     let (deleted_at, is_short) = (topic.meta.creation_timestamp.as_ref()?.0, state.is_broker_short_of_space().await);
     Some(backlogs::grace_left(deleted_at, *backlog_grace, is_short, Timestamp::now()))
