@@ -1,4 +1,4 @@
-# Two teams on one channel controller. docs/security.md has the chart values that this needs.
+# Two teams on one channel controller. docs/security.md explains the policies.
 apiVersion: v1
 kind: Namespace
 metadata: {name: shop}
