@@ -306,6 +306,14 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
+                          cel:
+                            description: >-
+                              Passes if this CEL expression on the attributes and `data` is true. Not for an
+                              EventPolicy.
+                            type: string
+                          cesql:
+                            description: Passes if this CloudEvents SQL expression on the attributes is true.
+                            type: string
                           exact:
                             description: Passes if each of these attributes has this value.
                             type: object
@@ -735,6 +743,14 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     type: array
+                                  cel:
+                                    description: >-
+                                      Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                      EventPolicy.
+                                    type: string
+                                  cesql:
+                                    description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                    type: string
                                   exact:
                                     description: Passes if each of these attributes has this value.
                                     type: object
@@ -949,6 +965,14 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array
+                              cel:
+                                description: >-
+                                  Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                  EventPolicy.
+                                type: string
+                              cesql:
+                                description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                type: string
                               exact:
                                 description: Passes if each of these attributes has this value.
                                 type: object
@@ -1360,6 +1384,14 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             type: array
+                          cel:
+                            description: >-
+                              Passes if this CEL expression on the attributes and `data` is true. Not for an
+                              EventPolicy.
+                            type: string
+                          cesql:
+                            description: Passes if this CloudEvents SQL expression on the attributes is true.
+                            type: string
                           exact:
                             description: Passes if each of these attributes has this value.
                             type: object
@@ -1789,6 +1821,14 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     type: array
+                                  cel:
+                                    description: >-
+                                      Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                      EventPolicy.
+                                    type: string
+                                  cesql:
+                                    description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                    type: string
                                   exact:
                                     description: Passes if each of these attributes has this value.
                                     type: object
@@ -2003,6 +2043,14 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array
+                              cel:
+                                description: >-
+                                  Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                  EventPolicy.
+                                type: string
+                              cesql:
+                                description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                type: string
                               exact:
                                 description: Passes if each of these attributes has this value.
                                 type: object

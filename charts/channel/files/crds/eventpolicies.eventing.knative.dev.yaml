@@ -52,6 +52,14 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
+                    cel:
+                      description: >-
+                        Passes if this CEL expression on the attributes and `data` is true. Not for an
+                        EventPolicy.
+                      type: string
+                    cesql:
+                      description: Passes if this CloudEvents SQL expression on the attributes is true.
+                      type: string
                     exact:
                       description: Passes if each of these attributes has this value.
                       type: object

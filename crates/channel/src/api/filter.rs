@@ -1,4 +1,4 @@
-//! A filter on events' attributes, in Knative's dialects.
+//! A filter on events, in Knative's dialects or in CEL.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -21,6 +21,7 @@ impl JsonSchema for Filter {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let object = |description: &str| json_schema!({ "description": description, "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+        let text = |description: &str| json_schema!({ "description": description, "type": "string" });
         let list = |description: &str| json_schema!({ "description": description, "type": "array", "items": object("A filter.") });
         json_schema!({
             "type": "object",
@@ -31,6 +32,8 @@ impl JsonSchema for Filter {
                 "exact": object("Passes if each of these attributes has this value."),
                 "prefix": object("Passes if each of these attributes starts with this value."),
                 "suffix": object("Passes if each of these attributes ends with this value."),
+                "cesql": text("Passes if this CloudEvents SQL expression on the attributes is true."),
+                "cel": text("Passes if this CEL expression on the attributes and `data` is true. Not for an EventPolicy."),
                 "all": list("Passes if all of these filters pass."),
                 "any": list("Passes if one of these filters passes."),
                 "not": object("Passes if this filter fails."),

@@ -62,10 +62,44 @@ fn a_filter_and_its_negation_never_agree() -> Result {
         let (plain, negated) = (read(json!([filter]))?, read(json!([{ "not": filter }]))?);
         let event = sample("1", b"data");
         for event in [Format::Binary, Format::Structured].map(|format| event.in_format(format)) {
-            assert_ne!(plain.matches(&event), negated.matches(&event));
+            assert_eq!(plain.evaluate(&event).map(|passes| !passes), negated.evaluate(&event));
         }
         Some(())
     })
+}
+
+/// Evaluates `text` in a dialect, alone and in parentheses.
+fn parentheses_change_nothing(dialect: &str, text: &[u8]) -> Option<()> {
+    let read = |text: &str| Filters::of(&fixture::<Vec<_>>(&json!([{ dialect: text }]))).ok();
+    let text = str::from_utf8(text).ok()?;
+    let event = sample("1", r#"{"n":5,"x":1.5,"s":"é","none":null,"list":[1,"a",{"n":2}],"map":{"a":[]}}"#.as_bytes());
+    let passes = read(text)?.evaluate(&event).ok();
+    // The parentheses may exceed a limit.
+    if let Some(enclosed) = read(&format!("({text}\n)")) {
+        // A loop takes the members of a map in any order.
+        let has_loop = ["all", "exists", "map", "filter"].iter().any(|name| dialect == "cel" && text.contains(name));
+        assert!(has_loop || enclosed.evaluate(&event).ok() == passes);
+    }
+    Some(())
+}
+
+#[test]
+fn a_cesql_expression_is_refused_or_evaluated() -> Result {
+    let seeds = [
+        r"type LIKE 's_m%\%' OR NOT (id IN (1, '2', -3 * 4 % 5)) XOR EXISTS subject AND id / 1 <= +7",
+        r#"CONCAT_WS("\"", UPPER(source), SUBSTRING('é''a', -2, 1), RIGHT(type, ABS(-2))) <> TRIM(' a') = IS_INT(id)"#,
+    ];
+    fuzz(&seeds, |input| parentheses_change_nothing("cesql", input))
+}
+
+#[test]
+fn a_cel_expression_is_refused_or_evaluated() -> Result {
+    let seeds = [
+        r"type.matches('^s[a-z]+$') && (data.n * 2 > data.x || !has(data.none.a)) ? data.s in ['é', r'\'] : int(id) < 0x1F",
+        "data.list.filter(i, type(i) == map).map(i, {'k': i.n}).exists_one(m, m['k'] % 2 == 0) // why",
+        r#"data.?map.?b.orValue(b"\x00A" == bytes(source + """a""")) || data.map.all(k, size(k) - 1 == -int(1e3) / int(2u))"#,
+    ];
+    fuzz(&seeds, |input| parentheses_change_nothing("cel", input))
 }
 
 #[test]

@@ -33,12 +33,14 @@ pub(crate) enum DropReason {
     Overflow,
     /// It had been passed from channel to channel too often.
     Loop,
+    /// Its subscriber's filters could not be evaluated for it.
+    Filter,
 }
 
 impl DropReason {
     /// The reasons whose series exist from the start. The others appear with their first drop.
     const INITIAL: [Self; 4] = [Self::Rejected, Self::Exhausted, Self::Expired, Self::Undecodable];
-    const LATER: [Self; 3] = [Self::Unsubscribed, Self::Overflow, Self::Loop];
+    const LATER: [Self; 4] = [Self::Unsubscribed, Self::Overflow, Self::Loop, Self::Filter];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -49,6 +51,7 @@ impl DropReason {
             Self::Unsubscribed => "unsubscribed",
             Self::Overflow => "overflow",
             Self::Loop => "loop",
+            Self::Filter => "filter",
         }
     }
 }

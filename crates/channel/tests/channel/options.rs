@@ -10,6 +10,7 @@ use std::{
 };
 
 use http::StatusCode;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testkit::{Result, Sink};
 use tokio::time::sleep;
@@ -45,6 +46,38 @@ async fn filters_apply_to_one_subscriber_in_both_formats_and_misses_are_counted(
     controller.expect_metric("channel_events_delivered_total", 4).await?;
     controller.expect_metric("channel_backlog_events", 0).await?;
     assert_eq!(requests(&sink, "/audit", "passes").len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn expressions_route_on_content_and_a_slip_parks_the_event_until_it_is_mended() -> Result {
+    let (world, sink) = (World::start().await?, Sink::start().await?);
+    let controller = world.launcher().start().await?;
+    let filters = |cel: &str| json!([{ "cesql": "type LIKE 'order.%' AND priority > 3" }, { "cel": cel }]);
+    let spec = with_options(&sink, &json!({ "filters": filters("data.total > 1000") }));
+    let url = address(&world.channel("orders", spec).await?)?;
+    for (id, priority, data) in [
+        ("large", 4, json!({ "total": 1000.5 })),
+        ("small", 4, json!({ "total": 1000 })),
+        ("unimportant", 3, json!({ "total": 2000 })),
+        ("without", 4, json!("no total")),
+        ("quoted", 4, json!({ "total": "98765" })),
+    ] {
+        let event = json!({ "specversion": "1.0", "id": id, "source": "/", "type": "order.paid", "priority": priority, "data": data });
+        let request = world.http.post(&url).header("content-type", "application/cloudevents+json");
+        expect_status(request.body(event.to_string()), StatusCode::ACCEPTED).await?;
+    }
+    arrival(&sink, "/a", "large").await?;
+    controller.expect_metric("channel_events_filtered_total", 3).await?;
+    let line = controller.expect_log("parked an event").await?;
+    assert!(line.contains("filter: cel: > does not take string and int") && !line.contains("98765"), "{line}");
+
+    world.channels.patch("orders", with_spec(&sink, &json!({ "filters": filters("data.total >") }))).await?;
+    world.expect_subscriber("orders", "a", "False", "filters[1].cel: line 1, column 13").await?;
+    let mended = json!({ "filters": filters("double(data.total) > 1000"), "redriveBefore": Timestamp::now() });
+    world.channels.patch("orders", with_spec(&sink, &mended)).await?;
+    arrival(&sink, "/a", "quoted").await?;
+    assert_eq!(sink.received().len(), 2);
     Ok(())
 }
 

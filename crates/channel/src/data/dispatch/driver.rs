@@ -96,6 +96,9 @@ impl Driver {
         loop {
             // A broker that always has an event must not keep other subscribers off this thread.
             consume_budget().await;
+            if let Some(pause) = self.subscriber.filtering.take_pause() {
+                Box::pin(sleep(pause)).await;
+            }
             self.open_and_close();
             let (deadline, wants_channel, wants_parked, is_pass_idle) = {
                 let scheduler = self.subscriber.scheduler.lock();
@@ -260,14 +263,14 @@ impl Driver {
         // One that is parked only for the sake of order follows the events before it, or its key would never be free.
         let is_due = pass.is_none_or(|pass| is_covered || (pass.before.is_some() && parked::is_behind(&event)));
         let key = options.order.as_ref().and_then(|order| order.key(&event)).map(|key| self.hasher.hash_one(key));
-        let (size, is_wanted) = (event.size(), is_due && options.filters.matches(&event));
-        let held = Held::new(origin, event, published, receipt);
+        let passes = if is_due { self.subscriber.filtering.evaluate(&options.filters, &event) } else { Ok(false) };
+        let (size, mut held) = (event.size(), Held::new(origin, event, published, receipt));
         let arrival = Arrival {
             origin,
             published,
             size,
             key,
-            is_wanted,
+            verdict: held.note_verdict(passes),
             is_looping: held.is_looping(),
             can_reread: held.receipt.can_reread(),
             must_move: is_covered && !self.can_keep_parked(),

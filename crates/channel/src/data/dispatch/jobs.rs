@@ -19,7 +19,11 @@ use crate::{
             scheduler::{Job, Origin, Outcome, Reason, Refusal, Stage},
             target::Target,
         },
-        event::{Event, hops},
+        event::{
+            Event,
+            filter::{EvaluationError, Verdict},
+            hops,
+        },
         storage::{
             broker::{BrokerError, BrokerSubscription},
             parked,
@@ -44,6 +48,8 @@ pub(super) struct Held {
     failure: Option<Box<Failure>>,
     /// The last failure at any destination, as one line.
     last_failure: Option<String>,
+    /// Why the filters could not be evaluated for it.
+    filter_error: Option<Box<str>>,
 }
 
 enum Content {
@@ -54,7 +60,17 @@ enum Content {
 impl Held {
     pub(super) fn new(origin: Origin, event: Event, published: SystemTime, receipt: Box<dyn Receipt>) -> Box<Self> {
         let (hops, content) = (hops::of(&event), Content::Loaded(event));
-        Box::new(Self { origin, published, receipt, content, hops, reply: None, failure: None, last_failure: None })
+        Box::new(Self {
+            origin,
+            published,
+            receipt,
+            content,
+            hops,
+            reply: None,
+            failure: None,
+            last_failure: None,
+            filter_error: None,
+        })
     }
 
     pub(super) fn is_looping(&self) -> bool {
@@ -74,7 +90,15 @@ impl Held {
 
     /// Why it was given up, as one line.
     pub(super) fn cause(&self, reason: Reason) -> &str {
-        self.last_failure.as_deref().unwrap_or(describe(reason).1)
+        let cause = if reason == Reason::Filter { self.filter_error.as_deref() } else { self.last_failure.as_deref() };
+        cause.unwrap_or(describe(reason).1)
+    }
+
+    /// Takes the answer of the filters, and keeps the cause if they had none.
+    pub(super) fn note_verdict(&mut self, passes: Result<bool, EvaluationError>) -> Verdict {
+        let verdict = Verdict::of(&passes);
+        self.filter_error = passes.err().map(|error| error.to_string().into());
+        verdict
     }
 
     pub(super) fn last_failure(&self) -> &str {
@@ -94,8 +118,10 @@ impl Held {
             None => self.load(subscriber).await?,
         };
         match (job, job.stage().zip(plan.target.as_ref())) {
-            (Job::Filter, _) if plan.source.options.filters.matches(&event) => Ok(Outcome::Succeeded),
-            (Job::Filter, _) => Ok(Outcome::Excluded),
+            (Job::Filter, _) => {
+                let passes = subscriber.filtering.evaluate(&plan.source.options.filters, &event);
+                Ok(Outcome::Evaluated(self.note_verdict(passes)))
+            }
             (Job::Park(reason), _) => Ok(Box::pin(self.park(subscriber, plan, &event, reason)).await),
             (_, Some((stage, target))) => self.send(job, stage, subscriber, target, event).await,
             (_, None) => Ok(Outcome::Postponed(Duration::ZERO)),
@@ -130,6 +156,9 @@ impl Held {
         }
         let to_transformer = stage == Stage::Subscriber && target.transformer.is_some();
         let sent = match job {
+            Job::DeadLetter(reason @ Reason::Filter) => {
+                event.with_extensions(&Failure::local(target.subscriber(), self.cause(reason), None).extensions())
+            }
             Job::DeadLetter(reason) => {
                 let local = || Failure::local(target.subscriber(), describe(reason).1, None);
                 event.with_extensions(&self.failure.get_or_insert_with(local).extensions())
@@ -225,5 +254,6 @@ pub(super) fn describe(reason: Reason) -> (DropReason, &'static str) {
         Reason::Expired => (DropReason::Expired, "its retention ended"),
         Reason::Overflow => (DropReason::Overflow, "it was shed from a full channel"),
         Reason::Loop => (DropReason::Loop, "it has been passed from channel to channel too often"),
+        Reason::Filter => (DropReason::Filter, "the filters could not be evaluated for it"),
     }
 }

@@ -9,6 +9,7 @@
 mod clients;
 mod connector;
 mod driver;
+mod filtering;
 mod jobs;
 mod pass;
 mod plan;

@@ -17,6 +17,7 @@ use tracing::warn;
 
 use super::{
     clients::Clients,
+    filtering::Filtering,
     replies::{NamespaceQuota, ReplyMemory},
     tokens::DestinationToken,
 };
@@ -74,6 +75,7 @@ pub(super) struct Subscriber {
     /// Only the driver changes it. Others lock it to read how things stand.
     pub scheduler: Mutex<Scheduler>,
     pub reply_memory: NamespaceQuota,
+    pub filtering: Filtering,
     tokens: [DestinationToken; Stage::ALL.len()],
     pub trouble: Mutex<Trouble>,
     /// Wakes the reporter, which sleeps while all is well.
@@ -119,6 +121,7 @@ impl Subscriber {
             scheduler: Mutex::new(Scheduler::new(dispatch.budget.account(&names.namespace), fastrand::u64(..), now())),
             reply_memory: dispatch.reply_memory.quota_of(&names.namespace),
             names,
+            filtering: Filtering::default(),
             tokens: Default::default(),
             trouble: Mutex::default(),
             wake_reporter: Notify::new(),

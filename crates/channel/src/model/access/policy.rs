@@ -74,7 +74,7 @@ impl Access {
         default: DefaultAuthorization,
     ) -> Result<(), Denied> {
         match self.rules.iter().find(|rule| rule.subjects.iter().any(|pattern| is_subject(pattern, subject))) {
-            Some(rule) if event.is_none_or(|event| rule.filters.matches(event)) => Ok(()),
+            Some(rule) if event.is_none_or(|event| rule.filters.evaluate(event) == Ok(true)) => Ok(()),
             Some(_) => Err(Denied::Filter),
             None if !self.unusable.is_empty() => Err(Denied::PolicyUnusable),
             None if !self.rules.is_empty() => Err(Denied::Subject),
@@ -141,7 +141,7 @@ pub(crate) fn check(policy: &EventPolicyObject) -> Result<Filters, String> {
     for (index, to) in spec.to.iter().enumerate() {
         requirements(to).map_err(|error| format!("to[{index}]: {error}"))?;
     }
-    Filters::of(&spec.filters)
+    Filters::of_policy(&spec.filters)
 }
 
 /// The status of an earlier generation counts, or every edit would refuse all callers for a moment.
@@ -229,7 +229,7 @@ mod tests {
         assert_eq!(admitted(&access(&[]), DenyAll), [false; 3]);
         for unusable in [
             policy("a", &json!({}), &["*"], "False"),
-            policy("a", &json!({ "filters": [{ "cesql": "true" }] }), &["*"], "True"),
+            policy("a", &json!({ "filters": [{ "cel": "true" }] }), &["*"], "True"),
         ] {
             assert_eq!(admitted(&access(&[unusable]), AllowAll), [false; 3]);
         }

@@ -1,4 +1,4 @@
-//! An event's attributes as filters and ordering keys see them, which is the same in both formats.
+//! An event's attributes as filters and ordering keys see them.
 
 use std::borrow::Cow;
 
@@ -18,6 +18,11 @@ impl<'a> Attributes<'a> {
 
     /// The value of an attribute, in the form that [`comparable`] gives.
     pub(crate) fn get(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.text(name).map(|text| if self.is_structured() { comparable(&text).into() } else { text })
+    }
+
+    /// The value of an attribute as its sender meant it: a header is decoded, and a structured value is left as it is.
+    pub(crate) fn text(&self, name: &str) -> Option<Cow<'a, str>> {
         let Some(envelope) = &self.envelope else {
             let is_wanted = |header: &str| match name {
                 json::DATA_CONTENT_TYPE => header == CONTENT_TYPE,
@@ -26,7 +31,21 @@ impl<'a> Attributes<'a> {
             return self.event.headers().find(|(header, _)| is_wanted(header)).map(|(_, value)| decoded(value));
         };
         let value = if name == json::DATA_CONTENT_TYPE { envelope.content_type() } else { envelope.attribute(name) };
-        value.map(|value| comparable(&value).into())
+        value.map(|value| value.into_owned().into())
+    }
+
+    pub(crate) fn is_structured(&self) -> bool {
+        self.envelope.is_some()
+    }
+
+    /// Whether a structured event gives the attribute as a number or a Boolean.
+    pub(crate) fn is_unquoted(&self, name: &str) -> bool {
+        self.envelope.as_ref().is_some_and(|envelope| envelope.is_unquoted(name))
+    }
+
+    /// The data, as it would be the body in binary format.
+    pub(crate) fn data(&self) -> Cow<'_, [u8]> {
+        self.envelope.as_ref().map_or(self.event.body.as_ref().into(), json::Envelope::data)
     }
 }
 

@@ -91,6 +91,22 @@ impl<'a> Envelope<'a> {
         self.attribute(DATA_CONTENT_TYPE).or(is_inline.then_some("application/json".into()))
     }
 
+    pub(super) fn is_unquoted(&self, name: &str) -> bool {
+        self.members.get(name).is_some_and(|value| !value.get().starts_with('"'))
+    }
+
+    /// The data, as it would be the body in binary format.
+    pub(super) fn data(&self) -> Cow<'_, [u8]> {
+        match (&self.decoded, self.members.get(DATA)) {
+            (Some(decoded), _) => decoded.into(),
+            (None, Some(data)) if self.content_type().as_deref().is_some_and(is_json) => data.get().as_bytes().into(),
+            (None, _) => match self.attribute(DATA).unwrap_or_default() {
+                Cow::Borrowed(text) => text.as_bytes().into(),
+                Cow::Owned(text) => text.into_bytes().into(),
+            },
+        }
+    }
+
     fn attribute_names(&self) -> impl Iterator<Item = &str> {
         self.members.keys().map(String::as_str).filter(|&name| name != DATA && name != DATA_BASE64)
     }
@@ -129,15 +145,6 @@ fn text(value: &RawValue) -> Cow<'_, str> {
 pub(super) fn to_binary(event: &Event) -> Option<Event> {
     let envelope = Envelope::parse(&event.body).ok()?;
     let content_type = envelope.content_type();
-    let data_text;
-    let data = match (&envelope.decoded, envelope.members.get(DATA)) {
-        (Some(decoded), _) => decoded.as_slice(),
-        (None, Some(data)) if content_type.as_deref().is_some_and(is_json) => data.get().as_bytes(),
-        (None, _) => {
-            data_text = envelope.attribute(DATA).unwrap_or_default();
-            data_text.as_bytes()
-        }
-    };
     // As a header, such a content type would make the data pass for the event.
     if content_type.as_deref().is_some_and(|text| is_structured(text.trim()) || header_text(text.as_bytes()).is_none())
     {
@@ -154,7 +161,8 @@ pub(super) fn to_binary(event: &Event) -> Option<Event> {
         }
     }
     let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-    (headers.len() <= MAX_HEADERS && bytes <= MAX_HEADER_BYTES).then(|| Event::assemble(&headers, data, Format::Binary))
+    (headers.len() <= MAX_HEADERS && bytes <= MAX_HEADER_BYTES)
+        .then(|| Event::assemble(&headers, &envelope.data(), Format::Binary))
 }
 
 pub(super) fn to_structured(event: &Event) -> Event {

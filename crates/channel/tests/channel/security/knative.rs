@@ -231,10 +231,13 @@ async fn policies_decide(world: &World, url: &str, till: &str, stranger: &str) -
     listed(&["a", "b"]).await?;
     assert_eq!(answers("bad").await?, [403, 202]);
 
-    policies.patch("a", json!({ "spec": { "filters": [{ "cesql": "true" }] } })).await?;
+    policies.patch("a", json!({ "spec": { "filters": [{ "cesql": "type =" }] } })).await?;
     listed(&["b"]).await?;
     let condition = expect_reason(world, "Ready", "False", "EventPoliciesNotReady").await?;
-    assert!(text(&condition["message"])?.contains("EventPolicy a admits nobody: filters[0].cesql"), "{condition}");
+    assert!(
+        text(&condition["message"])?.contains("EventPolicy a admits nobody: filters[0].cesql: line 1, column 7"),
+        "{condition}"
+    );
     assert_eq!(answers("good").await?, [202, 403]);
 
     for name in ["a", "b"] {

@@ -160,7 +160,7 @@ async fn audit_mode_lets_all_in_and_names_those_who_would_be_refused() -> Result
 
     world
         .policies("default")
-        .create(policy("sql", "orders", &json!([{ "sub": "*" }]), &json!([{ "cesql": "true" }])))
+        .create(policy("cel", "orders", &json!([{ "sub": "*" }]), &json!([{ "cel": "true" }])))
         .await?;
     world.channels.expect_condition("orders", "EventPoliciesReady", "False").await?;
     world.channels.expect_condition("orders", "Ready", "True").await?;

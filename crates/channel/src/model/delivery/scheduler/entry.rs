@@ -5,7 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Arrival, Fate, Job, Origin, Reason, Rules};
-use crate::model::delivery::{budget::REQUEST_BYTES, retry::Retries};
+use crate::model::{
+    delivery::{budget::REQUEST_BYTES, retry::Retries},
+    event::filter::Verdict,
+};
 
 pub(super) struct Entry {
     pub arrival: Arrival,
@@ -14,8 +17,8 @@ pub(super) struct Entry {
     /// How far it has come. This is never [`Job::Filter`], which comes in between.
     pub job: Job,
     pub state: State,
-    /// Whether the present filters want it. `None` if they have changed since it was read.
-    pub is_wanted: Option<bool>,
+    /// What the present filters say of it. `None` if they have changed since it was read.
+    pub verdict: Option<Verdict>,
     pub is_shed: bool,
     pub is_loaded: bool,
     /// What it is charged for waiting.
@@ -75,18 +78,24 @@ impl Entry {
         let is_parked = self.arrival.origin == Origin::Parked;
         let give_up = || self.reason_to_give_up(rules, now);
         match self.job {
-            Job::Deliver if is_parked && (self.is_wanted == Some(false) || gap != Gap::None) => {
+            Job::Deliver if is_parked && (self.verdict.is_some_and(|it| it != Verdict::Passes) || gap != Gap::None) => {
                 Next::Become(Job::Park(None))
             }
             Job::Park(_) if is_parked && !self.arrival.must_move => Next::Finish(Fate::Kept),
             _ if !rules.can_send && !self.is_shed => Next::Wait,
-            Job::Deliver | Job::Filter => match (self.is_wanted, gap) {
+            Job::Deliver | Job::Filter => match (self.verdict, gap) {
                 (None, _) => Next::Run(Job::Filter),
-                (Some(false), _) => Next::Finish(Fate::Filtered),
+                (Some(Verdict::Fails), _) => Next::Finish(Fate::Filtered),
                 (_, Gap::Closing) if !self.is_shed => Next::Wait,
                 (_, Gap::Parked) if !self.is_shed => Next::Become(Job::Park(None)),
+                // Parking comes before the dead-letter sink, as a redrive asks the mended filters again.
+                (Some(Verdict::Undecided), _) if rules.park => Next::Become(Job::Park(Some(Reason::Filter))),
+                (Some(Verdict::Undecided), _) => Next::Become(Job::DeadLetter(Reason::Filter)),
                 _ => give_up().map_or(Next::Run(Job::Deliver), |reason| Next::Become(Job::DeadLetter(reason))),
             },
+            Job::DeadLetter(Reason::Filter) | Job::Park(Some(Reason::Filter)) if self.verdict.is_none() => {
+                Next::Become(Job::Deliver)
+            }
             Job::Reply if rules.can_send && !rules.has_reply_url => Next::Finish(Fate::Delivered),
             Job::Reply => give_up().map_or(Next::Run(Job::Reply), |reason| Next::Become(Job::DeadLetter(reason))),
             Job::DeadLetter(reason) if !rules.can_send || !rules.has_dead_letter_sink => {

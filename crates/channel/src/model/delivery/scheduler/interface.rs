@@ -7,9 +7,12 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::model::delivery::{
-    flow::{MAX_REQUESTS, Signal},
-    retry::{Progress, RetryPolicy},
+use crate::model::{
+    delivery::{
+        flow::{MAX_REQUESTS, Signal},
+        retry::{Progress, RetryPolicy},
+    },
+    event::filter::Verdict,
 };
 
 /// Names an event while it is held. Later arrivals have higher numbers.
@@ -96,15 +99,14 @@ impl Default for Rules {
 
 /// An event that has just been read, and is in memory.
 #[derive(Clone, Copy, Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
 pub(crate) struct Arrival {
     pub origin: Origin,
     pub published: SystemTime,
     pub size: usize,
     /// The hash of its ordering key.
     pub key: Option<u64>,
-    /// Whether it passes the filters and, if it is parked, the redrive asks for it.
-    pub is_wanted: bool,
+    /// What the filters say of it. A parked one also fails unless the redrive asks for it.
+    pub verdict: Verdict,
     /// Whether it has made the most hops that are allowed.
     pub is_looping: bool,
     pub can_reread: bool,
@@ -143,6 +145,8 @@ pub(crate) enum Reason {
     Expired,
     Overflow,
     Loop,
+    /// The filters could not be evaluated for it.
+    Filter,
 }
 
 /// One piece of I/O for one event. It reads the event again if that was unloaded.
@@ -171,12 +175,13 @@ impl Job {
 /// How a job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// The destination took the event, it was parked, or it passes the filters.
+    /// The destination took the event, or it was parked.
     Succeeded,
     /// The subscriber took the event, and answered with another.
     Replied,
     Failed(Refusal),
-    Excluded,
+    /// The answer to [`Job::Filter`].
+    Evaluated(Verdict),
     /// The parked events have no room for it.
     NoRoom,
     /// The job was cancelled, or lacked a token or the broker. That is no fault of the event's, and uses up no retry.

@@ -31,6 +31,7 @@ use super::{
     budget::{Account, ENTRY_BYTES, Purpose},
     retry::Retries,
 };
+use crate::model::event::filter::Verdict;
 
 /// An event that waits longer than this gives back its memory, and is woken early if its destination returns.
 const LONG_WAIT: Duration = Duration::from_secs(3);
@@ -186,8 +187,8 @@ impl Scheduler {
             self.queues.iter_mut().for_each(|queue| queue.flow.reset());
         }
         if has_new_filters {
-            for (&id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.arrival.is_wanted) {
-                entry.is_wanted = None;
+            for (&id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.arrival.verdict != Verdict::Fails) {
+                entry.verdict = None;
                 if matches!(entry.state, State::Running(Job::Filter, _)) {
                     self.actions.push(Action::Cancel(id));
                 }
@@ -198,7 +199,7 @@ impl Scheduler {
 
     fn arrive(&mut self, id: Id, arrival: Arrival) {
         let (Now { instant: now, wall }, origin) = (self.now, arrival.origin);
-        if origin == Origin::Channel && !arrival.is_wanted {
+        if origin == Origin::Channel && arrival.verdict == Verdict::Fails {
             return self.actions.push(Action::Finish(id, Fate::Filtered));
         }
         self.restart_stall_if_idle();
@@ -214,7 +215,7 @@ impl Scheduler {
             read: (now, age),
             job: Job::Deliver,
             state: State::Behind,
-            is_wanted: Some(arrival.is_wanted),
+            verdict: Some(arrival.verdict),
             is_shed: origin == Origin::Channel && self.shedding.take_one(),
             is_loaded: true,
             charged: 0,

@@ -27,14 +27,14 @@ impl Scheduler {
         }
         let Some(entry) = self.entries.get_mut(&id) else { return };
         let fate = match (outcome, job) {
-            (Outcome::Succeeded | Outcome::Excluded, Job::Filter) => {
-                entry.is_wanted = Some(outcome == Outcome::Succeeded);
+            (Outcome::Evaluated(verdict), _) => {
+                entry.verdict = Some(verdict);
                 return self.schedule(id, now);
             }
             (Outcome::Succeeded, Job::Deliver | Job::Reply) => Fate::Delivered,
             (Outcome::Succeeded, Job::DeadLetter(_)) => Fate::DeadLettered,
             (Outcome::Succeeded, Job::Park(_)) => Fate::Parked,
-            (Outcome::Lost | Outcome::Excluded, _) => Fate::Lost,
+            (Outcome::Lost, _) | (Outcome::Succeeded, Job::Filter) => Fate::Lost,
             (Outcome::NoRoom, _) if entry.is_shed => Fate::Dropped(Reason::Overflow),
             (Outcome::NoRoom, _) => {
                 // The room may never come, as this very event can hold it. So the subscriber gets one more attempt.

@@ -1,9 +1,12 @@
 //! What must hold for every action, and after every step.
 
 use super::world::{LARGEST_EVENT, LIMITS, Lease, World};
-use crate::model::delivery::{
-    budget::{ENTRY_BYTES, REQUEST_BYTES},
-    scheduler::{Action, Fate, Job, Origin, Outcome, Reason, Sequence},
+use crate::model::{
+    delivery::{
+        budget::{ENTRY_BYTES, REQUEST_BYTES},
+        scheduler::{Action, Fate, Job, Origin, Outcome, Reason, Sequence},
+    },
+    event::filter::Verdict,
 };
 
 impl World {
@@ -21,10 +24,14 @@ impl World {
     fn check_start(&self, lease: &Lease, job: Job) {
         assert_eq!(lease.job, None, "an event has two jobs");
         assert!(self.rules.can_send || job.stage().is_none(), "{job:?} while paused");
-        assert!(lease.was_wanted || job == Job::Filter, "{job:?} for an event that the filters leave out");
+        let may_start = lease.was_wanted || lease.was_undecided || job == Job::Filter;
+        assert!(may_start, "{job:?} for an event that the filters leave out");
+        if job == Job::DeadLetter(Reason::Filter) {
+            assert!(!self.rules.park || self.may_have_gaps, "an undecided event was not parked");
+        }
         match job {
             Job::Deliver => {
-                assert!(self.passes(lease.number), "an edit of the filters was ignored");
+                assert_eq!(self.verdict(lease.number), Verdict::Passes, "an edit of the filters was ignored");
                 let requests = self.running().into_iter().filter(|&(_, job)| job == Job::Deliver).count();
                 assert!(requests < self.rules.max_concurrency, "too many requests");
                 self.check_order(lease);
@@ -55,6 +62,7 @@ impl World {
                 "an event expired early"
             ),
             Reason::Overflow => assert!(self.was_shedding_asked_for && lease.origin == Origin::Channel),
+            Reason::Filter => assert_eq!(self.verdict(lease.number), Verdict::Undecided),
             Reason::Loop => assert!(event.is_looping),
             Reason::Rejected | Reason::Exhausted => assert!(lease.last.is_some(), "given up without an attempt"),
         }
@@ -65,11 +73,12 @@ impl World {
             (Fate::Delivered, _) => matches!(lease.last, Some((Job::Deliver | Job::Reply, Outcome::Succeeded))),
             (Fate::DeadLettered, _) => matches!(lease.last, Some((Job::DeadLetter(_), Outcome::Succeeded))),
             (Fate::Parked, Origin::Channel) => matches!(lease.last, Some((Job::Park(_), Outcome::Succeeded))),
-            (Fate::Filtered, Origin::Channel) => !self.passes(lease.number),
+            (Fate::Filtered, Origin::Channel) => self.verdict(lease.number) == Verdict::Fails,
             (Fate::Dropped(reason), Origin::Channel) => {
                 self.check_reason(lease, reason);
                 let had_no_room = matches!(lease.last, Some((_, Outcome::NoRoom)));
-                lease.was_wanted && (!self.rules.park || (reason == Reason::Overflow && had_no_room))
+                (lease.was_wanted || lease.was_undecided)
+                    && (!self.rules.park || (reason == Reason::Overflow && had_no_room))
             }
             (Fate::Kept, Origin::Parked) => self.may_stay_parked(lease),
             _ => false,
@@ -82,7 +91,7 @@ impl World {
         let event = &self.events[lease.number];
         let is_earlier = |other: usize| other < lease.number && self.events[other].key == event.key;
         let cannot_be_sent = event.is_looping || self.now.instant - event.started >= self.rules.retention;
-        !lease.arrival.is_wanted
+        lease.arrival.verdict != Verdict::Passes
             || lease.last.is_some()
             || cannot_be_sent
             || (self.has_clock_stepped && self.was_parked_during_pass(lease.number))

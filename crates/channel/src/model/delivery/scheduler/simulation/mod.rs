@@ -14,7 +14,10 @@ use self::world::World;
 use super::{Job, Origin, Outcome, Refusal, Rules, Sequence};
 use crate::{
     api::fixture,
-    model::delivery::{budget::Purpose, flow::Signal, retry::RetryPolicy},
+    model::{
+        delivery::{budget::Purpose, flow::Signal, retry::RetryPolicy},
+        event::filter::Verdict::{Fails, Undecided},
+    },
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -77,7 +80,7 @@ impl World {
             retry_client_errors: self.pick(&[true, false, false]),
             ..self.rules
         };
-        let excluded = self.pick(&[None, None, Some(0), Some(1)]);
+        let excluded = self.pick(&[None, None, Some((0, Fails)), Some((1, Fails)), Some((0, Undecided))]);
         self.edit(excluded);
     }
 

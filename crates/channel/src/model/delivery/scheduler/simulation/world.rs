@@ -13,6 +13,7 @@ use crate::model::{
         budget::{Account, Budget, Limit, Purpose},
         scheduler::{Action, Arrival, Fate, Id, Input, Job, Now, Origin, Outcome, Rules, Scheduler, Sequence},
     },
+    event::filter::Verdict,
     storage::parked,
 };
 
@@ -45,6 +46,7 @@ pub(super) struct Parked {
     is_behind: bool,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
 pub(super) struct Lease {
     pub number: Number,
     pub origin: Origin,
@@ -53,8 +55,9 @@ pub(super) struct Lease {
     pub last: Option<(Job, Outcome)>,
     pub is_cancelled: bool,
     pub is_loaded: bool,
-    /// Whether any filters have wanted it while it was leased.
+    /// Whether any filters have wanted it while it was leased, or could not be evaluated for it.
     pub was_wanted: bool,
+    pub was_undecided: bool,
     pub arrival: Arrival,
 }
 
@@ -71,8 +74,8 @@ pub(super) struct World {
     pub now: Now,
     pub scheduler: Scheduler,
     pub rules: Rules,
-    /// The kind of event that the filters leave out.
-    pub excluded: Option<u8>,
+    /// A kind of event that does not pass the filters, and what they say of it.
+    pub excluded: Option<(u8, Verdict)>,
     pub events: Vec<Event>,
     pub channel: BTreeSet<Number>,
     pub parked: Vec<Parked>,
@@ -164,8 +167,8 @@ impl World {
         }
     }
 
-    pub(super) fn passes(&self, number: Number) -> bool {
-        Some(self.events[number].kind) != self.excluded
+    pub(super) fn verdict(&self, number: Number) -> Verdict {
+        self.excluded.filter(|&(kind, _)| kind == self.events[number].kind).map_or(Verdict::Passes, |(_, it)| it)
     }
 
     pub(super) fn running(&self) -> Vec<(Id, Job)> {
@@ -196,14 +199,14 @@ impl World {
         else {
             return false;
         };
-        let (is_wanted, event) = (is_due && self.passes(number), &mut self.events[number]);
+        let (verdict, event) = (if is_due { self.verdict(number) } else { Verdict::Fails }, &mut self.events[number]);
         if origin == Origin::Parked {
             event.started = self.now.instant;
         }
         let (Event { key, size, is_looping, .. }, can_reread) = (&*event, self.can_reread);
         let (key, size, is_looping) = (*key, *size, *is_looping);
         let arrival =
-            Arrival { origin, published, size, key, is_wanted, is_looping, can_reread, must_move: false, saved: None };
+            Arrival { origin, published, size, key, verdict, is_looping, can_reread, must_move: false, saved: None };
         self.next_id += 1;
         let lease = Lease {
             number,
@@ -212,7 +215,8 @@ impl World {
             last: None,
             is_cancelled: false,
             is_loaded: true,
-            was_wanted: is_wanted,
+            was_wanted: verdict == Verdict::Passes,
+            was_undecided: verdict == Verdict::Undecided,
             arrival,
         };
         self.leases.insert(self.next_id, lease);
@@ -237,7 +241,7 @@ impl World {
         let (job, number) = (lease.job.take().unwrap(), lease.number);
         let outcome = match (job, outcome) {
             _ if std::mem::take(&mut self.lease(id).is_cancelled) => Outcome::Postponed(Duration::ZERO),
-            (Job::Filter, Outcome::Succeeded) if !self.passes(number) => Outcome::Excluded,
+            (Job::Filter, Outcome::Succeeded) => Outcome::Evaluated(self.verdict(number)),
             (Job::Park(_), Outcome::Succeeded) if self.parked.len() >= self.parking_room => Outcome::NoRoom,
             _ => outcome,
         };
@@ -258,10 +262,12 @@ impl World {
         self.has_clock_stepped = true;
     }
 
-    pub(super) fn edit(&mut self, excluded: Option<u8>) {
+    pub(super) fn edit(&mut self, excluded: Option<(u8, Verdict)>) {
         let has_new_filters = std::mem::replace(&mut self.excluded, excluded) != excluded;
-        for lease in self.leases.values_mut() {
-            lease.was_wanted |= Some(self.events[lease.number].kind) != excluded;
+        let verdicts: Vec<_> = self.leases.values().map(|lease| self.verdict(lease.number)).collect();
+        for (lease, verdict) in self.leases.values_mut().zip(verdicts) {
+            lease.was_wanted |= verdict == Verdict::Passes;
+            lease.was_undecided |= verdict == Verdict::Undecided;
         }
         let has_new_destinations = self.random.bool();
         self.step(Input::Edited { rules: self.rules, has_new_filters, has_new_destinations });
