@@ -5,9 +5,9 @@ use testkit::Cluster;
 
 use super::{
     Bench,
-    events::{FULL_LOAD_SECONDS, MEMORY, PRODUCERS},
+    brokers::{FULL_LOAD_SECONDS, MEMORY},
     meter::Meter,
-    producer::{publish, publish_batches},
+    producer::Producers,
     report::{Column, real},
     requests::Requests,
     subscriptions::{CHANNELS, NO_TOKENS, channel_launcher, create_channel},
@@ -27,10 +27,7 @@ pub(super) async fn run(bench: &Bench) -> Result<()> {
     let (mut columns, mut counted) = (Vec::new(), 0.0);
     for (name, size) in [("single events", None), ("batches of 100", Some(BATCH_SIZE))] {
         let cpu = meter.cpu()?;
-        let answers = match size {
-            None => publish(&url, PRODUCERS, seconds, None).await?,
-            Some(size) => publish_batches(&url, PRODUCERS, seconds, size).await?,
-        };
+        let answers = Producers { batch: size, ..Producers::new(&url) }.run(seconds).await?;
         let total = controller.metric("channel_events_received_total").await?.context("no event was counted")?;
         let events = total - std::mem::replace(&mut counted, total);
         ensure!(

@@ -1,233 +1,134 @@
-//! Events of 1 KB, from producers without tokens through a channel to subscribers.
+//! The default path, which is the disk broker with tokens, in alternating rounds with what it is compared to.
 
-use std::{
-    os::unix::fs::FileExt,
-    time::{Duration, Instant},
-};
-
-use anyhow::{Context, Result, ensure};
-use serde_json::json;
-use testkit::{Cluster, Emulator, Launcher, Nats, Signal, http_client};
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use testkit::{Cluster, Controller, Nats, http_client};
 
 use super::{
     Bench,
+    latency::{self, Subscriber},
     meter::Meter,
     nginx::Nginx,
-    producer::publish,
-    report::{Column, real},
-    requests::Requests,
-    subject::Subject,
-    subscriptions::{KNATIVE, NO_TOKENS, channel_launcher, create_channel},
+    producer::Producers,
+    rounds::{Way, alternate},
+    subscriptions::{CHANNELS, channel_launcher},
 };
 
-pub(super) const PRODUCERS: usize = 32;
-/// Enough to keep a broker busy while it syncs.
-pub(super) const MANY_PRODUCERS: usize = 256;
-pub(super) const FULL_LOAD_SECONDS: usize = 10;
-const HALF_LOAD_SECONDS: usize = 3;
-pub(super) const MEMORY: &str = "broker=memory";
+pub(super) const ROUNDS: usize = 5;
+/// A difference of a few per cent needs more rounds to show.
+pub(super) const MANY_ROUNDS: usize = 9;
+const LARGE_BYTES: usize = 64 << 10;
+const FILTERED: usize = 99;
 
-/// One load on one way from producers to subscribers.
-#[derive(Clone, Copy)]
-struct Load<'a> {
-    bench: &'a Bench,
-    sink: &'a Nginx,
-    producers: usize,
-    subscribers: usize,
-    ordering_key: Option<&'a str>,
+/// Our controller, alone on a control plane.
+struct Install {
+    controller: Controller,
+    cluster: Cluster,
 }
 
-/// Our controller, alone on a control plane, with one Channel that is ready.
-struct Channel {
-    url: String,
-    meter: Meter,
-    _controller: testkit::Controller,
-    _cluster: Cluster,
-}
-
-pub(super) async fn throughput(bench: &Bench) -> Result<()> {
+pub(super) async fn run(bench: &Bench) -> Result<()> {
     let sink = Nginx::subscribers().await?;
-    let one = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 1, ordering_key: None };
-    let ten = Load { subscribers: 10, ..one };
-
-    let proxy = Nginx::proxy(&sink).await?;
-    let limit = one.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
-    let mut beside_one = one.through_peer().await?;
-    beside_one.push(limit);
-    bench.report.add(
-        "Memory broker, 1 subscriber, no tokens",
-        vec![one.through_channel(|it| it.set(MEMORY)).await?],
-        beside_one.clone(),
-    )?;
-    let ours = one.through_channel(|it| it.set(MEMORY).set("dataPlaneThreads=2")).await?;
-    bench.report.add("Memory broker on 2 threads, 1 subscriber, no tokens", vec![ours], beside_one.clone())?;
-    let ours = ten.through_channel(|it| it.set(MEMORY)).await?;
-    let (mut beside_ten, fan_out) = (ten.through_peer().await?, Nginx::fan_out(&sink).await?);
-    beside_ten.push(ten.measure("nginx with mirrors", &fan_out.urls(1).concat(), Meter::of(&fan_out.process)).await?);
-    bench.report.add("Memory broker, 10 subscribers, no tokens", vec![ours], beside_ten)?;
-
-    let ours = one.through_channel(|it| it.set("broker=disk")).await?;
-    bench.report.add("Disk broker, 1 subscriber, no tokens", vec![ours], beside_one.clone())?;
-
+    let (proxy, fan_out) = (Nginx::proxy(&sink.address()).await?, Nginx::fan_out(&sink).await?);
+    let rows = [("1 subscriber", 1, 1024), ("10 subscribers", 10, 1024), ("1 subscriber, 64 KB", 1, LARGE_BYTES)];
+    for (title, subscribers, bytes) in rows {
+        let mut install = Install::start(bench, "").await?;
+        let mut ways = [
+            install.way("channel", &sink, subscribers, json!({})).await?,
+            Way { subscribers, ..Way::through_nginx(if subscribers == 1 { &proxy } else { &fan_out }, &sink) },
+        ];
+        for way in &mut ways {
+            way.producers.bytes = bytes;
+        }
+        let [ours, nginx] = alternate(bench, ROUNDS, ways).await?;
+        bench.report.add(format!("Disk broker with tokens, {title}"), vec![ours], vec![nginx])?;
+    }
+    filtered(bench, &sink, "Disk broker", "").await?;
     let nats = Nats::start().await?;
-    let ours = one.through_channel(|it| it.set("broker=nats").set(&format!("nats.url={}", nats.url()))).await?;
-    bench.report.add("JetStream on disk, 1 subscriber, no tokens", vec![ours], beside_one)?;
+    filtered(bench, &sink, "JetStream", &format!("broker=nats,nats.url={}", nats.url())).await?;
     drop(nats);
+    at_a_low_rate(bench).await
+}
 
-    if let Err(missing) = Emulator::find() {
-        eprintln!("Pub/Sub is left out, as {missing:#}");
-        return Ok(());
+/// One subscriber, with and without others whose filters match nothing.
+async fn filtered(bench: &Bench, sink: &Nginx, broker: &str, values: &str) -> Result<()> {
+    let url = sink.urls(2).pop();
+    let entry = |number| json!({ "uid": format!("filtered-{number}"), "subscriberUri": url });
+    let options = |number| json!({ "uid": format!("filtered-{number}"), "filters": [{ "exact": { "type": format!("other.{number}") } }] });
+    let spec = json!({
+        "subscribers": (0..FILTERED).map(entry).collect::<Value>(),
+        "subscriberOptions": (0..FILTERED).map(options).collect::<Value>(),
+    });
+    let mut install = Install::start(bench, values).await?;
+    let ways = [install.way("with", sink, 1, spec).await?, install.way("without", sink, 1, json!({})).await?];
+    let [with, without] = alternate(bench, ROUNDS, ways).await?;
+    let title = format!("{broker} with tokens, {FILTERED} more subscribers whose filters match nothing");
+    bench.report.add(title, vec![with], vec![without])
+}
+
+async fn at_a_low_rate(bench: &Bench) -> Result<()> {
+    let (subscriber, install) = (Subscriber::start()?, Install::start(bench, "").await?);
+    let ours = install.channel("channel", &[format!("http://{}", subscriber.address)], json!({})).await?;
+    let proxy = Nginx::proxy(&subscriber.address).await?;
+    let ways = [("channel", ours), ("nginx", Producers::new(&proxy.urls(1).concat()))];
+    let rounds = bench.shrunk(ROUNDS);
+    let [ours, nginx] = tokio::task::spawn_blocking(move || latency::alternate(rounds, &subscriber, ways)).await??;
+    bench.report.add(format!("Disk broker with tokens, {} events a second", latency::RATE), vec![ours], vec![nginx])
+}
+
+/// The same events with a `deduplicationWindow` and without.
+pub(super) async fn deduplication(bench: &Bench) -> Result<()> {
+    let (sink, mut install) = (Nginx::subscribers().await?, Install::start(bench, "").await?);
+    let with = install.way("with", &sink, 1, json!({ "deduplicationWindow": "1h" })).await?;
+    let without = install.way("without", &sink, 1, json!({})).await?;
+
+    let Producers { url, token, .. } = &with.producers;
+    let event = json!({ "specversion": "1.0", "id": "1000000000000000", "source": "bench", "type": "probe" });
+    for _ in 0..2 {
+        let request = http_client()?.post(url).bearer_auth(token.as_deref().unwrap_or_default());
+        let request = request.header("content-type", "application/cloudevents+json").body(event.to_string());
+        request.send().await?.error_for_status()?;
     }
-    let emulator = Emulator::shared().await?;
-    let values =
-        format!("broker=pubsub,pubsub.project={},pubsub.emulatorHost={}", Emulator::new_project(), emulator.host());
-    bench.report.add(
-        "Pub/Sub emulator, 1 subscriber, no tokens",
-        vec![one.through_channel(|it| it.set(&values)).await?],
-        Vec::new(),
-    )
+    install.controller.expect_metric("channel_events_deduplicated_total", 1).await?;
+    sink.take_deliveries(1).await?;
+
+    let [with, without] = alternate(bench, MANY_ROUNDS, [with, without]).await?;
+    bench.report.add("Disk broker with tokens, a deduplicationWindow", vec![with], vec![without])
 }
 
-/// Each broker that runs here, with and without an ordering key that has 1,000 values.
-pub(super) async fn ordered(bench: &Bench) -> Result<()> {
-    let (sink, nats) = (Nginx::subscribers().await?, Nats::start().await?);
-    let unordered = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 1, ordering_key: None };
-    let ordered = Load { ordering_key: Some("key"), ..unordered };
-    let brokers = [("Memory broker", "memory"), ("Disk broker", "disk"), ("JetStream", "nats")];
-    for (name, broker) in brokers {
-        let (values, mut columns) = (format!("broker={broker},nats.url={}", nats.url()), Vec::new());
-        for (column, load) in [("ordered", ordered), ("unordered", unordered)] {
-            let channel = load.channel(|it| it.set(&values)).await?;
-            columns.push(load.measure(column, &channel.url, channel.meter).await?);
-        }
-        let limit = columns.split_off(1);
-        bench.report.add(format!("{name}, 1,000 keys, no tokens"), columns, limit)?;
-    }
-    Ok(())
-}
-
-/// The disk broker beside JetStream and a plain proxy, with many producers and with one.
-pub(super) async fn disk(bench: &Bench) -> Result<()> {
-    let sink = Nginx::subscribers().await?;
-    let many = Load { bench, sink: &sink, producers: MANY_PRODUCERS, subscribers: 1, ordering_key: None };
-    let proxy = Nginx::proxy(&sink).await?;
-    let limit = many.measure("nginx as a proxy", &proxy.urls(1).concat(), Meter::of(&proxy.process)).await?;
-    let on_jetstream = {
-        let nats = Nats::start().await?;
-        let channel = many.channel(|it| it.set(&format!("broker=nats,nats.url={}", nats.url()))).await?;
-        many.measure("channel on JetStream", &channel.url, channel.meter).await?
-    };
-    let channel = many.channel(|it| it.set("broker=disk")).await?;
-    let ours = many.measure("channel", &channel.url, channel.meter).await?;
-    bench.report.add("Disk broker, 256 producers, no tokens", vec![ours], vec![on_jetstream, limit])?;
-
-    let seconds = bench.shrunk(HALF_LOAD_SECONDS);
-    let answers = publish(&channel.url, 1, seconds, None).await?;
-    sink.take_deliveries(answers.accepted).await?;
-    let mut column = Column::new("channel");
-    column.add("Wait for each 202", real(seconds) * 1e3 / real(answers.accepted), "ms");
-    column.add("Two bare syncs", two_syncs()?.as_secs_f64() * 1e3, "ms");
-    bench.report.add("Disk broker, 1 producer, no tokens", vec![column], Vec::new())
-}
-
-/// The mean time of what a commit cannot do without: twice writing a page and syncing it.
-fn two_syncs() -> Result<Duration> {
-    const ROUNDS: u32 = 200;
-    let (file, started) = (tempfile::tempfile()?, Instant::now());
-    for _ in 0..2 * ROUNDS {
-        file.write_all_at(&[1; 4096], 0)?;
-        file.sync_data()?;
-    }
-    Ok(started.elapsed() / ROUNDS)
-}
-
-/// Fills a channel on the memory broker, keeps pushing, and then lets the subscribers catch up.
-pub(super) async fn overload(bench: &Bench) -> Result<()> {
-    let sink = Nginx::subscribers().await?;
-    let load = Load { bench, sink: &sink, producers: PRODUCERS, subscribers: 10, ordering_key: None };
-    let channel = load.channel(|it| it.set(MEMORY)).await?;
-    let mut column = Column::new("channel");
-
-    sink.process.signal(Signal::STOP)?;
-    let (mut accepted, mut refused, mut elapsed) = (0, 0, 0);
-    for seconds in [5, 10] {
-        let answers = publish(&channel.url, PRODUCERS, seconds, None).await?;
-        (accepted, refused, elapsed) = (accepted + answers.accepted, refused + answers.refused, elapsed + seconds);
-        column.memory(format!("Memory after {elapsed} s"), channel.meter.memory()?);
-    }
-    ensure!(refused > 0, "the channel never filled up");
-    sink.process.signal(Signal::CONT)?;
-
-    let deliveries = sink.take_deliveries(accepted * load.subscribers).await.context("accepted events were lost")?;
-    column.count("Events accepted", accepted);
-    column.count("Events refused", refused);
-    column.count("Deliveries after the stall", deliveries.len());
-    column.memory("Peak memory", channel.meter.peak_memory()?);
-    bench.report.add("Overload on the memory broker, 10 stalled subscribers, no tokens", vec![column], Vec::new())
-}
-
-impl Load<'_> {
-    async fn channel(&self, broker: impl FnOnce(Launcher) -> Launcher) -> Result<Channel> {
+impl Install {
+    async fn start(bench: &Bench, values: &str) -> Result<Self> {
         let cluster = Cluster::start().await?;
-        let mut controller = broker(channel_launcher(self.bench, &cluster).set(NO_TOKENS)).start().await?;
-        let spec = json!({ "orderingKey": self.ordering_key });
-        create_channel(&Requests(cluster.client()), "bench", spec, &self.sink.urls(self.subscribers)).await?;
-        let subscriptions = cluster.objects(KNATIVE, "Subscription").within("default");
-        for position in 0..self.subscribers {
-            subscriptions.expect_condition(&format!("bench-{position}"), "Ready", "True").await?;
+        Ok(Self { controller: channel_launcher(bench, &cluster).set(values).start().await?, cluster })
+    }
+
+    /// Makes a Channel with these subscribers beside those of `spec`, and returns producers that have a token for it.
+    async fn channel(&self, name: &str, subscribers: &[String], mut spec: Value) -> Result<Producers> {
+        let entry = |(number, url)| json!({ "uid": format!("{name}-{number}"), "subscriberUri": url });
+        let mut entries = spec["subscribers"].as_array().cloned().unwrap_or_default();
+        entries.extend(subscribers.iter().enumerate().map(entry));
+        spec["subscribers"] = json!(entries);
+        let channels = self.cluster.objects(CHANNELS, "Channel").within("default");
+        channels.create(json!({ "metadata": { "name": name }, "spec": spec })).await?;
+        for position in 0..entries.len() {
+            channels.expect(name, &format!("/status/subscribers/{position}/ready"), "True").await?;
         }
-        let url = controller.url("--ingress-bind-address")? + "/default/bench";
-        Ok(Channel { url, meter: Meter::of(controller.process()), _controller: controller, _cluster: cluster })
+        channels.expect_condition(name, "Ready", "True").await?;
+
+        let address = &channels.get(name).await?["status"]["address"];
+        let (url, audience) =
+            address["url"].as_str().zip(address["audience"].as_str()).context("the channel needs no token")?;
+        let token = Some(self.cluster.token("default", "producer", audience).await?);
+        Ok(Producers { token, ..Producers::new(url) })
     }
 
-    async fn through_channel(&self, broker: impl FnOnce(Launcher) -> Launcher) -> Result<Column> {
-        let channel = self.channel(broker).await?;
-        self.measure("channel", &channel.url, channel.meter).await
-    }
-
-    /// The peer's column, if there is a peer.
-    async fn through_peer(&self) -> Result<Vec<Column>> {
-        let peers = &self.bench.args.peers;
-        let (Some(script), Some(url)) = (&peers.channel_peer, &peers.channel_peer_url) else { return Ok(Vec::new()) };
-        let cluster = Cluster::start().await?;
-        let mut peer =
-            Subject::peer(&cluster, script, &[("SUBSCRIBERS", &self.sink.urls(self.subscribers).join(" "))])?;
-        let http = http_client()?;
-        let takes_events = async || {
-            let attributes =
-                [("specversion", "1.0"), ("id", "1000000000000000"), ("source", "bench"), ("type", "probe")];
-            let request =
-                attributes.iter().fold(http.post(url), |it, (name, value)| it.header(format!("ce-{name}"), *value));
-            Ok(request.send().await?.error_for_status().map(drop)?)
-        };
-        peer.process().wait_until(takes_events).await?;
-        self.sink.take_deliveries(self.subscribers).await?;
-        Ok(vec![self.measure("peer", url, peer.meter()).await?])
-    }
-
-    async fn measure(&self, name: &str, url: &str, meter: Meter) -> Result<Column> {
-        let mut column = Column::new(name);
-        let cpu = meter.cpu()?;
-        let answers = publish(url, self.producers, self.bench.shrunk(FULL_LOAD_SECONDS), None).await?;
-        let deliveries = self.sink.take_deliveries(answers.accepted * self.subscribers).await?;
-        let cpu = meter.cpu()?.saturating_sub(cpu);
-
-        let first = deliveries.iter().map(|delivery| delivery.published).min();
-        let last = deliveries.iter().map(|delivery| delivery.arrived).max();
-        let (first, last) = first.zip(last).with_context(|| format!("{name} accepted no event"))?;
-        let events = real(deliveries.len()) / real(self.subscribers);
-        let rate = events / last.saturating_sub(first).as_secs_f64();
-        column.add("Events delivered a second", rate, "");
-        column.add("CPU for each event", cpu.as_secs_f64() * 1e6 / events, "µs");
-        column.count("Events refused", answers.refused);
-        column.memory("Peak memory", meter.peak_memory()?);
-
-        let seconds = self.bench.shrunk(HALF_LOAD_SECONDS);
-        let answers = publish(url, self.producers, seconds, Some(rate / 2.0)).await?;
-        let deliveries = self.sink.take_deliveries(answers.accepted * self.subscribers).await?;
-        column.count("Half load: events a second", answers.accepted / seconds);
-        let waits = deliveries.iter().map(|it| it.arrived.saturating_sub(it.published)).collect();
-        column.latencies("Half load: publish to delivery", waits);
-        Ok(column)
+    async fn way<'a>(
+        &mut self,
+        name: &'static str,
+        sink: &'a Nginx,
+        subscribers: usize,
+        spec: Value,
+    ) -> Result<Way<'a>> {
+        let producers = self.channel(name, &sink.urls(subscribers), spec).await?;
+        Ok(Way { name, producers, sink, subscribers, meters: vec![Meter::of(self.controller.process())] })
     }
 }

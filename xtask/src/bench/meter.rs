@@ -46,6 +46,19 @@ impl Meter {
         kibibytes(&self.read("status")?, "VmHWM:").context("the process has ended")
     }
 
+    /// Waits until the process has finished what a load has left it to do.
+    pub(super) async fn rest(self) -> Result<()> {
+        let (started, mut before) = (Instant::now(), Duration::ZERO);
+        loop {
+            let now = self.running_time()?;
+            if now.saturating_sub(std::mem::replace(&mut before, now)) < POLL / 20 {
+                return Ok(());
+            }
+            ensure!(started.elapsed() < DEADLINE, "it still works after {DEADLINE:?}");
+            sleep(POLL).await;
+        }
+    }
+
     /// Finer than [`Self::cpu`], but it forgets threads that have ended.
     fn running_time(self) -> Result<Duration> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid))?.flatten();

@@ -4,8 +4,10 @@
 //! that was not done. `docs/performance.md` describes them.
 
 mod batches;
+mod brokers;
 mod events;
 mod idle;
+mod latency;
 mod meter;
 mod nginx;
 mod nodes;
@@ -15,6 +17,7 @@ mod producer;
 mod publisher;
 mod report;
 mod requests;
+mod rounds;
 mod subject;
 mod subscriptions;
 mod tls;
@@ -36,7 +39,7 @@ pub(crate) struct Args {
     /// A directory of binaries to measure, in place of a release build.
     #[arg(long, value_name = "DIRECTORY")]
     binaries: Option<PathBuf>,
-    /// Divides the numbers of objects and the seconds of load, for a quick look.
+    /// Divides the numbers of objects and of rounds, and the seconds of load, for a quick look.
     #[arg(long, default_value = "1", value_name = "DIVISOR")]
     shrink: NonZeroUsize,
     /// Where to write the figures. Without it: bench.json in the target directory.
@@ -62,8 +65,12 @@ enum Workload {
     Channels,
     /// Kyma Subscriptions on top of channel, until they are ready.
     Bus,
-    /// Events through each broker, beside a plain proxy.
+    /// Events on the default path, which is the disk broker with tokens, beside a plain proxy.
     Events,
+    /// The default path with a deduplicationWindow, beside the same without.
+    Deduplication,
+    /// Events through the other brokers, beside a plain proxy.
+    Brokers,
     /// The disk broker with 256 producers, beside JetStream and a plain proxy, and with one.
     Disk,
     /// The ingress taking single events, and batches.
@@ -83,8 +90,8 @@ enum Workload {
 impl Workload {
     /// Whether it needs wrk and nginx.
     fn posts_events(self) -> bool {
-        use Workload::{Batches, Disk, Events, Ordered, Overload, Publisher, Tls};
-        matches!(self, Events | Disk | Ordered | Batches | Publisher | Tls | Overload)
+        use Workload::{Batches, Brokers, Deduplication, Disk, Events, Ordered, Overload, Publisher, Tls};
+        matches!(self, Events | Deduplication | Brokers | Disk | Ordered | Batches | Publisher | Tls | Overload)
     }
 }
 
@@ -113,13 +120,15 @@ impl Bench {
             Workload::Workspaces => self.at_sizes(&[1000], workspaces::run).await,
             Workload::Channels => self.at_sizes(&[100, 1000], subscriptions::channels).await,
             Workload::Bus => self.at_sizes(&[100, 1000], subscriptions::bus).await,
-            Workload::Events => events::throughput(self).await,
-            Workload::Disk => events::disk(self).await,
+            Workload::Events => events::run(self).await,
+            Workload::Deduplication => events::deduplication(self).await,
+            Workload::Brokers => brokers::throughput(self).await,
+            Workload::Disk => brokers::disk(self).await,
             Workload::Batches => batches::run(self).await,
             Workload::Publisher => publisher::run(self).await,
-            Workload::Ordered => events::ordered(self).await,
+            Workload::Ordered => brokers::ordered(self).await,
             Workload::Outage => outage::run(self).await,
-            Workload::Overload => events::overload(self).await,
+            Workload::Overload => brokers::overload(self).await,
             Workload::Tls => tls::run(self).await,
         }
     }

@@ -53,8 +53,9 @@ impl Nginx {
         Self::start(format, &format!("access_log {LOG} delivery buffer=64k flush=20ms; return 202;"), certificate).await
     }
 
-    pub(super) async fn proxy(to: &Self) -> Result<Self> {
-        Self::start(&upstream(to, 256), "proxy_pass http://subscriber;", None).await
+    /// Passes what is posted on to the address `to`. It keeps even a large event in memory.
+    pub(super) async fn proxy(to: &str) -> Result<Self> {
+        Self::start(&upstream(to, 256), "client_body_buffer_size 128k; proxy_pass http://subscriber;", None).await
     }
 
     /// Passes what is posted to the first of [`Self::urls`] on to ten subscribers.
@@ -63,7 +64,11 @@ impl Nginx {
         // A mirror request would otherwise carry the path of the request that it copies.
         let location =
             format!("proxy_pass http://subscriber$uri; location = /0 {{ {mirrors} proxy_pass http://subscriber; }}");
-        Self::start(&upstream(to, 400), &location, None).await
+        Self::start(&upstream(&to.address(), 400), &location, None).await
+    }
+
+    pub(super) fn address(&self) -> String {
+        self.port.to_string()
     }
 
     /// The URLs of up to ten subscribers.
@@ -120,11 +125,10 @@ impl Nginx {
 }
 
 /// The settings for passing requests to `to`, over this many connections that are kept open.
-fn upstream(to: &Nginx, connections: usize) -> String {
+fn upstream(to: &str, connections: usize) -> String {
     format!(
-        "upstream subscriber {{ server {}; keepalive {connections}; keepalive_requests 100000000; }}
-         proxy_http_version 1.1; proxy_set_header Connection '';",
-        to.port
+        "upstream subscriber {{ server {to}; keepalive {connections}; keepalive_requests 100000000; }}
+         proxy_http_version 1.1; proxy_set_header Connection '';"
     )
 }
 

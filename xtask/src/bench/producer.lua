@@ -1,4 +1,4 @@
--- wrk's script for posting 1 KB CloudEvents. An event's id is the microsecond at which it was sent.
+-- wrk's script for posting CloudEvents. An event's id is the microsecond at which it was sent.
 
 local ffi = require("ffi")
 ffi.cdef([[
@@ -10,7 +10,7 @@ local clock = ffi.new("timeval")
 local before_id, after_id ---@type string, string
 local last_id = 0 ---@type number
 local batch = tonumber(os.getenv("BATCH") or "") ---@type integer? Events in each request, if they go in batches.
-local data = '{"data":"' .. string.rep("x", 1013) .. '"}'
+local data = '{"data":"' .. string.rep("x", tonumber(os.getenv("BYTES")) - 11) .. '"}'
 
 ---@return number microseconds
 local function now()
@@ -58,7 +58,7 @@ function request()
     events[index] = '{"specversion":"1.0","source":"bench","type":"com.example.bench","id":"'
       .. next_id() .. '","data":' .. data .. "}"
   end
-  local headers = { ["content-type"] = "application/cloudevents-batch+json" }
+  local headers = { ["authorization"] = wrk.headers["authorization"], ["content-type"] = "application/cloudevents-batch+json" }
   return wrk.format("POST", nil, headers, "[" .. table.concat(events, ",") .. "]")
 end
 

@@ -19,36 +19,36 @@ pub(super) fn program() -> Result<PathBuf> {
     super::installed("wrk", "wrk")
 }
 
-/// Posts events to `url`, at `rate` a second or else as fast as they are taken.
-pub(super) async fn publish(url: &str, producers: usize, seconds: usize, rate: Option<f64>) -> Result<Answers> {
-    run(url, producers, seconds, rate, None, None).await
+/// Producers that post to one URL.
+#[derive(Clone)]
+pub(super) struct Producers {
+    pub(super) url: String,
+    pub(super) token: Option<String>,
+    pub(super) count: usize,
+    /// The size of each event's data.
+    pub(super) bytes: usize,
+    /// How many events each request has, if they go in batches.
+    pub(super) batch: Option<usize>,
+    /// How many events they post in a second. Without it: as many as are taken.
+    pub(super) rate: Option<f64>,
 }
 
-/// Posts events as fast as they are taken, with a bearer token if there is one.
-pub(super) async fn publish_as(token: Option<&str>, url: &str, producers: usize, seconds: usize) -> Result<Answers> {
-    run(url, producers, seconds, None, None, token).await
-}
+impl Producers {
+    /// The usual load: 32 producers of single events of 1 KB, without a token.
+    pub(super) fn new(url: &str) -> Self {
+        Self { url: url.to_owned(), token: None, count: 32, bytes: 1024, batch: None, rate: None }
+    }
 
-/// Posts batches of `size` events as fast as they are taken. The answers count events.
-pub(super) async fn publish_batches(url: &str, producers: usize, seconds: usize, size: usize) -> Result<Answers> {
-    run(url, producers, seconds, None, Some(size), None).await
-}
-
-async fn run(
-    url: &str,
-    producers: usize,
-    seconds: usize,
-    rate: Option<f64>,
-    batch: Option<usize>,
-    token: Option<&str>,
-) -> Result<Answers> {
-    let script = tempfile::NamedTempFile::new()?;
-    fs::write(&script, include_str!("producer.lua"))?;
-    let mut command = Command::new(program()?);
-    command.args(token.map(|token| format!("--header=authorization: Bearer {token}")));
-    command.args(["--threads=1", &format!("--connections={producers}"), &format!("--duration={seconds}s"), "--script"]);
-    command.arg(script.path()).args([url, "--"]).args(rate.map(|rate| rate.to_string()));
-    command.env("BATCH", batch.map(|size| size.to_string()).unwrap_or_default());
-    let output = cargo::output(&mut command).await?;
-    serde_json::from_str(output.lines().last().unwrap_or_default()).with_context(|| format!("wrk wrote:\n{output}"))
+    /// Posts events for this long. The answers count events, not requests.
+    pub(super) async fn run(&self, seconds: usize) -> Result<Answers> {
+        let script = tempfile::NamedTempFile::new()?;
+        fs::write(&script, include_str!("producer.lua"))?;
+        let mut command = Command::new(program()?);
+        command.args(self.token.iter().map(|token| format!("--header=authorization: Bearer {token}")));
+        command.args(["--threads=1", &format!("--connections={}", self.count), &format!("--duration={seconds}s")]);
+        command.arg("--script").arg(script.path()).args([&self.url, "--"]).args(self.rate.map(|rate| rate.to_string()));
+        command.env("BATCH", self.batch.map(|size| size.to_string()).unwrap_or_default());
+        let output = cargo::output(command.env("BYTES", self.bytes.to_string())).await?;
+        serde_json::from_str(output.lines().last().unwrap_or_default()).with_context(|| format!("wrk wrote:\n{output}"))
+    }
 }
