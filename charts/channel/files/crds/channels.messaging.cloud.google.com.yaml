@@ -46,6 +46,13 @@ spec:
             default: {}
             description: The subscribers of a channel, and how events are delivered to them.
             properties:
+              deduplicationWindow:
+                description: >-
+                  For how long an event with the source and id of a stored one is accepted and
+                  left out, such as 10m.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                type: string
               delivery:
                 description: The delivery settings of subscribers that have none of their own.
                 properties:
@@ -1124,6 +1131,13 @@ spec:
             default: {}
             description: The subscribers of a channel, and how events are delivered to them.
             properties:
+              deduplicationWindow:
+                description: >-
+                  For how long an event with the source and id of a stored one is accepted and
+                  left out, such as 10m.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                type: string
               delivery:
                 description: The delivery settings of subscribers that have none of their own.
                 properties:

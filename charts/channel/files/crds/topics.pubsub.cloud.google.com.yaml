@@ -40,6 +40,13 @@ spec:
           spec:
             description: Which topic of the broker is meant, and whether to create and delete it.
             properties:
+              deduplicationWindow:
+                description: >-
+                  For how long an event with the source and id of a stored one is accepted and
+                  left out, such as 10m.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                type: string
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$
@@ -247,6 +254,13 @@ spec:
           spec:
             description: Which topic of the broker is meant, and whether to create and delete it.
             properties:
+              deduplicationWindow:
+                description: >-
+                  For how long an event with the source and id of a stored one is accepted and
+                  left out, such as 10m.
+                minLength: 2
+                pattern: ^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                type: string
               googleServiceAccount:
                 description: "For Pub/Sub: the Google service account to act as, through workload identity."
                 pattern: ^([a-z][a-z0-9-]{5,29}@[a-z][a-z0-9-]{5,29}\.iam\.gserviceaccount\.com)?$

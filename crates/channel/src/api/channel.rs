@@ -52,6 +52,10 @@ pub(crate) struct ChannelSpec {
     #[serde(rename = "replayWindow", skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$"), length(min = 2))]
     pub replay_window: Option<String>,
+    /// For how long an event with the source and id of a stored one is accepted and left out, such as 10m.
+    #[serde(rename = "deduplicationWindow", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$"), length(min = 2))]
+    pub deduplication_window: Option<String>,
     /// Accepted for the manifests of knative-gcp, and without effect. See googleServiceAccount.
     #[serde(rename = "serviceAccountName", skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,

@@ -33,6 +33,10 @@ pub(crate) struct TopicSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$"), length(min = 2))]
     pub replay_window: Option<String>,
+    /// For how long an event with the source and id of a stored one is accepted and left out, such as 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^([0-9]{1,3}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$"), length(min = 2))]
+    pub deduplication_window: Option<String>,
     #[serde(flatten)]
     pub google: GoogleAccess,
 }

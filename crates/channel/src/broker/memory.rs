@@ -15,12 +15,16 @@ use tokio::{sync::Notify, time::sleep};
 
 use super::{
     Broker, Message, Receipt, Receiver,
+    deduplication::Deduplicator,
     limits::{Held, Limits},
 };
 use crate::model::{
     event::Event,
     storage::{
-        broker::{BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, Usage},
+        broker::{
+            Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published,
+            SubscriptionSettings, Usage,
+        },
         parked,
     },
 };
@@ -34,9 +38,13 @@ pub(crate) struct MemoryBroker {
     /// The topics, by namespace and then by id.
     topics: RwLock<HashMap<String, HashMap<String, StoredTopic>>>,
     total: Arc<AtomicU64>,
+    next_number: AtomicU64,
+    deduplicator: Mutex<Deduplicator>,
 }
 
 struct StoredTopic {
+    /// No other topic has had it.
+    number: u64,
     meter: Arc<Meter>,
     queues: HashMap<String, Arc<Queue>>,
     /// How many events it has taken.
@@ -100,7 +108,8 @@ impl Queue {
 
 impl MemoryBroker {
     pub(crate) fn new(limits: Limits) -> Self {
-        Self { limits, topics: RwLock::default(), total: Arc::default() }
+        let (topics, total, next_number, deduplicator) = Default::default();
+        Self { limits, topics, total, next_number, deduplicator }
     }
 
     /// Adds a topic, and returns whether it is new.
@@ -110,7 +119,8 @@ impl MemoryBroker {
         let absent = !topics.contains_key(&topic.id);
         if absent {
             let meter = Arc::new(Meter { used: AtomicU64::new(0), total: Arc::clone(&self.total) });
-            topics.insert(topic.id.clone(), StoredTopic { meter, queues: HashMap::new(), count: AtomicU64::new(0) });
+            let (number, queues, count) = (self.next_number.fetch_add(1, Relaxed), HashMap::new(), AtomicU64::new(0));
+            topics.insert(topic.id.clone(), StoredTopic { number, meter, queues, count });
         }
         absent
     }
@@ -215,8 +225,24 @@ impl Broker for MemoryBroker {
         Ok(())
     }
 
-    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
-        self.store(topic, event)
+    async fn publish_as(
+        &self,
+        topic: &BrokerTopic,
+        event: &Event,
+        admission: Admission,
+    ) -> Result<Published, BrokerError> {
+        let Admission::Unique(fingerprint, window) = admission else {
+            return self.store(topic, event).map(|()| Published::Stored);
+        };
+        let number = self.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
+        let (mut deduplicator, now, ignore) = (self.deduplicator.lock(), SystemTime::now(), &mut |_, _| {});
+        if deduplicator.is_repeat(number, fingerprint, window, now, ignore) {
+            return Ok(Published::Duplicate);
+        }
+        self.store(topic, event)?;
+        deduplicator.insert(number, fingerprint, window, now);
+        deduplicator.trim(now, ignore);
+        Ok(Published::Stored)
     }
 
     async fn receive(

@@ -4,6 +4,7 @@
 //! attempts and no delayed redelivery. The dispatcher counts and waits, while the broker keeps the
 //! message leased.
 
+mod deduplication;
 pub(crate) mod disk;
 pub(crate) mod limits;
 pub(crate) mod memory;
@@ -20,8 +21,8 @@ use crate::model::{
     delivery::retry::Progress,
     event::{Event, InvalidEvent},
     storage::broker::{
-        BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Running, SubscriptionSettings,
-        TopicName, Usage,
+        Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published, Running,
+        SubscriptionSettings, TopicName, Usage,
     },
 };
 
@@ -55,8 +56,18 @@ pub(crate) trait Broker: Send + Sync {
     /// Deletes a subscription with its backlog. One that is absent is no error.
     async fn delete_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError>;
 
-    /// Returns once the event is stored. Nothing that was stored is dropped to make room.
-    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError>;
+    /// Returns once the event is stored, or the one that it repeats. Nothing that was stored is dropped to make room.
+    async fn publish_as(
+        &self,
+        topic: &BrokerTopic,
+        event: &Event,
+        admission: Admission,
+    ) -> Result<Published, BrokerError>;
+
+    /// Stores an event if it fits.
+    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+        self.publish_as(topic, event, Admission::Plain).await.map(drop)
+    }
 
     /// Starts to read a subscription. Receivers of one subscription share its messages.
     ///

@@ -12,9 +12,9 @@ use super::{Broker, Message, Receiver};
 use crate::{
     api::GoogleAccess,
     model::{
-        event::{Event, sample},
+        event::{Event, fingerprint::Fingerprint, sample},
         storage::{
-            broker::{BrokerError, BrokerSubscription, BrokerTopic, SubscriptionSettings},
+            broker::{Admission, BrokerError, BrokerSubscription, BrokerTopic, Published, SubscriptionSettings},
             parked,
         },
     },
@@ -63,6 +63,7 @@ macro_rules! bounded_broker {
             deleting_a_dead_subscription_frees_the_topic,
             an_event_that_can_never_fit_is_too_large,
             namespaces_do_not_share_topics_whatever_their_ids,
+            a_repeat_is_left_out_once_the_first_is_stored_and_until_its_window_ends,
             a_leased_event_can_be_read_again,
             a_topics_subscriptions_are_listed,
             // Pub/Sub promises this too, but its emulator puts what is given back behind newer messages.
@@ -146,6 +147,12 @@ impl Fixture {
         for id in ids {
             self.broker.publish(topic, &sample(id, b"data")).await.unwrap();
         }
+    }
+
+    /// Publishes an event, unless it is a repeat within the topic's window.
+    pub(super) async fn publish_once(&self, topic: &BrokerTopic, event: &Event) -> Result<Published, BrokerError> {
+        let admission = Admission::Unique(Fingerprint::of(event, "").unwrap(), topic.deduplication_window.unwrap());
+        self.broker.publish_as(topic, event, admission).await
     }
 
     pub(super) async fn receive(&self, subscription: &BrokerSubscription) -> Box<dyn Receiver> {
@@ -441,6 +448,26 @@ pub(super) async fn namespaces_do_not_share_topics_whatever_their_ids(fixture: &
     for (number, subscription) in subscriptions.iter().enumerate() {
         assert_eq!(take(&mut fixture.receive(subscription).await, 1).await, [number.to_string()]);
     }
+}
+
+pub(super) async fn a_repeat_is_left_out_once_the_first_is_stored_and_until_its_window_ends(fixture: &Fixture) {
+    let topic =
+        |id, seconds| BrokerTopic { deduplication_window: Some(Duration::from_secs(seconds)), ..fixture.topic(id) };
+    let (long, short, event) = (topic("long", 3600), topic("short", 1), sample("1", &vec![0; 20_000]));
+    let subscription = fixture.subscribe(&long, "reader").await;
+    let full = BrokerTopic { max_size: Some(30_000), ..long.clone() };
+    fixture.fill(&full).await;
+    assert_eq!(fixture.publish_once(&full, &event).await, Err(BrokerError::Full));
+
+    assert_eq!(fixture.publish_once(&long, &event).await, Ok(Published::Stored));
+    assert_eq!(take(&mut fixture.receive(&subscription).await, 2).await, ["000", "1"]);
+    until("the topic empties", async || fixture.broker.usage(&long).await.unwrap().used == 0).await;
+    assert_eq!(fixture.publish_once(&long, &event).await, Ok(Published::Duplicate));
+    assert_eq!(fixture.broker.backlog(&subscription).await, Some(0));
+
+    fixture.subscribe(&short, "reader").await;
+    assert_eq!(fixture.publish_once(&short, &event).await, Ok(Published::Stored));
+    until("the window ends", async || fixture.publish_once(&short, &event).await == Ok(Published::Stored)).await;
 }
 
 pub(super) async fn a_leased_event_can_be_read_again(fixture: &Fixture) {

@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     filtered: Counters,
     parked: Counters,
     discarded: Counters,
+    deduplicated: Counters,
     pub latency: Histogram,
     pub backlog: Samples,
     /// The age of each PullSubscription's oldest event, where the broker has told it.
@@ -72,6 +73,7 @@ impl Metrics {
             filtered: counters("channel_events_filtered", "Events that a subscriber's filters have left out"),
             parked: counters("channel_events_parked", "Events that were parked instead of dropped"),
             discarded: counters("channel_events_discarded", "Accepted events that had no subscriber"),
+            deduplicated: counters("channel_events_deduplicated", "Repeats that were accepted and left out"),
             latency: registry.register(
                 "channel_delivery_latency_seconds",
                 "Time from storing an event to its delivery, retries included",
@@ -102,6 +104,10 @@ impl Metrics {
         self.discarded.get_or_create(labels).clone()
     }
 
+    pub(crate) fn deduplicated(&self, labels: &Labels) -> Counter {
+        self.deduplicated.get_or_create(labels).clone()
+    }
+
     pub(crate) fn audited(&self, labels: &Labels) -> Counter {
         self.audited.get_or_create(labels).clone()
     }
@@ -110,6 +116,7 @@ impl Metrics {
         self.audited.remove(labels);
         self.received.remove(labels);
         self.discarded.remove(labels);
+        self.deduplicated.remove(labels);
     }
 
     pub(crate) fn refused(&self, status: StatusCode) -> Counter {

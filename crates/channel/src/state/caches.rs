@@ -60,13 +60,14 @@ impl Caches {
     }
 
     /// `topic` as `object` names it, with the settings of the other Topics that stand for it, so that none undoes
-    /// another's. The longest replay window and the smallest size win.
+    /// another's. The longest windows and the smallest size win.
     pub(crate) fn with_shared_settings(&self, mut topic: BrokerTopic, object: &Meta) -> BrokerTopic {
         let mut others = self.topics_by_id.get(&TopicName::from(&topic));
         // A Channel's own Topic has a copy of its settings, which can be out of date.
         others.retain(|it| it.meta.uid != object.uid && !it.meta.is_owned_by(object) && !it.meta.is_terminating());
         for other in others.iter().filter_map(|other| other.on_broker()) {
             topic.replay_window = topic.replay_window.max(other.replay_window);
+            topic.deduplication_window = topic.deduplication_window.max(other.deduplication_window);
             topic.max_size = topic.max_size.into_iter().chain(other.max_size).min();
         }
         topic

@@ -7,6 +7,7 @@ mod channels;
 mod claim;
 mod commands;
 mod compatibility;
+mod deduplication;
 mod defaults;
 mod delivery;
 mod destinations;

@@ -83,6 +83,22 @@ async fn a_stranger_gets_in_neither_at_the_publisher_nor_at_its_channel() -> Res
 }
 
 #[tokio::test]
+async fn a_channels_deduplication_window_holds_through_the_publisher() -> Result {
+    let (bus, sink) = (Bus::start("channel.spec.deduplicationWindow=1h").await?, Sink::start().await?);
+    bus.subscribe("team-a", "billing", &sink).await?;
+    eventually(async || bus.expect_published("1").await).await?;
+
+    let batch = ["1", "2", "2"].map(|id| json!({ "specversion": "1.0", "id": id, "source": "shop", "type": TYPE }));
+    let request = bus.http.post(bus.publisher()?).bearer_auth(&bus.token).body(json!(batch).to_string());
+    request.header("content-type", "application/cloudevents-batch+json").send().await?.error_for_status()?;
+    bus.expect_published("2").await?;
+
+    bus.channel.expect_metric("channel_events_deduplicated_total", 3).await?;
+    bus.channel.expect_metric("channel_events_received_total", 2).await?;
+    sink.expect(2).await.map(drop)
+}
+
+#[tokio::test]
 async fn an_outage_is_retried_without_a_count_and_a_rejection_is_parked_after_ten_retries() -> Result {
     let (bus, sink) = (Bus::start("").await?, Sink::start().await?);
     bus.subscribe("team-a", "billing", &sink).await?;

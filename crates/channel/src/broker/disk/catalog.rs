@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     mem,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use super::{
     cache::Chunk,
     error::DiskError,
+    fingerprints::Fingerprints,
     format::{Entry, ProgressRecord, SubscriptionRecord, TopicRecord},
     inbox::{BATCH_BYTES, LeaseId, Reply, Request},
     store::{Store, Table, Transaction},
@@ -19,7 +20,7 @@ use crate::{
     model::{
         event::Event,
         storage::{
-            broker::{BrokerError, TopicName},
+            broker::{Admission, BrokerError, TopicName},
             parked,
         },
     },
@@ -39,6 +40,7 @@ pub(super) struct Catalog {
     are_windows_due: bool,
     /// Whether [`Table::Names`] is known to be up to date.
     are_names_checked: bool,
+    fingerprints: Fingerprints,
     /// The size of all chunks.
     pub bytes: u64,
 }
@@ -54,7 +56,7 @@ pub(super) struct Applied {
 
 impl Catalog {
     pub(super) fn load(store: &Store) -> Result<Self, DiskError> {
-        let mut catalog = Self::default();
+        let mut catalog = Self { fingerprints: Fingerprints::load(store)?, ..Self::default() };
         for ((number, _), record) in store.records::<TopicRecord>(Table::Topics)? {
             catalog.insert(StoredTopic::new(number, record));
         }
@@ -90,12 +92,16 @@ impl Catalog {
 
     /// Whether a transaction has something to do even with an empty batch.
     pub(super) fn has_work(&self) -> bool {
-        !self.are_names_checked || !self.unswept.is_empty() || (self.are_windows_due && !self.windowed.is_empty())
+        !self.are_names_checked
+            || self.fingerprints.needs_save()
+            || !self.unswept.is_empty()
+            || (self.are_windows_due && !self.windowed.is_empty())
     }
 
     /// Has the next transaction end the windows of events that have become too old.
     pub(super) fn note_time_passed(&mut self) {
         self.are_windows_due = true;
+        self.fingerprints.expire(SystemTime::now());
     }
 
     /// Applies a batch. Events are refused past `ceiling` bytes in all, which is what the volume has space for.
@@ -124,11 +130,13 @@ impl Catalog {
         let mut budget = 2 * BATCH_BYTES as u64;
         self.sweep(transaction, &mut budget, &mut applied.changed_topics)?;
         self.move_windows(transaction, &requests, ceiling, &mut budget, &mut applied.changed_topics)?;
+        let now = SystemTime::now();
         for request in requests {
-            let (topic, reply) = self.serve(transaction, request, ceiling)?;
+            let (topic, reply) = self.serve(transaction, request, ceiling, now)?;
             applied.changed_topics.extend(topic);
             applied.replies.push(reply);
         }
+        self.fingerprints.save(transaction, now)?;
         for number in &applied.changed_topics {
             let Some(topic) = self.topics.get_mut(number) else { continue };
             topic.save(transaction, &mut applied.written)?;
@@ -188,7 +196,7 @@ impl Catalog {
         }
         let (mut topics_allowed, mut total_allowed, mut incoming) = (HashMap::new(), ceiling, 0);
         for request in requests {
-            if let Request::Publish { topic, limits, event } = request {
+            if let Request::Publish { topic, limits, event, .. } = request {
                 let cost = Entry::size_of(event) as u64;
                 // An event that can never fit must not empty the window.
                 if limits.admit(cost, Held::default(), || 0).is_ok() {
@@ -218,10 +226,20 @@ impl Catalog {
         transaction: &mut Transaction<'_>,
         request: Request,
         ceiling: u64,
+        now: SystemTime,
     ) -> Result<(Option<u64>, Reply), DiskError> {
         Ok(match request {
-            Request::Publish { topic, limits, event } => {
-                (Some(topic), self.publish(topic, limits, ceiling, event).map(|()| false))
+            Request::Publish { topic, admission: Admission::Unique(fingerprint, window), .. }
+                if self.fingerprints.is_repeat(topic, fingerprint, window, now) =>
+            {
+                (None, Ok(false))
+            }
+            Request::Publish { topic, limits, event, admission } => {
+                let published = self.publish(topic, limits, ceiling, event);
+                if let (Ok(()), Admission::Unique(fingerprint, window)) = (&published, admission) {
+                    self.fingerprints.insert(topic, fingerprint, window, now);
+                }
+                (Some(topic), published.map(|()| true))
             }
             Request::EnsureTopic(name, window) => {
                 let (number, is_new) = self.ensure_topic(transaction, name, window)?;

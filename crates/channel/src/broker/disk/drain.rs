@@ -23,8 +23,8 @@ use crate::{
         event::Event,
         storage::{
             broker::{
-                BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Running, SubscriptionSettings,
-                TopicName, Usage,
+                Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published, Running,
+                SubscriptionSettings, TopicName, Usage,
             },
             parked,
         },
@@ -109,7 +109,12 @@ impl Broker for DrainingBroker {
         self.disk.delete_subscription(subscription).await
     }
 
-    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish_as(
+        &self,
+        topic: &BrokerTopic,
+        event: &Event,
+        admission: Admission,
+    ) -> Result<Published, BrokerError> {
         // Parked events on the disk make their subscription look present, so nobody else makes it on the target.
         if parked::owner_of(&topic.id).is_some() {
             let parked = BrokerSubscription { topic: topic.clone(), id: topic.id.clone() };
@@ -118,7 +123,7 @@ impl Broker for DrainingBroker {
                 self.target.ensure_subscription(&parked, parked::settings()).await?;
             }
         }
-        self.target.publish(topic, event).await
+        self.target.publish_as(topic, event, admission).await
     }
 
     async fn receive(

@@ -54,6 +54,14 @@ pub(super) struct SubscriptionRecord {
     pub next: u64,
 }
 
+/// The fingerprints that one commit stored for a topic. Its key has the time of that commit.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FingerprintsRecord {
+    pub window: Duration,
+    /// In base64, so that a salvage cannot take them for a chunk.
+    pub fingerprints: String,
+}
+
 /// The retries of a pending event.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct ProgressRecord {
@@ -149,10 +157,10 @@ pub(super) fn first_of_damaged(key: Key, mut value: &[u8]) -> Option<u64> {
     (key.1.checked_sub(first)? < CHUNK_SEQUENCES).then_some(first)
 }
 
-fn to_micros(time: SystemTime) -> u64 {
+pub(super) fn to_micros(time: SystemTime) -> u64 {
     u64::try_from(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros()).unwrap_or(u64::MAX)
 }
 
-fn from_micros(micros: u64) -> SystemTime {
+pub(super) fn from_micros(micros: u64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_micros(micros)
 }

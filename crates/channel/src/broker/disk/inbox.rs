@@ -14,7 +14,7 @@ use crate::{
     broker::limits::Limits,
     model::{
         event::Event,
-        storage::broker::{BrokerError, TopicName},
+        storage::broker::{Admission, BrokerError, TopicName},
     },
 };
 
@@ -36,6 +36,7 @@ pub(super) enum Request {
         topic: u64,
         limits: Limits,
         event: Event,
+        admission: Admission,
     },
     /// Makes a topic, or sets the length of its replay window.
     EnsureTopic(TopicName, Option<Duration>),
@@ -51,7 +52,7 @@ impl Request {
     }
 }
 
-/// Whether a request made a topic or a subscription.
+/// Whether a request made a topic or a subscription, or had an event that is no repeat.
 pub(super) type Reply = Result<bool, BrokerError>;
 
 /// One event of one subscription.

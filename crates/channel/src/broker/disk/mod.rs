@@ -15,6 +15,7 @@ mod cache;
 mod catalog;
 mod drain;
 mod error;
+mod fingerprints;
 mod format;
 mod inbox;
 mod pages;
@@ -56,7 +57,8 @@ use super::{Broker, Receiver, limits::Limits};
 use crate::model::{
     event::Event,
     storage::broker::{
-        BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, TopicName, Usage,
+        Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published,
+        SubscriptionSettings, TopicName, Usage,
     },
 };
 
@@ -167,10 +169,16 @@ impl Broker for DiskBroker {
         self.inbox.request(Request::Unsubscribe(topic.into(), id.clone())).await.map(drop)
     }
 
-    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish_as(
+        &self,
+        topic: &BrokerTopic,
+        event: &Event,
+        admission: Admission,
+    ) -> Result<Published, BrokerError> {
         let limits = self.limits(topic);
         let topic = self.view.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
-        self.inbox.request(Request::Publish { topic, limits, event: event.clone() }).await.map(drop)
+        let is_new = self.inbox.request(Request::Publish { topic, limits, event: event.clone(), admission }).await?;
+        Ok(if is_new { Published::Stored } else { Published::Duplicate })
     }
 
     async fn receive(

@@ -42,10 +42,20 @@ pub(super) enum Table {
     /// An early copy of each topic's and subscription's record, so that one damaged page cannot take away a name.
     /// A file may lack it, or come from a release that does not keep it, so each start brings it up to date.
     Names,
+    /// A `FingerprintsRecord` for each topic and time. A file may lack it.
+    Fingerprints,
 }
 
 impl Table {
-    const ALL: [Self; 6] = [Self::Topics, Self::Subscriptions, Self::Pending, Self::Events, Self::Damaged, Self::Names];
+    const ALL: [Self; 7] = [
+        Self::Topics,
+        Self::Subscriptions,
+        Self::Pending,
+        Self::Events,
+        Self::Damaged,
+        Self::Names,
+        Self::Fingerprints,
+    ];
 
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -55,6 +65,7 @@ impl Table {
             Self::Events => "events",
             Self::Damaged => "damaged",
             Self::Names => "names",
+            Self::Fingerprints => "fingerprints",
         }
     }
 
@@ -155,7 +166,13 @@ impl Store {
     pub(super) fn records<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<(Key, T)>, DiskError> {
         self.with_database(|database| {
             let mut records = Vec::new();
-            for row in database.begin_read()?.open_table(table.definition())?.iter()? {
+            let rows = match database.begin_read()?.open_table(table.definition()) {
+                Err(redb::TableError::TableDoesNotExist(_)) if matches!(table, Table::Fingerprints) => {
+                    return Ok(records);
+                }
+                rows => rows?,
+            };
+            for row in rows.iter()? {
                 let (key, value) = row?;
                 let record =
                     format::verified(key.value(), value.value()).and_then(|it| serde_json::from_slice(it).ok());

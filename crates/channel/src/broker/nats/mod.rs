@@ -49,7 +49,8 @@ use super::{Broker, Receiver};
 use crate::model::{
     event::Event,
     storage::broker::{
-        BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, TopicName, Usage,
+        Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published,
+        SubscriptionSettings, TopicName, Usage,
     },
 };
 
@@ -148,11 +149,17 @@ impl NatsBroker {
         Ok(streams::info(&self.writer, topic).await?.state.bytes)
     }
 
-    async fn store(&self, topic: &BrokerTopic, subject: &String, event: &Event) -> Result<(), BrokerError> {
+    async fn store(
+        &self,
+        topic: &BrokerTopic,
+        subject: &String,
+        event: &Event,
+        admission: Admission,
+    ) -> Result<Published, BrokerError> {
         let used = || Box::pin(self.used_after_making_space(topic));
-        let size = format::stored_size(subject, event);
+        let size = format::stored_size(subject, event, admission);
         let _permit = self.size_limits.acquire(subject, size, self.limit(topic), used).await?;
-        let (headers, body) = (format::headers(event), event.body().clone());
+        let (headers, body) = (format::headers(event, admission), event.body().clone());
         let sent = self.writer.jetstream().publish_with_headers(subject.clone(), headers, body).await;
         let answer = sent.map_err(|error| not_published(&error))?.await;
         match answer.map_err(|error| not_published(&error)) {
@@ -163,7 +170,9 @@ impl NatsBroker {
                     Ok(Ok(_)) | Err(_) => Err(unavailable("no server takes the stream's messages")),
                 }
             }
-            answer => answer.map(drop),
+            // A cluster gives no sequence while it has yet to store the first, which may still fail.
+            Ok(ack) if ack.duplicate && ack.sequence == 0 => Err(unavailable("an equal event is still being stored")),
+            answer => answer.map(|ack| if ack.duplicate { Published::Duplicate } else { Published::Stored }),
         }
     }
 }
@@ -202,9 +211,15 @@ impl Broker for NatsBroker {
         self.delete_consumer(&subscription.topic, &subscription.id).await
     }
 
-    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish_as(
+        &self,
+        topic: &BrokerTopic,
+        event: &Event,
+        admission: Admission,
+    ) -> Result<Published, BrokerError> {
         let subject = subject(topic);
-        let stored = timeout(CALL_TIMEOUT, self.writer.run(&subject, self.store(topic, &subject, event))).await;
+        let stored =
+            timeout(CALL_TIMEOUT, self.writer.run(&subject, self.store(topic, &subject, event, admission))).await;
         stored.unwrap_or_else(|_| Err(unavailable("an event was not stored in time")))
     }
 

@@ -61,14 +61,15 @@ impl StreamConfig {
         Self { other: other.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(), ..Self::default() }
     }
 
-    fn with(self, settings: StreamSettings) -> Self {
+    fn with(self, settings: StreamSettings, topic: &BrokerTopic) -> Self {
         let max_age = nanoseconds(settings.max_age);
+        let duplicate_window = topic.deduplication_window.map_or(self.duplicate_window, nanoseconds);
         Self {
             num_replicas: settings.replicas,
             max_age,
             max_bytes: UNLIMITED,
             // The server refuses a window longer than the age.
-            duplicate_window: if max_age == 0 { self.duplicate_window } else { self.duplicate_window.min(max_age) },
+            duplicate_window: if max_age == 0 { duplicate_window } else { duplicate_window.min(max_age) },
             discard: "new".to_owned(),
             ..self
         }
@@ -101,7 +102,7 @@ pub(super) async fn ensure(
     // Parked events stay until they are delivered or discarded, and to NATS an age of zero is no limit.
     let max_age = if parked::owner_of(&topic.id).is_some() { Duration::ZERO } else { settings.max_age };
     let settings = StreamSettings { max_age, ..settings };
-    let mut wanted = current.clone().unwrap_or_else(|| StreamConfig::new(topic)).with(settings);
+    let mut wanted = current.clone().unwrap_or_else(|| StreamConfig::new(topic)).with(settings, topic);
     if let Some(current) = &current {
         check_replicas(connection, current, &wanted)?;
     }

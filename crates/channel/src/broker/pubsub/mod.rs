@@ -27,7 +27,8 @@ use crate::{
         event::Event,
         expiring_map::ExpiringMap,
         storage::broker::{
-            BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, SubscriptionSettings, Usage,
+            Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published,
+            SubscriptionSettings, Usage,
         },
     },
 };
@@ -150,13 +151,15 @@ impl Broker for PubSubBroker {
         client.delete_subscription(subscription).await
     }
 
-    async fn publish(&self, topic: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+    async fn publish_as(&self, topic: &BrokerTopic, event: &Event, _: Admission) -> Result<Published, BrokerError> {
         let (client, mut message) = (self.client(topic)?, message::encode(event)?);
         if let Some(key) = topic.order.as_ref().and_then(|order| order.key(event)) {
             message.ordering_key = message::ordering_key(&key);
         }
         client.session.check().await?;
-        let Err(error) = client.session.publisher(&client.topic).await?.publish(message).await? else { return Ok(()) };
+        let Err(error) = client.session.publisher(&client.topic).await?.publish(message).await? else {
+            return Ok(Published::Stored);
+        };
         client.session.note(&error);
         Err(match error.code {
             Some(Code::NotFound) => BrokerError::TopicMissing,

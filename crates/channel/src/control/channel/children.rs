@@ -102,6 +102,7 @@ impl Parent<'_> {
             max_size: self.spec.max_size.clone(),
             ordering_key: self.spec.ordering_key.clone(),
             replay_window: self.spec.replay_window.clone(),
+            deduplication_window: self.spec.deduplication_window.clone(),
             google: google(&self.spec.google, current.map(|spec| &spec.google)),
         };
         let Some(child) = child else {

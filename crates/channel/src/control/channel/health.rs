@@ -75,10 +75,30 @@ pub(super) fn of_channel(
         let message = format!("replayWindow has no effect, as the {} broker does not replay", broker.name());
         own.well_configured = Err(NotReady::blocked("ReplayUnsupported", message));
     }
+    if spec.deduplication_window.is_some() && !broker.can_deduplicate() {
+        let message = format!("deduplicationWindow has no effect, as the {} broker stores every repeat", broker.name());
+        own.well_configured = Err(NotReady::blocked("DeduplicationUnsupported", message));
+    }
     if !all_recorded {
         let message = "the record of backlogs is full, so some subscribers' events would not survive a restore";
         own.well_configured = Err(NotReady::blocked("TooManySubscribers", message));
     }
     own.well_configured = Delivery::check_fields(spec.delivery.as_ref()).and(own.well_configured);
     ChannelHealth { own, subscribers }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::fixture;
+
+    #[test]
+    fn a_broker_that_cannot_deduplicate_says_so() {
+        let spec = fixture(&json!({ "deduplicationWindow": "10m" }));
+        let reason = |broker| of_channel(&spec, broker, None, Vec::new(), true).own.well_configured.err();
+        assert_eq!(reason(BrokerKind::PubSub).unwrap().reason, "DeduplicationUnsupported");
+        assert_eq!([BrokerKind::Memory, BrokerKind::Disk, BrokerKind::Nats].map(reason), [None, None, None]);
+    }
 }

@@ -47,6 +47,7 @@ pub(super) async fn keep(state: &State, channel: &ChannelObject) -> Result<bool,
         max_size: of_channel.max_size,
         ordering_key: of_channel.ordering_key,
         replay_window: of_channel.replay_window,
+        deduplication_window: of_channel.deduplication_window,
         google: of_channel.google.normalized().pinned(channel.status.project_id.as_deref()),
     };
     match state.caches.topics.create(&key, &Topic { metadata, spec, status: None }).await {

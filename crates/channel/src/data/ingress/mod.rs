@@ -41,6 +41,7 @@ use crate::{
     model::{
         access::{features::Features, ingress_url::IngressTarget},
         event::{Batch, Event},
+        storage::broker::Admission,
     },
 };
 
@@ -118,7 +119,7 @@ impl Ingress {
         if unread == Unread::Refuse && !route.is_read(&self.context.state) {
             return Err(Rejection::NoSubscriber);
         }
-        store::store(&self.context.state, &route, event).await
+        store::store(&self.context.state, &route, event, Admission::Plain).await
     }
 
     /// The security features, if events can be taken under them.
@@ -173,7 +174,7 @@ impl Ingress {
         let event = Event::from_http(&head.headers, &body)?;
         drop((take(&mut head.headers), take(&mut head.uri), body));
         admit(&event)?;
-        store::store(&self.context.state, &route, &event).await
+        store::store(&self.context.state, &route, &event, route.admission(&event)).await
     }
 }
 

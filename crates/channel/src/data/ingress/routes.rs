@@ -27,9 +27,10 @@ use crate::{
     data::context::Context,
     model::{
         access::ingress_url::IngressTarget,
+        event::{Event, fingerprint::Fingerprint},
         storage::{
             backlogs,
-            broker::{BrokerTopic, TopicName},
+            broker::{Admission, BrokerTopic, TopicName},
             placement::BrokerObject,
         },
     },
@@ -53,9 +54,25 @@ pub(super) struct Route {
     has_unseen_readers: bool,
     pub received: Counter,
     pub discarded: Counter,
+    pub deduplication: Option<Deduplication>,
+}
+
+/// How a route leaves out repeats.
+pub(super) struct Deduplication {
+    window: Duration,
+    /// When the topic was last found missing. An event that meets the new topic before its subscriptions is refused,
+    /// and its repeat must then be stored, although the broker has seen its id.
+    salt: String,
+    pub left_out: Counter,
 }
 
 impl Route {
+    /// The terms on which a producer's event is stored.
+    pub(super) fn admission(&self, event: &Event) -> Admission {
+        let unique = |it: &Deduplication| Some(Admission::Unique(Fingerprint::of(event, &it.salt)?, it.window));
+        self.deduplication.as_ref().and_then(unique).unwrap_or(Admission::Plain)
+    }
+
     /// Whether a subscriber would get an event that is stored now.
     pub(super) fn is_read(&self, state: &State) -> bool {
         self.has_unseen_readers
@@ -106,7 +123,7 @@ impl Routes {
         let state = Arc::clone(&context.state);
         context.state.caches.topics.on_change(move |old, new| {
             if let (Some(old), Some(new)) = (old, new)
-                && old.meta.annotation(MISSING_AT) != new.meta.annotation(MISSING_AT)
+                && missing_at(old) != missing_at(new)
                 && let Some(topic) = new.on_broker()
             {
                 state.topics.get(&TopicName::from(&topic)).subscription_check.note_loss();
@@ -200,8 +217,9 @@ impl Routes {
         let routes = Arc::clone(self);
         self.context.state.caches.topics.on_change(move |old, new| {
             let live = |it: Option<&TopicObject>| it.filter(|it| !it.meta.is_terminating())?.on_broker();
+            let was_lost = old.and_then(missing_at) != new.and_then(missing_at);
             let (old, new, caches) = (live(old), live(new), &routes.context.state.caches);
-            for name in old.iter().chain(&new).filter(|_| old != new).map(TopicName::from) {
+            for name in old.iter().chain(&new).filter(|_| old != new || was_lost).map(TopicName::from) {
                 for topic in caches.topics_by_id.get(&name) {
                     routes.update(&IngressTarget::Topic(topic.meta.key()), Some(&*topic));
                 }
@@ -237,7 +255,13 @@ impl Routes {
             IngressTarget::Channel(_) => object.meta.annotation(backlogs::ANNOTATION).is_some(),
             IngressTarget::Topic(_) => state.broker.kind().is_google(),
         };
+        let deduplication = topic.deduplication_window.map(|window| {
+            let topics = state.caches.topics_by_id.get(&name);
+            let salt = topics.iter().filter_map(|topic| missing_at(topic)).max().unwrap_or_default().to_owned();
+            Deduplication { window, salt, left_out: metrics.deduplicated(&labels) }
+        });
         Ok(Arc::new(Route {
+            deduplication,
             path: target.path(),
             state: state.topics.get(&name),
             protection: Protection::new(target, &object.meta, object.status.policies(), &topic),
@@ -248,4 +272,8 @@ impl Routes {
             discarded: metrics.discarded(&labels),
         }))
     }
+}
+
+fn missing_at(topic: &TopicObject) -> Option<&str> {
+    topic.meta.annotation(MISSING_AT)
 }

@@ -13,7 +13,7 @@ use crate::{
     model::{
         event::Event,
         storage::{
-            broker::{BrokerError, BrokerSubscription, Running},
+            broker::{Admission, BrokerError, BrokerSubscription, Published, Running},
             placement::{self, BrokerObject},
         },
     },
@@ -28,11 +28,15 @@ const CHECK_CONCURRENCY: usize = 8;
 /// How many events of a batch are stored at once, so that they share a commit or a round trip.
 const BATCH_CONCURRENCY: usize = 100;
 
-pub(super) async fn store(state: &State, route: &Route, event: &Event) -> Result<(), Rejection> {
-    if let Err(error) = publish(state, route, event).await {
-        return Err(Box::pin(reject(state, route, error)).await);
-    }
-    route.received.inc();
+pub(super) async fn store(state: &State, route: &Route, event: &Event, admission: Admission) -> Result<(), Rejection> {
+    match publish(state, route, event, admission).await {
+        Ok(Published::Stored) => route.received.inc(),
+        Ok(Published::Duplicate) => {
+            route.deduplication.as_ref().map(|deduplication| deduplication.left_out.inc());
+            return Ok(());
+        }
+        Err(error) => return Err(Box::pin(reject(state, route, error)).await),
+    };
     if !route.is_read(state) {
         route.discarded.inc();
         if route.state.discard_log_limit.allows() {
@@ -51,7 +55,7 @@ pub(super) async fn store_all(state: &State, route: &Route, events: &[Event]) ->
     });
     let at_once = if is_ordered { 1 } else { BATCH_CONCURRENCY };
     for (first, events) in (0..).step_by(at_once).zip(events.chunks(at_once)) {
-        let results = join_all(events.iter().map(|event| store(state, route, event))).await;
+        let results = join_all(events.iter().map(|event| store(state, route, event, route.admission(event)))).await;
         for (index, result) in (first..).zip(results) {
             result.map_err(|cause| Rejection::InBatch(index, Box::new(cause)))?;
         }
@@ -59,7 +63,7 @@ pub(super) async fn store_all(state: &State, route: &Route, events: &[Event]) ->
     Ok(())
 }
 
-async fn publish(state: &State, route: &Route, event: &Event) -> Result<(), BrokerError> {
+async fn publish(state: &State, route: &Route, event: &Event, admission: Admission) -> Result<Published, BrokerError> {
     let subscription_check = &route.state.subscription_check;
     let losses = subscription_check.losses();
     if !subscription_check.is_known() {
@@ -67,9 +71,9 @@ async fn publish(state: &State, route: &Route, event: &Event) -> Result<(), Brok
     }
     let mut tries = 0;
     loop {
-        match state.broker.publish(&route.topic, event).await {
+        match state.broker.publish_as(&route.topic, event, admission).await {
             // The topic was lost meanwhile, and the event may have gone into a new one that has no subscriptions yet.
-            Ok(()) if subscription_check.losses() != losses => return Err(BrokerError::SubscriptionMissing),
+            Ok(_) if subscription_check.losses() != losses => return Err(BrokerError::SubscriptionMissing),
             Err(BrokerError::Full) => {
                 state.repairs.space_wanted.notify_one();
                 if state.broker.kind().is_bounded() && route.state.note_refusal() {

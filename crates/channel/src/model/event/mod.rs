@@ -7,6 +7,7 @@
 mod attributes;
 mod batch;
 pub(crate) mod filter;
+pub(crate) mod fingerprint;
 pub(crate) mod hops;
 mod json;
 pub(crate) mod order;

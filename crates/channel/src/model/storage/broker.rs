@@ -6,7 +6,7 @@ use reconcile_core::Meta;
 
 use crate::{
     api::{GoogleAccess, Mode},
-    model::event::order::Order,
+    model::event::{fingerprint::Fingerprint, order::Order},
 };
 
 /// Where events are kept.
@@ -43,6 +43,11 @@ impl BrokerKind {
     /// older events that are still waiting.
     pub(crate) fn can_replay(self) -> bool {
         !matches!(self, Self::Memory | Self::PubSub)
+    }
+
+    /// Whether a producer's repeats can be left out. Pub/Sub gives every message an id of its own.
+    pub(crate) fn can_deduplicate(self) -> bool {
+        self != Self::PubSub
     }
 
     /// Whether objects may name a Google project and credentials.
@@ -87,6 +92,8 @@ pub(crate) struct BrokerTopic {
     pub order: Option<Order>,
     /// How long acknowledged events are kept for a replay. They are the first to go when space is short.
     pub replay_window: Option<Duration>,
+    /// How long a producer's repeats of an event are left out.
+    pub deduplication_window: Option<Duration>,
 }
 
 impl BrokerTopic {
@@ -163,6 +170,23 @@ pub(crate) struct Provisioned {
     pub created: bool,
     /// The Google project that holds it.
     pub project: Option<String>,
+}
+
+/// The terms on which a topic takes an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    /// If it fits.
+    Plain,
+    /// Unless an event with this fingerprint was stored within this time.
+    Unique(Fingerprint, Duration),
+}
+
+/// What a broker has done with an event that it has accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Published {
+    Stored,
+    /// It was left out, as it repeats one that is stored.
+    Duplicate,
 }
 
 /// How full a topic is, in bytes.

@@ -138,7 +138,7 @@ fn bytes(size: Option<&Size>) -> Option<u64> {
     }
 }
 
-/// The time that a `replayWindow` stands for. The schema admits no text that cannot be read.
+/// The time that a `replayWindow` or `deduplicationWindow` stands for. The schema admits no text that cannot be read.
 fn window(text: Option<&str>) -> Option<Duration> {
     text?.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive)?.try_into().ok()
 }
@@ -152,6 +152,7 @@ pub(crate) fn topic_of_channel(channel: &ChannelObject) -> BrokerTopic {
         max_size: spec.and_then(|spec| bytes(spec.max_size.as_ref())),
         order: spec.and_then(|spec| spec.ordering_key.clone()).map(Order::ByAttribute),
         replay_window: spec.and_then(|spec| window(spec.replay_window.as_deref())),
+        deduplication_window: spec.and_then(|spec| window(spec.deduplication_window.as_deref())),
         ..topic(&channel.meta, channel_topic_id(channel), broker_id::of_channel(channel), &access, project)
     }
 }
@@ -162,6 +163,7 @@ pub(crate) fn topic_of(object: &TopicObject, spec: &TopicSpec) -> BrokerTopic {
         max_size: bytes(spec.max_size.as_ref()),
         order: spec.ordering_key.clone().map(Order::ByAttribute),
         replay_window: window(spec.replay_window.as_deref()),
+        deduplication_window: window(spec.deduplication_window.as_deref()),
         ..topic(&object.meta, spec.topic.clone(), owner, &spec.google, object.status.project_id.as_deref())
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     model::{
         delivery::retry::{Progress, Retries},
         event::sample,
-        storage::broker::BrokerSubscription,
+        storage::broker::{BrokerSubscription, BrokerTopic, Published},
     },
 };
 
@@ -68,6 +68,27 @@ async fn a_restart_keeps_what_is_not_acknowledged_in_order_and_with_its_retries(
     let directory = tempdir().unwrap();
     leave_backlog(directory.path()).await;
     expect_backlog(directory.path()).await;
+}
+
+#[tokio::test]
+async fn a_fingerprint_outlasts_its_event_and_a_restart_and_leaves_the_file_with_its_window() {
+    let (directory, event) = (tempdir().unwrap(), sample("1", b""));
+    fs::copy(released_file(1), directory.path().join(FILE_NAME)).unwrap();
+    let fixture = open(directory.path());
+    let topic = BrokerTopic { deduplication_window: Some(Duration::from_hours(1)), ..fixture.topic("new") };
+    let subscription = fixture.subscribe(&topic, "reader").await;
+    let together = tokio::join!(fixture.publish_once(&topic, &event), fixture.publish_once(&topic, &event));
+    assert_eq!(together, (Ok(Published::Stored), Ok(Published::Duplicate)));
+    next(&mut fixture.receive(&subscription).await).await.receipt.ack();
+    fixture.broker.close().await;
+
+    let fixture = open(directory.path());
+    assert_eq!(fixture.publish_once(&topic, &event).await, Ok(Published::Duplicate));
+    let shortened = BrokerTopic { deduplication_window: Some(Duration::from_micros(1)), ..topic.clone() };
+    assert_eq!(fixture.publish_once(&shortened, &sample("2", b"")).await, Ok(Published::Stored));
+    fixture.broker.close().await;
+
+    assert_eq!(open(directory.path()).publish_once(&topic, &event).await, Ok(Published::Stored));
 }
 
 #[tokio::test]
