@@ -8,6 +8,8 @@ use crate::model::storage::broker::BrokerError;
 const SMALL_TOPIC: u64 = 64 * 1024 + 256;
 /// A namespace may always hold one in this many of the bytes that the others leave free.
 const FLOOR_ONE_IN: u64 = 4;
+/// The same for replacements, so that a namespace which has filled its floor can still finish its events.
+const REPLACEMENT_FLOOR_ONE_IN: u64 = 3;
 
 /// A number of bytes for one topic, and one for all topics together.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +23,8 @@ pub(crate) struct Limits {
 pub(super) struct Held {
     pub topic: u64,
     pub total: u64,
-    /// Whether the topic is one of parked events. Each takes the place of an event that was waiting.
-    pub is_parked: bool,
+    /// Whether the event takes the place of one that was waiting, as a reply, a dead letter and a parked event do.
+    pub is_replacement: bool,
 }
 
 impl Limits {
@@ -37,12 +39,13 @@ impl Limits {
         // Each step leaves some of the reserve for the next: small topics, and then the floors of other namespaces.
         let total_limit = |topic_holds| match topic_holds {
             ..=SMALL_TOPIC => self.total - self.total / 32,
-            _ if held.is_parked => self.total - self.total / 16,
+            _ if held.is_replacement => self.total - self.total / 16,
             _ => self.shared(),
         };
         let is_within_floor = || {
             let own = in_namespace();
-            own + cost <= self.total.saturating_sub(held.total.saturating_sub(own)) / FLOOR_ONE_IN
+            let one_in = if held.is_replacement { REPLACEMENT_FLOOR_ONE_IN } else { FLOOR_ONE_IN };
+            own + cost <= self.total.saturating_sub(held.total.saturating_sub(own)) / one_in
         };
         if cost > self.topic.min(total_limit(cost)) {
             Err(BrokerError::TooLarge)
@@ -64,8 +67,8 @@ mod tests {
     const LIMITS: Limits = Limits { topic: 1024 * MIB, total: 4096 * MIB };
 
     #[test]
-    fn the_reserve_is_for_parked_events_small_topics_and_other_namespaces() {
-        // The event's size, what its topic, its namespace and all hold, whether it is parked, and whether it fits.
+    fn the_reserve_is_for_replacements_small_topics_and_other_namespaces() {
+        // The event's size, what its topic, its namespace and all hold, whether it is a replacement, and whether it fits.
         let cases = [
             (MIB, [100, 3583, 3583], false, true),
             (MIB, [100, 3584, 3584], false, false),
@@ -76,14 +79,21 @@ mod tests {
             (1000, [0, 3968, 3968], false, false),
             (MIB, [127, 127, 3584 + 127], false, true),
             (MIB, [0, 128, 3584 + 128], false, false),
+            (MIB, [24, 24, 4000 + 24], false, false),
+            (MIB, [24, 24, 4000 + 24], true, true),
+            (MIB, [32, 32, 4000 + 32], true, false),
             (MIB, [0, 0, 4092], false, true),
             (MIB, [0, 0, 4093], false, false),
             (1000, [0, 0, 5000], false, false),
         ];
-        for (cost, mebibytes, is_parked, fits) in cases {
+        for (cost, mebibytes, is_replacement, fits) in cases {
             let [topic, namespace, total] = mebibytes.map(|held| held * MIB);
             let expected = if fits { Ok(()) } else { Err(BrokerError::Full) };
-            assert_eq!(LIMITS.admit(cost, Held { topic, total, is_parked }, || namespace), expected, "{mebibytes:?}");
+            assert_eq!(
+                LIMITS.admit(cost, Held { topic, total, is_replacement }, || namespace),
+                expected,
+                "{mebibytes:?}"
+            );
         }
     }
 

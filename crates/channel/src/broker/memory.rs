@@ -172,7 +172,7 @@ impl MemoryBroker {
         self.with_topic(&subscription.topic, |topic| topic.queues.get(&subscription.id).cloned())?
     }
 
-    fn store(&self, target: &BrokerTopic, event: &Event) -> Result<(), BrokerError> {
+    fn store(&self, target: &BrokerTopic, event: &Event, admission: Admission) -> Result<(), BrokerError> {
         let namespaces = self.topics.read();
         let namespace = namespaces.get(&target.namespace).ok_or(BrokerError::TopicMissing)?;
         let topic = namespace.get(&target.id).ok_or(BrokerError::TopicMissing)?;
@@ -182,10 +182,12 @@ impl MemoryBroker {
         let (used, total) = (topic.meter.used.fetch_add(cost, Relaxed), self.total.fetch_add(cost, Relaxed));
         let (published, sequence) = (SystemTime::now(), topic.count.fetch_add(1, Relaxed));
         let stored = Stored { event: event.clone(), published, sequence, meter: Arc::clone(&topic.meter) };
-        let held = Held { topic: used, total, is_parked: parked::owner_of(&target.id).is_some() };
+        let is_replacement = admission == Admission::Replacement || parked::owner_of(&target.id).is_some();
+        let held = Held { topic: used, total, is_replacement };
         let in_namespace =
             || namespace.values().map(|it| it.meter.used.load(Relaxed)).sum::<u64>().saturating_sub(cost);
-        Limits { topic: target.limit(self.limits.topic), ..self.limits }.admit(cost, held, in_namespace)?;
+        let limit = admission.limit(target.limit(self.limits.topic), cost);
+        Limits { topic: limit, ..self.limits }.admit(cost, held, in_namespace)?;
         let stored = Arc::new(stored);
         for queue in topic.queues.values() {
             queue.unacknowledged.fetch_add(1, Relaxed);
@@ -232,14 +234,14 @@ impl Broker for MemoryBroker {
         admission: Admission,
     ) -> Result<Published, BrokerError> {
         let Admission::Unique(fingerprint, window) = admission else {
-            return self.store(topic, event).map(|()| Published::Stored);
+            return self.store(topic, event, admission).map(|()| Published::Stored);
         };
         let number = self.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
         let (mut deduplicator, now, ignore) = (self.deduplicator.lock(), SystemTime::now(), &mut |_, _| {});
         if deduplicator.is_repeat(number, fingerprint, window, now, ignore) {
             return Ok(Published::Duplicate);
         }
-        self.store(topic, event)?;
+        self.store(topic, event, admission)?;
         deduplicator.insert(number, fingerprint, window, now);
         deduplicator.trim(now, ignore);
         Ok(Published::Stored)

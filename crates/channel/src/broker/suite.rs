@@ -64,6 +64,7 @@ macro_rules! bounded_broker {
             an_event_that_can_never_fit_is_too_large,
             namespaces_do_not_share_topics_whatever_their_ids,
             a_repeat_is_left_out_once_the_first_is_stored_and_until_its_window_ends,
+            a_full_topic_takes_a_replacement_for_each_event_and_only_a_few_more,
             a_leased_event_can_be_read_again,
             a_topics_subscriptions_are_listed,
             // Pub/Sub promises this too, but its emulator puts what is given back behind newer messages.
@@ -79,6 +80,7 @@ macro_rules! broker_with_a_total {
         $crate::broker::suite::cases!($fixture;
             a_namespace_that_fills_the_total_leaves_each_other_a_floor,
             a_full_total_lets_each_waiting_event_be_parked,
+            a_full_total_lets_each_waiting_event_be_replaced_in_another_topic,
         );
     };
 }
@@ -157,6 +159,18 @@ impl Fixture {
 
     pub(super) async fn receive(&self, subscription: &BrokerSubscription) -> Box<dyn Receiver> {
         self.broker.receive(subscription, self.settings).await.unwrap()
+    }
+
+    /// Stores a copy of each of `count` events in `topic`, and then acknowledges it.
+    async fn replace(&self, subscription: &BrokerSubscription, count: u64, topic: &BrokerTopic) {
+        let mut receiver = self.receive(subscription).await;
+        for _ in 0..count {
+            let Message { event, receipt, .. } = next(&mut receiver).await;
+            let event = event.unwrap();
+            until("it is stored", async || self.broker.publish_as(topic, &event, Admission::Replacement).await.is_ok())
+                .await;
+            receipt.ack();
+        }
     }
 
     /// Publishes numbered events until the topic is full, and returns their ids.
@@ -405,6 +419,29 @@ pub(super) async fn a_full_total_lets_each_waiting_event_be_parked(fixture: &Fix
     }
 
     assert_eq!(broker.backlog(&parked).await, Some(waiting));
+}
+
+pub(super) async fn a_full_total_lets_each_waiting_event_be_replaced_in_another_topic(fixture: &Fixture) {
+    let (subscription, replies) = (fill_the_total(fixture).await, fixture.subscribed("replies").await);
+    let waiting = fixture.broker.backlog(&subscription).await.unwrap();
+    fixture.replace(&subscription, waiting, &replies.topic).await;
+    assert_eq!(fixture.broker.backlog(&replies).await, Some(waiting));
+}
+
+pub(super) async fn a_full_topic_takes_a_replacement_for_each_event_and_only_a_few_more(fixture: &Fixture) {
+    let (broker, subscription) = (&fixture.broker, fixture.subscribed("orders").await);
+    let (topic, event) = (&subscription.topic, sample("more", &vec![0; 20_000]));
+    let waiting = fixture.fill(topic).await.len() as u64;
+
+    fixture.replace(&subscription, waiting, topic).await;
+
+    until("each is replaced", async || broker.backlog(&subscription).await == Some(waiting)).await;
+    assert_eq!(broker.publish(topic, &event).await, Err(BrokerError::Full));
+    let mut more = 0;
+    while broker.publish_as(topic, &event, Admission::Replacement).await.is_ok() {
+        more += 1;
+        assert!(more <= waiting / 4 + 1, "replacements have no limit");
+    }
 }
 
 pub(super) async fn a_topics_own_limit_can_only_lower_the_brokers(fixture: &Fixture) {

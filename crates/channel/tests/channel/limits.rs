@@ -5,7 +5,31 @@ use http::StatusCode;
 use serde_json::json;
 use testkit::{Context, Controller, Nats, NatsSetup, Port, Result, Sink, ensure, eventually};
 
-use crate::world::{World, address, arrival, expect_status, subscriber};
+use crate::world::{World, address, arrival, expect_status, on_each_broker, subscriber};
+
+#[tokio::test]
+async fn a_full_channel_that_replies_to_itself_empties() -> Result {
+    let scenario = async |world: &World, controller: &Controller| {
+        let sink = Sink::start().await?;
+        sink.respond(async |event| {
+            let status = if event.header("ce-type") == Some("reply") { StatusCode::ACCEPTED } else { StatusCode::OK };
+            let reply = [("ce-specversion", "1.0"), ("ce-id", "1"), ("ce-source", "/tests"), ("ce-type", "reply")];
+            (status, reply, vec![0; 20_000])
+        });
+        let url = address(&world.channel("orders", json!({ "maxSize": "210k" })).await?)?;
+        let entry = json!({ "uid": "a", "subscriberUri": sink.url(), "replyUri": url });
+        let spec = json!({ "subscribers": [entry], "subscriberOptions": [{ "paused": true }] });
+        world.channels.patch("orders", json!({ "spec": spec })).await?;
+        world.expect_subscriber("orders", "a", "True", "").await?;
+        let accepted = world.fill(&url, 20_000).await?;
+
+        world.channels.patch("orders", json!({ "spec": { "subscriberOptions": null } })).await?;
+
+        sink.expect(2 * accepted.len()).await?;
+        controller.expect_metric("channel_storage_used_bytes", 0).await
+    };
+    on_each_broker(&["disk", "memory", "nats"], "", scenario).await.map(drop)
+}
 
 #[tokio::test]
 async fn limits_and_refusals_on_jetstream_are_kept_and_shown() -> Result {

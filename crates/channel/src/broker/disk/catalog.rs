@@ -235,7 +235,7 @@ impl Catalog {
                 (None, Ok(false))
             }
             Request::Publish { topic, limits, event, admission } => {
-                let published = self.publish(topic, limits, ceiling, event);
+                let published = self.publish(topic, limits, ceiling, event, admission);
                 if let (Ok(()), Admission::Unique(fingerprint, window)) = (&published, admission) {
                     self.fingerprints.insert(topic, fingerprint, window, now);
                 }
@@ -268,11 +268,20 @@ impl Catalog {
         })
     }
 
-    fn publish(&mut self, number: u64, limits: Limits, ceiling: u64, event: Event) -> Result<(), BrokerError> {
+    fn publish(
+        &mut self,
+        number: u64,
+        limits: Limits,
+        ceiling: u64,
+        event: Event,
+        admission: Admission,
+    ) -> Result<(), BrokerError> {
         let record = self.topics.get(&number).map(|topic| &topic.record).filter(|record| !record.deleted);
         let TopicRecord { namespace, id, bytes, .. } = record.ok_or(BrokerError::TopicMissing)?;
         let cost = Entry::size_of(&event) as u64;
-        let held = Held { topic: *bytes, total: self.bytes, is_parked: parked::owner_of(id).is_some() };
+        let is_replacement = admission == Admission::Replacement || parked::owner_of(id).is_some();
+        let held = Held { topic: *bytes, total: self.bytes, is_replacement };
+        let limits = Limits { topic: admission.limit(limits.topic, cost), ..limits };
         let in_namespace = self.topics.values().filter(|other| other.record.namespace == *namespace);
         limits.admit(cost, held, || in_namespace.map(|other| other.record.bytes).sum())?;
         let topic = self.topics.get_mut(&number).ok_or(BrokerError::TopicMissing)?;

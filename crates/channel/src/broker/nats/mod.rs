@@ -158,7 +158,14 @@ impl NatsBroker {
     ) -> Result<Published, BrokerError> {
         let used = || Box::pin(self.used_after_making_space(topic));
         let size = format::stored_size(subject, event, admission);
-        let _permit = self.size_limits.acquire(subject, size, self.limit(topic), used).await?;
+        let (limit, acquire) = (self.limit(topic), |limit| self.size_limits.acquire(subject, size, limit, used));
+        // The plain limit is tried first, as each change of the limit costs a question to the server.
+        let _permit = match acquire(limit).await {
+            Err(BrokerError::Full) if admission == Admission::Replacement => {
+                acquire(admission.limit(limit, size)).await?
+            }
+            permit => permit?,
+        };
         let (headers, body) = (format::headers(event, admission), event.body().clone());
         let sent = self.writer.jetstream().publish_with_headers(subject.clone(), headers, body).await;
         let answer = sent.map_err(|error| not_published(&error))?.await;

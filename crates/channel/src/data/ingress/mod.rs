@@ -119,7 +119,7 @@ impl Ingress {
         if unread == Unread::Refuse && !route.is_read(&self.context.state) {
             return Err(Rejection::NoSubscriber);
         }
-        store::store(&self.context.state, &route, event, Admission::Plain).await
+        store::store(&self.context.state, &route, event, Admission::Replacement).await
     }
 
     /// The security features, if events can be taken under them.

@@ -179,6 +179,21 @@ pub(crate) enum Admission {
     Plain,
     /// Unless an event with this fingerprint was stored within this time.
     Unique(Fingerprint, Duration),
+    /// Even a little past the limits, as it replaces an event that is acknowledged once this one is stored. A full channel
+    /// that replies to itself would otherwise wait for room that only it can free.
+    Replacement,
+}
+
+impl Admission {
+    /// How much a topic with this `limit` may hold with an event of `cost` bytes.
+    pub(crate) fn limit(self, limit: u64, cost: u64) -> u64 {
+        /// The disk broker frees the space of small events only in runs.
+        const FREED_LATE: u64 = 64 << 10;
+        match self {
+            Self::Replacement if cost <= limit => limit.saturating_add((limit / 4).max(cost + FREED_LATE)),
+            _ => limit,
+        }
+    }
 }
 
 /// What a broker has done with an event that it has accepted.
