@@ -4,9 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustls::{RootCertStore, pki_types::CertificateDer};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
-use super::{connector::Connector, pool::Pool};
+use super::{
+    connector::Connector,
+    pool::{MAX_IDLE, Pool},
+};
 use crate::{
     model::{
         delivery::{egress::EgressPolicy, endpoint::Endpoint},
@@ -19,6 +22,7 @@ use crate::{
 pub(super) struct Clients {
     egress: Arc<EgressPolicy>,
     plain: Arc<Pool>,
+    idle_permits: Arc<Semaphore>,
     /// The system's authorities are read only once something needs them.
     system_roots: OnceLock<RootCertStore>,
     secure: Mutex<SecureClients>,
@@ -33,9 +37,10 @@ struct SecureClients {
 
 impl Clients {
     pub(super) fn new(egress: Arc<EgressPolicy>, bundles: watch::Receiver<TrustBundles>) -> Self {
-        let plain = Arc::new(Pool::new(Connector::new(&egress, Trust::default())));
+        let idle_permits = Arc::new(Semaphore::new(MAX_IDLE));
+        let plain = Arc::new(Pool::new(Connector::new(&egress, Trust::default()), &idle_permits));
         let secure = Mutex::new(SecureClients { bundles, by_authorities: ExpiringMap::default() });
-        Self { egress, plain, system_roots: OnceLock::new(), secure }
+        Self { egress, plain, idle_permits, system_roots: OnceLock::new(), secure }
     }
 
     pub(super) fn pool_for(&self, endpoint: &Endpoint) -> Arc<Pool> {
@@ -49,7 +54,7 @@ impl Clients {
         }
         let make = || {
             let given = bundles.iter().chain(&endpoint.authorities).cloned().collect();
-            Pool::new(Connector::new(&self.egress, Trust::new(self.system_roots().clone(), given)))
+            Pool::new(Connector::new(&self.egress, Trust::new(self.system_roots().clone(), given)), &self.idle_permits)
         };
         by_authorities.get(&endpoint.authorities, make)
     }

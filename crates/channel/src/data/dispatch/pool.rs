@@ -26,7 +26,10 @@ use hyper::{
     rt::{Read, ReadBufCursor, Write},
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, sleep},
+};
 
 use super::connector::{Connector, SendError, Stream};
 use crate::model::delivery::egress::Scope;
@@ -34,6 +37,8 @@ use crate::model::delivery::egress::Scope;
 /// Shorter than that of most servers, so that few requests meet a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How many idle connections all pools may keep, beyond one for each host.
+pub(super) const MAX_IDLE: usize = 2048;
 const MAX_READ_BUFFER: usize = 128 * 1024;
 
 type Driver = http1::Connection<FlushTracking, Full<Bytes>>;
@@ -44,13 +49,22 @@ type Host = (Option<Authority>, Scope);
 pub(super) struct Pool {
     connector: Connector,
     idle: Mutex<Idle>,
+    /// The permits for idle connections, which all pools share.
+    idle_permits: Arc<Semaphore>,
 }
 
 #[derive(Default)]
 struct Idle {
     /// The connection that was used last is reused first, so that those which a burst has left expire.
-    by_host: HashMap<Host, Vec<(Instant, Box<Connection>)>>,
+    by_host: HashMap<Host, Vec<IdleConnection>>,
     has_sweeper: bool,
+}
+
+struct IdleConnection {
+    connection: Box<Connection>,
+    since: Instant,
+    /// The first of a host needs none, so that a busy host cannot make all others connect for each request.
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 struct Connection {
@@ -76,8 +90,8 @@ pub(super) struct ResponseBody {
 }
 
 impl Pool {
-    pub(super) fn new(connector: Connector) -> Self {
-        Self { connector, idle: Mutex::default() }
+    pub(super) fn new(connector: Connector, idle_permits: &Arc<Semaphore>) -> Self {
+        Self { connector, idle: Mutex::default(), idle_permits: Arc::clone(idle_permits) }
     }
 
     /// Sends `request` to the host of `uri`. A server may close an idle connection just as it is reused, so a request
@@ -89,11 +103,11 @@ impl Pool {
         request: &Request<Full<Bytes>>,
     ) -> Result<(Parts, ResponseBody), SendError> {
         let host = (uri.authority().cloned(), scope.clone());
-        let mut idle = self.idle.lock().by_host.get_mut(&host).and_then(Vec::pop);
+        let mut idle = self.idle.lock().by_host.get_mut(&host).and_then(Vec::pop).map(|idle| idle.connection);
         loop {
             let is_reused = idle.is_some();
             let mut connection = match idle.take() {
-                Some((_, connection)) => connection,
+                Some(connection) => connection,
                 None => Box::pin(self.connect(uri, &host)).await?,
             };
             let mut request = request.clone();
@@ -119,7 +133,10 @@ impl Pool {
 
     fn keep(self: &Arc<Self>, connection: Box<Connection>) {
         let mut idle = self.idle.lock();
-        idle.by_host.entry(connection.host.clone()).or_default().push((Instant::now(), connection));
+        let of_host = idle.by_host.entry(connection.host.clone()).or_default();
+        let permit = (!of_host.is_empty()).then(|| Arc::clone(&self.idle_permits).try_acquire_owned());
+        let Ok(permit) = permit.transpose() else { return };
+        of_host.push(IdleConnection { connection, since: Instant::now(), _permit: permit });
         if !std::mem::replace(&mut idle.has_sweeper, true) {
             tokio::spawn(sweep(Arc::downgrade(self)));
         }
@@ -133,7 +150,7 @@ async fn sweep(pool: Weak<Pool>) {
         let Some(pool) = pool.upgrade() else { return };
         let mut idle = pool.idle.lock();
         idle.by_host.retain(|_, connections| {
-            connections.retain(|(since, _)| since.elapsed() < IDLE_TIMEOUT);
+            connections.retain(|idle| idle.since.elapsed() < IDLE_TIMEOUT);
             !connections.is_empty()
         });
         if idle.by_host.is_empty() {
@@ -251,12 +268,14 @@ mod tests {
     use super::*;
     use crate::{model::delivery::egress::tests::policy, security::trust::Trust};
 
+    const IDLE_PERMITS: usize = 2;
     const EMPTY: &str = "HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n";
 
     async fn start() -> (TcpListener, Uri, Arc<Pool>) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let uri = format!("http://{}/a?b", listener.local_addr().unwrap()).parse().unwrap();
-        (listener, uri, Arc::new(Pool::new(Connector::new(&Arc::new(policy(&[])), Trust::default()))))
+        let connector = Connector::new(&Arc::new(policy(&[])), Trust::default());
+        (listener, uri, Arc::new(Pool::new(connector, &Arc::new(Semaphore::new(IDLE_PERMITS)))))
     }
 
     async fn answer(stream: &mut TcpStream, response: &str) {
@@ -297,6 +316,26 @@ mod tests {
             tokio::join!(after_a_close, get());
         };
         timeout(Duration::from_mins(1), exchanges).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn idle_connections_are_limited_and_each_host_keeps_one() {
+        let ((busy, busy_uri, pool), (other, other_uri, _)) = (start().await, start().await);
+        let idle_after_a_burst = async |listener: &TcpListener, uri: &Uri| {
+            let (request, mut open) = (Request::default(), Vec::new());
+            for _ in 0..5 {
+                let server = async {
+                    let (mut stream, _) = listener.accept().await.unwrap();
+                    answer(&mut stream, EMPTY).await;
+                    stream
+                };
+                open.push(tokio::join!(Arc::clone(&pool).send(uri, &Scope::Published, &request), server));
+            }
+            drop(open);
+            pool.idle.lock().by_host[&(uri.authority().cloned(), Scope::Published)].len()
+        };
+        assert_eq!(idle_after_a_burst(&busy, &busy_uri).await, 1 + IDLE_PERMITS);
+        assert_eq!(idle_after_a_burst(&other, &other_uri).await, 1);
     }
 
     #[tokio::test]
