@@ -1,8 +1,8 @@
 //! The default path, which is the disk broker with tokens, in alternating rounds with what it is compared to.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use testkit::{Cluster, Controller, Nats, http_client};
+use testkit::{Cluster, Controller, Nats, eventually, http_client};
 
 use super::{
     Bench,
@@ -19,9 +19,11 @@ pub(super) const ROUNDS: usize = 5;
 pub(super) const MANY_ROUNDS: usize = 9;
 const LARGE_BYTES: usize = 64 << 10;
 const FILTERED: usize = 99;
+/// This many subscribers become ready within the deadline of one wait.
+const READY_STEP: usize = 100;
 
 /// Our controller, alone on a control plane.
-struct Install {
+pub(super) struct Install {
     controller: Controller,
     cluster: Cluster,
 }
@@ -96,22 +98,30 @@ pub(super) async fn deduplication(bench: &Bench) -> Result<()> {
 }
 
 impl Install {
-    async fn start(bench: &Bench, values: &str) -> Result<Self> {
+    pub(super) async fn start(bench: &Bench, values: &str) -> Result<Self> {
         let cluster = Cluster::start().await?;
         Ok(Self { controller: channel_launcher(bench, &cluster).set(values).start().await?, cluster })
     }
 
     /// Makes a Channel with these subscribers beside those of `spec`, and returns producers that have a token for it.
-    async fn channel(&self, name: &str, subscribers: &[String], mut spec: Value) -> Result<Producers> {
+    pub(super) async fn channel(&self, name: &str, subscribers: &[String], mut spec: Value) -> Result<Producers> {
         let entry = |(number, url)| json!({ "uid": format!("{name}-{number}"), "subscriberUri": url });
         let mut entries = spec["subscribers"].as_array().cloned().unwrap_or_default();
         entries.extend(subscribers.iter().enumerate().map(entry));
         spec["subscribers"] = json!(entries);
         let channels = self.cluster.objects(CHANNELS, "Channel").within("default");
         channels.create(json!({ "metadata": { "name": name }, "spec": spec })).await?;
-        for position in 0..entries.len() {
+        for position in (0..entries.len()).step_by(READY_STEP) {
             channels.expect(name, &format!("/status/subscribers/{position}/ready"), "True").await?;
         }
+        eventually(async || {
+            let channel = channels.get(name).await?;
+            let statuses = channel["status"]["subscribers"].as_array().into_iter().flatten();
+            let ready = statuses.filter(|status| status["ready"] == "True").count();
+            ensure!(ready == entries.len(), "{ready} of {} subscribers are ready", entries.len());
+            Ok(())
+        })
+        .await?;
         channels.expect_condition(name, "Ready", "True").await?;
 
         let address = &channels.get(name).await?["status"]["address"];
@@ -129,6 +139,10 @@ impl Install {
         spec: Value,
     ) -> Result<Way<'a>> {
         let producers = self.channel(name, &sink.urls(subscribers), spec).await?;
-        Ok(Way { name, producers, sink, subscribers, meters: vec![Meter::of(self.controller.process())] })
+        Ok(Way { name, producers, sink, subscribers, meters: vec![self.meter()] })
+    }
+
+    pub(super) fn meter(&mut self) -> Meter {
+        Meter::of(self.controller.process())
     }
 }

@@ -2,12 +2,13 @@
 
 use std::{
     fs,
+    pin::pin,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use testkit::Process;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 const POLL: Duration = Duration::from_millis(50);
 /// More CPU time than this between two polls is work, not a timer's tick.
@@ -44,6 +45,17 @@ impl Meter {
     /// The most resident memory so far, in KiB.
     pub(super) fn peak_memory(self) -> Result<usize> {
         kibibytes(&self.read("status")?, "VmHWM:").context("the process has ended")
+    }
+
+    /// Runs `work`, and also returns the most files that the process was seen to have open meanwhile.
+    pub(super) async fn peak_files<T>(self, work: impl Future<Output = Result<T>>) -> Result<(T, usize)> {
+        let (mut work, mut peak) = (pin!(work), 0);
+        loop {
+            peak = peak.max(fs::read_dir(format!("/proc/{}/fd", self.pid))?.count());
+            if let Ok(result) = timeout(2 * POLL, &mut work).await {
+                return Ok((result?, peak));
+            }
+        }
     }
 
     /// Waits until the process has finished what a load has left it to do.

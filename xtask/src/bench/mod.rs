@@ -19,6 +19,7 @@ mod report;
 mod requests;
 mod rounds;
 mod subject;
+mod subscribers;
 mod subscriptions;
 mod tls;
 mod workspaces;
@@ -69,6 +70,8 @@ enum Workload {
     Events,
     /// The default path with a deduplicationWindow, beside the same without.
     Deduplication,
+    /// The default path with 250 subscribers that hang, and with 1,000 healthy ones beside 10.
+    Subscribers,
     /// Events through the other brokers, beside a plain proxy.
     Brokers,
     /// The disk broker with 256 producers, beside JetStream and a plain proxy, and with one.
@@ -90,8 +93,8 @@ enum Workload {
 impl Workload {
     /// Whether it needs wrk and nginx.
     fn posts_events(self) -> bool {
-        use Workload::{Batches, Brokers, Deduplication, Disk, Events, Ordered, Overload, Publisher, Tls};
-        matches!(self, Events | Deduplication | Brokers | Disk | Ordered | Batches | Publisher | Tls | Overload)
+        use Workload::{Bus, Channels, Conflicts, Idle, Nodes, Outage, Partitions, Workspaces};
+        !matches!(self, Idle | Nodes | Conflicts | Partitions | Workspaces | Channels | Bus | Outage)
     }
 }
 
@@ -122,6 +125,7 @@ impl Bench {
             Workload::Bus => self.at_sizes(&[100, 1000], subscriptions::bus).await,
             Workload::Events => events::run(self).await,
             Workload::Deduplication => events::deduplication(self).await,
+            Workload::Subscribers => subscribers::run(self).await,
             Workload::Brokers => brokers::throughput(self).await,
             Workload::Disk => brokers::disk(self).await,
             Workload::Batches => batches::run(self).await,

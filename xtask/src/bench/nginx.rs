@@ -12,9 +12,12 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use testkit::{Port, Process, eventually};
 
-/// Each subscriber's path is one digit, so that every line of the log is as long as this one.
-const SAMPLE_LINE: &str = "1700000000.123 /0 1700000000122456\n";
+/// Each subscriber's path is three digits, so that every line of the log is as long as this one.
+const SAMPLE_LINE: &str = "1700000000.123 /000 1700000000122456\n";
 const LOG: &str = "deliveries.log";
+const SUBSCRIBER_CONNECTIONS: usize = 8000;
+/// nginx allocates all its connections at the start, so more would inflate the proxy's memory.
+const PROXY_CONNECTIONS: usize = 1000;
 
 pub(super) fn program() -> Result<PathBuf> {
     super::installed("nginx", "nginx-light")
@@ -33,7 +36,7 @@ pub(super) struct Nginx {
 pub(super) struct Delivery {
     /// Also the event's id.
     pub(super) published: Duration,
-    subscriber: u8,
+    subscriber: u16,
     pub(super) arrived: Duration,
 }
 
@@ -50,31 +53,38 @@ impl Nginx {
 
     async fn logging(certificate: Option<&Path>) -> Result<Self> {
         let format = "log_format delivery '$msec $uri $http_ce_id';";
-        Self::start(format, &format!("access_log {LOG} delivery buffer=64k flush=20ms; return 202;"), certificate).await
+        let location = format!("access_log {LOG} delivery buffer=64k flush=20ms; return 202;");
+        Self::start(SUBSCRIBER_CONNECTIONS, format, &location, certificate).await
     }
 
     /// Passes what is posted on to the address `to`. It keeps even a large event in memory.
     pub(super) async fn proxy(to: &str) -> Result<Self> {
-        Self::start(&upstream(to, 256), "client_body_buffer_size 128k; proxy_pass http://subscriber;", None).await
+        Self::start(
+            PROXY_CONNECTIONS,
+            &upstream(to, 256),
+            "client_body_buffer_size 128k; proxy_pass http://subscriber;",
+            None,
+        )
+        .await
     }
 
     /// Passes what is posted to the first of [`Self::urls`] on to ten subscribers.
     pub(super) async fn fan_out(to: &Self) -> Result<Self> {
-        let mirrors = (1..10).map(|number| format!("mirror /{number};")).collect::<Vec<_>>().concat();
+        let mirrors = (1..10).map(|number| format!("mirror /{number:03};")).collect::<Vec<_>>().concat();
         // A mirror request would otherwise carry the path of the request that it copies.
         let location =
-            format!("proxy_pass http://subscriber$uri; location = /0 {{ {mirrors} proxy_pass http://subscriber; }}");
-        Self::start(&upstream(&to.address(), 400), &location, None).await
+            format!("proxy_pass http://subscriber$uri; location = /000 {{ {mirrors} proxy_pass http://subscriber; }}");
+        Self::start(PROXY_CONNECTIONS, &upstream(&to.address(), 400), &location, None).await
     }
 
     pub(super) fn address(&self) -> String {
         self.port.to_string()
     }
 
-    /// The URLs of up to ten subscribers.
+    /// The URLs of up to 1,000 subscribers.
     pub(super) fn urls(&self, count: usize) -> Vec<String> {
         let scheme = if self.is_tls { "https" } else { "http" };
-        (0..count).map(|number| format!("{scheme}://{}/{number}", self.port)).collect()
+        (0..count).map(|number| format!("{scheme}://{}/{number:03}", self.port)).collect()
     }
 
     /// Waits for `expected` different deliveries, and empties the log for the next load.
@@ -96,7 +106,7 @@ impl Nginx {
         Ok(deliveries)
     }
 
-    async fn start(http: &str, location: &str, certificate: Option<&Path>) -> Result<Self> {
+    async fn start(connections: usize, http: &str, location: &str, certificate: Option<&Path>) -> Result<Self> {
         let tls = certificate.map(|directory| {
             format!(
                 "ssl; ssl_protocols TLSv1.3; ssl_certificate {0}/tls.crt; ssl_certificate_key {0}/tls.key",
@@ -107,10 +117,10 @@ impl Nginx {
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;"));
         let configuration = format!(
             "daemon off; master_process off; pid nginx.pid; error_log stderr;
-             events {{ worker_connections 1000; }}
+             events {{ worker_connections {connections}; }}
              http {{
                  access_log off; keepalive_requests 100000000; {} {http}
-                 server {{ listen {port} backlog=1024 {}; location / {{ {location} }} }}
+                 server {{ listen {port} backlog=4096 {}; location / {{ {location} }} }}
              }}",
             temporary.concat(),
             tls.as_deref().unwrap_or_default()
@@ -137,8 +147,8 @@ fn first_deliveries(log: &str) -> Option<Vec<Delivery>> {
     let parse = |line: &str| {
         let milliseconds = line.get(..10)?.parse::<u64>().ok()? * 1000 + line.get(11..14)?.parse::<u64>().ok()?;
         Some(Delivery {
-            published: Duration::from_micros(line.get(18..)?.parse().ok()?),
-            subscriber: *line.as_bytes().get(16)?,
+            published: Duration::from_micros(line.get(20..)?.parse().ok()?),
+            subscriber: line.get(16..19)?.parse().ok()?,
             // nginx cuts its clock to the millisecond, so the middle of that one is the best guess.
             arrived: Duration::from_micros(milliseconds * 1000 + 500),
         })
@@ -155,10 +165,10 @@ mod tests {
 
     #[test]
     fn a_repeated_delivery_counts_once_at_its_first_arrival() {
-        let log = [&SAMPLE_LINE.replace(".123", ".900"), SAMPLE_LINE, &SAMPLE_LINE.replace("/0", "/1")].concat();
+        let log = [&SAMPLE_LINE.replace(".123", ".900"), SAMPLE_LINE, &SAMPLE_LINE.replace("/000", "/001")].concat();
         let waits: Vec<_> =
             first_deliveries(&log).unwrap().iter().map(|it| it.arrived.abs_diff(it.published)).collect();
         assert_eq!(waits, [Duration::from_micros(1044); 2]);
-        assert_eq!(first_deliveries("1700000000.123 /0 -\n"), None);
+        assert_eq!(first_deliveries("1700000000.123 /000 -\n"), None);
     }
 }

@@ -3,7 +3,9 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
+use testkit::http_client;
 use tokio::process::Command;
 
 use crate::cargo;
@@ -37,6 +39,19 @@ impl Producers {
     /// The usual load: 32 producers of single events of 1 KB, without a token.
     pub(super) fn new(url: &str) -> Self {
         Self { url: url.to_owned(), token: None, count: 32, bytes: 1024, batch: None, rate: None }
+    }
+
+    /// Posts this many events, all of which must be accepted. Their ids have the length of those from [`Self::run`].
+    pub(super) async fn post(&self, events: usize) -> Result<()> {
+        let http = http_client()?;
+        let post = async |number: usize| {
+            let id = format!("1{number:015}");
+            let headers = [("ce-specversion", "1.0"), ("ce-id", &id), ("ce-source", "bench"), ("ce-type", "bench")];
+            let request = http.post(&self.url).bearer_auth(self.token.as_deref().unwrap_or_default());
+            let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+            request.body(vec![b'x'; self.bytes]).send().await?.error_for_status().map(drop)
+        };
+        Ok(stream::iter(0..events).map(post).buffer_unordered(self.count).try_collect().await?)
     }
 
     /// Posts events for this long. The answers count events, not requests.
