@@ -14,6 +14,9 @@ allowedDestinations: []
 # The namespaces whose Channels deliver for Kyma Subscriptions. Empty for the release's namespace and kyma-system.
 # @schema {items: {type: string}}
 busNamespaces: []
+# The namespaces whose subscribers may have a `webhookSecret`. Each must exist. The controller may read any Secret there.
+# @schema {items: {type: string}}
+webhookSecretNamespaces: []
 # The options of every subscriber that sets no others, such as `{maxConcurrency: 8}`.
 defaultOptions: {}
 

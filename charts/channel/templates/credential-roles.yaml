@@ -1,8 +1,12 @@
 {{- /* Across the cluster these rights would be near those of its administrator, so each namespace gets its own. */}}
-{{- if eq .Values.broker "pubsub" }}
 {{- $name := print (include "channel.clusterName" .) "-credentials" }}
-{{- $accounts := .Values.pubsub.workloadIdentity.accounts }}
-{{- range $namespace := concat .Values.pubsub.secretNamespaces (keys $accounts) | uniq | sortAlpha }}
+{{- $secretNamespaces := .Values.webhookSecretNamespaces }}
+{{- $accounts := dict }}
+{{- if eq .Values.broker "pubsub" }}
+{{- $secretNamespaces = concat $secretNamespaces .Values.pubsub.secretNamespaces }}
+{{- $accounts = .Values.pubsub.workloadIdentity.accounts }}
+{{- end }}
+{{- range $namespace := concat $secretNamespaces (keys $accounts) | uniq | sortAlpha }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -12,7 +16,7 @@ metadata:
   labels:
     {{- include "channel.labels" $ | nindent 4 }}
 rules:
-  {{- if has $namespace $.Values.pubsub.secretNamespaces }}
+  {{- if has $namespace $secretNamespaces }}
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -53,5 +57,4 @@ roleRef:
   name: {{ $name }}
 subjects:
   {{- include "channel.subjects" $ | nindent 2 }}
-{{- end }}
 {{- end }}

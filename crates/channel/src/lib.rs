@@ -42,7 +42,7 @@ use self::{
     security::Security,
     state::{
         State, caches::Caches, drops::Drops, given_up::GivenUpReports, memory_sync::MemorySync, repair::Repairs,
-        topics::TopicStates,
+        topics::TopicStates, webhooks::Webhooks,
     },
 };
 
@@ -90,11 +90,13 @@ async fn serve(settings: Settings, args: ServiceArgs) -> anyhow::Result<()> {
     } else {
         broker
     };
+    let egress = Arc::new(settings.egress(service.client().default_namespace(), ingress_url));
     let state = Arc::new(State {
         repairs: Repairs::new(&caches, settings.broker_check_interval),
         topics: TopicStates::default(),
         security: Security::start(&service, &settings.security, certificate, settings.bind_subscriptions),
-        egress: Arc::new(settings.egress(service.client().default_namespace(), ingress_url)),
+        webhooks: Webhooks::new(service.client(), &caches, &egress, &settings.default_options),
+        egress,
         default_options: settings.default_options,
         given_up: GivenUpReports::default(),
         caches,

@@ -388,6 +388,11 @@ spec:
                     uid:
                       description: The UID of the subscriber.
                       type: string
+                    webhookSecret:
+                      description: |-
+                        The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                        the subscriber. It is in the namespace of the Subscription.
+                      type: string
                     whenFull:
                       description: |-
                         What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
@@ -819,6 +824,11 @@ spec:
                                 Whether every failure is retried, also an answer such as 400. Without
                                 `delivery.retry`, such answers get 10 retries.
                               type: boolean
+                            webhookSecret:
+                              description: |-
+                                The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                                the subscriber. It is in the namespace of the Subscription.
+                              type: string
                             whenFull:
                               description: |-
                                 What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
@@ -1041,6 +1051,11 @@ spec:
                             Whether every failure is retried, also an answer such as 400. Without
                             `delivery.retry`, such answers get 10 retries.
                           type: boolean
+                        webhookSecret:
+                          description: |-
+                            The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                            the subscriber. It is in the namespace of the Subscription.
+                          type: string
                         whenFull:
                           description: |-
                             What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
@@ -1473,6 +1488,11 @@ spec:
                     uid:
                       description: The UID of the subscriber.
                       type: string
+                    webhookSecret:
+                      description: |-
+                        The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                        the subscriber. It is in the namespace of the Subscription.
+                      type: string
                     whenFull:
                       description: |-
                         What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
@@ -1904,6 +1924,11 @@ spec:
                                 Whether every failure is retried, also an answer such as 400. Without
                                 `delivery.retry`, such answers get 10 retries.
                               type: boolean
+                            webhookSecret:
+                              description: |-
+                                The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                                the subscriber. It is in the namespace of the Subscription.
+                              type: string
                             whenFull:
                               description: |-
                                 What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
@@ -2126,6 +2151,11 @@ spec:
                             Whether every failure is retried, also an answer such as 400. Without
                             `delivery.retry`, such answers get 10 retries.
                           type: boolean
+                        webhookSecret:
+                          description: |-
+                            The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                            the subscriber. It is in the namespace of the Subscription.
+                          type: string
                         whenFull:
                           description: |-
                             What happens when this subscriber is down and the channel fills up. With Block, the default, producers are

@@ -261,6 +261,11 @@ spec:
                       Whether every failure is retried, also an answer such as 400. Without
                       `delivery.retry`, such answers get 10 retries.
                     type: boolean
+                  webhookSecret:
+                    description: |-
+                      The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                      the subscriber. It is in the namespace of the Subscription.
+                    type: string
                   whenFull:
                     description: |-
                       What happens when this subscriber is down and the channel fills up. With Block, the default, producers are
@@ -743,6 +748,11 @@ spec:
                       Whether every failure is retried, also an answer such as 400. Without
                       `delivery.retry`, such answers get 10 retries.
                     type: boolean
+                  webhookSecret:
+                    description: |-
+                      The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+                      the subscriber. It is in the namespace of the Subscription.
+                    type: string
                   whenFull:
                     description: |-
                       What happens when this subscriber is down and the channel fills up. With Block, the default, producers are

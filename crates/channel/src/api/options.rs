@@ -36,6 +36,10 @@ pub(crate) struct SubscriberOptions {
     /// Whether every failure is retried, also an answer such as 400. Without `delivery.retry`, such answers get 10 retries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_client_errors: Option<bool>,
+    /// The name of a Secret of the type quintet.internal/webhook, with headers and signing keys for the requests to
+    /// the subscriber. It is in the namespace of the Subscription.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook_secret: Option<String>,
     /// Whether nothing is sent. Events wait, and their retention runs on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
@@ -88,6 +92,7 @@ impl SubscriberOptions {
             max_rate: self.max_rate.or(fallback.max_rate),
             ordered: self.ordered.or(fallback.ordered),
             retry_client_errors: self.retry_client_errors.or(fallback.retry_client_errors),
+            webhook_secret: self.webhook_secret.as_ref().or(fallback.webhook_secret.as_ref()).cloned(),
             paused: self.paused.or(fallback.paused),
             park: self.park.or(fallback.park),
             redrive_before: self.redrive_before.as_ref().or(fallback.redrive_before.as_ref()).cloned(),

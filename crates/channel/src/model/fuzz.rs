@@ -13,6 +13,7 @@ use crate::{
         delivery::{
             options::Options,
             retry::{FailedAttempt, Retries, RetryPolicy, retry_after},
+            webhook::Webhook,
         },
         event::{Event, Format, filter::Filters, sample},
         storage::{broker::BrokerKind, size::parse_size},
@@ -100,6 +101,23 @@ fn a_cel_expression_is_refused_or_evaluated() -> Result {
         r#"data.?map.?b.orValue(b"\x00A" == bytes(source + """a""")) || data.map.all(k, size(k) - 1 == -int(1e3) / int(2u))"#,
     ];
     fuzz(&seeds, |input| parentheses_change_nothing("cel", input))
+}
+
+#[test]
+fn a_webhook_secret_never_changes_the_event_in_a_request() -> Result {
+    let seeds = ["url:https://a.example/b\nheader.Authorization:Bearer a\nsigningKeys:whsec_MDEyMzQ1Njc4OWFiY2RlZg=="];
+    fuzz(&seeds, |input| {
+        let data = str::from_utf8(input).ok()?.lines().filter_map(|line| line.split_once(':'));
+        let webhook = Webhook::parse(data.map(|(key, value)| (key, value.as_bytes()))).ok()?;
+        let (event, mut headers) = (sample("1", b"data"), HeaderMap::new());
+        event.write_headers(&mut headers);
+        webhook.write_headers(&event, Timestamp::UNIX_EPOCH, &mut headers);
+        let sent = Event::from_http(&headers, event.body());
+        assert!(
+            sent.is_ok_and(|sent| ["id", "source", "type"].iter().all(|it| sent.attribute(it) == event.attribute(it)))
+        );
+        Some(())
+    })
 }
 
 #[test]

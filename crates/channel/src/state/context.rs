@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{caches::Caches, drops::Drops, given_up::GivenUpReports, repair::Repairs, topics::TopicStates};
+use super::{
+    caches::Caches, drops::Drops, given_up::GivenUpReports, repair::Repairs, topics::TopicStates, webhooks::Webhooks,
+};
 use crate::{
     api::{PullSubscriptionObject, SubscriberOptions},
     broker::Broker,
@@ -24,6 +26,7 @@ pub(crate) struct State {
     pub drops: Arc<Drops>,
     pub given_up: GivenUpReports,
     pub security: Arc<Security>,
+    pub webhooks: Arc<Webhooks>,
     pub egress: Arc<EgressPolicy>,
     pub default_options: SubscriberOptions,
 }

@@ -8,5 +8,6 @@ pub(crate) mod memory_sync;
 pub(crate) mod repair;
 mod space;
 pub(crate) mod topics;
+pub(crate) mod webhooks;
 
 pub(crate) use self::context::State;

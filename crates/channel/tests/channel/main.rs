@@ -31,4 +31,5 @@ mod scheduling;
 mod security;
 mod topics;
 mod trouble;
+mod webhooks;
 mod world;

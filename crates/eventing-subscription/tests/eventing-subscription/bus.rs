@@ -8,7 +8,7 @@ use serde_json::json;
 use testkit::{Controller, Launcher, Result, Sink, ensure, eventually};
 use tokio::{time::sleep, try_join};
 
-use crate::world::{ORDERS, Producer, World, expect_names};
+use crate::world::{HOME, ORDERS, Producer, World, expect_names};
 
 async fn start() -> Result<(World, Controller)> {
     let world = World::bare("messaging.cloud.google.com/v1beta1").await?;
@@ -57,6 +57,37 @@ async fn events_reach_activated_namespaces_are_retried_and_stop_when_access_is_r
     assert_eq!(producer.publish(ORDERS, "3").await?, "published");
     assert_eq!(dead_letters.expect(1).await?[0].body, "3");
     assert_eq!((team_a.received().len(), team_b.received().len()), (2 + 3, 2));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_subscription_filters_on_data_and_takes_its_webhook_secret_from_its_own_namespace() -> Result {
+    let (world, sink) = (World::bare("messaging.cloud.google.com/v1beta1").await?, Sink::start().await?);
+    world.activate("team-a", "shop", "shop").await?;
+    let channel = world.cluster.controller("channel").set("bindSubscriptions=true,allowLoopbackDestinations=true");
+    let _channel = channel.set(&format!("webhookSecretNamespaces={{team-a,{HOME}}}")).start().await?;
+    let controller = launcher(&world).start().await?;
+    let store = async |namespace: &str| {
+        let data = json!({ "url": sink.url(), "header.X-Key": namespace });
+        let secret = json!({ "metadata": { "name": "pay" }, "type": "quintet.internal/webhook", "stringData": data });
+        world.cluster.objects("v1", "Secret").within(namespace).create(secret).await
+    };
+    store(HOME).await?;
+    world.subscribe_with("team-a", "orders", json!({ "endpoint": sink.url() })).await?;
+    let (subscriptions, options) =
+        (world.subscriptions("team-a"), "{webhookSecret: pay, filters: [cel: data.total > 1000]}");
+    subscriptions
+        .patch("orders", json!({ "metadata": { "annotations": { "quintet.internal/options": options } } }))
+        .await?;
+    subscriptions.wait("orders", |it| it["status"].to_string().contains("Secret team-a/pay: it is missing")).await?;
+
+    store("team-a").await?;
+    subscriptions.expect_condition("orders", "is-ready", "True").await?;
+    for data in [r#"{"total":1000}"#, r#"{"total":1001}"#] {
+        assert_eq!(Producer::of(&controller)?.publish(ORDERS, data).await?, "published");
+    }
+    let received = sink.expect(1).await?;
+    assert_eq!((received[0].header("x-key"), received[0].body.as_ref()), (Some("team-a"), &br#"{"total":1001}"#[..]));
     Ok(())
 }
 

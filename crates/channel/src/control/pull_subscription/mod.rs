@@ -23,6 +23,10 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
         topic.spec.as_ref().map(|spec| reading.keys(&TopicName::new(&topic.meta, &spec.topic))).unwrap_or_default()
     });
     follow_identities(context);
+    context.state.webhooks.on_change({
+        let queue = queue.clone();
+        move |pull| queue.add(pull)
+    });
     let egress = Arc::clone(&context.state.egress);
     let referents = move |pull: &_| destinations::referents(&egress, pull);
     context.watches.follow(queue, &caches.pull_subscriptions, referents, |pull| Some(pull.meta.key()));

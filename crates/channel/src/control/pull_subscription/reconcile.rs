@@ -130,6 +130,9 @@ async fn converge(
         }
         Err(not_ready) => checks.subscribed = Err(not_ready),
     }
+    if checks.settings.is_ok() {
+        checks.settings = check_webhook(&context.state, pull, &checks).await;
+    }
     checks.tokens = check_tokens(&context.state, pull, &checks).await;
     checks
 }
@@ -145,6 +148,14 @@ async fn count_parked(state: &State, subscription: &BrokerSubscription) -> Optio
         let _ = state.broker.ensure_topic(&parked::subscription(subscription).topic, true).await;
     }
     Some(count)
+}
+
+/// Checks that the subscriber's `webhookSecret`, if it has one, can be used for its URL.
+async fn check_webhook(State { webhooks, .. }: &State, pull: &PullSubscriptionObject, checks: &Checks) -> Check {
+    let Ok(subscriber) = checks.transformer.as_ref().unwrap_or(&checks.sink) else { return Ok(()) };
+    webhooks.wait_until_read(pull).await;
+    let unusable = |cause| NotReady::blocked("WebhookSecretUnusable", format!("webhookSecret: {cause}"));
+    webhooks.get(pull, &subscriber.url).map(drop).map_err(unusable)
 }
 
 /// Asks for the tokens that the dispatcher needs. The subscription does not depend on them, so that events wait.

@@ -70,6 +70,10 @@ impl Dispatcher {
         shed_after: Duration,
     ) -> Self {
         let (sender, changes) = mpsc::unbounded_channel();
+        context.state.webhooks.on_change({
+            let sender = sender.clone();
+            move |pull| drop(sender.send(pull))
+        });
         context.state.caches.pull_subscriptions.on_change(move |old, new| {
             // There is no receiver once the dispatcher has stopped.
             let _ = new.or(old).map(|pull| sender.send(pull.meta.key()));
@@ -160,7 +164,8 @@ async fn serve(subscriber: Arc<Subscriber>, plans: Plans) {
 }
 
 fn target_of(Context { state, .. }: &Context, pull: &PullSubscriptionObject) -> Option<Target> {
-    let target = Target::of(pull, state.broker.kind(), &state.egress, &state.default_options)?;
+    let mut target = Target::of(pull, state.broker.kind(), &state.egress, &state.default_options)?;
+    target.subscriber_mut().webhook = state.webhooks.get(pull, &target.subscriber().written).ok()?;
     // The host is not compared, as a proxy in front of the ingress has another.
     let is_subscriber_a_channel = match state.egress.ingress_url.target_at(target.subscriber().uri.path()) {
         _ if target.subscriber().own_target.is_some() => true,

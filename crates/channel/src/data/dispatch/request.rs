@@ -82,7 +82,7 @@ pub(super) struct Failure {
     failed_url: Arc<str>,
     /// `None` if there was no answer, or none that could be used.
     status: Option<StatusCode>,
-    /// The start of the answer's body, or else the error.
+    /// The start of the answer's body, or else the error. It holds nothing of a webhook's answer.
     detail: Vec<u8>,
     /// What the failure says about the destination. `None` if a retry would not change it.
     pub retry: Option<Signal>,
@@ -169,7 +169,10 @@ impl Attempt<'_> {
             memory.shrink_to(bytes.len());
             timeout_at(deadline, body.finish_request()).await.map_err(unread)?;
             let reply = Event::from_http(&head.headers, &bytes).map(|event| Reply { event, memory });
-            return reply.map(Some).map_err(|error| failed(&format!("the reply is invalid: {error}"), None));
+            return reply.map(Some).map_err(|error| {
+                let cause = self.quotable(error.to_string().into_bytes());
+                failed(&format!("the reply is invalid: {}", String::from_utf8_lossy(&cause)), None)
+            });
         }
 
         let mut detail = Vec::new();
@@ -195,7 +198,8 @@ impl Attempt<'_> {
             let uri = moved.as_ref().unwrap_or(&self.endpoint.uri);
             let (head, body) =
                 dispatch.clients.pool_for(self.endpoint).send(uri, &self.endpoint.scope, request).await?;
-            match redirect(uri, head.status, &head.headers) {
+            let is_covered = |next: &Uri| self.endpoint.webhook.as_ref().is_none_or(|it| it.covers(&next.to_string()));
+            match redirect(uri, head.status, &head.headers).filter(is_covered) {
                 Some(next) if redirects < MAX_REDIRECTS => (moved, redirects) = (Some(next), redirects + 1),
                 _ => return Ok((head, body)),
             }
@@ -213,8 +217,15 @@ impl Attempt<'_> {
         })
     }
 
+    /// What a [`Failure`] may keep of text that comes from an answer. All such text passes through here, because a
+    /// webhook's answer may echo the values of its Secret.
+    fn quotable(&self, text: Vec<u8>) -> Vec<u8> {
+        if self.endpoint.webhook.is_some() { b"the answer of a webhook is not kept".into() } else { text }
+    }
+
     /// The failure that an answer other than 2xx stands for.
     fn refused(&self, dispatch: &DispatchContext, head: &Parts, detail: Vec<u8>) -> Box<Failure> {
+        let detail = self.quotable(detail);
         let asked = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
         let (failed_url, detail) = match broker_filter::subscriber_failure(&self.endpoint.uri, &detail) {
             Some(failure) => (failure.destination.to_string().into(), failure.body),
@@ -249,6 +260,9 @@ impl Attempt<'_> {
         headers.insert(NAMESPACE, self.namespace.clone());
         if let Some(bearer) = self.bearer {
             headers.insert(header::AUTHORIZATION, bearer.token.authorization().clone());
+        }
+        if let Some(webhook) = &self.endpoint.webhook {
+            webhook.write_headers(self.event, Timestamp::now(), &mut headers);
         }
         if let Some(count) = self.hops {
             headers.insert(HOPS, count.into());

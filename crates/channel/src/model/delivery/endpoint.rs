@@ -11,7 +11,10 @@ use rustls::{
 };
 use url::Url;
 
-use super::egress::{EgressPolicy, Forbidden, Found, Scope};
+use super::{
+    egress::{EgressPolicy, Forbidden, Found, Scope},
+    webhook::Webhook,
+};
 use crate::{api::Address, model::access::ingress_url::IngressTarget};
 
 /// Why events cannot be sent to an address. No message quotes the URL, which may hold a password.
@@ -37,6 +40,8 @@ pub(crate) struct Endpoint {
     pub(crate) authorities: Vec<CertificateDer<'static>>,
     /// The address as it was given, if it needs a token.
     pub(crate) token_for: Option<Address>,
+    /// What the `webhookSecret` adds to its requests. A reply URL or a dead-letter sink never has one.
+    pub(crate) webhook: Option<Arc<Webhook>>,
     pub(crate) scope: Scope,
     /// The Channel or Topic of ours that it stands for. Events for that are stored directly.
     pub(crate) own_target: Option<IngressTarget>,
@@ -62,6 +67,7 @@ impl EgressPolicy {
             host: url.authority().parse().map_err(|_| Undeliverable::Url)?,
             credentials,
             token_for: (address.audience.is_some() && own_target.is_none()).then(|| address.clone()),
+            webhook: None,
             scope,
             own_target,
             authorities: address.ca_certs.as_deref().map(authorities).transpose()?.unwrap_or_default(),

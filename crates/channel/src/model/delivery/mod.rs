@@ -16,3 +16,4 @@ mod service_name;
 pub(crate) mod source;
 pub(crate) mod target;
 pub(crate) mod token_grant;
+pub(crate) mod webhook;

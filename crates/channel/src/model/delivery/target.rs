@@ -125,6 +125,10 @@ impl Target {
         self.transformer.as_deref().unwrap_or(&self.sink)
     }
 
+    pub(crate) fn subscriber_mut(&mut self) -> &mut Endpoint {
+        self.transformer.as_deref_mut().unwrap_or(&mut self.sink)
+    }
+
     /// The target of a PullSubscription. `None` while its events must wait, because a destination or setting
     /// is unknown or wrong, or it is paused or about to be replayed.
     pub(crate) fn of(
