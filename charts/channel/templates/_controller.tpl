@@ -185,7 +185,7 @@ increase({{ . }}[10m]) > 0 or ({{ . }} > 0 unless {{ . }} offset 10m)
   labels: {severity: warning}
   annotations:
     summary: {{ "Topic {{ $labels.topic }} accepts events, but has no subscriber to keep them for." | quote }}
-{{- $dropped := printf "channel_events_dropped_total{%s}" $series }}
+{{- $dropped := printf "channel_events_dropped_total{%s, reason!=\"discarded\"}" $series }}
 {{- $backlog := printf "channel_backlog_events{%s}" $series }}
 {{- $by := "by (job, namespace, channel, subscription, subscriber)" }}
 - alert: QuintetChannelDroppingEvents

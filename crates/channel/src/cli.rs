@@ -12,7 +12,7 @@ use crate::{
         disk::{DiskArgs, SalvageArgs},
         nats::NatsArgs,
     },
-    data::InspectArgs,
+    data::{EventsArgs, InspectArgs},
     google::GoogleArgs,
     model::{
         access::ingress_url::BaseUrl,
@@ -45,8 +45,10 @@ pub struct Cli {
 pub(crate) enum Command {
     /// Prints the CRDs as a YAML stream. With --bind-subscriptions, also Knative's Subscription and EventPolicy.
     Crds,
-    /// Shows the backlog, the parked events and the last failure of each subscriber of a Channel.
+    /// Shows the backlog, the parked events and the last failure of each subscriber of a Channel or Kyma Subscription.
     Inspect(InspectArgs),
+    /// Searches the waiting, parked and kept events of a Channel or Kyma Subscription, and shows how far each has come.
+    Events(EventsArgs),
     /// Copies all that can be read of the disk broker's damaged file into a new one. The broker must be stopped.
     Salvage(SalvageArgs),
 }
@@ -114,7 +116,7 @@ pub(crate) struct Settings {
     #[arg(long, default_value = "1", value_name = "COUNT")]
     pub data_plane_threads: NonZeroU8,
 
-    /// The Unix socket at which to answer `channel inspect`. Without it there is none.
+    /// The Unix socket at which to answer `channel inspect` and `channel events`. Without it there is none.
     #[arg(long, value_name = "PATH")]
     pub inspect_socket: Option<PathBuf>,
 

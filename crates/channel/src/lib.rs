@@ -51,7 +51,8 @@ impl Cli {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Some(Command::Crds) => reconcile_core::cli::print_crds(&api::crds(self.settings.bind_subscriptions))?,
-            Some(Command::Inspect(args)) => args.run().await?,
+            Some(Command::Inspect(args)) => args.run()?,
+            Some(Command::Events(args)) => args.run()?,
             Some(Command::Salvage(args)) => args.run(&self.settings.disk).await?,
             None => serve(self.settings, self.service).await?,
         }

@@ -294,6 +294,12 @@ spec:
                     Options for the subscribers that match. An item with neither name nor uid is
                     the default for all.
                   properties:
+                    discardBefore:
+                      description: >-
+                        The waiting and parked events from before this time are dropped, once. It needs
+                        `only`.
+                      format: date-time
+                      type: string
                     filters:
                       description: Only the events that pass all of these are sent.
                       items:
@@ -357,6 +363,54 @@ spec:
                     name:
                       description: The name of the subscriber, which is that of its Subscription.
                       type: string
+                    only:
+                      description: >-
+                        Narrows the redrive, replay or discard beside it to the events that pass all of
+                        these. An empty list selects all.
+                      items:
+                        maxProperties: 1
+                        properties:
+                          all:
+                            description: Passes if all of these filters pass.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Passes if one of these filters passes.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          cel:
+                            description: >-
+                              Passes if this CEL expression on the attributes and `data` is true. Not for an
+                              EventPolicy.
+                            type: string
+                          cesql:
+                            description: Passes if this CloudEvents SQL expression on the attributes is true.
+                            type: string
+                          exact:
+                            description: Passes if each of these attributes has this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          not:
+                            description: Passes if this filter fails.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          prefix:
+                            description: Passes if each of these attributes starts with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          suffix:
+                            description: Passes if each of these attributes ends with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
                     ordered:
                       description: |-
                         Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -402,6 +456,11 @@ spec:
                       - Shed
                       type: string
                   type: object
+                  x-kubernetes-validations:
+                  - message: discardBefore needs an item with a subscriber's name or uid
+                    rule: "!has(self.discardBefore) || has(self.name) || has(self.uid)"
+                  - message: "discardBefore needs only beside it; write only: [] to discard all events"
+                    rule: "!has(self.discardBefore) || has(self.only)"
                 type: array
               subscribers:
                 description: The subscribers. Subscriptions add theirs; others may be written by hand.
@@ -701,6 +760,14 @@ spec:
                           - reason
                           - status
                           type: object
+                        discardedBefore:
+                          description: The time up to which events were last discarded.
+                          type: string
+                        discardedEvents:
+                          description: How many events that discard dropped.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         hasSpace:
                           description: >-
                             That the channel is over half full, and who holds the space. Absent while it is
@@ -736,6 +803,12 @@ spec:
                             The options in force, from the Channel and the Subscription's annotation
                             together.
                           properties:
+                            discardBefore:
+                              description: >-
+                                The waiting and parked events from before this time are dropped, once. It needs
+                                `only`.
+                              format: date-time
+                              type: string
                             filters:
                               description: Only the events that pass all of these are sent.
                               items:
@@ -796,6 +869,54 @@ spec:
                               maximum: 1000000.0
                               minimum: 1.0
                               type: integer
+                            only:
+                              description: >-
+                                Narrows the redrive, replay or discard beside it to the events that pass all of
+                                these. An empty list selects all.
+                              items:
+                                maxProperties: 1
+                                properties:
+                                  all:
+                                    description: Passes if all of these filters pass.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Passes if one of these filters passes.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  cel:
+                                    description: >-
+                                      Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                      EventPolicy.
+                                    type: string
+                                  cesql:
+                                    description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                    type: string
+                                  exact:
+                                    description: Passes if each of these attributes has this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  not:
+                                    description: Passes if this filter fails.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  prefix:
+                                    description: Passes if each of these attributes starts with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  suffix:
+                                    description: Passes if each of these attributes ends with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                             ordered:
                               description: |-
                                 Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -848,9 +969,24 @@ spec:
                         redrivenBefore:
                           description: The time up to which parked events were last sent again.
                           type: string
+                        redrivenEvents:
+                          description: How many events that redrive delivered.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        replayedEvents:
+                          description: How many events `only` selected for that replay.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         replayedFrom:
                           description: The time from which events were last replayed.
                           type: string
+                        stillParked:
+                          description: How many events that redrive left parked, if the broker tells.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         uid:
                           description: The subscriber's UID.
                           type: string
@@ -928,6 +1064,14 @@ spec:
                       - reason
                       - status
                       type: object
+                    discardedBefore:
+                      description: The time up to which events were last discarded.
+                      type: string
+                    discardedEvents:
+                      description: How many events that discard dropped.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     hasSpace:
                       description: >-
                         That the channel is over half full, and who holds the space. Absent while it is
@@ -963,6 +1107,12 @@ spec:
                         The options in force, from the Channel and the Subscription's annotation
                         together.
                       properties:
+                        discardBefore:
+                          description: >-
+                            The waiting and parked events from before this time are dropped, once. It needs
+                            `only`.
+                          format: date-time
+                          type: string
                         filters:
                           description: Only the events that pass all of these are sent.
                           items:
@@ -1023,6 +1173,54 @@ spec:
                           maximum: 1000000.0
                           minimum: 1.0
                           type: integer
+                        only:
+                          description: >-
+                            Narrows the redrive, replay or discard beside it to the events that pass all of
+                            these. An empty list selects all.
+                          items:
+                            maxProperties: 1
+                            properties:
+                              all:
+                                description: Passes if all of these filters pass.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Passes if one of these filters passes.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              cel:
+                                description: >-
+                                  Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                  EventPolicy.
+                                type: string
+                              cesql:
+                                description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                type: string
+                              exact:
+                                description: Passes if each of these attributes has this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              not:
+                                description: Passes if this filter fails.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              prefix:
+                                description: Passes if each of these attributes starts with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              suffix:
+                                description: Passes if each of these attributes ends with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         ordered:
                           description: |-
                             Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -1075,9 +1273,24 @@ spec:
                     redrivenBefore:
                       description: The time up to which parked events were last sent again.
                       type: string
+                    redrivenEvents:
+                      description: How many events that redrive delivered.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    replayedEvents:
+                      description: How many events `only` selected for that replay.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     replayedFrom:
                       description: The time from which events were last replayed.
                       type: string
+                    stillParked:
+                      description: How many events that redrive left parked, if the broker tells.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     uid:
                       description: The subscriber's UID.
                       type: string
@@ -1394,6 +1607,12 @@ spec:
                     Options for the subscribers that match. An item with neither name nor uid is
                     the default for all.
                   properties:
+                    discardBefore:
+                      description: >-
+                        The waiting and parked events from before this time are dropped, once. It needs
+                        `only`.
+                      format: date-time
+                      type: string
                     filters:
                       description: Only the events that pass all of these are sent.
                       items:
@@ -1457,6 +1676,54 @@ spec:
                     name:
                       description: The name of the subscriber, which is that of its Subscription.
                       type: string
+                    only:
+                      description: >-
+                        Narrows the redrive, replay or discard beside it to the events that pass all of
+                        these. An empty list selects all.
+                      items:
+                        maxProperties: 1
+                        properties:
+                          all:
+                            description: Passes if all of these filters pass.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          any:
+                            description: Passes if one of these filters passes.
+                            items:
+                              description: A filter.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          cel:
+                            description: >-
+                              Passes if this CEL expression on the attributes and `data` is true. Not for an
+                              EventPolicy.
+                            type: string
+                          cesql:
+                            description: Passes if this CloudEvents SQL expression on the attributes is true.
+                            type: string
+                          exact:
+                            description: Passes if each of these attributes has this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          not:
+                            description: Passes if this filter fails.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          prefix:
+                            description: Passes if each of these attributes starts with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          suffix:
+                            description: Passes if each of these attributes ends with this value.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
                     ordered:
                       description: |-
                         Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -1502,6 +1769,11 @@ spec:
                       - Shed
                       type: string
                   type: object
+                  x-kubernetes-validations:
+                  - message: discardBefore needs an item with a subscriber's name or uid
+                    rule: "!has(self.discardBefore) || has(self.name) || has(self.uid)"
+                  - message: "discardBefore needs only beside it; write only: [] to discard all events"
+                    rule: "!has(self.discardBefore) || has(self.only)"
                 type: array
               subscribers:
                 description: The subscribers. Subscriptions add theirs; others may be written by hand.
@@ -1801,6 +2073,14 @@ spec:
                           - reason
                           - status
                           type: object
+                        discardedBefore:
+                          description: The time up to which events were last discarded.
+                          type: string
+                        discardedEvents:
+                          description: How many events that discard dropped.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         hasSpace:
                           description: >-
                             That the channel is over half full, and who holds the space. Absent while it is
@@ -1836,6 +2116,12 @@ spec:
                             The options in force, from the Channel and the Subscription's annotation
                             together.
                           properties:
+                            discardBefore:
+                              description: >-
+                                The waiting and parked events from before this time are dropped, once. It needs
+                                `only`.
+                              format: date-time
+                              type: string
                             filters:
                               description: Only the events that pass all of these are sent.
                               items:
@@ -1896,6 +2182,54 @@ spec:
                               maximum: 1000000.0
                               minimum: 1.0
                               type: integer
+                            only:
+                              description: >-
+                                Narrows the redrive, replay or discard beside it to the events that pass all of
+                                these. An empty list selects all.
+                              items:
+                                maxProperties: 1
+                                properties:
+                                  all:
+                                    description: Passes if all of these filters pass.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  any:
+                                    description: Passes if one of these filters passes.
+                                    items:
+                                      description: A filter.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  cel:
+                                    description: >-
+                                      Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                      EventPolicy.
+                                    type: string
+                                  cesql:
+                                    description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                    type: string
+                                  exact:
+                                    description: Passes if each of these attributes has this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  not:
+                                    description: Passes if this filter fails.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  prefix:
+                                    description: Passes if each of these attributes starts with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  suffix:
+                                    description: Passes if each of these attributes ends with this value.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
                             ordered:
                               description: |-
                                 Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -1948,9 +2282,24 @@ spec:
                         redrivenBefore:
                           description: The time up to which parked events were last sent again.
                           type: string
+                        redrivenEvents:
+                          description: How many events that redrive delivered.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        replayedEvents:
+                          description: How many events `only` selected for that replay.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         replayedFrom:
                           description: The time from which events were last replayed.
                           type: string
+                        stillParked:
+                          description: How many events that redrive left parked, if the broker tells.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         uid:
                           description: The subscriber's UID.
                           type: string
@@ -2028,6 +2377,14 @@ spec:
                       - reason
                       - status
                       type: object
+                    discardedBefore:
+                      description: The time up to which events were last discarded.
+                      type: string
+                    discardedEvents:
+                      description: How many events that discard dropped.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     hasSpace:
                       description: >-
                         That the channel is over half full, and who holds the space. Absent while it is
@@ -2063,6 +2420,12 @@ spec:
                         The options in force, from the Channel and the Subscription's annotation
                         together.
                       properties:
+                        discardBefore:
+                          description: >-
+                            The waiting and parked events from before this time are dropped, once. It needs
+                            `only`.
+                          format: date-time
+                          type: string
                         filters:
                           description: Only the events that pass all of these are sent.
                           items:
@@ -2123,6 +2486,54 @@ spec:
                           maximum: 1000000.0
                           minimum: 1.0
                           type: integer
+                        only:
+                          description: >-
+                            Narrows the redrive, replay or discard beside it to the events that pass all of
+                            these. An empty list selects all.
+                          items:
+                            maxProperties: 1
+                            properties:
+                              all:
+                                description: Passes if all of these filters pass.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              any:
+                                description: Passes if one of these filters passes.
+                                items:
+                                  description: A filter.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                              cel:
+                                description: >-
+                                  Passes if this CEL expression on the attributes and `data` is true. Not for an
+                                  EventPolicy.
+                                type: string
+                              cesql:
+                                description: Passes if this CloudEvents SQL expression on the attributes is true.
+                                type: string
+                              exact:
+                                description: Passes if each of these attributes has this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              not:
+                                description: Passes if this filter fails.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              prefix:
+                                description: Passes if each of these attributes starts with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              suffix:
+                                description: Passes if each of these attributes ends with this value.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         ordered:
                           description: |-
                             Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -2175,9 +2586,24 @@ spec:
                     redrivenBefore:
                       description: The time up to which parked events were last sent again.
                       type: string
+                    redrivenEvents:
+                      description: How many events that redrive delivered.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    replayedEvents:
+                      description: How many events `only` selected for that replay.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     replayedFrom:
                       description: The time from which events were last replayed.
                       type: string
+                    stillParked:
+                      description: How many events that redrive left parked, if the broker tells.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
                     uid:
                       description: The subscriber's UID.
                       type: string

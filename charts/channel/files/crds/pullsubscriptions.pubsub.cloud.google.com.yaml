@@ -173,6 +173,12 @@ spec:
               options:
                 description: How the sink is served.
                 properties:
+                  discardBefore:
+                    description: >-
+                      The waiting and parked events from before this time are dropped, once. It needs
+                      `only`.
+                    format: date-time
+                    type: string
                   filters:
                     description: Only the events that pass all of these are sent.
                     items:
@@ -233,6 +239,54 @@ spec:
                     maximum: 1000000.0
                     minimum: 1.0
                     type: integer
+                  only:
+                    description: >-
+                      Narrows the redrive, replay or discard beside it to the events that pass all of
+                      these. An empty list selects all.
+                    items:
+                      maxProperties: 1
+                      properties:
+                        all:
+                          description: Passes if all of these filters pass.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Passes if one of these filters passes.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        cel:
+                          description: >-
+                            Passes if this CEL expression on the attributes and `data` is true. Not for an
+                            EventPolicy.
+                          type: string
+                        cesql:
+                          description: Passes if this CloudEvents SQL expression on the attributes is true.
+                          type: string
+                        exact:
+                          description: Passes if each of these attributes has this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        not:
+                          description: Passes if this filter fails.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        prefix:
+                          description: Passes if each of these attributes starts with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        suffix:
+                          description: Passes if each of these attributes ends with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   ordered:
                     description: |-
                       Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -446,6 +500,14 @@ spec:
               deadLetterSinkUri:
                 description: The URL of the dead-letter sink.
                 type: string
+              discardedBefore:
+                description: The time up to which events were last discarded.
+                type: string
+              discardedEvents:
+                description: How many events that discard dropped.
+                format: uint32
+                minimum: 0.0
+                type: integer
               identity:
                 description: The subject as which its events go to our own Channels and Topics, if any do.
                 type: string
@@ -466,6 +528,16 @@ spec:
               redrivenBefore:
                 description: The time up to which parked events were last sent again.
                 type: string
+              redrivenEvents:
+                description: How many events that redrive delivered.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              replayedEvents:
+                description: How many events `only` selected for that replay.
+                format: uint32
+                minimum: 0.0
+                type: integer
               replayedFrom:
                 description: The time from which events were last replayed.
                 type: string
@@ -478,6 +550,11 @@ spec:
               sinkUri:
                 description: The URL of the sink.
                 type: string
+              stillParked:
+                description: How many events that redrive left parked, if the broker tells.
+                format: uint32
+                minimum: 0.0
+                type: integer
               subscriptionId:
                 description: The subscription's id on that broker.
                 type: string
@@ -660,6 +737,12 @@ spec:
               options:
                 description: How the sink is served.
                 properties:
+                  discardBefore:
+                    description: >-
+                      The waiting and parked events from before this time are dropped, once. It needs
+                      `only`.
+                    format: date-time
+                    type: string
                   filters:
                     description: Only the events that pass all of these are sent.
                     items:
@@ -720,6 +803,54 @@ spec:
                     maximum: 1000000.0
                     minimum: 1.0
                     type: integer
+                  only:
+                    description: >-
+                      Narrows the redrive, replay or discard beside it to the events that pass all of
+                      these. An empty list selects all.
+                    items:
+                      maxProperties: 1
+                      properties:
+                        all:
+                          description: Passes if all of these filters pass.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        any:
+                          description: Passes if one of these filters passes.
+                          items:
+                            description: A filter.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        cel:
+                          description: >-
+                            Passes if this CEL expression on the attributes and `data` is true. Not for an
+                            EventPolicy.
+                          type: string
+                        cesql:
+                          description: Passes if this CloudEvents SQL expression on the attributes is true.
+                          type: string
+                        exact:
+                          description: Passes if each of these attributes has this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        not:
+                          description: Passes if this filter fails.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        prefix:
+                          description: Passes if each of these attributes starts with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        suffix:
+                          description: Passes if each of these attributes ends with this value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   ordered:
                     description: |-
                       Whether each event waits for the one before it of the same ordering key, or of the whole channel if that has
@@ -933,6 +1064,14 @@ spec:
               deadLetterSinkUri:
                 description: The URL of the dead-letter sink.
                 type: string
+              discardedBefore:
+                description: The time up to which events were last discarded.
+                type: string
+              discardedEvents:
+                description: How many events that discard dropped.
+                format: uint32
+                minimum: 0.0
+                type: integer
               identity:
                 description: The subject as which its events go to our own Channels and Topics, if any do.
                 type: string
@@ -953,6 +1092,16 @@ spec:
               redrivenBefore:
                 description: The time up to which parked events were last sent again.
                 type: string
+              redrivenEvents:
+                description: How many events that redrive delivered.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              replayedEvents:
+                description: How many events `only` selected for that replay.
+                format: uint32
+                minimum: 0.0
+                type: integer
               replayedFrom:
                 description: The time from which events were last replayed.
                 type: string
@@ -965,6 +1114,11 @@ spec:
               sinkUri:
                 description: The URL of the sink.
                 type: string
+              stillParked:
+                description: How many events that redrive left parked, if the broker tells.
+                format: uint32
+                minimum: 0.0
+                type: integer
               subscriptionId:
                 description: The subscription's id on that broker.
                 type: string

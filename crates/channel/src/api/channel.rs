@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, AppliedPolicy, Auth, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady, Size,
-    SubscriberOptions, SubscriberOptionsItem, Unknown, delivery::unknown_field,
+    ActionsDone, Address, AppliedPolicy, Auth, Check, Condition, Delivery, Destination, GoogleAccess, Health, NotReady,
+    Size, SubscriberOptions, SubscriberOptionsItem, Unknown, delivery::unknown_field,
 };
 
 pub(crate) const CHANNEL_FINALIZER: &str = "channels.messaging.cloud.google.com";
@@ -310,12 +310,8 @@ pub(crate) struct AppliedOptions {
     /// The options in force, from the Channel and the Subscription's annotation together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<Box<SubscriberOptions>>,
-    /// The time from which events were last replayed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replayed_from: Option<String>,
-    /// The time up to which parked events were last sent again.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub redriven_before: Option<String>,
+    #[serde(flatten)]
+    pub done: ActionsDone,
 }
 
 /// A condition of one subscriber that does not hold.

@@ -31,7 +31,7 @@ pub(crate) use self::{
     },
     filter::Filter,
     google::GoogleAccess,
-    options::{OPTIONS_ANNOTATION, SubscriberOptions, SubscriberOptionsItem, WhenFull},
+    options::{ActionsDone, OPTIONS_ANNOTATION, SubscriberOptions, SubscriberOptionsItem, WhenFull},
     pull_subscription::{
         MAX_ADDRESSABLES, Mode, PULL_SUBSCRIPTION_FINALIZER, PullSubscription, PullSubscriptionSpec,
         PullSubscriptionStatus,

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::Filter;
 
@@ -54,6 +54,40 @@ pub(crate) struct SubscriberOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub replay_from: Option<String>,
+    /// The waiting and parked events from before this time are dropped, once. It needs `only`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub discard_before: Option<String>,
+    /// Narrows the redrive, replay or discard beside it to the events that pass all of these. An empty list selects all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only: Option<Vec<Filter>>,
+}
+
+/// The last replay, redrive and discard of a subscriber.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ActionsDone {
+    /// The time from which events were last replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_from: Option<String>,
+    /// How many events `only` selected for that replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_events: Option<u32>,
+    /// The time up to which parked events were last sent again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redriven_before: Option<String>,
+    /// How many events that redrive delivered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redriven_events: Option<u32>,
+    /// How many events that redrive left parked, if the broker tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub still_parked: Option<u32>,
+    /// The time up to which events were last discarded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded_before: Option<String>,
+    /// How many events that discard dropped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded_events: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -72,19 +106,33 @@ impl SubscriberOptions {
             options: SubscriberOptions,
             #[serde(flatten)]
             unknown: super::Unknown,
+            /// It is read apart, as one that was left blank must not pass for one that is absent.
+            #[serde(default, deserialize_with = "present")]
+            only: Option<Vec<Filter>>,
+        }
+
+        fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Filter>>, D::Error> {
+            let blank = || D::Error::custom("only is blank; give it filters, or [] for all events");
+            Option::deserialize(deserializer)?.ok_or_else(blank).map(Some)
         }
 
         let written: Option<Written> =
             serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())?;
-        let Some(Written { options, unknown }) = written else { return Ok(Self::default()) };
+        let Some(Written { options, unknown, only }) = written else { return Ok(Self::default()) };
         match unknown.keys().next() {
             Some(field) => Err(format!("unknown field `{field:.64}`")),
-            None => Ok(options),
+            None => Ok(Self { only, ..options }),
         }
     }
 
     /// These options, with those of `fallback` for the fields that are not set.
+    ///
+    /// An action never parts from the `only` beside it. So one of `fallback` counts only if it selects what ours do.
     pub(crate) fn or(&self, fallback: &Self) -> Self {
+        let only = [self, fallback].into_iter().find(|it| it.has_action()).and_then(|it| it.only.clone());
+        let action = |own: &Option<String>, other: &Option<String>| {
+            own.as_ref().or(other.as_ref().filter(|_| fallback.only == only)).cloned()
+        };
         Self {
             when_full: self.when_full.or(fallback.when_full),
             filters: self.filters.as_ref().or(fallback.filters.as_ref()).cloned(),
@@ -95,14 +143,27 @@ impl SubscriberOptions {
             webhook_secret: self.webhook_secret.as_ref().or(fallback.webhook_secret.as_ref()).cloned(),
             paused: self.paused.or(fallback.paused),
             park: self.park.or(fallback.park),
-            redrive_before: self.redrive_before.as_ref().or(fallback.redrive_before.as_ref()).cloned(),
-            replay_from: self.replay_from.as_ref().or(fallback.replay_from.as_ref()).cloned(),
+            redrive_before: action(&self.redrive_before, &fallback.redrive_before),
+            replay_from: action(&self.replay_from, &fallback.replay_from),
+            discard_before: action(&self.discard_before, &fallback.discard_before),
+            only,
         }
+    }
+
+    fn has_action(&self) -> bool {
+        self.redrive_before.is_some() || self.replay_from.is_some() || self.discard_before.is_some()
     }
 }
 
 /// Options for the subscribers that match. An item with neither name nor uid is the default for all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.discardBefore) || has(self.name) || has(self.uid)",
+    "message": "discardBefore needs an item with a subscriber's name or uid",
+}, {
+    "rule": "!has(self.discardBefore) || has(self.only)",
+    "message": "discardBefore needs only beside it; write only: [] to discard all events",
+}]))]
 pub(crate) struct SubscriberOptionsItem {
     /// The name of the subscriber, which is that of its Subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -146,9 +207,29 @@ mod tests {
     }
 
     #[test]
+    fn an_action_goes_by_the_only_beside_it_and_by_no_other() {
+        let cases = [
+            ("{only: [A]}", "{redriveBefore: t}", "{redriveBefore: t}"),
+            ("{discardBefore: t}", "{only: []}", "{discardBefore: t}"),
+            ("{only: []}", "{discardBefore: t, only: [A]}", "{discardBefore: t, only: [A]}"),
+            ("{redriveBefore: t}", "{discardBefore: t, only: [A]}", "{redriveBefore: t}"),
+            ("{redriveBefore: t, only: []}", "{discardBefore: t, only: [A]}", "{redriveBefore: t, only: []}"),
+            ("{redriveBefore: t}", "{replayFrom: t}", "{redriveBefore: t, replayFrom: t}"),
+        ];
+        let parse = |text: &str| SubscriberOptions::parse(&text.replace('A', "{exact: {id: a}}")).unwrap();
+        for (first, fallback, expected) in cases {
+            assert_eq!(parse(first).or(&parse(fallback)), parse(expected), "{first} over {fallback}");
+        }
+    }
+
+    #[test]
     fn a_mistake_in_the_annotation_is_named() {
-        for (text, cause) in [("whenfull: Shed", "whenfull"), ("whenFull: shed", "shed"), ("{whenFull: Shed", "line 1")]
-        {
+        for (text, cause) in [
+            ("whenfull: Shed", "whenfull"),
+            ("whenFull: shed", "shed"),
+            ("{whenFull: Shed", "line 1"),
+            ("only:", "only is blank"),
+        ] {
             let error = SubscriberOptions::parse(text).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");
         }

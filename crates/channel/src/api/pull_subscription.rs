@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Delivery, Destination, GoogleAccess, Reference, SubscriberOptions, WhenFull};
+use super::{ActionsDone, Condition, Delivery, Destination, GoogleAccess, Reference, SubscriberOptions, WhenFull};
 
 pub(crate) const PULL_SUBSCRIPTION_FINALIZER: &str = "pullsubscriptions.pubsub.cloud.google.com";
 /// One for each destination of a Subscription, and one for the dead-letter sink of its Channel.
@@ -151,12 +151,8 @@ pub(crate) struct PullSubscriptionStatus {
     /// The subscription's id on that broker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscription_id: Option<String>,
-    /// The time from which events were last replayed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replayed_from: Option<String>,
-    /// The time up to which parked events were last sent again.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub redriven_before: Option<String>,
+    #[serde(flatten)]
+    pub done: ActionsDone,
     /// For Pub/Sub: the subscription's project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project_id: Option<String>,

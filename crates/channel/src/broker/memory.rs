@@ -1,7 +1,7 @@
 //! The embedded broker: bounded queues in this process, lost when it exits.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -10,11 +10,13 @@ use std::{
 };
 
 use async_trait::async_trait;
+use futures::{StreamExt, stream};
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time::sleep};
 
 use super::{
     Broker, Message, Receipt, Receiver,
+    contents::{Contents, Cursor, StoredEvent},
     deduplication::Deduplicator,
     limits::{Held, Limits},
 };
@@ -68,11 +70,17 @@ struct Stored {
 
 #[derive(Default)]
 struct Queue {
-    waiting: Mutex<VecDeque<Arc<Stored>>>,
-    /// How many events are waiting or leased.
-    unacknowledged: AtomicU64,
+    events: Mutex<Unacknowledged>,
     deleted: AtomicBool,
     changed: Notify,
+}
+
+#[derive(Default)]
+struct Unacknowledged {
+    waiting: VecDeque<Arc<Stored>>,
+    leased: BTreeMap<u64, Arc<Stored>>,
+    /// No event from this sequence on has ever been leased.
+    unread_from: u64,
 }
 
 fn cost(event: &Event) -> u64 {
@@ -90,19 +98,42 @@ impl Queue {
     /// Returns how many events it still held.
     fn delete(&self) -> u64 {
         self.deleted.store(true, Relaxed);
-        self.waiting.lock().clear();
+        let count = self.backlog();
+        *self.events.lock() = Unacknowledged::default();
         self.changed.notify_waiters();
-        self.unacknowledged.load(Relaxed)
+        count
+    }
+
+    fn backlog(&self) -> u64 {
+        let events = self.events.lock();
+        (events.waiting.len() + events.leased.len()) as u64
     }
 
     fn pop(&self) -> Option<Arc<Stored>> {
-        let mut waiting = self.waiting.lock();
-        let next = waiting.pop_front();
-        if next.is_none() {
+        let mut events = self.events.lock();
+        let Some(next) = events.waiting.pop_front() else {
             // The queue shrinks when it is empty, so that a burst does not cost memory for ever.
-            waiting.shrink_to(64);
+            events.waiting.shrink_to(64);
+            return None;
+        };
+        events.unread_from = events.unread_from.max(next.sequence + 1);
+        events.leased.insert(next.sequence, Arc::clone(&next));
+        Some(next)
+    }
+
+    /// Adds its events to `all`, by sequence.
+    fn browse(&self, all: &mut BTreeMap<u64, Arc<Stored>>) -> Cursor {
+        let events = self.events.lock();
+        let mut cursor = Cursor { unread_from: u64::MAX, ..Cursor::default() };
+        for stored in events.leased.values().chain(&events.waiting) {
+            all.entry(stored.sequence).or_insert_with(|| Arc::clone(stored));
+            if stored.sequence < events.unread_from {
+                cursor.pending.insert(stored.sequence, None);
+            } else {
+                cursor.unread_from = cursor.unread_from.min(stored.sequence);
+            }
         }
-        next
+        cursor
     }
 }
 
@@ -156,7 +187,7 @@ impl MemoryBroker {
     pub(crate) fn undelivered(&self) -> Vec<(String, u64)> {
         let topics = self.topics.read();
         let queues = topics.values().flat_map(HashMap::values).flat_map(|topic| &topic.queues);
-        let counts = queues.map(|(id, queue)| (id, queue.unacknowledged.load(Relaxed)));
+        let counts = queues.map(|(id, queue)| (id, queue.backlog()));
         counts.filter(|&(_, count)| count > 0).map(|(id, count)| (id.clone(), count)).collect()
     }
 
@@ -190,8 +221,7 @@ impl MemoryBroker {
         Limits { topic: limit, ..self.limits }.admit(cost, held, in_namespace)?;
         let stored = Arc::new(stored);
         for queue in topic.queues.values() {
-            queue.unacknowledged.fetch_add(1, Relaxed);
-            queue.waiting.lock().push_back(Arc::clone(&stored));
+            queue.events.lock().waiting.push_back(Arc::clone(&stored));
             queue.changed.notify_one();
         }
         Ok(())
@@ -273,11 +303,21 @@ impl Broker for MemoryBroker {
     }
 
     async fn backlog(&self, subscription: &BrokerSubscription) -> Option<u64> {
-        self.queue(subscription).map(|queue| queue.unacknowledged.load(Relaxed))
+        self.queue(subscription).map(|queue| queue.backlog())
     }
 
     async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
-        self.queue(subscription)?.waiting.lock().front().map(|stored| stored.published)
+        self.queue(subscription)?.events.lock().waiting.front().map(|stored| stored.published)
+    }
+
+    async fn browse(&self, topic: &BrokerTopic) -> Result<Vec<Contents>, BrokerError> {
+        let queues = self.with_topic(topic, |topic| topic.queues.clone()).ok_or(BrokerError::TopicMissing)?;
+        let mut all = BTreeMap::new();
+        let cursors = queues.into_iter().map(|(id, queue)| (id, queue.browse(&mut all))).collect();
+        let events = stream::iter(all).map(|(position, stored)| {
+            Ok(StoredEvent { position, published: stored.published, event: Ok(stored.event.clone()) })
+        });
+        Ok(vec![Contents { cursors, events: events.boxed() }])
     }
 
     async fn drained(&self) {
@@ -298,7 +338,8 @@ impl Receiver for Arc<Queue> {
             }
             if let Some(stored) = self.pop() {
                 let (event, published) = (Ok(stored.event.clone()), stored.published);
-                let receipt = Box::new(AckLease { queue: Arc::clone(self), stored: Some(stored) });
+                let receipt =
+                    Box::new(AckLease { queue: Arc::clone(self), sequence: stored.sequence, is_acknowledged: false });
                 return Ok(Message { event, published, receipt });
             }
             changed.await;
@@ -308,14 +349,18 @@ impl Receiver for Arc<Queue> {
 
 struct AckLease {
     queue: Arc<Queue>,
-    stored: Option<Arc<Stored>>,
+    sequence: u64,
+    is_acknowledged: bool,
 }
 
 #[async_trait]
 impl Receipt for AckLease {
     fn ack(mut self: Box<Self>) {
-        self.stored = None;
-        self.queue.unacknowledged.fetch_sub(1, Relaxed);
+        self.is_acknowledged = true;
+    }
+
+    fn position(&self) -> u64 {
+        self.sequence
     }
 
     fn can_reread(&self) -> bool {
@@ -323,16 +368,16 @@ impl Receipt for AckLease {
     }
 
     async fn reread(&mut self) -> Result<Option<Event>, BrokerError> {
-        Ok(self.stored.as_ref().map(|stored| stored.event.clone()))
+        Ok(self.queue.events.lock().leased.get(&self.sequence).map(|stored| stored.event.clone()))
     }
 }
 
 impl Drop for AckLease {
     fn drop(&mut self) {
-        if let Some(stored) = self.stored.take().filter(|_| !self.queue.deleted.load(Relaxed)) {
-            let mut waiting = self.queue.waiting.lock();
-            let place = waiting.partition_point(|other| other.sequence < stored.sequence);
-            waiting.insert(place, stored);
+        let mut events = self.queue.events.lock();
+        if let Some(stored) = events.leased.remove(&self.sequence).filter(|_| !self.is_acknowledged) {
+            let place = events.waiting.partition_point(|other| other.sequence < stored.sequence);
+            events.waiting.insert(place, stored);
             self.queue.changed.notify_one();
         }
     }

@@ -4,6 +4,7 @@
 //! attempts and no delayed redelivery. The dispatcher counts and waits, while the broker keeps the
 //! message leased.
 
+pub(crate) mod contents;
 mod deduplication;
 pub(crate) mod disk;
 pub(crate) mod limits;
@@ -17,6 +18,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 
+use self::contents::Contents;
 use crate::model::{
     delivery::retry::Progress,
     event::{Event, InvalidEvent},
@@ -110,6 +112,12 @@ pub(crate) trait Broker: Send + Sync {
         None
     }
 
+    /// Reads what a topic holds, and takes none of it. A topic has two parts while a disk is drained. Only a broker
+    /// whose kind [is bounded](BrokerKind::is_bounded) tells all of it.
+    async fn browse(&self, _topic: &BrokerTopic) -> Result<Vec<Contents>, BrokerError> {
+        Ok(Vec::new())
+    }
+
     /// Has a subscription get every event again that its topic has kept since `to`. It never skips an event that is
     /// still waiting, however old. Only a broker whose kind [can replay](BrokerKind::can_replay) is asked.
     async fn seek(&self, _subscription: &BrokerSubscription, _to: SystemTime) -> Result<(), BrokerError> {
@@ -149,6 +157,11 @@ pub(crate) struct Message {
 pub(crate) trait Receipt: Send {
     /// Removes the message from the subscription. If that fails, it is delivered again.
     fn ack(self: Box<Self>);
+
+    /// The message's place in its topic, on a broker that can [browse](Broker::browse).
+    fn position(&self) -> u64 {
+        0
+    }
 
     /// Keeps `progress` with the message, on a broker that has a place for it.
     fn save(&mut self, _progress: Progress) {}

@@ -6,9 +6,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use futures::TryStreamExt;
 use tokio::time::{sleep, timeout};
 
-use super::{Broker, Message, Receiver};
+use super::{Broker, Message, Receiver, contents::Standing};
 use crate::{
     api::GoogleAccess,
     model::{
@@ -67,6 +68,8 @@ macro_rules! bounded_broker {
             a_full_topic_takes_a_replacement_for_each_event_and_only_a_few_more,
             a_leased_event_can_be_read_again,
             a_topics_subscriptions_are_listed,
+            browsing_shows_who_waits_for_each_event_and_takes_none,
+            what_an_ending_receiver_gives_back_comes_before_the_ack_deadline,
             // Pub/Sub promises this too, but its emulator puts what is given back behind newer messages.
             an_ordered_receiver_begins_with_what_the_last_one_gave_back,
             the_age_of_a_backlog_is_that_of_its_own_oldest_event,
@@ -619,4 +622,42 @@ pub(super) async fn kept_events_make_space_and_end_with_their_window(fixture: &F
         fixture.drain(&subscription, left).await.is_empty()
     })
     .await;
+}
+
+pub(super) async fn browsing_shows_who_waits_for_each_event_and_takes_none(fixture: &Fixture) {
+    let (broker, fast) = (&fixture.broker, fixture.subscribed("orders").await);
+    let slow = fixture.subscribe(&fast.topic, "slow").await;
+    fixture.publish(&fast.topic, &["1", "2", "3"]).await;
+    let mut receiver = fixture.receive(&fast).await;
+    let _held = next(&mut receiver).await;
+    take(&mut receiver, 2).await;
+    let late = fixture.subscribe(&fast.topic, "late").await;
+    fixture.publish(&fast.topic, &["4"]).await;
+
+    until("each subscription has its own waiting events", async || {
+        let contents = broker.browse(&fast.topic).await.unwrap().pop().unwrap();
+        let events: Vec<_> = contents.events.try_collect().await.unwrap();
+        let waiting = [&fast, &slow, &late].map(|subscription| {
+            let waits = |position| contents.cursors[&subscription.id].standing(position) != Standing::Acknowledged;
+            let waiting = events.iter().filter(|stored| waits(stored.position));
+            waiting.map(|stored| stored.event.as_ref().unwrap().attribute("id").unwrap()).collect::<String>()
+        });
+        waiting == ["14", "1234", "4"]
+    })
+    .await;
+    assert_eq!(broker.list_subscriptions(&fast.topic).await.unwrap().len(), 3);
+    assert_eq!(take(&mut fixture.receive(&slow).await, 4).await, ["1", "2", "3", "4"]);
+    assert_eq!(broker.browse(&fixture.topic("missing")).await.err(), Some(BrokerError::TopicMissing));
+}
+
+pub(super) async fn what_an_ending_receiver_gives_back_comes_before_the_ack_deadline(fixture: &Fixture) {
+    let subscription = fixture.subscribed("orders").await;
+    // The wait for a message ends long before this.
+    let settings = SubscriptionSettings { ack_deadline: DEADLINE * 5, ..fixture.settings };
+    fixture.broker.ensure_subscription(&subscription, settings).await.unwrap();
+    fixture.publish(&subscription.topic, &["1", "2", "3"]).await;
+    for _ in 0..10 {
+        let mut receiver = fixture.broker.receive(&subscription, settings).await.unwrap();
+        drop([next(&mut receiver).await, next(&mut receiver).await, next(&mut receiver).await]);
+    }
 }

@@ -14,7 +14,10 @@ use reconcile_core::service::{Service, http::BindAddress};
 use tokio_util::sync::CancellationToken;
 
 use self::{context::Context, dispatch::Dispatcher, ingress::Ingress, metrics::Metrics};
-pub(crate) use self::{inspect::InspectArgs, runtime::Runtime};
+pub(crate) use self::{
+    inspect::{EventsArgs, InspectArgs},
+    runtime::Runtime,
+};
 use crate::state::State;
 
 pub(crate) struct Config {

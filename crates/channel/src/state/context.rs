@@ -10,9 +10,10 @@ use crate::{
     broker::Broker,
     model::{
         delivery::egress::EgressPolicy,
+        event::Event,
         storage::{
             broker::{BrokerError, BrokerSubscription},
-            parked,
+            parked::{self, Note},
         },
     },
     security::Security,
@@ -35,6 +36,25 @@ impl State {
     /// The options in force for a PullSubscription.
     pub(crate) fn options_of(&self, pull: &PullSubscriptionObject) -> SubscriberOptions {
         pull.spec.as_ref().map(|spec| spec.options_over(&self.default_options)).unwrap_or_default()
+    }
+
+    /// Stores an event among the parked ones of `subscription`.
+    pub(crate) async fn park(
+        &self,
+        subscription: &BrokerSubscription,
+        event: &Event,
+        note: &Note,
+    ) -> Result<(), BrokerError> {
+        let (broker, to) = (&self.broker, parked::subscription(subscription));
+        // This is checked for each event, as a topic without its subscription would take one and keep nothing.
+        if broker.check_subscription(&to).await.is_err() {
+            broker.ensure_topic(&to.topic, true).await?;
+            broker.ensure_subscription(&to, parked::settings()).await?;
+        }
+        match broker.publish(&to.topic, &note.attach_to(event)).await {
+            Err(BrokerError::TooLarge) => broker.publish(&to.topic, event).await,
+            result => result,
+        }
     }
 
     /// How many events are parked for `subscription`, if the broker tells.

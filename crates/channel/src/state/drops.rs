@@ -35,12 +35,14 @@ pub(crate) enum DropReason {
     Loop,
     /// Its subscriber's filters could not be evaluated for it.
     Filter,
+    /// The option `discardBefore` asked for it.
+    Discarded,
 }
 
 impl DropReason {
     /// The reasons whose series exist from the start. The others appear with their first drop.
     const INITIAL: [Self; 4] = [Self::Rejected, Self::Exhausted, Self::Expired, Self::Undecodable];
-    const LATER: [Self; 4] = [Self::Unsubscribed, Self::Overflow, Self::Loop, Self::Filter];
+    const LATER: [Self; 5] = [Self::Unsubscribed, Self::Overflow, Self::Loop, Self::Filter, Self::Discarded];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -52,6 +54,7 @@ impl DropReason {
             Self::Overflow => "overflow",
             Self::Loop => "loop",
             Self::Filter => "filter",
+            Self::Discarded => "discarded",
         }
     }
 }

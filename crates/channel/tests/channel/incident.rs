@@ -140,7 +140,18 @@ pub(crate) async fn follow_the_guide(
         replay(world, &mut controller, &billing, before_the_outage).await?;
     }
     assert_eq!(controller.metric("channel_events_dropped_total").await?, Some(0.0));
+    discard_one(world, &controller, &billing, &url).await?;
     Ok(controller)
+}
+
+/// Parks one more event, and discards it.
+async fn discard_one(world: &World, controller: &Controller, billing: &Billing, url: &str) -> Result {
+    billing.status.store(400, Relaxed);
+    world.send_until_accepted(url, "poison", 0).await?;
+    controller.expect_log(r#""id":"poison""#).await?;
+    set_options(world, json!({ "discardBefore": Timestamp::now(), "only": [{ "exact": { "id": "poison" } }] })).await?;
+    world.channels.expect("orders", "/status/subscribers/0/discardedEvents", 1).await?;
+    controller.expect_metric("channel_events_dropped_total", 1).await
 }
 
 async fn replay(world: &World, controller: &mut Controller, billing: &Billing, from: Timestamp) -> Result {

@@ -1,57 +1,20 @@
 //! Where two features meet: order and parking, a redrive and a filter, shedding and a pause, a replay and retention.
 
-use std::{
-    future::{pending, ready},
-    sync::Arc,
-};
+use std::future::pending;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use testkit::{Context, Controller, Nats, Port, Result, Sink, ensure, eventually};
+use testkit::{Context, Controller, Nats, Port, Result, Sink, eventually};
 
-use crate::world::{Switched, World, address, arrival, expect_status, ids, on_each_broker, subscriber};
+use crate::{
+    picky::Picky,
+    world::{Switched, World, address, arrival, expect_status, ids, on_each_broker, subscriber},
+};
 
 /// The size of the events with which the tests fill a channel of 200k.
 const SIZE: usize = 5000;
 const SMALL_CHANNELS: &str = "disk.channelSize=200k,nats.stream.maxSize=200k,shedAfter=2s";
-
-/// A subscriber that answers 403 to some ids, and remembers in order those that it has taken.
-struct Picky {
-    sink: Sink,
-    rejected: Arc<Mutex<Vec<String>>>,
-    taken: Arc<Mutex<Vec<String>>>,
-}
-
-impl Picky {
-    async fn rejecting(ids: &[impl ToString]) -> Result<Self> {
-        let rejected = Arc::new(Mutex::new(ids.iter().map(ToString::to_string).collect()));
-        let picky = Self { sink: Sink::start().await?, rejected, taken: Arc::default() };
-        let (rejected, taken) = (Arc::clone(&picky.rejected), Arc::clone(&picky.taken));
-        picky.sink.respond(move |request| {
-            let id = request.header("ce-id").unwrap_or_default().to_owned();
-            if rejected.lock().contains(&id) {
-                return ready(StatusCode::FORBIDDEN);
-            }
-            // An event may come twice, and only its first arrival is in order.
-            if !taken.lock().contains(&id) {
-                taken.lock().push(id);
-            }
-            ready(StatusCode::OK)
-        });
-        Ok(picky)
-    }
-
-    async fn expect_taken(&self, ids: &[&str]) -> Result {
-        eventually(async || {
-            let taken = self.taken.lock();
-            ensure!(*taken == ids, "it has taken {taken:?}");
-            Ok(())
-        })
-        .await
-    }
-}
 
 async fn set_options(world: &World, options: Value) -> Result {
     world.channels.patch("orders", json!({ "spec": { "subscriberOptions": [options] } })).await.map(drop)

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     future::ready,
-    process::Command,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -16,8 +15,7 @@ use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use testkit::{
-    Cluster, Context, Controller, Launcher, Nats, Objects, Output, Received, Result, Sink, bail, binary, ensure,
-    eventually,
+    Cluster, Context, Controller, Launcher, Nats, Objects, Output, Received, Result, Sink, bail, ensure, eventually,
 };
 
 pub(crate) const CHANNEL_API: &str = "messaging.cloud.google.com/v1beta1";
@@ -191,9 +189,7 @@ pub(crate) fn audience(channel: &str) -> String {
 
 /// Runs `channel inspect`.
 pub(crate) async fn inspect(controller: &Controller, arguments: &[&str]) -> Result<Output> {
-    let mut command = Command::new(binary("channel")?);
-    command.args(["inspect", "--socket", controller.flag("--inspect-socket")?]).args(arguments);
-    Output::of(command).await
+    controller.ask("inspect", arguments).await
 }
 
 /// A channel's address on one replica.

@@ -145,7 +145,8 @@ fn options(meta: &Meta, spec: &ParsedSpec, settings: &Settings) -> Result<Option
         own.remove("whenFull");
     }
     let all = implied.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(own);
-    Ok(all.filter(|(_, value)| !value.is_null()).collect())
+    // A blank `only` is a mistake, and without it the action beside it would select every event.
+    Ok(all.filter(|(name, value)| !value.is_null() || name == "only").collect())
 }
 
 fn delivery(meta: &Meta, spec: &ParsedSpec, settings: &Settings) -> Result<Delivery, String> {

@@ -10,14 +10,14 @@ use tokio::{time::sleep, try_join};
 
 use crate::world::{HOME, ORDERS, Producer, World, expect_names};
 
-async fn start() -> Result<(World, Controller)> {
+pub(crate) async fn start() -> Result<(World, Controller)> {
     let world = World::bare("messaging.cloud.google.com/v1beta1").await?;
     let channel = world.cluster.controller("channel").set("bindSubscriptions=true");
     let channel = channel.set("allowLoopbackDestinations=true").start().await?;
     Ok((world, channel))
 }
 
-fn launcher(world: &World) -> Launcher<'_> {
+pub(crate) fn launcher(world: &World) -> Launcher<'_> {
     world.launcher().helm("--values=deploy/values/eventing-subscription-channel.yaml")
 }
 

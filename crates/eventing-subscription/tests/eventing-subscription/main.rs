@@ -9,6 +9,7 @@ mod bus;
 mod channels;
 mod defaults;
 mod delivering;
+mod incident;
 mod kyma_module;
 mod mistakes;
 mod options;

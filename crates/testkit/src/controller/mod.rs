@@ -4,7 +4,7 @@ mod chart;
 mod install;
 mod launcher;
 
-use std::{sync::Arc, time::Duration};
+use std::{process::Command, sync::Arc, time::Duration};
 
 use tempfile::TempDir;
 use tokio::time::sleep;
@@ -40,6 +40,13 @@ impl Controller {
     /// The base URL of the server that `flag` binds, such as `--ingress-bind-address`.
     pub fn url(&self, flag: &str) -> Result<String> {
         Ok(format!("{}://{}", launcher::scheme(flag), self.flag(flag)?))
+    }
+
+    /// Runs a command of `channel` that asks this replica over its socket, such as `inspect`.
+    pub async fn ask(&self, command: &str, arguments: &[&str]) -> Result<Output> {
+        let mut asking = Command::new(binary("channel")?);
+        asking.args([command, "--socket", self.flag("--inspect-socket")?]).args(arguments);
+        Output::of(asking).await
     }
 
     /// The status and body of `/healthz` or `/readyz`.

@@ -51,7 +51,7 @@ impl Chunk {
 }
 
 pub(super) struct ChunkCache {
-    store: Arc<Store>,
+    pub store: Arc<Store>,
     cached: Mutex<Cached>,
     reads: Semaphore,
 }

@@ -18,7 +18,7 @@ use tracing::info;
 
 use super::{DiskArgs, DiskBroker, queue::Reader, store::FILE_NAME, view::View};
 use crate::{
-    broker::{Broker, Message, Receiver},
+    broker::{Broker, Message, Receiver, contents::Contents},
     model::{
         event::Event,
         storage::{
@@ -178,6 +178,13 @@ impl Broker for DrainingBroker {
         match self.disk.oldest(subscription).await {
             None => self.target.oldest(subscription).await,
             on_disk => on_disk,
+        }
+    }
+
+    async fn browse(&self, topic: &BrokerTopic) -> Result<Vec<Contents>, BrokerError> {
+        match (self.disk.browse(topic).await, self.target.browse(topic).await) {
+            (Err(BrokerError::TopicMissing), parts) | (parts, Err(BrokerError::TopicMissing)) => parts,
+            (on_disk, on_target) => Ok(on_disk?.into_iter().chain(on_target?).collect()),
         }
     }
 

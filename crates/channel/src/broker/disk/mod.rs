@@ -11,6 +11,7 @@
 
 mod args;
 mod backend;
+mod browse;
 mod cache;
 mod catalog;
 mod drain;
@@ -53,7 +54,7 @@ use self::{
     volume::Volume,
     writer::Writer,
 };
-use super::{Broker, Receiver, limits::Limits};
+use super::{Broker, Receiver, contents::Contents, limits::Limits};
 use crate::model::{
     event::Event,
     storage::broker::{
@@ -218,6 +219,11 @@ impl Broker for DiskBroker {
     async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
         let first = self.view.queue(subscription)?.first_waiting()?;
         Some(self.cache.event(first).await.ok()??.published)
+    }
+
+    async fn browse(&self, topic: &BrokerTopic) -> Result<Vec<Contents>, BrokerError> {
+        let topic = self.view.with_topic(topic, |topic| topic.number).ok_or(BrokerError::TopicMissing)?;
+        Ok(vec![browse::contents(Arc::clone(&self.cache.store), topic).await?])
     }
 
     async fn seek(

@@ -141,6 +141,10 @@ impl Receipt for AckLease {
         self.settle(Settlement::Acknowledged);
     }
 
+    fn position(&self) -> u64 {
+        self.sequence
+    }
+
     fn save(&mut self, progress: Progress) {
         self.progress = Some(progress);
         self.settle(Settlement::Retrying(progress));

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io,
+    ops::RangeInclusive,
     os::unix::fs::MetadataExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
@@ -164,6 +165,23 @@ impl Store {
 
     /// All records of a table.
     pub(super) fn records<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<(Key, T)>, DiskError> {
+        self.records_within(table, (0, 0)..=(u64::MAX, u64::MAX))
+    }
+
+    /// The records of one topic or subscription.
+    pub(super) fn records_of<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        number: u64,
+    ) -> Result<Vec<(Key, T)>, DiskError> {
+        self.records_within(table, (number, 0)..=(number, u64::MAX))
+    }
+
+    fn records_within<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        keys: RangeInclusive<Key>,
+    ) -> Result<Vec<(Key, T)>, DiskError> {
         self.with_database(|database| {
             let mut records = Vec::new();
             let rows = match database.begin_read()?.open_table(table.definition()) {
@@ -172,7 +190,7 @@ impl Store {
                 }
                 rows => rows?,
             };
-            for row in rows.iter()? {
+            for row in rows.range(keys)? {
                 let (key, value) = row?;
                 let record =
                     format::verified(key.value(), value.value()).and_then(|it| serde_json::from_slice(it).ok());

@@ -9,7 +9,11 @@ use async_nats::{
     jetstream::{self, context::RequestErrorKind, response::Response},
 };
 use reconcile_core::backoff::Backoff;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::json;
 use tokio::{
     sync::{broadcast, watch},
     time::{sleep, timeout},
@@ -145,6 +149,14 @@ impl Connection {
         match self.request(call, request).await? {
             Response::Ok(answer) => Ok(answer),
             Response::Err { error } => Err(refused(&error)),
+        }
+    }
+
+    /// Makes a call that deletes a stream or a consumer. One that is absent is no error.
+    pub(super) async fn delete(&self, call: &str) -> Result<(), BrokerError> {
+        match self.call::<IgnoredAny>(call, &json!({})).await {
+            Ok(_) | Err(BrokerError::TopicMissing | BrokerError::SubscriptionMissing) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 }

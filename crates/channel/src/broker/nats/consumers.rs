@@ -19,6 +19,7 @@ const TRIAL_ACK_PENDING: i64 = 100_000;
 /// The `max_ack_pending` on a server without a limit. With any number, the server would discard the consumer and its
 /// backlog when it is restarted with a lower limit.
 const UNLIMITED: i64 = -1;
+const TEMPORARY_FOR: Duration = Duration::from_mins(2);
 
 #[derive(Deserialize)]
 pub(super) struct ConsumerInfo {
@@ -115,7 +116,19 @@ pub(super) async fn create_unread(
     let mut config = ConsumerConfig { max_ack_pending: 1, ..ConsumerConfig::new(name) };
     config.other.insert("deliver_policy".to_owned(), json!("by_start_time"));
     config.other.insert("opt_start_time".to_owned(), json!(start));
-    create(connection, topic, name, &config).await
+    create(connection, topic, name, config).await
+}
+
+/// Makes a consumer of all that a stream holds, which the server removes when it has not been read for a while.
+pub(super) async fn create_temporary(
+    connection: &Connection,
+    BrokerSubscription { topic, id }: &BrokerSubscription,
+) -> Result<(), BrokerError> {
+    let mut config = ConsumerConfig::new(id);
+    config.other.insert("deliver_policy".to_owned(), json!("all"));
+    config.other.insert("inactive_threshold".to_owned(), json!(nanoseconds(TEMPORARY_FOR)));
+    config.other.insert("mem_storage".to_owned(), json!(true));
+    create(connection, topic, id, config).await
 }
 
 /// Makes a subscription's consumer with this `config`, to start at `sequence`.
@@ -127,18 +140,28 @@ pub(super) async fn create_at(
 ) -> Result<(), BrokerError> {
     let mut config = ConsumerConfig { opt_start_seq: Some(sequence), ..config };
     config.other.insert("deliver_policy".to_owned(), json!("by_start_sequence"));
-    create(connection, &subscription.topic, &subscription.id, &config).await
+    create(connection, &subscription.topic, &subscription.id, config).await
 }
 
 async fn create(
     connection: &Connection,
     topic: &BrokerTopic,
     name: &str,
-    config: &ConsumerConfig,
+    mut config: ConsumerConfig,
 ) -> Result<(), BrokerError> {
     let stream = stream_name(topic);
-    let request = json!({ "stream_name": stream, "config": config });
-    connection.call::<IgnoredAny>(&format!("CONSUMER.CREATE.{stream}.{name}"), &request).await.map(drop)
+    let subject = format!("CONSUMER.CREATE.{stream}.{name}");
+    loop {
+        match connection.request::<IgnoredAny>(&subject, &json!({ "stream_name": stream, "config": config })).await? {
+            Response::Ok(_) => return Ok(()),
+            Response::Err { error } if config.fit(&error) => {}
+            Response::Err { error } => return Err(refused(&error)),
+        }
+    }
+}
+
+pub(super) async fn delete(connection: &Connection, topic: &BrokerTopic, name: &str) -> Result<(), BrokerError> {
+    connection.delete(&format!("CONSUMER.DELETE.{}.{name}", stream_name(topic))).await
 }
 
 /// Makes or updates a subscription's consumer, and returns whether it is new.

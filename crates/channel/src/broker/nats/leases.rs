@@ -14,7 +14,8 @@ use tokio::{
 };
 
 const ACK: &[u8] = b"+ACK";
-const NAK: &[u8] = b"-NAK";
+/// Gives a message back after 50 ms. At once, it could go to the open pull of the very reader that is ending.
+const NAK: &[u8] = br#"-NAK {"delay":50000000}"#;
 const IN_PROGRESS: &[u8] = b"+WPI";
 
 /// How often leases are looked over.
@@ -31,10 +32,13 @@ enum Command {
     Hold(u64, Held),
     Settle(u64, &'static [u8]),
     Flush(oneshot::Sender<()>),
+    /// Asks for the sequences of the messages whose reply subjects contain this text.
+    List(String, oneshot::Sender<Vec<u64>>),
 }
 
 struct Held {
     reply: Subject,
+    sequence: u64,
     due: Instant,
     period: Duration,
 }
@@ -46,10 +50,10 @@ impl Leases {
         (Self(sender), keep(client, commands))
     }
 
-    pub(super) fn hold(&self, reply: Subject, ack_wait: Duration) -> AckLease {
+    pub(super) fn hold(&self, reply: Subject, sequence: u64, ack_wait: Duration) -> AckLease {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (number, period) = (COUNT.fetch_add(1, Relaxed), ack_wait / 3);
-        self.command(Command::Hold(number, Held { reply, due: Instant::now() + period, period }));
+        self.command(Command::Hold(number, Held { reply, sequence, due: Instant::now() + period, period }));
         AckLease { leases: self.clone(), number, payload: NAK }
     }
 
@@ -58,6 +62,13 @@ impl Leases {
         let (done, flushed) = oneshot::channel();
         self.command(Command::Flush(done));
         let _ = flushed.await;
+    }
+
+    /// The sequences of the messages of one consumer that this process holds.
+    pub(super) async fn held(&self, stream: &str, consumer: &str) -> Vec<u64> {
+        let (answer, sequences) = oneshot::channel();
+        self.command(Command::List(format!(".{stream}.{consumer}."), answer));
+        sequences.await.unwrap_or_default()
     }
 
     fn command(&self, command: Command) {
@@ -109,6 +120,10 @@ async fn keep(client: Client, mut commands: mpsc::UnboundedReceiver<Command>) {
                     }
                 }
                 Some(Command::Flush(done)) => drop((client.flush().await, done)),
+                Some(Command::List(part, answer)) => {
+                    let matching = held.values().filter(|lease| lease.reply.contains(&part));
+                    let _ = answer.send(matching.map(|lease| lease.sequence).collect());
+                }
                 None => std::future::pending().await,
             },
         }

@@ -3,6 +3,7 @@
 mod api;
 mod args;
 mod auth;
+mod browse;
 mod connection;
 mod consumers;
 mod format;
@@ -26,10 +27,7 @@ use std::{
 
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_trait::async_trait;
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::{sync::Semaphore, time::timeout};
 
@@ -45,7 +43,7 @@ use self::{
     size_limits::SizeLimits,
     sole_reader::SoleReader,
 };
-use super::{Broker, Receiver};
+use super::{Broker, Receiver, contents::Contents};
 use crate::model::{
     event::Event,
     storage::broker::{
@@ -115,14 +113,7 @@ impl NatsBroker {
     }
 
     async fn delete_consumer(&self, topic: &BrokerTopic, name: &str) -> Result<(), BrokerError> {
-        self.delete(&format!("CONSUMER.DELETE.{}.{name}", stream_name(topic))).await
-    }
-
-    async fn delete(&self, call: &str) -> Result<(), BrokerError> {
-        match self.writer.call::<IgnoredAny>(call, &json!({})).await {
-            Ok(_) | Err(BrokerError::TopicMissing | BrokerError::SubscriptionMissing) => Ok(()),
-            Err(error) => Err(error),
-        }
+        consumers::delete(&self.writer, topic, name).await
     }
 
     async fn list<Item: DeserializeOwned>(&self, call: &str) -> Result<Vec<Item>, BrokerError> {
@@ -202,7 +193,7 @@ impl Broker for NatsBroker {
     }
 
     async fn delete_topic(&self, topic: &BrokerTopic) -> Result<(), BrokerError> {
-        self.delete(&format!("STREAM.DELETE.{}", stream_name(topic))).await
+        self.writer.delete(&format!("STREAM.DELETE.{}", stream_name(topic))).await
     }
 
     async fn ensure_subscription(
@@ -279,7 +270,7 @@ impl Broker for NatsBroker {
 
     async fn list_subscriptions(&self, topic: &BrokerTopic) -> Result<Vec<String>, BrokerError> {
         let mut names = self.consumer_names(topic).await?;
-        names.retain(|name| !name.starts_with(replay::WINDOW_PREFIX));
+        names.retain(|name| !name.starts_with(replay::WINDOW_PREFIX) && !name.starts_with(browse::BROWSE_PREFIX));
         Ok(names)
     }
 
@@ -301,6 +292,10 @@ impl Broker for NatsBroker {
 
     async fn oldest(&self, subscription: &BrokerSubscription) -> Option<SystemTime> {
         self.oldest_unacknowledged(subscription).await.ok()?.map(SystemTime::from)
+    }
+
+    async fn browse(&self, topic: &BrokerTopic) -> Result<Vec<Contents>, BrokerError> {
+        Ok(vec![self.contents(topic).await?])
     }
 
     async fn seek(&self, subscription: &BrokerSubscription, to: SystemTime) -> Result<(), BrokerError> {

@@ -14,12 +14,11 @@ use async_nats::{
     jetstream::{self, consumer::pull::BatchConfig},
 };
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Instant, sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     api::{unavailable, unsubscribed},
@@ -65,7 +64,6 @@ struct Pulling {
     pulled: mpsc::UnboundedReceiver<Pulled>,
     /// The turn of the message that was handed out last. It counts as read ahead until the next is asked for.
     last: Option<Arc<OwnedSemaphorePermit>>,
-    _task: AbortOnDropHandle<()>,
 }
 
 #[async_trait]
@@ -99,16 +97,36 @@ enum End {
 impl Puller {
     pub(super) fn start(mut self) -> Box<dyn Receiver> {
         let (sender, pulled) = mpsc::unbounded_channel();
-        let task = tokio::spawn(async move {
-            let (stream, mut permit) = (Arc::clone(&self.stream), PullPermit::default());
-            // The subjects for pulls, acknowledgements and info all name the stream and the consumer.
-            let subject = format!("{}.{}", stream.name, self.consumer);
-            let Err(error) = stream.connection.run(&subject, self.keep_pulling(&sender, &mut permit)).await;
-            let _ = sender.send(Err(error));
-            // The permit covers the messages that are still queued before the error.
-            sender.closed().await;
+        tokio::spawn(async move {
+            let mut permit = PullPermit::default();
+            if let Err(error) = self.serve(&sender, &mut permit).await {
+                let _ = sender.send(Err(error));
+                // The permit covers the messages that are still queued before the error.
+                sender.closed().await;
+            }
         });
-        Box::new(Pulling { pulled, last: None, _task: AbortOnDropHandle::new(task) })
+        Box::new(Pulling { pulled, last: None })
+    }
+
+    /// Pulls until the receiver has gone. What has arrived by then is given back, or it would wait out the ack deadline.
+    async fn serve(
+        &mut self,
+        sender: &mpsc::UnboundedSender<Pulled>,
+        permit: &mut PullPermit,
+    ) -> Result<(), BrokerError> {
+        let stream = Arc::clone(&self.stream);
+        let inbox = stream.connection.client().new_inbox();
+        let mut answers = stream.connection.client().subscribe(format!("{inbox}.*")).await.map_err(unavailable)?;
+        // The subjects for pulls, acknowledgements and info all name the stream and the consumer.
+        let subject = format!("{}.{}", stream.name, self.consumer);
+        let ended = tokio::select! {
+            Err(error) = stream.connection.run(&subject, self.keep_pulling(&inbox, &mut answers, sender, permit)) => Err(error),
+            () = sender.closed() => Ok(()),
+        };
+        while let Some(Some(answer)) = answers.next().now_or_never() {
+            drop(self.leased(answer));
+        }
+        ended
     }
 
     /// From now on, a delivery that goes to another reader or is lost on its way is an error.
@@ -133,12 +151,12 @@ impl Puller {
 
     async fn keep_pulling(
         &mut self,
+        inbox: &str,
+        answers: &mut Subscriber,
         sender: &mpsc::UnboundedSender<Pulled>,
         permit: &mut PullPermit,
     ) -> Result<Infallible, BrokerError> {
         let client = self.stream.connection.client().clone();
-        let inbox = client.new_inbox();
-        let mut answers = client.subscribe(format!("{inbox}.*")).await.map_err(unavailable)?;
         let turns = Arc::new(Semaphore::new(1));
         let (mut expected, mut number, mut lost) = (Expected::Little, 0_u64, 0);
         let mut large_due_until = Instant::now();
@@ -153,7 +171,7 @@ impl Puller {
             let reply = Subject::from(format!("{inbox}.{number}"));
             let forward = |_, message| drop(sender.send(Ok((message, Arc::clone(&turn)))));
             let silence = silence(size, client.is_server_compatible(2, 11, 0));
-            let Outcome { count, bytes, end } = self.pull(&request, silence, &reply, &mut answers, forward).await?;
+            let Outcome { count, bytes, end } = self.pull(&request, silence, &reply, answers, forward).await?;
             permit.shrink_to(bytes);
 
             lost = if matches!(end, End::Lost) && count == 0 && silence == SILENCE { lost + 1 } else { 0 };
@@ -284,7 +302,7 @@ impl Puller {
         let position = Position { consumer_seq: info.consumer_sequence, stream_seq: sequence };
         // The leader may be about to change the consumer, so a lease must suit the old and the new wait.
         let ack_wait = duration(self.config.ack_wait).min(self.ack_deadline).max(MIN_ACK_WAIT);
-        let lease = self.leases.hold(message.reply.clone()?, ack_wait);
+        let lease = self.leases.hold(message.reply.clone()?, sequence, ack_wait);
         let receipt = Box::new(StreamReceipt { lease, stream: Arc::clone(&self.stream), sequence, published });
         let event = format::event(message.headers.as_ref(), &message.payload);
         Some((position, Message { event, published, receipt }))

@@ -39,6 +39,10 @@ impl Receipt for StreamReceipt {
         self.lease.ack();
     }
 
+    fn position(&self) -> u64 {
+        self.sequence
+    }
+
     fn can_reread(&self) -> bool {
         true
     }

@@ -30,6 +30,7 @@ pub(super) struct StreamInfo {
 pub(super) struct StreamState {
     pub bytes: u64,
     pub messages: u64,
+    pub last_seq: u64,
     /// When the first and the last message were stored.
     pub first_ts: Timestamp,
     pub last_ts: Timestamp,

@@ -17,6 +17,8 @@ pub(super) struct Claimant<'a> {
     pub child_uid: Option<&'a str>,
     /// The time from which its child has last replayed.
     pub replayed_from: Option<&'a str>,
+    /// The time up to which its child has last discarded.
+    pub discarded_before: Option<&'a str>,
     /// The UID of the entry that replaces it, if it was left behind for a Subscription that has been made again.
     pub successor: Option<&'a str>,
 }
@@ -43,8 +45,9 @@ pub(super) fn update(
                 }
             }
         }
-        if let (Some(backlog), Some(from)) = (backlogs.get_mut(claimant.uid), claimant.replayed_from) {
-            backlog.replayed_from = Some(from.to_owned());
+        if let Some(backlog) = backlogs.get_mut(claimant.uid) {
+            backlog.replayed_from = claimant.replayed_from.map(str::to_owned).or(backlog.replayed_from.take());
+            backlog.discarded_before = claimant.discarded_before.map(str::to_owned).or(backlog.discarded_before.take());
         }
     }
 

@@ -17,7 +17,7 @@ use crate::{
         TopicObject, TopicSpec, current_readiness,
     },
     model::{
-        delivery::options::REPLAYED_ANNOTATION,
+        delivery::done,
         storage::{
             backlogs::Backlog,
             broker::BrokerKind,
@@ -135,9 +135,9 @@ impl Parent<'_> {
         let name =
             free_name::<PullSubscription, _, _>(Names::of_pull_subscription(self.channel, &desired.entry.uid), find)?;
         let mut managed = self.pull_subscription_metadata(desired, &name, None);
-        // This annotation is set only at creation, as the child's own reconciler keeps it up to date.
-        let replayed_from = desired.backlog.and_then(|backlog| backlog.replayed_from.clone());
-        managed.annotations.insert(REPLAYED_ANNOTATION, replayed_from);
+        // These annotations are set only at creation, as the child keeps them up to date itself.
+        let Backlog { replayed_from, discarded_before, .. } = desired.backlog.cloned().unwrap_or_default();
+        managed.annotations.extend([(done::REPLAYED_FROM, replayed_from), (done::DISCARDED_BEFORE, discarded_before)]);
         let metadata = self.metadata(name, managed, PULL_SUBSCRIPTION_FINALIZER);
         Ok(Step::Create(Box::new(PullSubscription { metadata, spec, status: None })))
     }

@@ -21,7 +21,7 @@ use crate::{
         Subscriber, SubscriberOptions, Topic, TopicObject,
     },
     model::{
-        delivery::options::replayed_from,
+        delivery::done::{self, replayed_from},
         storage::{
             backlogs::{self, Backlogs},
             broker_id::{self, TOPIC_PREFIX},
@@ -206,6 +206,7 @@ fn obsolete_claimant<'a>(pull: &'a PullSubscriptionObject, topic_id: &str) -> Op
         name: pull.meta.annotation(SUBSCRIBER_ANNOTATION),
         recorded_id: broker_id::recorded_by_pull(pull),
         replayed_from: replayed_from(pull),
+        discarded_before: pull.meta.annotation(done::DISCARDED_BEFORE),
         ..Claimant::default()
     })
 }
@@ -222,6 +223,7 @@ impl<'a> Matched<'a> {
             recorded_id: self.child.and_then(broker_id::recorded_by_pull),
             child_uid: self.child.map(|child| child.meta.uid.as_str()),
             replayed_from: self.child.and_then(replayed_from),
+            discarded_before: self.child.and_then(|child| child.meta.annotation(done::DISCARDED_BEFORE)),
             successor: match self.subscription {
                 Some(Lookup::Missing { successor: Some(uid) }) if has_same_url(uid) => Some(uid),
                 _ => None,
@@ -233,8 +235,7 @@ impl<'a> Matched<'a> {
         let Some(Object { spec: Ok(spec), status, .. }) = self.child else { return AppliedOptions::default() };
         AppliedOptions {
             options: Some(Box::new(spec.options_over(defaults))).filter(|it| **it != SubscriberOptions::default()),
-            replayed_from: status.replayed_from.clone(),
-            redriven_before: status.redriven_before.clone(),
+            done: status.done.clone(),
         }
     }
 
@@ -289,10 +290,10 @@ impl<'a> Matched<'a> {
         let subscription = self.facts()?;
         let (options, mistake) = match self.options(observed, subscription.options.as_deref()) {
             Ok(options) => (options, None),
-            // The mistake may be in a filter or a limit, so the events wait until it is mended.
+            // The mistake may be in a filter or a limit, so the events wait until it is mended, and none is discarded.
             Err(mistake) => {
                 let last = self.child.and_then(|child| child.spec.as_ref().ok()?.options.clone()).unwrap_or_default();
-                (SubscriberOptions { paused: Some(true), ..last }, Some(mistake))
+                (SubscriberOptions { paused: Some(true), discard_before: None, ..last }, Some(mistake))
             }
         };
         let desired =

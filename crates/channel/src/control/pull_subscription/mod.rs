@@ -3,6 +3,7 @@
 mod destinations;
 mod plan;
 mod reconcile;
+mod replay;
 mod status;
 
 use std::sync::Arc;

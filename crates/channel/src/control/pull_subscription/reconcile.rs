@@ -11,6 +11,7 @@ use reconcile_core::{
 use super::{
     destinations::Judge,
     plan::{self, Plan},
+    replay::{self, Replay},
     status::{Checks, FAILED, SETTINGS_FAILED, TOKEN_FAILED, health, status},
 };
 use crate::{
@@ -22,12 +23,9 @@ use crate::{
     },
     model::{
         access::ingress_url::IngressTarget,
-        delivery::{
-            options::{REPLAYED_ANNOTATION, check_replay},
-            target::Settings,
-        },
+        delivery::{done, target::Settings},
         storage::{
-            broker::{BrokerError, BrokerSubscription, Provisioned, TopicName},
+            broker::{BrokerError, BrokerSubscription, Provisioned},
             broker_id,
             child::{self, SubscriberNames},
             parked,
@@ -55,7 +53,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     }
     let stands_alone = child::stands_alone(&pull.meta, pull.recorded_broker());
     let id = stands_alone.then(|| broker_id::annotation(&key, broker_id::of_pull(&pull)));
-    let replayed = pull.status.replayed_from.clone().map(|from| (REPLAYED_ANNOTATION, from));
+    let replayed = pull.status.done.replayed_from.clone().map(|from| (done::REPLAYED_FROM, from));
     let annotations: Vec<_> = id.into_iter().chain(replayed).collect();
     let pull = finalizer::add(cache, pull, PULL_SUBSCRIPTION_FINALIZER, &annotations).await?;
 
@@ -86,7 +84,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     identity.record(&mut status, &pull.status.conditions);
     if status != pull.status {
         cache.replace_status(&pull.meta, &status).await?;
-        if let Some(from) = checks.replayed_from {
+        if let Some(Replay { from, .. }) = checks.replay {
             events.publish(
                 regarding.clone(),
                 Notice::normal("Replaying", format!("sending the events since {from} again")),
@@ -113,7 +111,7 @@ async fn converge(
     if let Ok(spec) = &pull.spec {
         Judge { context, pull, spec, channel }.check_all(&mut checks).await;
         match Settings::of(spec, broker, defaults) {
-            Ok(settings) => replay = settings.options.pending_replay(pull),
+            Ok(settings) => replay = settings.options.pending_replay(pull).zip(Some(settings.options)),
             Err(error) => checks.settings = Err(NotReady::invalid(SETTINGS_FAILED, error)),
         }
     }
@@ -123,9 +121,11 @@ async fn converge(
             if checks.subscribed.is_ok() {
                 checks.parked = count_parked(&context.state, &plan.subscription).await;
             }
-            if let Some(from) = replay.filter(|_| checks.subscribed.is_ok()) {
-                checks.settings = seek(&context.state, &plan.subscription, from).await;
-                checks.replayed_from = checks.settings.is_ok().then_some(from);
+            if let Some((from, options)) = replay.filter(|_| checks.subscribed.is_ok()) {
+                match Box::pin(replay::make(&context.state, &plan.subscription, from, &options)).await {
+                    Ok(replay) => checks.replay = Some(replay),
+                    Err(not_ready) => checks.settings = Err(not_ready),
+                }
             }
         }
         Err(not_ready) => checks.subscribed = Err(not_ready),
@@ -188,15 +188,6 @@ async fn check_tokens(
         }
     }
     (!destinations.is_empty()).then_some(Ok(()))
-}
-
-/// Nothing is delivered until the status records this, so doing it again after a crash sends no event twice.
-async fn seek(state: &State, subscription: &BrokerSubscription, from: Timestamp) -> Check {
-    let topics = state.caches.topics_by_id.get(&TopicName::from(&subscription.topic));
-    let window = topics.iter().filter_map(|topic| topic.on_broker()?.replay_window).max();
-    check_replay(from, window, Timestamp::now()).map_err(|error| NotReady::blocked(SETTINGS_FAILED, error))?;
-    let sought = state.broker.seek(subscription, from.into()).await;
-    sought.map_err(|error| NotReady::failed(SETTINGS_FAILED, format!("cannot replay: {error}")))
 }
 
 async fn subscribe(state: &State, plan: &Plan) -> Result<Provisioned, NotReady> {

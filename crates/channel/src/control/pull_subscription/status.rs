@@ -3,17 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use reconcile_core::Object;
 
+use super::replay::Replay;
 use crate::{
     api::{
         Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionStatus,
         Requeue, conditions,
     },
     model::{
-        delivery::{
-            failing::Failing,
-            given_up::GivenUp,
-            options::{self, REDRIVEN_ANNOTATION},
-        },
+        delivery::{done, failing::Failing, given_up::GivenUp},
         storage::{
             broker::{BrokerKind, Provisioned},
             placement::BrokerObject,
@@ -45,8 +42,8 @@ pub(super) struct Checks {
     pub pulling: Check,
     /// Whether there are tokens for the destinations. `None` if none has an audience.
     pub tokens: Option<Check>,
-    /// The time to which this pass has moved the subscription back.
-    pub replayed_from: Option<Timestamp>,
+    /// The replay that this pass has made.
+    pub replay: Option<Replay>,
 }
 
 impl Checks {
@@ -68,7 +65,7 @@ impl Checks {
                 _ => Ok(()),
             },
             tokens: None,
-            replayed_from: None,
+            replay: None,
         }
     }
 
@@ -128,9 +125,9 @@ fn all_delivered(pull: &PullSubscriptionObject, parked: Option<u64>, now: Timest
             "events were dropped within the last hour; the log names each one",
         ));
     }
-    let redriven_before = pull.meta.annotation(REDRIVEN_ANNOTATION).and_then(|time| time.parse().ok());
-    if parked.map_or(parked_at > redriven_before, |count| count > 0) {
-        let message = "events are parked; `channel inspect` lists them, and the option redriveBefore sends them again";
+    let handled_before = done::redriven_before(&pull.meta).max(done::discarded_before(&pull.meta));
+    if parked.map_or(parked_at > handled_before, |count| count > 0) {
+        let message = "events are parked; `channel events` lists them, and the option redriveBefore sends them again";
         return Err(NotReady::blocked("EventsParked", message));
     }
     Ok(())
@@ -159,13 +156,12 @@ pub(super) fn status(
     let mut status = PullSubscriptionStatus {
         observed_generation: Some(pull.meta.generation),
         conditions: conditions(needed, informative, &old.conditions, now),
-        replayed_from: checks
-            .replayed_from
-            .map(|from| from.to_string())
-            .or(options::replayed_from(pull).map(str::to_owned)),
-        redriven_before: pull.meta.annotation(REDRIVEN_ANNOTATION).map(str::to_owned),
+        done: done::of(pull),
         ..old.clone()
     };
+    if let Some(Replay { from, selected }) = checks.replay {
+        (status.done.replayed_from, status.done.replayed_events) = (Some(from.to_string()), selected);
+    }
     // The dispatcher goes by these, and a failed read says nothing about an address.
     let is_unknown = |resolved: &Resolved| matches!(resolved, Err(NotReady { requeue: Requeue::WithBackoff, .. }));
     if old.observed_generation != status.observed_generation || !checks.destinations().any(is_unknown) {
@@ -208,7 +204,7 @@ mod tests {
             subscribed: Ok(Provisioned::default()),
             pulling: Ok(()),
             tokens: None,
-            replayed_from: None,
+            replay: None,
         };
         checks(&mut found);
         status(&pull, BrokerKind::Memory, &found, &Health::default(), Timestamp::UNIX_EPOCH)

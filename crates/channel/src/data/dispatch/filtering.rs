@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tokio::{task::coop::consume_budget, time::sleep};
+
 use crate::model::event::{
     Event,
     filter::{EvaluationError, Filters},
@@ -32,8 +34,11 @@ impl Filtering {
         result
     }
 
-    /// For how long the subscriber must leave the thread to others, which is as long as its filters have held it.
-    pub(super) fn take_pause(&self) -> Option<Duration> {
-        (self.spent.load(Relaxed) > 0).then(|| Duration::from_micros(self.spent.swap(0, Relaxed).into()))
+    /// Leaves the thread to others for as long as slow filters have held it, or else briefly once in a while.
+    pub(super) async fn make_way(&self) {
+        consume_budget().await;
+        if self.spent.load(Relaxed) > 0 {
+            Box::pin(sleep(Duration::from_micros(self.spent.swap(0, Relaxed).into()))).await;
+        }
     }
 }

@@ -25,8 +25,8 @@ use crate::{
             hops,
         },
         storage::{
-            broker::{BrokerError, BrokerSubscription},
-            parked,
+            broker::BrokerError,
+            parked::{self, Note},
         },
     },
     state::drops::DropReason,
@@ -128,11 +128,19 @@ impl Held {
         }
     }
 
+    /// The event, from the broker if it was unloaded. `None` if the broker no longer has it.
+    pub(super) async fn read(&mut self) -> Result<Option<Event>, BrokerError> {
+        match &self.content {
+            Content::Loaded(event) => Ok(Some(event.clone())),
+            Content::Unloaded(_) => self.receipt.reread().await,
+        }
+    }
+
     async fn load(&mut self, subscriber: &Subscriber) -> Result<Event, Outcome> {
         if let Content::Loaded(event) = &self.content {
             return Ok(event.clone());
         }
-        let event = self.receipt.reread().await.map_err(|error| {
+        let event = self.read().await.map_err(|error| {
             subscriber.log_failure("cannot read from the broker; retrying", &error.to_string());
             Outcome::Postponed(BROKER_PAUSE)
         })?;
@@ -199,13 +207,17 @@ impl Held {
     }
 
     async fn park(&mut self, subscriber: &Subscriber, plan: &Plan, event: &Event, reason: Option<Reason>) -> Outcome {
-        let cause = match reason {
-            Some(reason) => format!("{}: {}", describe(reason).0.name(), self.cause(reason)),
-            None => parked::cause(event).filter(|_| self.origin == Origin::Parked).unwrap_or(parked::BEHIND).to_owned(),
+        let mut note = match self.origin {
+            Origin::Channel => Note { cause: parked::BEHIND.to_owned(), answer: Vec::new(), stored: self.published },
+            Origin::Parked => Note::of(event, self.published),
         };
-        match store(subscriber, &parked::subscription(&plan.source.subscription), event, &cause).await {
+        if let Some(reason) = reason {
+            note.cause = format!("{}: {}", describe(reason).0.name(), self.cause(reason));
+            note.answer = self.failure.as_ref().map(|failure| failure.answer().to_vec()).unwrap_or_default();
+        }
+        match subscriber.state().park(&plan.source.subscription, event, &note).await {
             Ok(()) => {
-                subscriber.note_parked(&self.name(), &cause);
+                subscriber.note_parked(&self.name(), &note.cause);
                 Outcome::Succeeded
             }
             Err(error) => {
@@ -216,25 +228,6 @@ impl Held {
                 }
             }
         }
-    }
-}
-
-/// Stores an event among the parked ones.
-async fn store(
-    subscriber: &Subscriber,
-    to: &BrokerSubscription,
-    event: &Event,
-    cause: &str,
-) -> Result<(), BrokerError> {
-    let broker = &subscriber.state().broker;
-    // This is checked for each event, as a topic without its subscription would take one and keep nothing.
-    if broker.check_subscription(to).await.is_err() {
-        broker.ensure_topic(&to.topic, true).await?;
-        broker.ensure_subscription(to, parked::settings()).await?;
-    }
-    match broker.publish(&to.topic, &parked::with_cause(event, cause)).await {
-        Err(BrokerError::TooLarge) => broker.publish(&to.topic, event).await,
-        result => result,
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod clients;
 mod connector;
+mod discard;
 mod driver;
 mod filtering;
 mod jobs;

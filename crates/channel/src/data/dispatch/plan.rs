@@ -46,7 +46,7 @@ impl Plan {
             has_reply_url: target.is_some_and(|target| target.transformer.is_some()),
             has_dead_letter_sink: target.is_some_and(|target| target.dead_letter_sink.is_some()),
             is_subscriber_a_channel: target.is_some_and(|target| target.is_subscriber_a_channel),
-            is_replayed: target.is_some() && options.replay_from.is_some(),
+            is_replayed: target.is_some() && options.replay_from.is_some() && options.only.is_empty(),
             shed_after: (options.when_full == WhenFull::Shed).then_some(shed_after),
         };
         let old_endpoints = old.and_then(|old| old.target.as_deref()).map(Target::endpoints);

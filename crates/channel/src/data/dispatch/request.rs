@@ -117,6 +117,11 @@ impl Failure {
         ])
     }
 
+    /// The start of the answer's body, if there was an answer.
+    pub(super) fn answer(&self) -> &[u8] {
+        if self.status.is_some() { &self.detail } else { &[] }
+    }
+
     /// The failure as one line for the log. It omits the URL's path and the answer's body, which may hold secrets.
     pub(super) fn summary(&self) -> String {
         let host = self.destination.authority().map_or("", |authority| authority.as_str());

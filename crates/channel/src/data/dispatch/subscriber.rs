@@ -8,10 +8,11 @@ use std::{
 use http::HeaderValue;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use reconcile_core::{Key, runtime::KeyedLock};
+use reconcile_core::{Key, Meta, runtime::KeyedLock};
+use serde_json::{Value, json};
 use tokio::{
     sync::{Notify, OwnedMutexGuard},
-    time::Instant,
+    time::{Instant, sleep},
 };
 use tracing::warn;
 
@@ -156,6 +157,16 @@ impl Subscriber {
         })
     }
 
+    /// Sets annotations of the PullSubscription, which are made anew from it for each try, until that succeeds or it has gone.
+    pub(super) async fn annotate(&self, annotations: impl Fn(&Meta) -> Value) {
+        let pulls = &self.state().caches.pull_subscriptions;
+        while let Some(pull) = pulls.get(&self.key)
+            && pulls.patch(&pull.meta, json!({ "metadata": { "annotations": annotations(&pull.meta) } })).await.is_err()
+        {
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
     /// Logs a failure that will be retried, unless one was logged just now.
     pub(super) fn log_failure(&self, message: &str, cause: &str) {
         if self.log_limit.allows() {
@@ -210,7 +221,9 @@ impl Subscriber {
 
     pub(super) fn drop_event(&self, EventName { id, source }: &EventName, reason: DropReason, cause: &str) {
         self.state().drops.count(&self.names, reason, 1);
-        self.state().given_up.note_dropped(&self.key);
+        if reason != DropReason::Discarded {
+            self.state().given_up.note_dropped(&self.key);
+        }
         let SubscriberNames { channel, subscriber, .. } = &self.names;
         warn!(subscription = %self.key, channel, subscriber, id, source, reason = reason.name(), cause, "dropped an event");
     }

@@ -14,7 +14,11 @@ use super::{
 use crate::{
     api::PullSubscriptionObject,
     model::{
-        delivery::{scheduler::Stage, source::Source, target::Target},
+        delivery::{
+            scheduler::{Attempts, Stage},
+            source::Source,
+            target::Target,
+        },
         storage::{broker::BrokerSubscription, child::SubscriberNames},
     },
 };
@@ -38,6 +42,11 @@ impl Subscribers {
     /// When the oldest event that waits on this replica was stored.
     pub(crate) fn oldest(&self, pull: &Key) -> Option<SystemTime> {
         self.handles.lock().get(pull)?.subscriber.scheduler.lock().oldest()
+    }
+
+    /// The attempts of the events that this replica holds, by their position.
+    pub(crate) fn attempts(&self, pull: &Key) -> HashMap<u64, Attempts> {
+        self.handles.lock().get(pull).map(|handle| handle.subscriber.scheduler.lock().attempts()).unwrap_or_default()
     }
 
     /// When this replica's last request for a subscriber failed, and why.

@@ -1,21 +1,14 @@
-//! `channel inspect`: asks the running controller about one Channel, over a Unix socket.
-//!
-//! A connection carries one [`Request`] and one answer, each as JSON up to the end of the stream.
+//! `channel inspect` and `channel events`: ask the running controller over a Unix socket, and change nothing.
 
+mod answering;
 mod client;
-mod report;
+mod commands;
+mod overview;
+mod protocol;
+mod scope;
+mod search;
 mod server;
 mod table;
 
-use serde::{Deserialize, Serialize};
-
-pub(crate) use self::client::InspectArgs;
+pub(crate) use self::commands::{EventsArgs, InspectArgs};
 pub(super) use self::server::Server;
-
-#[derive(Serialize, Deserialize)]
-struct Request {
-    namespace: String,
-    channel: String,
-    /// The subscriber whose parked events are wanted, and how many of them.
-    parked: Option<(String, usize)>,
-}

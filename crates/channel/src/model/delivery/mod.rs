@@ -4,6 +4,7 @@ mod address_class;
 pub(crate) mod broker_filter;
 pub(crate) mod budget;
 pub(crate) mod destination;
+pub(crate) mod done;
 pub(crate) mod egress;
 pub(crate) mod endpoint;
 pub(crate) mod failing;

@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, time::Duration};
 
 use jiff::Timestamp;
 
-use super::flow::MAX_REQUESTS;
+use super::{done, flow::MAX_REQUESTS};
 use crate::{
     api::{PullSubscriptionObject, PullSubscriptionSpec, SubscriberOptions, WhenFull},
     model::{
@@ -12,11 +12,6 @@ use crate::{
         storage::broker::BrokerKind,
     },
 };
-
-/// The annotation that repeats `status.replayedFrom`, so that a restored or recreated object does not replay again.
-pub(crate) const REPLAYED_ANNOTATION: &str = "quintet.internal/replayed-from";
-/// The annotation in which a replica reports that it has finished the redrive for this `redriveBefore`.
-pub(crate) const REDRIVEN_ANNOTATION: &str = "quintet.internal/redriven-before";
 
 /// The highest `maxConcurrency` that takes effect.
 const HIGHEST_CONCURRENCY: usize = 1000;
@@ -33,6 +28,9 @@ pub(crate) struct Options {
     pub park: bool,
     pub redrive_before: Option<Timestamp>,
     pub replay_from: Option<Timestamp>,
+    pub discard_before: Option<Timestamp>,
+    /// Which events those three are for.
+    pub only: Filters,
 }
 
 impl Options {
@@ -54,6 +52,9 @@ impl Options {
         if written.replay_from.is_some() && !broker.can_replay() {
             return Err(format!("replayFrom cannot be honoured, as the {} broker does not replay", broker.name()));
         }
+        if written.discard_before.is_some() && written.only.is_none() {
+            return Err("discardBefore needs only beside it; write only: [] to discard all events".to_owned());
+        }
         let concurrency = |requests: NonZeroU32| (requests.get() as usize).min(HIGHEST_CONCURRENCY);
         Ok(Self {
             when_full: written.when_full.unwrap_or_default(),
@@ -66,30 +67,24 @@ impl Options {
             park: written.park.unwrap_or(true),
             redrive_before: time("redriveBefore", written.redrive_before.as_deref())?,
             replay_from: time("replayFrom", written.replay_from.as_deref())?,
+            discard_before: time("discardBefore", written.discard_before.as_deref())?,
+            only: Filters::of_only(written.only.as_deref().unwrap_or_default())?,
         })
     }
 
     /// The time to replay from, unless that has been done.
     pub(crate) fn pending_replay(&self, pull: &PullSubscriptionObject) -> Option<Timestamp> {
-        self.replay_from.filter(|&from| replayed_from(pull).and_then(|done| done.parse().ok()) != Some(from))
-    }
-
-    /// The time before which parked events are to be sent again, unless that has been done.
-    pub(crate) fn pending_redrive(&self, pull: &PullSubscriptionObject) -> Option<Timestamp> {
-        let done = pull.meta.annotation(REDRIVEN_ANNOTATION).and_then(|done| done.parse().ok());
-        self.redrive_before.filter(|&before| done != Some(before))
+        self.replay_from.filter(|&from| done::replayed_from(pull).and_then(|done| done.parse().ok()) != Some(from))
     }
 }
 
 /// Reads `--default-options`.
 pub(crate) fn parse_defaults(text: &str) -> Result<SubscriberOptions, String> {
     let defaults = SubscriberOptions::parse(text)?;
+    if defaults.discard_before.is_some() {
+        return Err("discardBefore must name its subscriber, so it cannot be a default".to_owned());
+    }
     Options::of(&PullSubscriptionSpec::default(), BrokerKind::Disk, &defaults).map(|_| defaults)
-}
-
-/// The time of the last replay that was made.
-pub(crate) fn replayed_from(pull: &PullSubscriptionObject) -> Option<&str> {
-    pull.status.replayed_from.as_deref().or(pull.meta.annotation(REPLAYED_ANNOTATION))
 }
 
 /// Checks that a topic which keeps delivered events for `window` can be replayed from `from`.
@@ -132,6 +127,8 @@ mod tests {
             assert_eq!((options.when_full, options.park), expected, "{defaults}");
         }
         assert!(parse_defaults("prak: false").unwrap_err().contains("prak"));
+        let discard = parse_defaults("{discardBefore: 2026-12-01T08:00:00Z, only: []}");
+        assert!(discard.unwrap_err().contains("cannot be a default"));
     }
 
     #[test]
@@ -157,6 +154,23 @@ mod tests {
             (BrokerKind::Nats, json!({ "replayFrom": "2026-12-01 08:00" }), "replayFrom must be a time with its zone"),
             (BrokerKind::Nats, json!({ "redriveBefore": "now" }), "redriveBefore must be a time"),
             (BrokerKind::Nats, json!({ "filters": [{ "exakt": {} }] }), "filters[0].exakt"),
+            (BrokerKind::Nats, json!({ "discardBefore": "2026-12-01T08:00:00Z" }), "discardBefore needs only"),
+            (BrokerKind::Nats, json!({ "discardBefore": "now", "only": [] }), "discardBefore must be a time"),
+            (
+                BrokerKind::Nats,
+                json!({ "redriveBefore": "2026-12-01T08:00:00Z", "only": [{ "exakt": {} }] }),
+                "only[0].exakt",
+            ),
+            (
+                BrokerKind::Nats,
+                json!({ "redriveBefore": "2026-12-01T08:00:00Z", "only": [{ "exact": {} }] }),
+                "only[0]: a filter is empty",
+            ),
+            (
+                BrokerKind::Nats,
+                json!({ "redriveBefore": "2026-12-01T08:00:00Z", "only": [{ "any": [{ "cesql": "" }] }] }),
+                "only[0]: a filter is empty",
+            ),
         ];
         for (broker, written, start) in cases {
             let error = options(broker, None, &written).unwrap_err();
@@ -172,7 +186,7 @@ mod tests {
             (json!({ "metadata": {} }), true),
             (json!({ "metadata": {}, "status": { "replayedFrom": done } }), false),
             (json!({ "metadata": {}, "status": { "replayedFrom": earlier } }), true),
-            (json!({ "metadata": { "annotations": { REPLAYED_ANNOTATION: done } } }), false),
+            (json!({ "metadata": { "annotations": { done::REPLAYED_FROM: done } } }), false),
         ];
         for (pull, is_pending) in cases {
             assert_eq!(options.pending_replay(&fixture(&pull)).is_some(), is_pending, "{pull}");

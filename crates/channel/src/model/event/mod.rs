@@ -231,8 +231,14 @@ impl Event {
 
     /// The event with one of the headers that travel beside it replaced or removed. `value` must be fit for a header.
     pub(crate) fn with_header(&self, name: &str, value: Option<&str>) -> Self {
-        let others = self.headers().filter(|&(other, _)| other != name);
-        Self::assemble(&others.chain(value.map(|value| (name, value))).collect::<Vec<_>>(), &self.body, self.format)
+        self.with_headers(&[(name, value)])
+    }
+
+    /// As [`Self::with_header`], for several.
+    pub(crate) fn with_headers(&self, changes: &[(&str, Option<&str>)]) -> Self {
+        let others = self.headers().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        let set = changes.iter().filter_map(|&(name, value)| Some((name, value?)));
+        Self::assemble(&others.chain(set).collect::<Vec<_>>(), &self.body, self.format)
     }
 
     /// A reply that continues the trace of `cause`, unless it carries a trace of its own.

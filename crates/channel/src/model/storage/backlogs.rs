@@ -37,6 +37,9 @@ pub(crate) struct Backlog {
     /// The time from which it was last replayed, so that a new child does not replay it again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replayed_from: Option<String>,
+    /// The time up to which its events were last discarded, for the same reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded_before: Option<String>,
 }
 
 /// Backlogs by the UID of their subscriber.

@@ -94,13 +94,14 @@ pub(crate) enum Forbidden {
 impl EgressPolicy {
     /// The namespace by which a subscriber is judged and identified. Only on the bus is it that of another object.
     pub(crate) fn tenant_of<'a>(&self, pull: &'a PullSubscriptionObject) -> &'a str {
-        let own = pull.meta.namespace.as_deref().unwrap_or_default();
-        match pull.spec.as_ref().ok().and_then(|spec| spec.on_behalf_of.as_deref()) {
-            Some(subscription) if self.bus_namespaces.iter().any(|bus| bus == own) => {
-                subscription.split('/').next().unwrap_or_default()
-            }
-            _ => own,
-        }
+        let on_the_bus = self.bus_subscription_of(pull).and_then(|subscription| subscription.split('/').next());
+        on_the_bus.or(pull.meta.namespace.as_deref()).unwrap_or_default()
+    }
+
+    /// The Kyma Subscription that `pull` delivers for, as `<namespace>/<name>`. Only the bus's namespaces are believed.
+    pub(crate) fn bus_subscription_of<'a>(&self, pull: &'a PullSubscriptionObject) -> Option<&'a str> {
+        let is_on_the_bus = pull.meta.namespace.as_ref().is_some_and(|own| self.bus_namespaces.contains(own));
+        pull.spec.as_ref().ok()?.on_behalf_of.as_deref().filter(|_| is_on_the_bus)
     }
 
     /// The Channel or Topic of ours that `url` is the address of, however it spells the ingress's Service.

@@ -24,6 +24,8 @@ pub(super) struct Entry {
     /// What it is charged for waiting.
     pub charged: usize,
     pub retries: Retries,
+    /// How many of its requests have failed, whether or not they used a retry.
+    pub failures: u32,
     /// The last failed request of `job`.
     pub failed: Option<Failed>,
     pub times_without_room: u32,
@@ -81,7 +83,8 @@ impl Entry {
             Job::Deliver if is_parked && (self.verdict.is_some_and(|it| it != Verdict::Passes) || gap != Gap::None) => {
                 Next::Become(Job::Park(None))
             }
-            Job::Park(_) if is_parked && !self.arrival.must_move => Next::Finish(Fate::Kept),
+            Job::Park(_) if is_parked && self.arrival.must_move => Next::Run(self.job),
+            Job::Park(_) if is_parked => Next::Finish(Fate::Kept),
             _ if !rules.can_send && !self.is_shed => Next::Wait,
             Job::Deliver | Job::Filter => match (self.verdict, gap) {
                 (None, _) => Next::Run(Job::Filter),
@@ -102,7 +105,6 @@ impl Entry {
                 Next::Become(Job::Park(Some(reason)))
             }
             Job::DeadLetter(_) => give_up().map_or(Next::Run(self.job), |reason| Next::Become(Job::Park(Some(reason)))),
-            Job::Park(_) if is_parked => Next::Run(self.job),
             Job::Park(None) if gap != Gap::Parked => Next::Become(Job::Deliver),
             Job::Park(Some(reason)) if !rules.park => Next::Finish(Fate::Dropped(reason)),
             Job::Park(_) => Next::Run(self.job),

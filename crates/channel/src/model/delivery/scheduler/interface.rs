@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::model::{
@@ -30,6 +31,36 @@ pub(crate) struct Now {
 pub(crate) enum Origin {
     Channel,
     Parked,
+}
+
+/// Why the parked events are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PassKind {
+    /// To learn which keys are parked.
+    Keys,
+    Discard,
+    /// To send those that have not failed themselves, as no redrive is needed for them.
+    Release,
+    /// To send those as well that were parked before this time, and that `only` selects.
+    Redrive(Timestamp),
+}
+
+impl PassKind {
+    pub(crate) fn sends(self) -> bool {
+        matches!(self, Self::Release | Self::Redrive(_))
+    }
+
+    /// Whether it sends a parked event. One that `is_due` follows those before it, or its key would never be free.
+    pub(crate) fn asks_for(self, is_due: bool, is_selected: impl FnOnce() -> bool) -> bool {
+        if is_due { self.sends() } else { matches!(self, Self::Redrive(_)) && is_selected() }
+    }
+}
+
+/// How often a held event has failed at its subscriber, and when it is tried next.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Attempts {
+    pub failed: u32,
+    pub due: Option<SystemTime>,
 }
 
 /// Who a request goes to.
@@ -101,6 +132,8 @@ impl Default for Rules {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
     pub origin: Origin,
+    /// Its place in its topic.
+    pub position: u64,
     pub published: SystemTime,
     pub size: usize,
     /// The hash of its ordering key.
@@ -126,6 +159,11 @@ pub(crate) enum Input {
     Done(Id, Outcome),
     /// The answer to [`Action::CheckSpace`]: how many events must give way.
     Shed(usize),
+    /// Whether a discard is looking for events. They are then read as far as the budget allows, even in a pause.
+    Discarding(bool),
+    /// A discard takes this event, which has no job or whose job has just ended without finishing it. No job starts
+    /// until the next input of another kind, so that all such events can be named first.
+    Discard(Id),
     /// The parked events are about to be read from the first.
     PassBegan,
     /// They have all been read and finished.
@@ -208,6 +246,7 @@ pub(crate) enum Fate {
     Parked,
     Filtered,
     Dropped(Reason),
+    Discarded,
     /// It stays parked where it is, and goes back to the broker when the pass ends.
     Kept,
     Lost,

@@ -20,7 +20,8 @@ use std::{
 use tokio::time::Instant;
 
 pub(crate) use self::interface::{
-    Action, Arrival, Fate, Id, Input, Job, Now, Origin, Outcome, Reason, Refusal, Rules, Sequence, Stage,
+    Action, Arrival, Attempts, Fate, Id, Input, Job, Now, Origin, Outcome, PassKind, Reason, Refusal, Rules, Sequence,
+    Stage,
 };
 use self::{
     entry::{Entry, Gap, Next, State},
@@ -58,11 +59,12 @@ pub(crate) struct Scheduler {
     parked_keys: Option<HashSet<u64>>,
     /// During a pass, the keys that will still have one after it.
     kept_keys: Option<HashSet<u64>>,
-    /// The events that were being parked behind others when the pass began. It waits for them, so that it sends them too.
+    /// The events that were being parked when the pass began. It waits for them, so that it sees them too.
     late_for_pass: Vec<Id>,
     /// When a replay was first seen, from which the retention of older events begins again.
     replayed: Option<Instant>,
     shedding: Shedding,
+    is_discarding: bool,
     is_stopped: bool,
     deadline: Option<Instant>,
     now: Now,
@@ -85,6 +87,7 @@ impl Scheduler {
             late_for_pass: Vec::new(),
             replayed: None,
             shedding: Shedding::new(now.instant),
+            is_discarding: false,
             is_stopped: false,
             deadline: None,
             now,
@@ -102,9 +105,17 @@ impl Scheduler {
             Input::Read(id, arrival) => self.arrive(id, arrival),
             Input::Done(id, outcome) => self.conclude(id, outcome),
             Input::Shed(count) => self.shed(count),
+            Input::Discarding(is_discarding) => self.is_discarding = is_discarding,
+            Input::Discard(id) => {
+                if let Some(next) = self.finish(id, Fate::Discarded) {
+                    self.schedule(next, now.instant);
+                }
+                self.wake_at(now.instant);
+                return actions.append(&mut self.actions);
+            }
             Input::PassBegan => {
                 self.kept_keys = Some(HashSet::new());
-                self.late_for_pass = self.ids_where(|entry| matches!(entry.state, State::Running(Job::Park(None), _)));
+                self.late_for_pass = self.ids_where(|entry| matches!(entry.state, State::Running(Job::Park(_), _)));
             }
             Input::PassEnded => {
                 self.parked_keys = self.kept_keys.take();
@@ -138,7 +149,7 @@ impl Scheduler {
 
     /// Whether the channel's subscription should be open.
     pub(crate) fn is_reading(&self) -> bool {
-        self.rules.can_send || self.shedding.is_asked_for()
+        self.rules.can_send || self.shedding.is_asked_for() || self.is_discarding
     }
 
     /// Whether nothing may be read from the channel until a pass has shown which keys are parked.
@@ -150,12 +161,15 @@ impl Scheduler {
     pub(crate) fn wants(&self, origin: Origin) -> bool {
         let may_read = match origin {
             Origin::Channel => self.is_reading() && !self.needs_pass(),
-            Origin::Parked => (self.rules.can_send || self.needs_pass()) && self.late_for_pass.is_empty(),
+            Origin::Parked => {
+                (self.rules.can_send || self.needs_pass() || self.is_discarding) && self.late_for_pass.is_empty()
+            }
         };
         // Events of the channel may fill the budget while they wait for a redrive, which must then go on one by one.
         let has_room = self.account.has_room(Purpose::Waiting, ENTRY_BYTES) || self.held(origin) == 0;
         let is_one_queued = self.rules.sequence == Sequence::Total && self.held(origin) > 1;
-        may_read && has_room && !is_one_queued && self.unsent[origin as usize].is_none()
+        let has_enough = is_one_queued || self.unsent[origin as usize].is_some();
+        may_read && has_room && (!has_enough || (self.is_discarding && origin == Origin::Channel))
     }
 
     pub(crate) fn held(&self, origin: Origin) -> usize {
@@ -166,6 +180,19 @@ impl Scheduler {
     pub(crate) fn oldest(&self) -> Option<SystemTime> {
         let arrivals = self.entries.values().map(|entry| &entry.arrival);
         arrivals.filter(|arrival| arrival.origin == Origin::Channel).map(|arrival| arrival.published).min()
+    }
+
+    /// The attempts of the channel's held events, by their position.
+    pub(crate) fn attempts(&self) -> HashMap<u64, Attempts> {
+        let Now { instant, wall } = self.now;
+        let of = |entry: &Entry| {
+            let due = match entry.state {
+                State::Due(_, at) => wall.checked_add(at.saturating_duration_since(instant)),
+                _ => None,
+            };
+            (entry.arrival.position, Attempts { failed: entry.failures, due })
+        };
+        self.entries.values().filter(|entry| entry.arrival.origin == Origin::Channel).map(|entry| of(entry)).collect()
     }
 
     pub(crate) fn destination(&self, stage: Stage) -> &Queue {
@@ -220,6 +247,7 @@ impl Scheduler {
             is_loaded: true,
             charged: 0,
             retries: saved.map(|saved| saved.retries).unwrap_or_default(),
+            failures: saved.map_or(0, |saved| saved.retries.waits),
             failed: None,
             times_without_room: 0,
         };
@@ -336,7 +364,7 @@ impl Scheduler {
         self.account.change(Purpose::Waiting, std::mem::replace(&mut entry.charged, charge), charge);
     }
 
-    /// Lets go of an event, and returns the next of its key.
+    /// Lets go of an event, and returns the next of its key if that has now become the first.
     fn finish(&mut self, id: Id, fate: Fate) -> Option<Id> {
         let is_first_of_key = self.entries.get(&id)?.job != Job::Park(None);
         let Arrival { origin, key, .. } = self.remove(id)?;
@@ -352,12 +380,13 @@ impl Scheduler {
             }
         }
         let queue = self.keys.get_mut(&(origin, key))?;
-        queue.pop_front();
+        let index = queue.binary_search(&id).ok()?;
+        queue.remove(index);
         let next = queue.front().copied();
         if next.is_none() {
             self.keys.remove(&(origin, key));
         }
-        next
+        next.filter(|_| index == 0)
     }
 
     fn remove(&mut self, id: Id) -> Option<Arrival> {

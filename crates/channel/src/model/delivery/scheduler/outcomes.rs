@@ -83,6 +83,8 @@ impl Scheduler {
         queue.flow.record(signal, started, now);
         let Some(entry) = self.entries.get_mut(&id) else { return };
 
+        entry.failures = entry.failures.saturating_add(1);
+
         // A dead letter has no further destination, and our own refusal to dial is no fault of the event's.
         let is_endless = matches!(job, Job::DeadLetter(_)) || refusal.is_forbidden;
         let is_client_error = refusal.retry.is_none() && !is_endless;

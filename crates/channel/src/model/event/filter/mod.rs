@@ -94,6 +94,15 @@ impl Filters {
         Self::read(written, Owner::Policy)
     }
 
+    /// The filters of the option `only`. An empty one is refused, as a slip in a template would select every event.
+    pub(crate) fn of_only(written: &[api::Filter]) -> Result<Self, String> {
+        let only = Self::of(written).map_err(|error| error.replacen("filters", "only", 1))?;
+        match only.terms.iter().position(Term::has_empty_part) {
+            Some(index) => Err(format!("only[{index}]: a filter is empty; write only: [] to select all events")),
+            None => Ok(only),
+        }
+    }
+
     fn read(written: &[api::Filter], owner: Owner) -> Result<Self, String> {
         let mut reader = Reader { owner, expression_terms: 0 };
         let term = |(index, filter): (usize, &api::Filter)| {
@@ -159,6 +168,14 @@ impl Term {
             Self::All(terms) if terms.iter().all(|term| matches!(term, Self::Compare { .. })) => 0,
             Self::All(terms) | Self::Any(terms) => 1 + terms.iter().map(Self::depth).max().unwrap_or_default(),
             Self::Not(term) => 1 + term.depth(),
+        }
+    }
+
+    fn has_empty_part(&self) -> bool {
+        match self {
+            Self::Compare { .. } | Self::Cesql(_) | Self::Cel(_) => false,
+            Self::All(terms) | Self::Any(terms) => terms.is_empty() || terms.iter().any(Self::has_empty_part),
+            Self::Not(term) => term.has_empty_part(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What must hold for every action, and after every step.
 
-use super::world::{LARGEST_EVENT, LIMITS, Lease, World};
+use super::world::{LARGEST_EVENT, LIMITS, Lease, Parked, World};
 use crate::model::{
     delivery::{
         budget::{ENTRY_BYTES, REQUEST_BYTES},
@@ -35,6 +35,11 @@ impl World {
                 let requests = self.running().into_iter().filter(|&(_, job)| job == Job::Deliver).count();
                 assert!(requests < self.rules.max_concurrency, "too many requests");
                 self.check_order(lease);
+                let is_asked_for =
+                    |it: &Parked| it.number != lease.number || it.is_behind || self.is_selected(it.number);
+                assert!(self.parked.iter().all(is_asked_for), "a redrive sent an event that `only` leaves out");
+                let is_discarded = self.is_to_be_discarded(lease.number) && !self.has_clock_stepped;
+                assert!(!is_discarded, "an event was sent after a discard had selected it");
             }
             Job::Park(_) if lease.origin == Origin::Parked => panic!("a redrive needs room"),
             Job::DeadLetter(reason) | Job::Park(Some(reason)) => self.check_reason(lease, reason),
@@ -80,6 +85,7 @@ impl World {
                 (lease.was_wanted || lease.was_undecided)
                     && (!self.rules.park || (reason == Reason::Overflow && had_no_room))
             }
+            (Fate::Discarded, Origin::Channel) => self.is_to_be_discarded(lease.number),
             (Fate::Kept, Origin::Parked) => self.may_stay_parked(lease),
             _ => false,
         };
@@ -99,6 +105,17 @@ impl World {
             || self.was_shedding_asked_for
             || (self.rules.sequence == Sequence::ByKey && self.parked.iter().any(|other| is_earlier(other.number)))
             || self.rules.has_dead_letter_sink
+    }
+
+    /// A discard leaves none of the events that it selects, but for those whose jobs were under way.
+    pub(super) fn check_discard_is_done(&self) {
+        let had_job = |number| {
+            let has_replied = |lease: &Lease| matches!(lease.last, Some((_, Outcome::Replied)));
+            self.leases.values().any(|lease| lease.number == number && (lease.job.is_some() || has_replied(lease)))
+        };
+        let mut left = self.channel.iter().copied().chain(self.parked.iter().map(|parked| parked.number));
+        let is_missed = |number| self.is_to_be_discarded(number) && !had_job(number);
+        assert!(self.has_clock_stepped || !left.any(is_missed), "a discard has missed an event");
     }
 
     pub(super) fn check_sum_and_budget(&self) {

@@ -4,13 +4,14 @@
 //! `SIMULATION_SEEDS=7..8` repeats one run, and `SIMULATION_SEEDS=0..1000000` makes a long search.
 
 mod checks;
+mod passes;
 mod world;
 
 use std::{num::NonZeroU32, ops::Range, panic::catch_unwind, time::Duration};
 
 use serde_json::json;
 
-use self::world::World;
+use self::world::{Parked, World};
 use super::{Job, Origin, Outcome, Refusal, Rules, Sequence};
 use crate::{
     api::fixture,
@@ -35,6 +36,12 @@ fn every_event_is_accounted_for_in_order_and_within_the_budget() {
     assert!(failed.is_empty(), "the runs with these seeds failed: {failed:?}");
 }
 
+/// A discard dropped an event that was parked as its pass began, and the later events of its key stayed parked.
+#[test]
+fn the_seed_that_a_long_search_found_passes() {
+    run(161_343);
+}
+
 fn run(seed: u64) {
     let mut world = World::new(seed);
     world.pick_rules();
@@ -43,10 +50,12 @@ fn run(seed: u64) {
         world.check_sum_and_budget();
     }
     world.hog(false);
+    world.expect_to_discard();
     if world.rules.shed_after.is_some() && world.random.bool() {
         world.expect_to_give_way();
     }
     world.expect_to_recover();
+    world.expect_its_floor();
 }
 
 impl World {
@@ -108,8 +117,11 @@ impl World {
                 self.answer_space_check(count);
             }
             88..91 => self.pick_edit(),
-            91..93 => drop(self.advance_pass()),
-            93 => self.ask_for_redrive(),
+            91..93 => drop(self.advance_pass() | self.advance_discard()),
+            93 => {
+                let only = self.pick(&[None, None, Some(2), Some(3)]);
+                self.ask_for_redrive(only);
+            }
             94 => self.parking_room = self.pick(&[0, 3, usize::MAX]),
             95 => self.crash(),
             96 => self.lose_receiver(),
@@ -121,6 +133,10 @@ impl World {
                 0 => self.step_clock(),
                 1 => self.replay(),
                 2 => self.change_way_out(),
+                3..6 => {
+                    let only = self.pick(&[None, Some(0), Some(2)]);
+                    self.ask_for_discard(only);
+                }
                 _ => {}
             },
         }
@@ -153,6 +169,7 @@ impl World {
             } else if !(self.read(Origin::Parked)
                 || self.advance_pass()
                 || self.read(Origin::Channel)
+                || self.advance_discard()
                 || self.answer_space_check(if is_full { self.channel.len() } else { 0 }))
             {
                 let deadline = self.scheduler.next_deadline().expect("events are left, and nothing will wake them");
@@ -163,6 +180,17 @@ impl World {
         let held: Vec<_> =
             self.scheduler.entries.values().map(|it| (it.arrival.origin, it.state, it.is_shed)).collect();
         panic!("it never came to rest, under {:?} and holding {held:?}", self.rules);
+    }
+
+    /// A discard of all events ends though the subscriber is paused.
+    fn expect_to_discard(&mut self) {
+        if self.random.u8(..8) == 0 && !self.has_clock_stepped {
+            self.rules.can_send = false;
+            self.edit(self.excluded);
+            self.ask_for_discard(None);
+            self.settle(|_| false, false, |world| !world.is_discarding());
+            assert!(self.channel.is_empty() && self.parked.is_empty());
+        }
     }
 
     /// A subscriber that is paused or hangs gives up all its space.
@@ -182,13 +210,30 @@ impl World {
         self.parking_room = usize::MAX;
         self.settle(|_| false, false, |world| world.channel.is_empty() && !world.is_redriving());
 
+        let is_free = |parked: &&Parked| {
+            let key = self.events[parked.number].key;
+            parked.is_behind
+                && !self.parked.iter().any(|it| it.number < parked.number && self.events[it.number].key == key)
+        };
+        let stranded = self.parked.iter().filter(is_free).filter(|parked| !parked.was_held_back).count();
+        assert!(stranded == 0 || self.may_have_gaps, "{stranded} events stayed parked behind nothing");
+
         // A redrive needs no room, and leaves only what can never be sent.
         (self.parking_room, self.rules.max_rate) = (0, None);
         self.edit(None);
-        self.ask_for_redrive();
+        self.ask_for_redrive(None);
         self.settle(|_| false, false, |world| !world.is_redriving());
         assert!(self.has_loops || self.parked.is_empty(), "{} events stayed parked", self.parked.len());
         assert_eq!([Purpose::Sending, Purpose::Waiting].map(|purpose| self.scheduler.account.used(purpose)), [0, 0]);
         assert!(self.scheduler.keys.is_empty() && self.scheduler.queues.iter().all(|queue| queue.retrying == 0));
+    }
+
+    /// A small event passes while another namespace holds all the memory that is shared.
+    fn expect_its_floor(&mut self) {
+        self.parking_room = usize::MAX;
+        self.hog(true);
+        self.publish();
+        self.events.last_mut().unwrap().size = 1000;
+        self.settle(|_| false, false, |world| world.channel.is_empty());
     }
 }

@@ -8,13 +8,13 @@ use std::{
 
 use tokio::time::Instant;
 
+use super::passes::{Discard, Pass, Request};
 use crate::model::{
     delivery::{
         budget::{Account, Budget, Limit, Purpose},
         scheduler::{Action, Arrival, Fate, Id, Input, Job, Now, Origin, Outcome, Rules, Scheduler, Sequence},
     },
     event::filter::Verdict,
-    storage::parked,
 };
 
 /// Limits that a few dozen events reach.
@@ -42,8 +42,10 @@ pub(super) struct Event {
 
 pub(super) struct Parked {
     pub number: Number,
-    at: SystemTime,
-    is_behind: bool,
+    pub at: SystemTime,
+    pub is_behind: bool,
+    /// Whether it was free to go once, and stayed for a cause of its own.
+    pub was_held_back: bool,
 }
 
 #[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
@@ -59,13 +61,6 @@ pub(super) struct Lease {
     pub was_wanted: bool,
     pub was_undecided: bool,
     pub arrival: Arrival,
-}
-
-struct Pass {
-    before: Option<SystemTime>,
-    read: BTreeSet<Number>,
-    /// The events that were parked after it began.
-    newly_parked: BTreeSet<Number>,
 }
 
 #[expect(clippy::struct_excessive_bools, reason = "the facts are independent")]
@@ -90,8 +85,10 @@ pub(super) struct World {
     pub last_delivery: Instant,
     budget: Arc<Budget>,
     neighbour: Option<Account>,
-    pass: Option<Pass>,
-    redrive: Option<SystemTime>,
+    pub pass: Option<Pass>,
+    pub redrive: Option<Request>,
+    pub discard: Option<Discard>,
+    pub needs_release: bool,
     is_space_check_due: bool,
     next_id: Id,
 }
@@ -121,12 +118,14 @@ impl World {
             neighbour: None,
             pass: None,
             redrive: None,
+            discard: None,
+            needs_release: false,
             is_space_check_due: false,
             next_id: 0,
         }
     }
 
-    fn step(&mut self, input: Input) {
+    pub(super) fn step(&mut self, input: Input) {
         let mut actions = Vec::new();
         self.scheduler.step(input, self.now, &mut actions);
         for action in actions {
@@ -148,14 +147,19 @@ impl World {
 
     fn finish(&mut self, id: Id, fate: Fate) {
         let Lease { number, origin, last, .. } = self.leases.remove(&id).unwrap();
+        if fate == Fate::Kept {
+            return self.note_kept(number);
+        }
+        self.acknowledge(number, origin, fate, matches!(last, Some((Job::Park(None), _))));
+    }
+
+    fn acknowledge(&mut self, number: Number, origin: Origin, fate: Fate, is_behind: bool) {
         match origin {
-            _ if fate == Fate::Kept => return,
             Origin::Channel => assert!(self.channel.remove(&number)),
             Origin::Parked => self.parked.retain(|parked| parked.number != number),
         }
         if fate == Fate::Parked {
-            let is_behind = matches!(last, Some((Job::Park(None), _)));
-            self.parked.push(Parked { number, at: self.now.wall, is_behind });
+            self.parked.push(Parked { number, at: self.now.wall, is_behind, was_held_back: false });
             if let Some(pass) = self.pass.as_mut().filter(|_| !is_behind) {
                 pass.newly_parked.insert(number);
             }
@@ -199,14 +203,31 @@ impl World {
         else {
             return false;
         };
-        let (verdict, event) = (if is_due { self.verdict(number) } else { Verdict::Fails }, &mut self.events[number]);
+        let verdict = if is_due { self.verdict(number) } else { Verdict::Fails };
+        let is_filtered = origin == Origin::Channel && verdict == Verdict::Fails;
+        if !is_filtered && self.is_to_be_discarded(number) {
+            self.needs_release |= origin == Origin::Parked && self.events[number].key.is_some();
+            self.acknowledge(number, origin, Fate::Discarded, false);
+            return true;
+        }
+        let event = &mut self.events[number];
         if origin == Origin::Parked {
             event.started = self.now.instant;
         }
-        let (Event { key, size, is_looping, .. }, can_reread) = (&*event, self.can_reread);
+        let (Event { key, size, is_looping, .. }, can_reread, position) = (&*event, self.can_reread, number as u64);
         let (key, size, is_looping) = (*key, *size, *is_looping);
-        let arrival =
-            Arrival { origin, published, size, key, verdict, is_looping, can_reread, must_move: false, saved: None };
+        let arrival = Arrival {
+            origin,
+            position,
+            published,
+            size,
+            key,
+            verdict,
+            is_looping,
+            can_reread,
+            must_move: false,
+            saved: None,
+        };
         self.next_id += 1;
         let lease = Lease {
             number,
@@ -229,10 +250,7 @@ impl World {
             let is_free = |number: &usize| self.leases.values().all(|lease| lease.number != *number);
             return self.channel.iter().copied().find(is_free).map(|it| (it, self.events[it].published, true));
         }
-        let pass = self.pass.as_mut()?;
-        let next = self.parked.iter().find(|parked| pass.read.insert(parked.number))?;
-        let is_due = pass.before.is_some_and(|time| next.is_behind || parked::is_before(next.at, time, self.now.wall));
-        Some((next.number, next.at, is_due))
+        self.next_parked()
     }
 
     /// Ends a job. Those that ask nobody get the true answer in place of a success.
@@ -246,7 +264,9 @@ impl World {
             _ => outcome,
         };
         self.lease(id).last = Some((job, outcome));
-        self.step(Input::Done(id, outcome));
+        let is_unfinished = !matches!(outcome, Outcome::Succeeded | Outcome::Replied);
+        let is_discarded = is_unfinished && self.lease(id).origin == Origin::Channel && self.is_to_be_discarded(number);
+        self.step(if is_discarded { Input::Discard(id) } else { Input::Done(id, outcome) });
     }
 
     pub(super) fn wait(&mut self, time: Duration) {
@@ -289,55 +309,7 @@ impl World {
         is_due
     }
 
-    pub(super) fn ask_for_redrive(&mut self) {
-        self.abandon_pass();
-        self.wait(Duration::from_mins(2));
-        self.redrive = Some(self.now.wall);
-        // An event from less than a minute ahead cannot be told from one that a broker with a faster clock has parked.
-        for parked in &mut self.parked {
-            if !parked::is_before(parked.at, self.now.wall, self.now.wall + Duration::from_mins(10)) {
-                parked.at += Duration::from_hours(1);
-            }
-        }
-    }
-
-    /// Such an event is younger than the redrive, whatever a clock that has stepped says.
-    pub(super) fn was_parked_during_pass(&self, number: Number) -> bool {
-        self.pass.as_ref().is_some_and(|pass| pass.newly_parked.contains(&number))
-    }
-
-    pub(super) fn is_redriving(&self) -> bool {
-        self.redrive.is_some() || self.pass.is_some()
-    }
-
-    /// Begins or ends a pass over the parked events, if it is time for that.
-    pub(super) fn advance_pass(&mut self) -> bool {
-        match &self.pass {
-            None if self.scheduler.is_reading() && (self.scheduler.needs_pass() || self.redrive.is_some()) => {
-                let before = self.redrive.filter(|_| !self.scheduler.needs_pass());
-                self.pass = Some(Pass { before, read: BTreeSet::new(), newly_parked: BTreeSet::new() });
-                self.step(Input::PassBegan);
-            }
-            Some(pass)
-                if self.scheduler.wants(Origin::Parked)
-                    && self.scheduler.held(Origin::Parked) == 0
-                    && self.parked.iter().all(|parked| pass.read.contains(&parked.number)) =>
-            {
-                self.redrive.take_if(|_| pass.before.is_some());
-                self.pass = None;
-                self.step(Input::PassEnded);
-            }
-            _ => return false,
-        }
-        true
-    }
-
-    pub(super) fn abandon_pass(&mut self) {
-        self.pass = None;
-        self.give_back(Origin::Parked);
-    }
-
-    fn give_back(&mut self, origin: Origin) {
+    pub(super) fn give_back(&mut self, origin: Origin) {
         self.leases.retain(|_, lease| lease.origin != origin);
         self.step(Input::GivenBack(origin));
     }
@@ -353,6 +325,7 @@ impl World {
         self.scheduler = Scheduler::new(self.budget.account("own"), self.random.u64(..), self.now);
         (self.pass, self.is_space_check_due) = (None, false);
         self.leases.clear();
+        self.resume_discard();
         self.edit(self.excluded);
     }
 
