@@ -24,8 +24,8 @@ const READY_STEP: usize = 100;
 
 /// Our controller, alone on a control plane.
 pub(super) struct Install {
-    controller: Controller,
-    cluster: Cluster,
+    pub(super) controller: Controller,
+    pub(super) cluster: Cluster,
 }
 
 pub(super) async fn run(bench: &Bench) -> Result<()> {

@@ -3,6 +3,7 @@
 //! Each workload checks the result of the work, and fails rather than report a figure for work
 //! that was not done. `docs/performance.md` describes them.
 
+mod backlog;
 mod batches;
 mod brokers;
 mod events;
@@ -72,6 +73,8 @@ enum Workload {
     Deduplication,
     /// The default path with 250 subscribers that hang, and with 1,000 healthy ones beside 10.
     Subscribers,
+    /// Searching a backlog on disk, and parking, redriving, replaying and discarding it.
+    Backlog,
     /// Events through the other brokers, beside a plain proxy.
     Brokers,
     /// The disk broker with 256 producers, beside JetStream and a plain proxy, and with one.
@@ -126,6 +129,7 @@ impl Bench {
             Workload::Events => events::run(self).await,
             Workload::Deduplication => events::deduplication(self).await,
             Workload::Subscribers => subscribers::run(self).await,
+            Workload::Backlog => self.at_sizes(&[10_000, 100_000, 1_000_000], backlog::run).await,
             Workload::Brokers => brokers::throughput(self).await,
             Workload::Disk => brokers::disk(self).await,
             Workload::Batches => batches::run(self).await,
