@@ -1,5 +1,5 @@
 # The image of any one controller. From the repository's root:
-#   docker build --file deploy/Dockerfile --build-arg CONTROLLER=nodepool --tag localhost/quintet/nodepool:0.2.0 .
+#   docker build --file deploy/Dockerfile --build-arg CONTROLLER=nodepool --tag localhost/quintet/nodepool:0.3.0 .
 # `cargo xtask image` makes the same image without Docker.
 ARG BUILDER=rust:1.95-bookworm
 

@@ -2,6 +2,6 @@
 apiVersion: v2
 name: channel
 description: Knative channel that carries CloudEvents over Pub/Sub, JetStream, a local disk or memory
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.30.0-0"

@@ -2,6 +2,6 @@
 apiVersion: v2
 name: eventing-subscription
 description: Kubernetes event bus that turns Subscriptions to an event type into Knative channels and Subscriptions
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.30.0-0"
