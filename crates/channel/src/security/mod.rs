@@ -6,6 +6,7 @@ mod expiry;
 mod keys;
 mod knative;
 pub(crate) mod mint;
+mod p521;
 pub(crate) mod policies;
 mod provider;
 mod review;

@@ -18,7 +18,7 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-use super::x509::Fields;
+use super::{p521, x509::Fields};
 
 /// Whose certificates a client accepts. By default, nobody's.
 #[derive(Debug)]
@@ -54,6 +54,12 @@ impl Trust {
     }
 }
 
+impl Verifier {
+    fn algorithms_for(&self, signed: &DigitallySignedStruct) -> &WebPkiSupportedAlgorithms {
+        if signed.scheme == SignatureScheme::ECDSA_NISTP521_SHA512 { &p521::HANDSHAKE } else { &self.algorithms }
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -72,7 +78,8 @@ impl ServerCertVerifier for Verifier {
                 return Ok(ServerCertVerified::assertion());
             }
         } else {
-            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)?;
+            let algorithms = [self.algorithms.all, &p521::ALL].concat();
+            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, &algorithms)?;
         }
         verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
@@ -83,7 +90,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signed, &self.algorithms)
+        verify_tls12_signature(message, certificate, signed, self.algorithms_for(signed))
     }
 
     fn verify_tls13_signature(
@@ -92,11 +99,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signed, &self.algorithms)
+        verify_tls13_signature(message, certificate, signed, self.algorithms_for(signed))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        // P-521 comes last, because in TLS 1.2 a server signs with the first ECDSA scheme, whatever its own curve.
+        [self.algorithms.supported_schemes(), p521::HANDSHAKE.supported_schemes()].concat()
     }
 }
 

@@ -22,19 +22,34 @@ async fn serve(directory: &Path, line: &str, port: &Port) -> Result<Process> {
     Ok(process)
 }
 
+/// Has openssl write `<name>.crt` and `<name>.key`.
+async fn certify(directory: &Path, name: &str, options: &str) -> Result {
+    let mut openssl = Command::new("openssl");
+    let request = format!("req -x509 -nodes {options} -keyout {name}.key -out {name}.crt");
+    openssl.args(request.split(' ')).current_dir(directory);
+    Output::of(openssl).await.map(drop)
+}
+
 #[tokio::test]
 async fn each_gets_every_event_whole_at_the_first_attempt() -> Result {
     let (world, sink) = (World::start().await?, Sink::start().await?);
     let (directory, [gunicorn, node, nginx]) =
         (world.cluster.path(), [Port::reserve()?, Port::reserve()?, Port::reserve()?]);
+    let [p521, p256] = [Port::reserve()?, Port::reserve()?];
     let configuration = include_str!("nginx.conf").replace("LISTEN", &nginx.to_string()).replace("SINK", sink.url());
+    let configuration = configuration.replace("P521_PORT", &p521.to_string()).replace("P256_PORT", &p256.to_string());
     fs::write(directory.join("nginx.conf"), configuration)?;
     fs::write(directory.join("app.py"), include_str!("app.py"))?;
     fs::write(directory.join("app.js"), include_str!("app.js"))?;
-    let mut openssl = Command::new("openssl");
-    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout nginx.key -out nginx.crt";
-    openssl.args(request.split(' ')).current_dir(directory);
-    Output::of(openssl).await?;
+    certify(directory, "nginx", "-newkey rsa:2048 -subj /CN=localhost").await?;
+    certify(directory, "authority", "-newkey ec -pkeyopt ec_paramgen_curve:P-521 -subj /CN=authority").await?;
+    for (curve, hash) in [("P-521", "sha256"), ("P-256", "sha512")] {
+        let options = format!(
+            "-newkey ec -pkeyopt ec_paramgen_curve:{curve} -{hash} -subj /CN=localhost -CA authority.crt \
+             -CAkey authority.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+        );
+        certify(directory, curve, &options).await?;
+    }
     let _servers = [
         serve(directory, &format!("gunicorn --bind={gunicorn} --threads=2 --keep-alive=1 app:app"), &gunicorn).await?,
         serve(directory, &format!("node app.js {}", node.number()), &node).await?,
@@ -43,6 +58,7 @@ async fn each_gets_every_event_whole_at_the_first_attempt() -> Result {
 
     let controller = world.launcher().start().await?;
     let delivery = json!({ "deadLetterSink": { "uri": format!("{}/dead", sink.url()) } });
+    let authority = fs::read_to_string(directory.join("authority.crt"))?;
     let subscribers = json!([
         { "uid": "gunicorn", "subscriberUri": format!("{}/in", gunicorn.url()), "replyUri": format!("{}/replies", sink.url()) },
         { "uid": "node", "subscriberUri": node.url() },
@@ -50,13 +66,17 @@ async fn each_gets_every_event_whole_at_the_first_attempt() -> Result {
             "uid": "nginx", "subscriberUri": format!("https://localhost:{}/in", nginx.number()),
             "subscriberCACerts": fs::read_to_string(directory.join("nginx.crt"))?,
         },
+        { "uid": "p521", "subscriberUri": format!("https://localhost:{}/p521", p521.number()), "subscriberCACerts": authority },
+        { "uid": "p256", "subscriberUri": format!("https://localhost:{}/p256", p256.number()), "subscriberCACerts": authority },
     ]);
     let url = address(&world.channel("orders", json!({ "subscribers": subscribers, "delivery": delivery })).await?)?;
 
     for id in ["1", "2", "3"] {
         expect_status(world.event(&url, id).body(vec![7; SIZE]), StatusCode::ACCEPTED).await?;
         assert_eq!(arrival(&sink, "/replies", id).await?.body, SIZE.to_string());
-        assert_eq!(arrival(&sink, "/in/", id).await?.body.len(), SIZE);
+        for path in ["/in/", "/p521", "/p256"] {
+            assert_eq!(arrival(&sink, path, id).await?.body.len(), SIZE);
+        }
         eventually(async || {
             let read = fs::read_to_string(directory.join(format!("node-{id}")))?;
             ensure!(read == SIZE.to_string(), "Node read {read} bytes");
@@ -64,6 +84,6 @@ async fn each_gets_every_event_whole_at_the_first_attempt() -> Result {
         })
         .await?;
     }
-    controller.expect_metric("channel_events_delivered_total", 9).await?;
+    controller.expect_metric("channel_events_delivered_total", 15).await?;
     controller.expect_metric("channel_events_dead_lettered_total", 0).await
 }
