@@ -14,6 +14,7 @@ mod destinations;
 mod disk;
 mod drain;
 mod events;
+mod first_reads;
 mod flow;
 mod incident;
 mod ingress;
