@@ -1,20 +1,18 @@
 //! The form in which caches hold labels and annotations.
 
-use std::{collections::BTreeMap, fmt, iter};
+use std::{collections::BTreeMap, fmt};
 
+use internment::ArcIntern;
 use serde::Deserialize;
 
 /// A small map of strings, in the order of its keys.
 ///
-/// It has two allocations in all, where a `BTreeMap` has two for each entry. That more than halves the memory.
+/// Most objects of a kind have the same labels, so the process holds each distinct entry once, and a map points to it.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
-pub struct PackedMap {
-    /// Each key, followed by its value.
-    text: Box<str>,
-    /// Where in `text` each key and its value end.
-    ends: Box<[(usize, usize)]>,
-}
+pub struct PackedMap(Box<[Entry]>);
+
+type Entry = ArcIntern<(Box<str>, Box<str>)>;
 
 impl PackedMap {
     /// The value of `key`.
@@ -29,16 +27,12 @@ impl PackedMap {
 
     /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let starts = iter::once(0).chain(self.ends.iter().map(|&(_, end)| end));
-        starts.zip(&self.ends).map(|(start, &(middle, end))| (&self.text[start..middle], &self.text[middle..end]))
+        self.0.iter().map(|entry| (&*entry.0, &*entry.1))
     }
 
     /// Keeps only the entries that pass `keep`.
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &str) -> bool) {
-        let kept: Vec<_> = self.iter().filter(|(key, value)| keep(key, value)).collect();
-        if kept.len() < self.ends.len() {
-            *self = Self::pack(&kept);
-        }
+        self.0 = self.0.iter().filter(|entry| keep(&entry.0, &entry.1)).cloned().collect();
     }
 
     /// Removes every entry.
@@ -50,21 +44,11 @@ impl PackedMap {
     pub fn unpack(&self) -> BTreeMap<String, String> {
         self.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
-
-    fn pack(sorted: &[(&str, &str)]) -> Self {
-        let mut text = String::with_capacity(sorted.iter().map(|(key, value)| key.len() + value.len()).sum());
-        let mut append = |part: &str| {
-            text.push_str(part);
-            text.len()
-        };
-        let ends = sorted.iter().map(|(key, value)| (append(key), append(value))).collect();
-        Self { text: text.into(), ends }
-    }
 }
 
 impl From<BTreeMap<String, String>> for PackedMap {
     fn from(map: BTreeMap<String, String>) -> Self {
-        Self::pack(&map.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
+        Self(map.into_iter().map(|(key, value)| Entry::new((key.into(), value.into()))).collect())
     }
 }
 
@@ -89,6 +73,14 @@ mod tests {
         let packed = PackedMap::from(map.clone());
         assert_eq!(packed.unpack(), map);
         assert_eq!(["a", "ab", "abc", "c"].map(|key| packed.get(key)), [Some(""), Some("c"), None, None]);
+    }
+
+    #[test]
+    fn an_entry_is_held_once_for_as_long_as_a_map_has_it() {
+        let (first, mut second) = (decode(r#"{"shared":"1"}"#), decode(r#"{"other":"2","shared":"1"}"#));
+        assert_eq!(first.0[0].refcount(), 2);
+        second.retain(|key, _| key == "other");
+        assert_eq!(first.0[0].refcount(), 1);
     }
 
     #[test]

@@ -72,7 +72,7 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
             }
             if let Some(new) = new {
                 for group in groups_of(new) {
-                    let members = groups.entry(group).or_default();
+                    let members = groups.entry(group).or_insert_with(|| Vec::with_capacity(1));
                     if let Err(free) = position(members, new) {
                         members.insert(free, Arc::clone(new));
                     }
