@@ -43,7 +43,7 @@ use kube::Client;
 use reconcile_core::{
     cli::print,
     runtime::{Events, Queue, Source},
-    service::{Service, ServiceArgs},
+    service::{Service, ServiceArgs, connect, load_config},
 };
 
 pub use self::cli::Cli;
@@ -85,7 +85,7 @@ impl Cli {
 async fn serve(flags: Flags, args: ServiceArgs) -> anyhow::Result<()> {
     let mut service = Service::new(NAME, env!("CARGO_PKG_VERSION"), args.clone()).await?;
     let shards_client = match &flags.shards_kubeconfig {
-        Some(kubeconfig) => service.client_for(kubeconfig).await?,
+        Some(kubeconfig) => connect(NAME, load_config(Some(kubeconfig)).await?, service.metrics())?,
         None => service.client().clone(),
     };
     let shards = service.watch_with_hint(flags.shard_resource.source(&shards_client), shards::MISSING_KIND_HINT);

@@ -7,9 +7,11 @@
 //! | `runtime` | Caches, the work queue, Events and metrics |
 //! | `service` | The process: flags, logs, probes, the HTTP server, the Lease, shutdown, and its entry point in `cli` |
 //! | `tls` | A server certificate that follows its files, and the switches of a server that takes events |
-//! | `plan` | The manifest files that `plan` reads, and its output |
+//! | `plan` | The manifest files that `plan` reads, its output, and the rules that the controllers of Nodes share |
 
 pub mod backoff;
+#[cfg(feature = "plan")]
+pub mod batch;
 #[cfg(feature = "service")]
 pub mod cli;
 pub mod condition;
@@ -18,7 +20,6 @@ mod error;
 pub mod labels;
 mod object;
 mod outcome;
-mod owner;
 mod packed;
 #[cfg(feature = "plan")]
 pub mod reserved;

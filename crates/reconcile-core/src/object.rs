@@ -78,6 +78,11 @@ impl Meta {
         self.finalizers.iter().any(|present| present == finalizer)
     }
 
+    /// Whether `owner` is among the owners. Names can be reused, so only the UID counts.
+    pub fn is_owned_by(&self, owner: &Meta) -> bool {
+        self.owner_references.iter().any(|reference| reference.uid == owner.uid)
+    }
+
     /// The value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key)

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::Toleration;
 use reconcile_core::{
     PackedMap,
     cli::{
@@ -17,6 +16,7 @@ use crate::{
     api::{self, NO_EXECUTE, NO_POOL, NO_SCHEDULE, Node},
     attributes::{AttributeId, Attributes, Change},
     config::Config,
+    drain::tolerates,
     record, rollout, turns,
 };
 
@@ -53,16 +53,6 @@ pub(super) fn add(preview: &mut Preview, workloads: &Workloads, node: &Node, bef
     });
 }
 
-/// Kubernetes uses the first toleration that matches. One with a time limit only delays the eviction.
-fn tolerates(tolerations: &[Toleration], [key, value, effect]: [&str; 3]) -> bool {
-    let covers = |field: &Option<String>, text| ["", text].contains(&field.as_deref().unwrap_or_default());
-    let matching = tolerations.iter().find(|it| {
-        let has_value = it.operator.as_deref() == Some("Exists") || it.value.as_deref().unwrap_or_default() == value;
-        has_value && covers(&it.key, key) && covers(&it.effect, effect)
-    });
-    matching.is_some_and(|it| it.toleration_seconds.is_none())
-}
-
 /// Says for each pool how the Nodes in `waiting` get their turns, and the least time that takes.
 pub(super) fn describe_rollouts(snapshot: &Snapshot, waiting: &[&Node], config: &Config) -> Vec<String> {
     let (mut sizes, mut zones) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, BTreeMap<_, usize>>::new());
@@ -97,7 +87,7 @@ pub(super) fn describe_rollouts(snapshot: &Snapshot, waiting: &[&Node], config: 
     if sharing.len() > 1 {
         let batch =
             config.rollout.batch.of(sizes.iter().filter(|(name, _)| shares_budget(name)).map(|(_, size)| size).sum());
-        let time = least_time(sharing.iter().sum::<usize>().div_ceil(batch.max(1)), &config.rollout);
+        let time = least_time(sharing.iter().sum::<usize>().div_ceil(batch), &config.rollout);
         lines.push(format!("the pools that set no batch change {batch} Nodes at a time in all; {time}"));
     }
     lines

@@ -19,7 +19,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use tokio::time::{Instant, timeout_at};
 use tracing::info;
 
-pub(crate) use self::pods::{Pod, is_ordinary, next_to_go, workload};
+pub(crate) use self::pods::{Pod, is_ordinary, next_to_go, tolerates, workload};
 use crate::{
     api::{self, DO_NOT_DISRUPT_ANNOTATION},
     last_turn::Blocker,

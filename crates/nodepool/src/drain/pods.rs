@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Toleration;
 use reconcile_core::Object;
 use serde::Deserialize;
 
@@ -33,21 +34,12 @@ pub(crate) struct PodStatus {
     phase: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Toleration {
-    key: String,
-    operator: String,
-    value: String,
-    effect: String,
-    #[serde(rename = "tolerationSeconds")]
-    seconds: Option<i64>,
-}
-
 /// Whether Kubernetes would delete `pod` once its Node has had `changes`. Only a DaemonSet's pod goes for a label.
 pub(crate) fn is_removed_by(pod: &Pod, changes: &[Change]) -> bool {
     let removes = |change: &Change| match (&change.id, change.new_value()) {
-        (AttributeId::Taint { key, effect }, Some(value)) => change.evicts() && !tolerates(pod, key, value, effect),
+        (AttributeId::Taint { key, effect }, Some(value)) => {
+            change.evicts() && !tolerates(tolerations(pod), [key, value, effect])
+        }
         (AttributeId::Label(key), value) if is_agent(pod) && change.withdraws_label() => {
             let selected = pod.spec.as_ref().ok().and_then(|spec| spec.node_selector.get(key));
             selected.is_some_and(|selected| Some(selected.as_str()) != value)
@@ -96,22 +88,25 @@ fn is_movable(pod: &Pod) -> bool {
 
 fn tolerates_closed_node(pod: &Pod) -> bool {
     let [Taint { key, value, effect, .. }, _] = Taint::draining();
-    tolerates(pod, &key, &value, &effect)
+    tolerates(tolerations(pod), [&key, &value, &effect])
+}
+
+fn tolerations(pod: &Pod) -> &[Toleration] {
+    pod.spec.as_ref().map_or(&[], |spec| &spec.tolerations)
 }
 
 /// Kubernetes uses the first toleration that matches. One with a time limit only delays the deletion.
-fn tolerates(pod: &Pod, key: &str, value: &str, effect: &str) -> bool {
-    let matches = |toleration: &&Toleration| {
-        let value_matches = match toleration.operator.as_str() {
+pub(crate) fn tolerates(tolerations: &[Toleration], [key, value, effect]: [&str; 3]) -> bool {
+    let covers = |field: &Option<String>, text| ["", text].contains(&field.as_deref().unwrap_or_default());
+    let matching = tolerations.iter().find(|toleration| {
+        let has_value = match toleration.operator.as_deref().unwrap_or_default() {
             "Exists" => true,
-            "" | "Equal" => toleration.value == value,
+            "" | "Equal" => toleration.value.as_deref().unwrap_or_default() == value,
             _ => false,
         };
-        value_matches
-            && ["", key].contains(&toleration.key.as_str())
-            && ["", effect].contains(&toleration.effect.as_str())
-    };
-    pod.spec.iter().flat_map(|spec| &spec.tolerations).find(matches).is_some_and(|it| it.seconds.is_none())
+        has_value && covers(&toleration.key, key) && covers(&toleration.effect, effect)
+    });
+    matching.is_some_and(|toleration| toleration.toleration_seconds.is_none())
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! A pool's rollout settings: its annotations, over the installation's flags.
 
-use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
+use std::{fmt, time::Duration};
 
 use reconcile_core::{
     Meta,
+    batch::BatchSize,
     service::{Switch, parse_duration, parse_wait},
 };
 
@@ -53,13 +54,6 @@ pub(crate) struct Settings {
     /// When a turn may begin, such as "Sat 02:00-06:00 Europe/Berlin".
     #[arg(long = "rollout-window", global = true, default_value = "always", value_name = "WINDOW")]
     pub(crate) window: Window,
-}
-
-/// How many members one batch holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BatchSize {
-    Count(NonZeroUsize),
-    Percent(NonZeroUsize),
 }
 
 /// An annotation that is no setting, or has a value that cannot be read.
@@ -117,11 +111,7 @@ impl Settings {
 
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.batch {
-            BatchSize::Count(count) => write!(f, "in batches of {count}")?,
-            BatchSize::Percent(percent) => write!(f, "in batches of {percent}%")?,
-        }
-        write!(f, ", {:?} apart", self.interval)?;
+        write!(f, "in batches of {}, {:?} apart", self.batch, self.interval)?;
         if self.drain {
             f.write_str(", each drained first")?;
         }
@@ -129,33 +119,6 @@ impl fmt::Display for Settings {
             write!(f, ", during {}", self.window)?;
         }
         f.write_str(if self.paused { " (paused)" } else { "" })
-    }
-}
-
-impl BatchSize {
-    /// Whether all Nodes go at once, whatever their zones and the interval.
-    pub(crate) fn is_unlimited(self) -> bool {
-        matches!(self, Self::Percent(percent) if percent.get() == 100)
-    }
-
-    /// The size for a pool of that many members. A percentage is rounded up, so that a small pool moves too.
-    pub(crate) fn of(self, members: usize) -> usize {
-        match self {
-            Self::Count(count) => count.get(),
-            Self::Percent(percent) => (members * percent.get()).div_ceil(100),
-        }
-    }
-}
-
-impl FromStr for BatchSize {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let size = match text.trim().strip_suffix('%') {
-            Some(percent) => percent.trim().parse().ok().filter(|it: &NonZeroUsize| it.get() <= 100).map(Self::Percent),
-            None => text.trim().parse().ok().map(Self::Count),
-        };
-        size.ok_or("expected a count above zero, or a whole percentage from 1% to 100%")
     }
 }
 
@@ -192,13 +155,6 @@ mod tests {
         let own = Settings::parse(own).unwrap();
         assert_eq!(own.to_string(), "in batches of 3, 0ns apart, during Sat 02:00-06:00 (paused)");
         assert_eq!((own.drain_timeout, own.max_pending), (Duration::from_hours(1), 5));
-    }
-
-    #[test]
-    fn a_percentage_is_rounded_up() {
-        for (text, members, size) in [("10%", 300, 30), (" 10 % ", 11, 2), ("1%", 3, 1), ("7", 3, 7)] {
-            assert_eq!(text.parse::<BatchSize>().unwrap().of(members), size, "{text}");
-        }
     }
 
     #[test]

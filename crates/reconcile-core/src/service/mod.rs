@@ -77,11 +77,6 @@ impl Service {
         &self.client
     }
 
-    /// A client for a second cluster, with the same deadlines and metrics.
-    pub async fn client_for(&self, kubeconfig: &Path) -> anyhow::Result<Client> {
-        connect(self.name, load_config(Some(kubeconfig)).await?, &self.metrics)
-    }
-
     /// What `/metrics` serves.
     pub fn metrics(&self) -> &Metrics {
         &self.metrics

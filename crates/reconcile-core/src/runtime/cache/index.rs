@@ -11,13 +11,8 @@ use crate::object::{Ignored, Key, Object};
 type Groups<By, Spec, Status> = HashMap<By, Vec<Entry<Spec, Status>>>;
 
 /// A cache's objects, grouped. Clones share their contents.
+#[derive(Clone)]
 pub struct Index<By, Spec = Ignored, Status = Ignored>(Arc<RwLock<Groups<By, Spec, Status>>>);
-
-impl<By, Spec, Status> Clone for Index<By, Spec, Status> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
 
 impl<By: Eq + Hash, Spec, Status> Index<By, Spec, Status> {
     /// The objects of one group, in the order of their keys.

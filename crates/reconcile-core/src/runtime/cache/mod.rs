@@ -27,6 +27,7 @@ type Entry<Spec, Status> = Arc<Object<Spec, Status>>;
 type Handler<T> = Box<dyn Fn(Option<&T>, Option<&T>) + Send + Sync>;
 
 /// The objects of one kind. Clones share their contents.
+#[derive(Clone)]
 pub struct Cache<Spec = Ignored, Status = Ignored>(Arc<Shared<Spec, Status>>);
 
 struct Shared<Spec, Status> {
@@ -38,12 +39,6 @@ struct Shared<Spec, Status> {
     handlers: Mutex<Vec<Handler<Object<Spec, Status>>>>,
     state: Sender<WatchState>,
     task: OnceLock<AbortHandle>,
-}
-
-impl<Spec, Status> Clone for Cache<Spec, Status> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
 }
 
 impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
@@ -108,7 +103,9 @@ impl<Spec: Part, Status: Part + Default> Cache<Spec, Status> {
 
     /// The owner reference that makes `owner` a child's controller.
     pub fn controller_reference(&self, owner: &Meta) -> OwnerReference {
-        owner.controller_reference(self.resource())
+        let ApiResource { api_version, kind, .. } = self.resource();
+        let (name, uid) = (owner.name.clone(), owner.uid.clone());
+        OwnerReference { api_version, kind, name, uid, controller: Some(true), block_owner_deletion: Some(true) }
     }
 
     /// A function that gives this cache for as long as something else keeps it alive.
