@@ -7,7 +7,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use reconcile_core::service::tls::Authentication;
 use reconcile_core::{Meta, PackedMap};
-use tokio::time::timeout;
+use tokio::{sync::SetOnce, time::timeout};
 use tracing::warn;
 
 use super::rejection::Rejection;
@@ -42,6 +42,8 @@ pub(super) struct Protection {
     is_topic_of_channel: bool,
     /// The policies that apply, and the generation of the cache that they were read from.
     access: Mutex<Option<(u64, Arc<Access>)>>,
+    /// What the object says after its next change, for requests that still hold this one.
+    successor: SetOnce<Arc<Self>>,
 }
 
 impl Protection {
@@ -53,7 +55,13 @@ impl Protection {
             listed: listed.to_vec(),
             is_topic_of_channel: matches!(target, IngressTarget::Topic(_)) && topic.id.starts_with(TOPIC_PREFIX),
             access: Mutex::default(),
+            successor: SetOnce::new(),
         }
+    }
+
+    pub(super) fn replace_with(&self, successor: Arc<Self>) {
+        // Setting cannot fail, as a route leaves its table only once.
+        let _ = self.successor.set(successor);
     }
 
     async fn access(&self, security: &Security) -> Result<Arc<Access>, Rejection> {
@@ -65,13 +73,16 @@ impl Protection {
         if let Some(access) = self.cached_access(policies) {
             return Ok(access);
         }
-        // The status is ahead of this replica's cache of policies, which follows within moments.
-        let mut changes = policies.changes();
+        // Either the cache has yet to hear of a new policy, or the status still lists one that no longer applies.
+        let (mut changes, mut latest) = (policies.changes(), self);
         let caught_up = async {
             loop {
-                match self.cached_access(policies) {
-                    Some(access) => return Some(access),
-                    None => changes.changed().await.ok()?,
+                if let Some(access) = latest.cached_access(policies) {
+                    return Some(access);
+                }
+                tokio::select! {
+                    open = changes.changed() => open.ok()?,
+                    successor = latest.successor.wait() => latest = successor,
                 }
             }
         };

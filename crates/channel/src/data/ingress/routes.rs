@@ -49,7 +49,7 @@ pub(super) struct Route {
     pub topic: BrokerTopic,
     pub name: TopicName,
     pub state: Arc<TopicState>,
-    pub protection: Protection,
+    pub protection: Arc<Protection>,
     /// Whether the topic can have subscriptions that no PullSubscription stands for.
     has_unseen_readers: bool,
     pub received: Counter,
@@ -235,7 +235,10 @@ impl Routes {
         Object<Spec, Status>: BrokerObject<OnBroker = BrokerTopic>,
     {
         if let Ok(route) = self.route(target, object) {
-            self.known.write().insert(target.path(), route);
+            let protection = Arc::clone(&route.protection);
+            if let Some(replaced) = self.known.write().insert(target.path(), route) {
+                replaced.protection.replace_with(protection);
+            }
         } else {
             self.known.write().remove(&target.path());
             self.context.metrics.forget_route(&target.labels());
@@ -264,7 +267,7 @@ impl Routes {
             deduplication,
             path: target.path(),
             state: state.topics.get(&name),
-            protection: Protection::new(target, &object.meta, object.status.policies(), &topic),
+            protection: Protection::new(target, &object.meta, object.status.policies(), &topic).into(),
             topic,
             name,
             has_unseen_readers,

@@ -193,7 +193,12 @@ async fn the_ingress_checks_tokens_and_then_policies() -> Result {
         .patch_status("orders", json!({ "policies": [{ "apiVersion": POLICY_API, "name": "unseen" }] }))
         .await?;
     let mut standby = world.on_defaults().set("leaderElection.enabled=true").start().await?;
-    world.expect_answer(&door(&standby, "orders")?, "ahead", &till, 500, "cannot be found").await?;
+    let url = door(&standby, "orders")?;
+    world.expect_answer(&url, "ahead", &till, 500, "cannot be found").await?;
+    // A status can also be behind a policy's deletion. A request that waits goes on when the status is corrected.
+    let corrected = world.channels.patch_status("orders", json!({ "policies": null }));
+    let (answer, _) = tokio::try_join!(world.answer(&url, "behind", &till), corrected)?;
+    assert_eq!(answer.0, 202, "{answer:?}");
     standby.stop().await?;
     leases.delete("channel").await?;
 
