@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, collections::HashSet};
 
+use internment::ArcIntern;
 use kube::CustomResource;
 use reconcile_core::condition::ConditionStatus;
 use schemars::JsonSchema;
@@ -37,7 +38,8 @@ pub(crate) struct ChannelSpec {
     pub subscribable: Option<Subscribable>,
     /// The delivery settings of subscribers that have none of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delivery: Option<Delivery>,
+    #[schemars(with = "Option<Delivery>")]
+    pub delivery: Option<ArcIntern<Delivery>>,
     /// Options for all subscribers, or for single ones.
     #[serde(rename = "subscriberOptions", default, skip_serializing_if = "Vec::is_empty")]
     pub subscriber_options: Vec<SubscriberOptionsItem>,
@@ -111,7 +113,8 @@ pub(crate) struct Subscriber {
     pub reply_audience: Option<String>,
     /// What to do when a delivery fails.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delivery: Option<Delivery>,
+    #[schemars(with = "Option<Delivery>")]
+    pub delivery: Option<ArcIntern<Delivery>>,
     /// The identity in those tokens. It must belong to the entry's Subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
@@ -140,7 +143,7 @@ impl Subscriber {
     pub(crate) fn check_fields(&self) -> Check {
         match self.unknown.keys().next() {
             Some(field) => Err(unknown_field(field)),
-            None => Delivery::check_fields(self.delivery.as_ref()),
+            None => Delivery::check_fields(self.delivery.as_deref()),
         }
     }
 
@@ -203,7 +206,7 @@ impl OlderSubscriber {
             generation: self.generation,
             subscriber_uri: self.subscriber_uri.clone(),
             reply_uri: self.reply_uri.clone(),
-            delivery,
+            delivery: delivery.map(ArcIntern::new),
             unknown: self.unknown.clone(),
             ..Subscriber::default()
         }
@@ -289,16 +292,16 @@ pub(crate) struct SubscriberStatus {
     pub message: String,
     /// Why events do not reach it now. Absent while they do.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delivering: Option<Fault>,
+    pub delivering: Option<Box<Fault>>,
     /// What looks like a mistake in its settings. Absent if nothing does.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub well_configured: Option<Fault>,
+    pub well_configured: Option<Box<Fault>>,
     /// That events of its are parked, or were dropped lately. Absent if none are.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub all_delivered: Option<Fault>,
+    pub all_delivered: Option<Box<Fault>>,
     /// That the channel is over half full, and who holds the space. Absent while it is not.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub has_space: Option<Fault>,
+    pub has_space: Option<Box<Fault>>,
     #[serde(flatten)]
     pub applied: AppliedOptions,
 }
@@ -326,15 +329,15 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn of(check: &Check) -> Option<Self> {
+    pub(crate) fn of(check: &Check) -> Option<Box<Self>> {
         let NotReady { status, reason, message, .. } = check.clone().err()?;
-        Some(Self { status, reason, message })
+        Some(Box::new(Self { status, reason, message }))
     }
 }
 
 impl SubscriberStatus {
     pub(crate) fn health(&self) -> Health {
-        let check = |fault: &Option<Fault>| match fault {
+        let check = |fault: &Option<Box<Fault>>| match fault {
             Some(fault) => Err(NotReady::blocked(&fault.reason, &fault.message)),
             None => Ok(()),
         };

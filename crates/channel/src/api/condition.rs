@@ -1,5 +1,6 @@
 //! Knative's conditions, which all four kinds share.
 
+use internment::ArcIntern;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use reconcile_core::{
@@ -22,6 +23,17 @@ const HAS_SPACE: &str = "HasSpace";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Condition {
+    // Healthy objects differ only in their times, so the process holds each distinct state once.
+    #[serde(flatten)]
+    #[schemars(with = "ConditionState")]
+    pub state: ArcIntern<ConditionState>,
+    /// When the status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_transition_time: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ConditionState {
     /// The aspect, such as Ready.
     #[serde(rename = "type")]
     pub type_: String,
@@ -36,9 +48,6 @@ pub(crate) struct Condition {
     /// Info for a condition that Ready does not depend on.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub severity: String,
-    /// When the status last changed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_transition_time: Option<Time>,
 }
 
 impl Condition {
@@ -48,7 +57,13 @@ impl Condition {
             Err(not_ready) => (not_ready.status, not_ready.reason, not_ready.message),
         };
         let (type_, severity) = (type_.to_owned(), severity.to_owned());
-        Self { type_, status, reason, message, severity, last_transition_time: None }
+        Self { state: ConditionState { type_, status, reason, message, severity }.into(), last_transition_time: None }
+    }
+
+    pub(crate) fn edit(&mut self, edit: impl FnOnce(&mut ConditionState)) {
+        let mut state = ConditionState::clone(&self.state);
+        edit(&mut state);
+        self.state = state.into();
     }
 
     /// A condition that Ready does not depend on, to add to those that [`conditions`] gives.
@@ -58,19 +73,19 @@ impl Condition {
 
     /// The condition as a finding about an object that depends on this one.
     pub(crate) fn check(&self) -> Check {
-        match self.status {
+        match self.state.status {
             ConditionStatus::True => Ok(()),
-            status => Err(NotReady { status, ..NotReady::blocked(&self.reason, &self.message) }),
+            status => Err(NotReady { status, ..NotReady::blocked(&self.state.reason, &self.state.message) }),
         }
     }
 }
 
 impl condition::Condition for Condition {
     fn type_(&self) -> &str {
-        &self.type_
+        &self.state.type_
     }
     fn status(&self) -> ConditionStatus {
-        self.status
+        self.state.status
     }
     fn transition_time(&self) -> Option<&Time> {
         self.last_transition_time.as_ref()
@@ -233,14 +248,16 @@ pub(crate) fn conditions(
     let ready = not_ready.min_by_key(|not_ready| not_ready.is_pending()).cloned().map_or(Ok(()), Err);
     let stalled = match &ready {
         Err(cause) if cause.requeue == Requeue::OnEdit => {
-            Some(Condition { status: ConditionStatus::True, ..Condition::new(STALLED, ready.clone(), "Info") })
+            let mut stalled = Condition::new(STALLED, ready.clone(), "Info");
+            stalled.edit(|state| state.status = ConditionStatus::True);
+            Some(stalled)
         }
         _ => None,
     };
     let needed = needed.into_iter().chain([(READY, ready)]).map(|(type_, check)| Condition::new(type_, check, ""));
     let informative = informative.into_iter().map(|(type_, check)| Condition::new(type_, check, "Info"));
     let mut all: Vec<_> = needed.chain(informative).chain(stalled).collect();
-    all.sort_by(|a, b| a.type_.cmp(&b.type_));
+    all.sort_by(|a, b| a.state.type_.cmp(&b.state.type_));
     condition::stamped(all, current, now)
 }
 
@@ -263,7 +280,7 @@ mod tests {
         let informative = vec![("Extra", Err(NotReady::invalid("Ignored", "")))];
         let all = conditions(["A", "B"].into_iter().zip(needed).collect(), informative, &[], Timestamp::UNIX_EPOCH);
         let ready = condition::find(&all, READY).unwrap();
-        (ready.status, ready.reason.clone())
+        (ready.state.status, ready.state.reason.clone())
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, NotReady, Unknown};
 
 /// Where to send events: a URI, an object that has an address, or a URI relative to that address.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Destination {
     /// A Service, or any object with `status.address`.
     #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
@@ -36,7 +36,7 @@ impl From<Address> for Destination {
 }
 
 /// Names an object.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Reference {
     /// The object's API group and version.
@@ -101,7 +101,8 @@ impl Address {
 }
 
 /// What to do when a delivery fails. Durations are ISO 8601, such as PT0.5S or PT2M.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+// Specs intern it, as it is large, and many subscribers have the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Delivery {
     /// Receives the events that cannot be delivered.

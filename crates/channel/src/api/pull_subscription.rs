@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use internment::ArcIntern;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,7 +34,8 @@ pub(crate) struct PullSubscriptionSpec {
     pub ce_overrides: Option<Overrides>,
     /// What to do when a delivery fails.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delivery: Option<Delivery>,
+    #[schemars(with = "Option<Delivery>")]
+    pub delivery: Option<ArcIntern<Delivery>>,
     /// How the sink is served.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<SubscriberOptions>,
@@ -82,7 +84,7 @@ impl PullSubscriptionSpec {
     }
 
     pub(crate) fn dead_letter_sink(&self) -> Option<&Destination> {
-        Delivery::sink_of(self.delivery.as_ref())
+        Delivery::sink_of(self.delivery.as_deref())
     }
 }
 

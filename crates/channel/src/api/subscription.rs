@@ -1,5 +1,6 @@
 //! Knative's Subscription, for clusters that have no Knative.
 
+use internment::ArcIntern;
 use kube::{CustomResource, Resource};
 use reconcile_core::{Key, Meta, Undecodable};
 use schemars::JsonSchema;
@@ -19,7 +20,8 @@ pub(crate) const BUS_SUBSCRIPTION_ANNOTATION: &str = "quintet.internal/subscript
 pub(crate) struct SubscriptionSpec {
     /// A channel in this namespace. It cannot be changed.
     #[schemars(extend("x-kubernetes-validations" = [{ "rule": "self == oldSelf", "message": "channel is immutable" }]))]
-    pub channel: Reference,
+    #[schemars(with = "Reference")]
+    pub channel: ArcIntern<Reference>,
     /// Receives the events.
     pub subscriber: Destination,
     /// Receives the events that the subscriber answers with.
@@ -27,7 +29,8 @@ pub(crate) struct SubscriptionSpec {
     pub reply: Option<Destination>,
     /// What to do when a delivery fails. Without it the channel's settings apply.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delivery: Option<Delivery>,
+    #[schemars(with = "Option<Delivery>")]
+    pub delivery: Option<ArcIntern<Delivery>>,
 }
 
 /// A spec whose channel is known even when the rest cannot be read. Knative's own CRD checks

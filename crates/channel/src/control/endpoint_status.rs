@@ -103,9 +103,9 @@ impl EndpointStatus {
         if let Some((first, all)) = self.addresses.clone() {
             (*address, *addresses) = (Some(first), all);
         }
-        let holding = conditions.iter_mut().find(|it| it.type_ == POLICIES_READY && it.check().is_ok());
+        let holding = conditions.iter_mut().find(|it| it.state.type_ == POLICIES_READY && it.check().is_ok());
         if let (Some(condition), Some(reason)) = (holding, self.reason_for_none) {
-            reason.clone_into(&mut condition.reason);
+            condition.edit(|state| reason.clone_into(&mut state.reason));
         }
     }
 }

@@ -12,7 +12,7 @@ use reconcile_core::{labels::is_dns_subdomain, runtime::Labels};
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::context::Context;
+use super::{context::Context, metrics::Series};
 use crate::{
     api::{Health, PullSubscriptionObject, TopicObject},
     model::{
@@ -24,7 +24,7 @@ use crate::{
             placement::BrokerObject,
         },
     },
-    state::State,
+    state::{State, labels::SharedLabels},
 };
 
 /// How many questions the broker is asked at once.
@@ -48,7 +48,8 @@ pub(crate) async fn sample(context: Arc<Context>, filled: impl Future<Output = (
 
 async fn sample_total(Context { state, metrics }: &Context) {
     let usage = state.broker.total_usage().await;
-    (*metrics.broker_used.lock(), *metrics.broker_limit.lock()) = usage_series(usage.map(|it| (Labels::new(), it)));
+    (*metrics.broker_used.lock(), *metrics.broker_limit.lock()) =
+        usage_series(usage.map(|it| (Labels::new().into(), it)));
     state.repairs.space_wanted.notify_one();
 }
 
@@ -59,12 +60,12 @@ async fn sample_topics(Context { state, metrics }: &Context) {
     });
     let samples: Vec<_> = samples.buffered(CONCURRENCY).filter_map(ready).collect().await;
     let held = samples.iter().filter_map(|(labels, usage, holder)| {
-        let labels = labels.iter().cloned().chain([("holder", holder.clone()?)]).collect();
-        Some((labels, gauge(usage.used.saturating_mul(100).checked_div(usage.limit)?)))
+        let labels: Labels = labels.iter().cloned().chain([("holder", holder.clone()?)]).collect();
+        Some((labels.into(), gauge(usage.used.saturating_mul(100).checked_div(usage.limit)?)))
     });
     *metrics.space_held.lock() = held.collect();
     (*metrics.storage_used.lock(), *metrics.storage_limit.lock()) =
-        usage_series(samples.into_iter().map(|(labels, usage, _)| (labels, usage)));
+        usage_series(samples.into_iter().map(|(labels, usage, _)| (labels.into(), usage)));
 }
 
 /// Asks how full a topic is, and from half full who holds the space. Its Topic is queued if the status says otherwise.
@@ -92,7 +93,7 @@ async fn sample_subscriptions(Context { state, metrics }: &Context) {
     let mut samples = samples.buffered(CONCURRENCY);
     while let Some(sample) = samples.next().await {
         let Some((pull, backlog, age, (parked, usage))) = sample else { continue };
-        let labels = SubscriberNames::of(&pull.meta).labels();
+        let labels = SharedLabels::from(SubscriberNames::of(&pull.meta).labels());
         ages.extend(age.map(|age| (pull.meta.key(), age)));
         counts.extend(parked.map(|parked| (labels.clone(), gauge(parked))));
         usages.extend(usage.map(|usage| (labels.clone(), usage)));
@@ -128,10 +129,8 @@ async fn parked_of(
     (count, if count > Some(0) { state.broker.usage(&topic).await } else { None })
 }
 
-type Series = Vec<(Labels, usize)>;
-
 /// The series of what is used, and those of the limits.
-fn usage_series(samples: impl IntoIterator<Item = (Labels, Usage)>) -> (Series, Series) {
+fn usage_series(samples: impl IntoIterator<Item = (SharedLabels, Usage)>) -> (Series, Series) {
     samples
         .into_iter()
         .map(|(labels, usage)| ((labels.clone(), gauge(usage.used)), (labels, gauge(usage.limit))))
@@ -155,7 +154,8 @@ async fn report_orphans(Context { state, metrics, .. }: &Context, known: &mut Ha
     for orphan in &orphans {
         *counts.entry(&orphan.namespace).or_default() += 1;
     }
-    let samples = counts.into_iter().map(|(namespace, count)| (vec![("namespace", namespace.to_owned())], count));
+    let samples =
+        counts.into_iter().map(|(namespace, count)| (vec![("namespace", namespace.to_owned())].into(), count));
     *metrics.orphaned_topics.lock() = samples.collect();
     *known = orphans;
 }

@@ -10,6 +10,7 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use prometheus_client::metrics::{
     counter::Counter,
+    family::Family,
     histogram::{Histogram, exponential_buckets},
 };
 use reconcile_core::{
@@ -17,17 +18,21 @@ use reconcile_core::{
     runtime::{self, Counters, Labels},
 };
 
-type Samples = Arc<Mutex<Vec<(Labels, usize)>>>;
+use crate::state::labels::SharedLabels;
+
+pub(super) type Series = Vec<(SharedLabels, usize)>;
+type Samples = Arc<Mutex<Series>>;
+type SubscriberCounters = Family<SharedLabels, Counter>;
 
 pub(crate) struct Metrics {
     received: Counters,
     refused: Counters,
     audited: Counters,
-    delivered: Counters,
-    retried: Counters,
-    dead_lettered: Counters,
-    filtered: Counters,
-    parked: Counters,
+    delivered: SubscriberCounters,
+    retried: SubscriberCounters,
+    dead_lettered: SubscriberCounters,
+    filtered: SubscriberCounters,
+    parked: SubscriberCounters,
     discarded: Counters,
     deduplicated: Counters,
     pub latency: Histogram,
@@ -57,21 +62,24 @@ pub(crate) struct DeliveryCounters {
 impl Metrics {
     pub(crate) fn register(registry: &runtime::Metrics) -> Self {
         let counters = |name, help| registry.register(name, help, Counters::default());
+        let of_subscribers = |name, help| registry.register(name, help, SubscriberCounters::default());
         let sampled = |name, help| {
             let samples = Samples::default();
             let read = Arc::clone(&samples);
-            registry.gauge(name, help, move || read.lock().clone());
+            registry.gauge(name, help, move || {
+                read.lock().iter().map(|(labels, value)| (labels.to_labels(), *value)).collect()
+            });
             samples
         };
         Self {
             received: counters("channel_events_received", "Events accepted and stored"),
             refused: counters("channel_requests_refused", "Requests that the ingress refused"),
             audited: counters("channel_requests_audited", "Requests that only audit mode has let in"),
-            delivered: counters("channel_events_delivered", "Events that a subscriber has taken"),
-            retried: counters("channel_events_retried", "Failed requests that are made again"),
-            dead_lettered: counters("channel_events_dead_lettered", "Events that a dead-letter sink has taken"),
-            filtered: counters("channel_events_filtered", "Events that a subscriber's filters have left out"),
-            parked: counters("channel_events_parked", "Events that were parked instead of dropped"),
+            delivered: of_subscribers("channel_events_delivered", "Events that a subscriber has taken"),
+            retried: of_subscribers("channel_events_retried", "Failed requests that are made again"),
+            dead_lettered: of_subscribers("channel_events_dead_lettered", "Events that a dead-letter sink has taken"),
+            filtered: of_subscribers("channel_events_filtered", "Events that a subscriber's filters have left out"),
+            parked: of_subscribers("channel_events_parked", "Events that were parked instead of dropped"),
             discarded: counters("channel_events_discarded", "Accepted events that had no subscriber"),
             deduplicated: counters("channel_events_deduplicated", "Repeats that were accepted and left out"),
             latency: registry.register(
@@ -124,6 +132,7 @@ impl Metrics {
     }
 
     pub(crate) fn deliveries(&self, labels: &Labels) -> DeliveryCounters {
+        let labels = &labels.clone().into();
         DeliveryCounters {
             delivered: self.delivered.get_or_create(labels).clone(),
             retried: self.retried.get_or_create(labels).clone(),
@@ -134,14 +143,15 @@ impl Metrics {
     }
 
     pub(crate) fn filtered(&self, labels: &Labels) -> Counter {
-        self.filtered.get_or_create(labels).clone()
+        self.filtered.get_or_create(&labels.clone().into()).clone()
     }
 
     pub(crate) fn parked(&self, labels: &Labels) -> Counter {
-        self.parked.get_or_create(labels).clone()
+        self.parked.get_or_create(&labels.clone().into()).clone()
     }
 
     pub(crate) fn forget_deliveries(&self, labels: &Labels) {
+        let labels = &labels.clone().into();
         for counters in [&self.delivered, &self.retried, &self.dead_lettered, &self.filtered, &self.parked] {
             counters.remove(labels);
         }

@@ -3,14 +3,12 @@
 use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
-use reconcile_core::{
-    Key,
-    runtime::{Counters, Labels, Metrics},
-};
+use prometheus_client::metrics::{counter::Counter, family::Family};
+use reconcile_core::{Key, runtime::Metrics};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::caches::Caches;
+use super::{caches::Caches, labels::SharedLabels};
 use crate::model::storage::child::SubscriberNames;
 
 /// How long a count outlives its subscriber, so that it is scraped.
@@ -59,8 +57,11 @@ impl DropReason {
     }
 }
 
+/// The labels of a subscriber, and that of a reason.
+type Series = (SharedLabels, [(&'static str, &'static str); 1]);
+
 pub(crate) struct Drops {
-    dropped: Counters,
+    dropped: Family<Series, Counter>,
     /// The subscribers that have gone and left a count, each with the time of that.
     retired: Mutex<HashMap<SubscriberNames, Instant>>,
 }
@@ -68,7 +69,7 @@ pub(crate) struct Drops {
 impl Drops {
     pub(crate) fn register(registry: &Metrics) -> Self {
         let dropped =
-            registry.register("channel_events_dropped", "Accepted events that were given up", Counters::default());
+            registry.register("channel_events_dropped", "Accepted events that were given up", Family::default());
         Self { dropped, retired: Mutex::default() }
     }
 
@@ -124,12 +125,10 @@ impl Drops {
     }
 }
 
-fn all_series(names: &SubscriberNames) -> impl Iterator<Item = Labels> {
+fn all_series(names: &SubscriberNames) -> impl Iterator<Item = Series> {
     DropReason::INITIAL.into_iter().chain(DropReason::LATER).map(|reason| labels(names, reason))
 }
 
-fn labels(names: &SubscriberNames, reason: DropReason) -> Labels {
-    let mut labels = names.labels();
-    labels.push(("reason", reason.name().to_owned()));
-    labels
+fn labels(names: &SubscriberNames, reason: DropReason) -> Series {
+    (names.labels().into(), [("reason", reason.name())])
 }

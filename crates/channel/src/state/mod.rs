@@ -4,6 +4,7 @@ pub(crate) mod caches;
 mod context;
 pub(crate) mod drops;
 pub(crate) mod given_up;
+pub(crate) mod labels;
 pub(crate) mod memory_sync;
 pub(crate) mod repair;
 mod space;

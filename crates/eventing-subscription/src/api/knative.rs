@@ -99,7 +99,8 @@ pub(crate) fn iso_8601(duration: Duration) -> Option<String> {
 pub(crate) struct KnativeStatus {
     pub(crate) observed_generation: i64,
     pub(crate) ready: Option<KnativeCondition>,
-    pub(crate) address: Option<Address>,
+    /// Boxed, as only channels have one.
+    pub(crate) address: Option<Box<Address>>,
     /// Whether a generic Channel has a Quintet channel behind it. `None` until it says what it has.
     pub(crate) is_backed_by_quintet: Option<bool>,
     pub(crate) has_dead_letter_sink: bool,
@@ -163,7 +164,7 @@ impl From<WireStatus> for KnativeStatus {
             observed_generation,
             ready: find("Ready"),
             // While a channel offers both, https is taken if it says whom to trust.
-            address: addresses.into_iter().flatten().find(|it| it.ca_certs.is_some()).or(address),
+            address: addresses.into_iter().flatten().find(|it| it.ca_certs.is_some()).or(address).map(Box::new),
             is_backed_by_quintet: channel.map(|it| is_quintets(&it.api_version)),
             has_dead_letter_sink: status.dead_letter_sink_uri.is_some_and(|uri| !uri.is_empty()),
             health: Health {

@@ -229,7 +229,7 @@ impl Fanout {
         headers: &HeaderMap,
         body: &Bytes,
     ) -> Result<(), SendError> {
-        let address = channel.status.address.as_ref();
+        let address = channel.status.address.as_deref();
         let ca_certs = address.and_then(|address| address.ca_certs.as_deref());
         let Some(audience) = address.and_then(|address| address.audience.as_deref()) else {
             return self.forwarder.send(url, ca_certs, None, headers, body).await;

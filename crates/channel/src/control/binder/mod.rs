@@ -57,6 +57,6 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
 
 fn referents(subscription: &SubscriptionObject) -> Vec<Referent> {
     let Ok(SubscriptionView { spec: Ok(spec), .. }) = &subscription.spec else { return Vec::new() };
-    let destinations = [Some(&spec.subscriber), spec.reply.as_ref(), Delivery::sink_of(spec.delivery.as_ref())];
+    let destinations = [Some(&spec.subscriber), spec.reply.as_ref(), Delivery::sink_of(spec.delivery.as_deref())];
     destinations.into_iter().flatten().filter_map(|destination| Referent::of(destination, &subscription.meta)).collect()
 }

@@ -56,7 +56,7 @@ pub(super) fn entry(
     addresses: Addresses,
     channel: &ChannelObject,
 ) -> Result<Subscriber, NotReady> {
-    let channels = channel.spec.as_ref().ok().and_then(|spec| spec.delivery.as_ref());
+    let channels = channel.spec.as_ref().ok().and_then(|spec| spec.delivery.as_deref());
     let dead_letter_sink = match addresses.dead_letter_sink {
         None if Delivery::sink_of(channels).is_some() => Some(channel.status.dead_letter_sink().ok_or_else(|| {
             NotReady::blocked("DeadLetterSinkResolveFailed", "the channel has not resolved its dead-letter sink")
@@ -75,7 +75,8 @@ pub(super) fn entry(
         reply_uri,
         reply_ca_certs,
         reply_audience,
-        delivery: Delivery::effective(spec.delivery.as_ref(), channels, dead_letter_sink.map(Into::into)),
+        delivery: Delivery::effective(spec.delivery.as_deref(), channels, dead_letter_sink.map(Into::into))
+            .map(Into::into),
         auth: None,
         managed_by: Some(BINDER.to_owned()),
         unknown: BTreeMap::new(),

@@ -129,7 +129,7 @@ async fn entry(
     if let Some(reply) = spec.reply.as_ref().filter(|reply| !reply.is_empty()) {
         addresses.reply = Some(resolve(context, meta, reply, "ReplyResolveFailed", "the reply").await?);
     }
-    if let Some(sink) = Delivery::sink_of(spec.delivery.as_ref()) {
+    if let Some(sink) = Delivery::sink_of(spec.delivery.as_deref()) {
         let address = resolve(context, meta, sink, "DeadLetterSinkResolveFailed", "the dead-letter sink").await?;
         addresses.dead_letter_sink = Some(address);
     }

@@ -67,7 +67,7 @@ fn channel_ready(entry: &Subscriber, channel: &ChannelObject) -> Option<Check> {
 fn physical(entry: &Subscriber) -> PhysicalSubscription {
     let (subscriber_uri, subscriber_ca_certs, subscriber_audience) = Address::into_fields(entry.address());
     let (reply_uri, reply_ca_certs, reply_audience) = Address::into_fields(entry.reply_address());
-    let dead_letter_sink = Delivery::sink_of(entry.delivery.as_ref()).cloned().unwrap_or_default();
+    let dead_letter_sink = Delivery::sink_of(entry.delivery.as_deref()).cloned().unwrap_or_default();
     PhysicalSubscription {
         subscriber_uri,
         subscriber_ca_certs,

@@ -28,7 +28,7 @@ fn entry(subscription: &SubscriptionObject, channel: &ChannelObject) -> Result<S
     let addresses = Addresses {
         subscriber: address(spec.subscriber.uri.as_deref()).unwrap(),
         reply: None,
-        dead_letter_sink: Delivery::sink_of(spec.delivery.as_ref()).and_then(|sink| address(sink.uri.as_deref())),
+        dead_letter_sink: Delivery::sink_of(spec.delivery.as_deref()).and_then(|sink| address(sink.uri.as_deref())),
     };
     plan::entry(&subscription.meta, spec, addresses, channel)
 }
@@ -140,8 +140,8 @@ fn ready_needs_a_ready_channel_whose_current_status_has_this_generation_ready() 
         let status = status(&subscription, &Progress::Added(&entry, &channel), None, Timestamp::UNIX_EPOCH);
 
         let ready =
-            status.and_then(|status| status.conditions.into_iter().find(|condition| condition.type_ == "Ready"));
+            status.and_then(|status| status.conditions.into_iter().find(|condition| condition.state.type_ == "Ready"));
         let expected = expected.map(|(status, message)| (json!(status), message.to_owned()));
-        assert_eq!(ready.map(|ready| (json!(ready.status), ready.message)), expected);
+        assert_eq!(ready.map(|ready| (json!(ready.state.status), ready.state.message.clone())), expected);
     }
 }

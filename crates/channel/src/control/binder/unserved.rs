@@ -33,7 +33,7 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
 /// `None` also if another controller has written the status, as that one serves the kind.
 fn fault(subscription: &SubscriptionObject) -> Option<NotReady> {
     let conditions = &subscription.status.conditions;
-    let is_ours = conditions.is_empty() || conditions.iter().any(|condition| condition.reason == REASON);
+    let is_ours = conditions.is_empty() || conditions.iter().any(|condition| condition.state.reason == REASON);
     let channel = &subscription.spec.as_ref().ok()?.spec.as_ref().ok()?.channel;
     let message = format!(
         "nothing serves the kind {} of the group {:?} without Knative; create a Channel with the apiVersion \

@@ -192,13 +192,13 @@ impl Parent<'_> {
                 return Err(NotReady::invalid(INVALID_SUBSCRIBER, message));
             }
         };
-        let own = entry.delivery.as_ref();
+        let own = entry.delivery.as_deref();
         let dead_letter_sink = match (Delivery::sink_of(own), self.dead_letter_sink) {
             (Some(own), _) => Some(own.clone()),
             (None, Some(inherited)) => Some(Destination::from(inherited.clone()?)),
             (None, None) => None,
         };
-        let mut delivery = Delivery::effective(own, self.spec.delivery.as_ref(), dead_letter_sink);
+        let mut delivery = Delivery::effective(own, self.spec.delivery.as_deref(), dead_letter_sink);
         // Knative leaves out the format when it copies the Channel's settings into an entry.
         if let (Some(delivery), Some(channels)) = (&mut delivery, &self.spec.delivery) {
             delivery.format = delivery.format.take().or_else(|| channels.format.clone());
@@ -206,7 +206,7 @@ impl Parent<'_> {
         Ok(PullSubscriptionSpec {
             sink: sink.into(),
             transformer: transformer.map(Destination::from),
-            delivery: delivery.map(|delivery| Delivery { unknown: BTreeMap::new(), ..delivery }),
+            delivery: delivery.map(|delivery| Delivery { unknown: BTreeMap::new(), ..delivery }.into()),
             addressables: self.addressables(&desired.subscription),
             ..self.spec_without_destinations(desired)
         })
@@ -226,7 +226,7 @@ impl Parent<'_> {
     /// The objects behind a subscriber's URLs. Services and our own Channels are left out, as their URLs speak for
     /// themselves.
     fn addressables(&self, subscription: &SubscriptionFacts) -> Vec<Reference> {
-        let inherited = Delivery::sink_of(self.spec.delivery.as_ref()).and_then(|sink| sink.reference.as_deref());
+        let inherited = Delivery::sink_of(self.spec.delivery.as_deref()).and_then(|sink| sink.reference.as_deref());
         let mut addressables = Vec::new();
         for reference in subscription.references.iter().chain(inherited) {
             let group = reference.group_and_version().0;

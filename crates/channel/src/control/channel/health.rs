@@ -83,7 +83,7 @@ pub(super) fn of_channel(
         let message = "the record of backlogs is full, so some subscribers' events would not survive a restore";
         own.well_configured = Err(NotReady::blocked("TooManySubscribers", message));
     }
-    own.well_configured = Delivery::check_fields(spec.delivery.as_ref()).and(own.well_configured);
+    own.well_configured = Delivery::check_fields(spec.delivery.as_deref()).and(own.well_configured);
     ChannelHealth { own, subscribers }
 }
 

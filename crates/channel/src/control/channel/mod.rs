@@ -81,7 +81,8 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>, has_binder: b
 /// A Channel's dead-letter sink, and the Subscriptions that its entries name.
 fn referents(channel: &ChannelObject) -> Vec<Referent> {
     let Ok(spec) = &channel.spec else { return Vec::new() };
-    let dead_letter_sink = Delivery::sink_of(spec.delivery.as_ref()).and_then(|sink| Referent::of(sink, &channel.meta));
+    let dead_letter_sink =
+        Delivery::sink_of(spec.delivery.as_deref()).and_then(|sink| Referent::of(sink, &channel.meta));
     let subscriptions = spec.subscribers.iter().filter_map(|entry| subscriptions::referent(&channel.meta, entry));
     subscriptions.chain(dead_letter_sink).collect()
 }

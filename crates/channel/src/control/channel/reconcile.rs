@@ -104,7 +104,7 @@ async fn converge(
     let Context { state, resolver, .. } = &*reconciler.context;
     let (caches, key, topic) = (&state.caches, channel.meta.key(), placement::topic_of_channel(channel));
     let mut dead_letter_sink = None;
-    if let Some(sink) = Delivery::sink_of(spec.delivery.as_ref()) {
+    if let Some(sink) = Delivery::sink_of(spec.delivery.as_deref()) {
         let resolved = resolver.resolve(sink, &channel.meta).await;
         dead_letter_sink = Some(
             resolved.map_err(|error| error.not_ready("DeadLetterSinkResolveFailed", "the channel's dead-letter sink")),

@@ -110,7 +110,7 @@ pub(super) fn health(
         )),
         _ => Ok(()),
     };
-    let delivery = pull.spec.as_ref().ok().and_then(|spec| spec.delivery.as_ref());
+    let delivery = pull.spec.as_ref().ok().and_then(|spec| spec.delivery.as_deref());
     let (well_configured, all_delivered) =
         (Delivery::check_fields(delivery).and(is_read), all_delivered(pull, checks.parked, now));
     Health { delivering, well_configured, all_delivered, has_space: Ok(()) }
@@ -215,7 +215,10 @@ mod tests {
         let status = after(|_| ());
         assert!(is_ready(&status.conditions));
         let transformer = status.conditions.last().unwrap();
-        assert_eq!((transformer.reason.as_str(), transformer.severity.as_str()), ("TransformerNil", "Info"));
+        assert_eq!(
+            (transformer.state.reason.as_str(), transformer.state.severity.as_str()),
+            ("TransformerNil", "Info")
+        );
         assert_eq!((status.subscription_id.as_deref(), status.transformer_uri), (Some("cre-pull-u"), None));
     }
 

@@ -149,7 +149,8 @@ fn check_ready(policy: &EventPolicyObject) -> Result<(), String> {
     if is_ready(&policy.status.conditions) {
         return Ok(());
     }
-    let cause = policy.status.conditions.iter().find(|it| it.type_ == "Ready" && !it.message.is_empty());
+    let cause =
+        policy.status.conditions.iter().map(|it| &it.state).find(|it| it.type_ == "Ready" && !it.message.is_empty());
     Err(cause.map_or_else(|| "it is not Ready".to_owned(), |ready| format!("it is not Ready: {}", ready.message)))
 }
 

@@ -8,7 +8,7 @@ use crate::api::{Address, Auth, Destination, NotReady, Reference, Requeue};
 /// The status of any object that takes events, or sends them under an identity.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub(crate) struct Addressable {
-    address: Option<Address>,
+    address: Option<Box<Address>>,
     addresses: Option<Vec<Address>>,
     pub auth: Option<Auth>,
 }
@@ -16,7 +16,7 @@ pub(crate) struct Addressable {
 impl Addressable {
     /// Every URL that it publishes.
     pub(crate) fn urls(&self) -> impl Iterator<Item = &str> {
-        self.address.iter().chain(self.addresses.iter().flatten()).map(|address| address.url.as_str())
+        self.address.as_deref().into_iter().chain(self.addresses.iter().flatten()).map(|address| address.url.as_str())
     }
 }
 
@@ -69,8 +69,8 @@ pub(crate) fn of_service(destination: &Destination, name: &str, namespace: &str,
 pub(crate) fn of_addressable(reference: &Reference, status: &Addressable) -> Option<Address> {
     let mut listed = status.addresses.iter().flatten();
     let picked = match given(reference.address.as_deref()) {
-        Some(name) => listed.chain(&status.address).find(|address| address.name.as_deref() == Some(name)),
-        None => listed.next().or(status.address.as_ref()),
+        Some(name) => listed.chain(status.address.as_deref()).find(|address| address.name.as_deref() == Some(name)),
+        None => listed.next().or(status.address.as_deref()),
     }?;
     Address::from_fields(Some(&picked.url), picked.ca_certs.as_deref(), picked.audience.as_deref())
 }

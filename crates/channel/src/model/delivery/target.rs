@@ -73,8 +73,8 @@ impl Settings {
                 mode: spec.mode.unwrap_or_default(),
                 ordered: options.order.is_some(),
             },
-            policy: RetryPolicy::of(spec.delivery.as_ref())?,
-            format: match spec.delivery.as_ref().and_then(|delivery| delivery.format.as_deref()) {
+            policy: RetryPolicy::of(spec.delivery.as_deref())?,
+            format: match spec.delivery.as_deref().and_then(|delivery| delivery.format.as_deref()) {
                 Some("json") => Format::Structured,
                 None if spec.mode == Some(Mode::CloudEventsStructured) => Format::Structured,
                 Some("binary") | None => Format::Binary,

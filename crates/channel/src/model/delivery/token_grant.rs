@@ -100,7 +100,7 @@ fn account_of(entry: &Subscriber) -> Option<&str> {
 }
 
 fn sends_to(channel: &ChannelObject, entry: &Subscriber, destination: &Address) -> bool {
-    let own_sink = Delivery::sink_of(entry.delivery.as_ref()).and_then(|sink| direct(sink).ok());
+    let own_sink = Delivery::sink_of(entry.delivery.as_deref()).and_then(|sink| direct(sink).ok());
     let mut all =
         [entry.address(), entry.reply_address(), own_sink, channel.status.dead_letter_sink()].into_iter().flatten();
     all.any(|address| address.url.trim() == destination.url && address.audience == destination.audience)
