@@ -56,6 +56,12 @@ impl From<Value> for SubscriptionView {
     }
 }
 
+impl SubscriptionSpec {
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = &Destination> {
+        [&self.subscriber].into_iter().chain(&self.reply).chain(Delivery::sink_of(self.delivery.as_deref()))
+    }
+}
+
 impl SubscriptionView {
     /// The Channel that the Subscription with this metadata is for, unless it is for another kind.
     pub(crate) fn channel(&self, subscription: &Meta) -> Option<Key> {

@@ -39,11 +39,12 @@ pub(crate) fn start(service: &mut Service, state: &Arc<State>, identities: Ident
         channel_locks: KeyedLock::default(),
         backlog_grace: config.backlog_grace,
     });
-    let channels = channel::start(service, &context, config.bind_subscriptions);
+    let subscriptions = config.bind_subscriptions.then(|| binder::watch(service));
+    let channels = channel::start(service, &context, subscriptions.clone());
     topic::start(service, &context);
     pull_subscription::start(service, &context);
-    if config.bind_subscriptions {
-        binder::start(service, &context);
+    if let Some(subscriptions) = subscriptions {
+        binder::start(service, &context, subscriptions);
     }
     service.tasks().spawn("space", make_space(Arc::clone(state), channels.clone()));
     let (state, tasks) = (Arc::clone(state), service.tasks());

@@ -21,9 +21,14 @@ use reconcile_core::{
 use serde::Deserialize;
 
 use crate::{
-    api::{BUS_SUBSCRIPTION_ANNOTATION, Destination, OPTIONS_ANNOTATION, Reference},
+    api::{
+        BUS_SUBSCRIPTION_ANNOTATION, Destination, OPTIONS_ANNOTATION, Reference, SubscriptionStatus, SubscriptionView,
+    },
     model::delivery::destination::Addressable,
 };
+
+/// The annotations that are read of a Subscription.
+pub(super) const SUBSCRIPTION_ANNOTATIONS: [&str; 2] = [OPTIONS_ANNOTATION, BUS_SUBSCRIPTION_ANNOTATION];
 
 /// An object that another refers to, in whichever version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -116,6 +121,8 @@ impl ReferentSpec {
 }
 
 pub(super) type ReferentCache = Cache<ReferentSpec, Addressable>;
+/// The binder's cache, which holds Subscriptions whole.
+pub(super) type SubscriptionCache = Cache<SubscriptionView, SubscriptionStatus>;
 type Listener = Box<dyn Fn(&Referent) + Send + Sync>;
 
 /// Clones share their watches.
@@ -234,7 +241,7 @@ impl Watches {
         let named = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
         let source = Source::named(&self.client, &named).trimmed(|meta| {
             let Meta { name, namespace, uid, resource_version, mut annotations, .. } = std::mem::take(meta);
-            annotations.retain(|key, _| [OPTIONS_ANNOTATION, BUS_SUBSCRIPTION_ANNOTATION].contains(&key));
+            annotations.retain(|key, _| SUBSCRIPTION_ANNOTATIONS.contains(&key));
             *meta = Meta { name, namespace, uid, resource_version, annotations, ..Meta::default() };
         });
         let cache = self.tasks.watch(source);

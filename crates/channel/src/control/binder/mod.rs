@@ -14,27 +14,32 @@ mod unserved;
 use std::{sync::Arc, time::Duration};
 
 use reconcile_core::{
-    runtime::{Cache, Queue, Source},
+    runtime::{Queue, Source},
     service::Service,
 };
 
 use self::{plan::channel_of, reconcile::Reconciler};
 use crate::{
-    api::{Delivery, Subscription, SubscriptionObject, SubscriptionStatus, SubscriptionView},
-    control::{context::Context, watches::Referent},
+    api::{Subscription, SubscriptionObject, SubscriptionView},
+    control::{
+        context::Context,
+        watches::{Referent, SUBSCRIPTION_ANNOTATIONS, SubscriptionCache},
+    },
 };
 
 /// The delay that gathers the Subscriptions of one manifest into one patch.
 const BATCH: Duration = Duration::from_millis(25);
 
-pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
+/// Starts the cache of Subscriptions. The Channel reconciler reads their annotations from it too.
+pub(super) fn watch(service: &mut Service) -> SubscriptionCache {
     let source = Source::of::<Subscription>(service.client()).trimmed(|meta| {
         meta.labels.clear();
-        meta.annotations.clear();
+        meta.annotations.retain(|key, _| SUBSCRIPTION_ANNOTATIONS.contains(&key));
     });
-    let subscriptions: Cache<SubscriptionView, SubscriptionStatus> =
-        service.watch_with_hint(source, "`channel crds --bind-subscriptions` prints it");
+    service.watch_with_hint(source, "`channel crds --bind-subscriptions` prints it")
+}
 
+pub(super) fn start(service: &mut Service, context: &Arc<Context>, subscriptions: SubscriptionCache) {
     let queue = Queue::default();
     queue.follow_after(&context.state.caches.channels, BATCH);
     queue.follow_mapped_after(&subscriptions, BATCH, channel_of);
@@ -57,6 +62,5 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>) {
 
 fn referents(subscription: &SubscriptionObject) -> Vec<Referent> {
     let Ok(SubscriptionView { spec: Ok(spec), .. }) = &subscription.spec else { return Vec::new() };
-    let destinations = [Some(&spec.subscriber), spec.reply.as_ref(), Delivery::sink_of(spec.delivery.as_deref())];
-    destinations.into_iter().flatten().filter_map(|destination| Referent::of(destination, &subscription.meta)).collect()
+    spec.destinations().filter_map(|destination| Referent::of(destination, &subscription.meta)).collect()
 }

@@ -23,7 +23,11 @@ use reconcile_core::{Meta, runtime::Queue, service::Service};
 use self::{reconciler::Reconciler, subscriptions::Subscriptions};
 use crate::{
     api::{ChannelObject, Delivery},
-    control::{context::Context, endpoint_status::follow_policies, watches::Referent},
+    control::{
+        context::Context,
+        endpoint_status::follow_policies,
+        watches::{Referent, SubscriptionCache},
+    },
     model::{
         access::ingress_url::IngressTarget,
         storage::{broker::TopicName, child::owning_channel},
@@ -33,8 +37,8 @@ use crate::{
 /// The delay before a reconcile. It is about how long a new child takes to become ready, so the status is written once.
 const BATCH: Duration = Duration::from_millis(50);
 
-/// Returns the reconciler's queue.
-pub(super) fn start(service: &mut Service, context: &Arc<Context>, has_binder: bool) -> Queue {
+/// Returns the reconciler's queue. `bound` is the binder's cache, if there is a binder.
+pub(super) fn start(service: &mut Service, context: &Arc<Context>, bound: Option<SubscriptionCache>) -> Queue {
     let caches = &context.state.caches;
     let owner_uid = |child: &Meta| owning_channel(child).map(|(_, uid)| uid.to_owned());
     let by_child_name = caches.channels.index(|channel| {
@@ -64,13 +68,16 @@ pub(super) fn start(service: &mut Service, context: &Arc<Context>, has_binder: b
     });
     follow_policies(context, &queue, &caches.channels, IngressTarget::Channel);
     context.watches.follow(&queue, &caches.channels, referents, |channel| Some(channel.meta.key()));
+    if let Some(bound) = &bound {
+        subscriptions::follow_bound(&queue, bound);
+    }
 
     let reconciler = Arc::new(Reconciler {
         context: Arc::clone(context),
         topics_of: caches.topics.index(move |topic| owner_uid(&topic.meta)),
         pull_subscriptions_of: caches.pull_subscriptions.index(move |pull| owner_uid(&pull.meta)),
         events: service.events("channel-controller"),
-        subscriptions: Subscriptions::new(&context.watches, has_binder),
+        subscriptions: Subscriptions::new(&context.watches, bound),
         deferred_statuses: Mutex::default(),
         queue: queue.clone(),
     });
