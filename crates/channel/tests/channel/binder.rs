@@ -27,6 +27,8 @@ async fn the_example_carries_an_event_and_leaves_nothing_behind() -> Result {
         let events = world.cluster.events(child["metadata"]["name"].as_str().unwrap_or_default()).await?;
         assert!(events.iter().all(|event| event.type_ != "Normal"), "the Channel tells of its children: {events:?}");
     }
+    let events = controller.requests()?.into_iter().filter(|request| request.resource == "events");
+    assert_eq!(events.count(), 1, "a new Channel and its Subscription get one Event between them");
     let before = controller.writes()?;
     controller.restart().await?;
     world.send(&address(&world.channels.get("greetings").await?)?, "2").await?;

@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     api::{
-        Address, Auth, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber, SubscriptionObject,
-        SubscriptionStatus, SubscriptionView,
+        Address, Auth, CHANNEL_FINALIZER, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber,
+        SubscriptionObject, SubscriptionStatus, SubscriptionView,
     },
-    control::context::Context,
+    control::{channel::annotations, context::Context, finalizer},
     model::{delivery::token_grant::binders_account, storage::broker_id},
 };
 
@@ -168,12 +168,18 @@ async fn sync(
         return Ok(false);
     }
     let list = Some(&wanted).filter(|wanted| !wanted.is_empty());
-    reconciler.context.state.caches.channels.patch(&channel.meta, json!({ "spec": { "subscribers": list } })).await?;
+    let state = &reconciler.context.state;
+    // A Channel that was applied with its Subscriptions gets its finalizer in the same write.
+    let mut patch =
+        finalizer::patch(&channel.meta, CHANNEL_FINALIZER, &annotations(state, channel)).unwrap_or_default();
+    patch["spec"] = json!({ "subscribers": list });
+    state.caches.channels.patch(&channel.meta, patch).await?;
 
     for subscription in reconciler.of_channel.get(&key) {
         let find = |list| <[Subscriber]>::iter(list).find(|entry| entry.uid == subscription.meta.uid);
         let notice = match (find(current), find(&wanted)) {
-            (before, after) if before == after => continue,
+            // A new entry gets no Event, as the Subscription's status says as much.
+            (before, after) if before.is_none() || before == after => continue,
             (_, Some(_)) => Notice::normal("SubscriberSync", format!("written to Channel {}", key.name)),
             (_, None) => Notice::normal("SubscriberRemoved", format!("removed from Channel {}", key.name)),
         };

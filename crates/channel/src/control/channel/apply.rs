@@ -7,6 +7,7 @@ use reconcile_core::{
 };
 use serde::Serialize;
 use serde_json::json;
+use tracing::info;
 
 use super::{
     children::{Patch, Step, not_reported},
@@ -26,7 +27,6 @@ use crate::{
 
 /// The reasons of the Events about writes to one kind of child.
 struct Reasons {
-    created: &'static str,
     create_failed: &'static str,
     updated: &'static str,
     update_failed: &'static str,
@@ -35,7 +35,6 @@ struct Reasons {
 }
 
 const TOPIC: Reasons = Reasons {
-    created: "TopicCreated",
     create_failed: "TopicCreateFailed",
     updated: "TopicUpdated",
     update_failed: "TopicReconcileFailed",
@@ -44,7 +43,6 @@ const TOPIC: Reasons = Reasons {
 };
 
 const SUBSCRIBER: Reasons = Reasons {
-    created: "SubscriberCreated",
     create_failed: "SubscriberCreateFailed",
     updated: "SubscriberUpdated",
     update_failed: "SubscriberUpdateFailed",
@@ -170,7 +168,9 @@ impl<'a> Applier<'a> {
                 let name = child.name_any();
                 let result = cache.create(&self.channel.meta.key().sibling(&name), &child).await;
                 self.check(result, reasons.create_failed)?;
-                self.note_write(reasons.created, format!("created {kind} {name}"));
+                // A new child gets no Event, as the Channel's status and its one Event say as much.
+                info!(%kind, child = name, "created a child");
+                self.wrote = true;
                 name
             }
             Step::Patch(patch) => {
