@@ -9,7 +9,7 @@ use testkit::{Context, Controller, Nats, Port, Result, Sink, eventually};
 
 use crate::{
     picky::Picky,
-    world::{Switched, World, address, arrival, expect_status, ids, on_each_broker, subscriber},
+    world::{Switched, World, address, arrival, expect_status, ids, on_each_broker, subscriber, subscription},
 };
 
 /// The size of the events with which the tests fill a channel of 200k.
@@ -128,6 +128,7 @@ async fn the_operators_shed_frees_the_space_of_whoever_makes_no_progress() -> Re
         ]);
         world.channels.patch("orders", json!({ "spec": { "subscriberOptions": options } })).await?;
         world.expect_subscriber("orders", "misspelt", "False", "exakt").await?;
+        subscribe_and_delete_the_service(world, &healthy).await?;
 
         for id in ids(100) {
             world.send_until_accepted(&url, &id, SIZE).await?;
@@ -136,6 +137,17 @@ async fn the_operators_shed_frees_the_space_of_whoever_makes_no_progress() -> Re
     })
     .await
     .map(drop)
+}
+
+async fn subscribe_and_delete_the_service(world: &World, sink: &Sink) -> Result {
+    let (services, mut orphan) =
+        (world.cluster.objects("v1", "Service").within("default"), subscription("orphan", "orders", sink));
+    orphan["spec"]["subscriber"] = json!({ "ref": { "apiVersion": "v1", "kind": "Service", "name": "gone" } });
+    services.create(json!({ "metadata": { "name": "gone" }, "spec": { "ports": [{ "port": 80 }] } })).await?;
+    world.subscriptions.create(orphan).await?;
+    world.subscriptions.expect_condition("orphan", "Ready", "True").await?;
+    services.delete("gone").await?;
+    world.subscriptions.expect_condition("orphan", "Ready", "False").await.map(drop)
 }
 
 #[tokio::test]
