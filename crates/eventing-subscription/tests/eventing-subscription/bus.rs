@@ -63,10 +63,10 @@ async fn events_reach_activated_namespaces_are_retried_and_stop_when_access_is_r
 #[tokio::test]
 async fn a_subscription_filters_on_data_and_takes_its_webhook_secret_from_its_own_namespace() -> Result {
     let (world, sink) = (World::bare("messaging.cloud.google.com/v1beta1").await?, Sink::start().await?);
-    world.activate("team-a", "shop", "shop").await?;
     let channel = world.cluster.controller("channel").set("bindSubscriptions=true,allowLoopbackDestinations=true");
     let _channel = channel.set(&format!("webhookSecretNamespaces={{team-a,{HOME}}}")).start().await?;
     let controller = launcher(&world).start().await?;
+    world.activate("team-a", "shop", "shop").await?;
     let store = async |namespace: &str| {
         let data = json!({ "url": sink.url(), "header.X-Key": namespace });
         let secret = json!({ "metadata": { "name": "pay" }, "type": "quintet.internal/webhook", "stringData": data });

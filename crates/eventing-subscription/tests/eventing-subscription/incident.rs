@@ -27,6 +27,7 @@ async fn one_event_is_found_one_redriven_and_one_discarded_by_the_name_of_the_ky
     let ((world, channel), billing) = (start().await?, Sink::start().await?);
     let controller = launcher(&world).start().await?;
     let (subscriptions, producer) = (world.subscriptions("shop"), Producer::of(&controller)?);
+    world.cluster.namespace("shop").await?;
     world.activate("shop", "shop", "shop").await?;
     world.subscribe_with("shop", "billing", json!({ "endpoint": billing.url() })).await?;
     subscriptions.expect_condition("billing", "is-ready", "True").await?;
