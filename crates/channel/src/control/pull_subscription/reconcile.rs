@@ -11,8 +11,8 @@ use reconcile_core::{
 use super::{
     destinations::Judge,
     plan::{self, Plan},
-    replay::{self, Replay},
-    status::{Checks, FAILED, SETTINGS_FAILED, TOKEN_FAILED, health, status},
+    replay,
+    status::{Checks, FAILED, Replay, SETTINGS_FAILED, TOKEN_FAILED, health, status},
 };
 use crate::{
     api::{ChannelObject, Check, NotReady, PULL_SUBSCRIPTION_FINALIZER, PullSubscriptionObject, is_ready},

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use tokio::task::yield_now;
 
-use super::status::SETTINGS_FAILED;
+use super::status::{Replay, SETTINGS_FAILED};
 use crate::{
     api::NotReady,
     broker::contents::{Contents, Standing, StoredEvent},
@@ -26,13 +26,6 @@ use crate::{
 
 /// How many copies are stored at once, unless their order counts.
 const CONCURRENCY: usize = 32;
-
-#[derive(Clone, Copy)]
-pub(super) struct Replay {
-    pub from: Timestamp,
-    /// How many events `only` has selected.
-    pub selected: Option<u32>,
-}
 
 pub(super) async fn make(
     state: &State,

@@ -3,7 +3,6 @@
 use jiff::{SignedDuration, Timestamp};
 use reconcile_core::Object;
 
-use super::replay::Replay;
 use crate::{
     api::{
         Address, ChannelObject, Check, Delivery, Health, NotReady, PullSubscriptionObject, PullSubscriptionStatus,
@@ -24,6 +23,13 @@ pub(super) const TOKEN_FAILED: &str = "TokenUnavailable";
 const DROPS_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) type Resolved = Result<Address, NotReady>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Replay {
+    pub from: Timestamp,
+    /// How many events `only` has selected.
+    pub selected: Option<u32>,
+}
 
 pub(super) struct Checks {
     pub sink: Resolved,

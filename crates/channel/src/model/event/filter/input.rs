@@ -8,7 +8,9 @@ use std::{
     },
 };
 
-use super::{EvaluationError, cel::Data};
+use ::cel::common::value::Val;
+
+use super::EvaluationError;
 use crate::model::event::{Attributes, Event, comparable};
 
 /// How many bytes of text count as one step.
@@ -16,6 +18,9 @@ pub(super) const BYTES_PER_STEP: usize = 16;
 /// A larger event gets more steps, as its data takes more to read.
 const STEPS_PER_EVENT_BYTE: usize = 4;
 const MAX_STEPS: usize = 500_000;
+
+/// An event's data as CEL's values. It is `None` if the data is no JSON.
+pub(super) type Data = Result<Option<Box<dyn Val>>, EvaluationError>;
 
 /// Nothing is decoded before a filter asks for it, and nothing twice.
 pub(super) struct Input<'a> {

@@ -10,14 +10,11 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 
 use crate::model::event::filter::{
     EvaluationError,
-    input::{BYTES_PER_STEP, Budget},
+    input::{BYTES_PER_STEP, Budget, Data},
 };
 
 /// An object takes several times the memory of any other value.
 const OBJECT_STEPS: usize = 4;
-
-/// `None` if the data is no JSON.
-pub(in super::super) type Data = Result<Option<Box<dyn Val>>, EvaluationError>;
 
 /// The content type is not asked, as many producers set none, or a wrong one.
 pub(super) fn parse(data: &[u8], budget: &Budget) -> Data {

@@ -24,7 +24,6 @@ use ::cel::{
     context::VariableResolver,
 };
 
-pub(super) use self::data::Data;
 use self::pattern::Pattern;
 use super::{
     EvaluationError, Mistake,
