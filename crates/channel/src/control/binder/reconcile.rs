@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     api::{
-        Address, Auth, CHANNEL_FINALIZER, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber,
-        SubscriptionObject, SubscriptionStatus, SubscriptionView,
+        Address, Auth, ChannelObject, Delivery, Destination, NotReady, Requeue, Subscriber, SubscriptionObject,
+        SubscriptionStatus, SubscriptionView,
     },
-    control::{channel::annotations, context::Context, finalizer},
+    control::context::Context,
     model::{delivery::token_grant::binders_account, storage::broker_id},
 };
 
@@ -168,12 +168,7 @@ async fn sync(
         return Ok(false);
     }
     let list = Some(&wanted).filter(|wanted| !wanted.is_empty());
-    let state = &reconciler.context.state;
-    // A Channel that was applied with its Subscriptions gets its finalizer in the same write.
-    let mut patch =
-        finalizer::patch(&channel.meta, CHANNEL_FINALIZER, &annotations(state, channel)).unwrap_or_default();
-    patch["spec"] = json!({ "subscribers": list });
-    state.caches.channels.patch(&channel.meta, patch).await?;
+    reconciler.context.state.caches.channels.patch(&channel.meta, json!({ "spec": { "subscribers": list } })).await?;
 
     for subscription in reconciler.of_channel.get(&key) {
         let find = |list| <[Subscriber]>::iter(list).find(|entry| entry.uid == subscription.meta.uid);

@@ -20,7 +20,6 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use reconcile_core::{Meta, runtime::Queue, service::Service};
 
-pub(super) use self::reconcile::annotations;
 use self::{reconciler::Reconciler, subscriptions::Subscriptions};
 use crate::{
     api::{ChannelObject, Delivery},

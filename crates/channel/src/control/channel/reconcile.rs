@@ -35,7 +35,6 @@ use crate::{
             placement::{self, BrokerObject},
         },
     },
-    state::State,
 };
 
 /// The annotation that tells Knative which version of its contract a channel meets.
@@ -55,7 +54,14 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
     if channel.meta.is_terminating() {
         return finalize(&reconciler, &channel).await;
     }
-    let annotations = annotations(&context.state, &channel);
+    let kept = kept_backlogs::find(&context.state, &channel);
+    let id = match kept.as_deref().and_then(backlogs::deleted_channel) {
+        Some((_, id)) => id.to_owned(),
+        None => plan::broker_id(&channel, &|name| caches.topics.get(&key.sibling(name))),
+    };
+    let mut annotations = vec![(DUCK_VERSION.0, DUCK_VERSION.1.to_owned()), broker_id::annotation(&key, &id)];
+    let record = kept.as_ref().and_then(|topic| topic.meta.annotation(backlogs::ANNOTATION));
+    annotations.extend(record.map(|record| (backlogs::ANNOTATION, record.to_owned())));
     let channel = finalizer::add(&caches.channels, channel, CHANNEL_FINALIZER, &annotations).await?;
 
     let served = channel.spec.as_ref().map_err(|error| NotReady::invalid("InvalidSpec", error)).and_then(|spec| {
@@ -86,20 +92,6 @@ pub(super) async fn reconcile(reconciler: Arc<Reconciler>, key: Key) -> Outcome 
         report(&reconciler, &channel, &checks, &identity, &lookups).await?;
     }
     outcome
-}
-
-/// The annotations that a Channel gets with its finalizer, and must keep.
-pub(in crate::control) fn annotations(state: &State, channel: &ChannelObject) -> Vec<(&'static str, String)> {
-    let key = channel.meta.key();
-    let kept = kept_backlogs::find(state, channel);
-    let id = match kept.as_deref().and_then(backlogs::deleted_channel) {
-        Some((_, id)) => id.to_owned(),
-        None => plan::broker_id(channel, &|name| state.caches.topics.get(&key.sibling(name))),
-    };
-    let mut annotations = vec![(DUCK_VERSION.0, DUCK_VERSION.1.to_owned()), broker_id::annotation(&key, &id)];
-    let record = kept.as_ref().and_then(|topic| topic.meta.annotation(backlogs::ANNOTATION));
-    annotations.extend(record.map(|record| (backlogs::ANNOTATION, record.to_owned())));
-    annotations
 }
 
 async fn converge(
