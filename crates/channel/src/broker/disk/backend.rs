@@ -14,7 +14,7 @@ use super::{
     pages::{Damage, Leaves, Pages},
 };
 
-/// Opens the file. Tests put a faulty disk in its place.
+/// Opens the file or its journal. Tests put a faulty disk in its place.
 pub(super) type Opener = Box<dyn Fn(&Path) -> io::Result<Box<dyn StorageBackend>> + Send + Sync>;
 
 pub(super) fn plain_file() -> Opener {
@@ -88,7 +88,7 @@ impl StorageBackend for Backend {
     }
 }
 
-fn io_error(error: BackendError) -> io::Error {
+pub(super) fn io_error(error: BackendError) -> io::Error {
     match error {
         BackendError::Io(error) => error,
         other => io::Error::other(other),

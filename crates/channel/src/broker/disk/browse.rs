@@ -7,8 +7,8 @@ use tokio::task::spawn_blocking;
 
 use super::{
     error::DiskError,
-    format::{Entry, ProgressRecord, SubscriptionRecord, TopicRecord},
-    store::{Store, Table},
+    format::{Entry, ProgressRecord, SubscriptionRecord, Table, TopicRecord},
+    store::Store,
 };
 use crate::{
     broker::contents::{Contents, Cursor, StoredEvent},

@@ -58,7 +58,7 @@ pub(super) struct ChunkCache {
 
 #[derive(Default)]
 struct Cached {
-    chunks: BTreeMap<Key, Chunk>,
+    chunks: BTreeMap<Key, Arc<Chunk>>,
     oldest_first: VecDeque<Key>,
     bytes: usize,
 }
@@ -68,7 +68,7 @@ impl ChunkCache {
         Self { store, cached: Mutex::default(), reads: Semaphore::new(CONCURRENT_READS) }
     }
 
-    pub(super) fn insert(&self, chunk: Chunk) {
+    pub(super) fn insert(&self, chunk: Arc<Chunk>) {
         let cached = &mut *self.cached.lock();
         if cached.chunks.contains_key(&chunk.key) || chunk.cost() > CACHE_BYTES {
             return;
@@ -97,7 +97,7 @@ impl ChunkCache {
         let read = spawn_blocking(move || read(&store, key)).await.unwrap_or(Err(DiskError::Closed));
         let Some(chunk) = read.map_err(|error| BrokerError::from(&error))? else { return Ok(None) };
         let event = chunk.get(key.1);
-        self.insert(chunk);
+        self.insert(Arc::new(chunk));
         Ok(event)
     }
 

@@ -3,17 +3,21 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     mem,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
+
+use serde::de::IgnoredAny;
 
 use super::{
     cache::Chunk,
     error::DiskError,
     fingerprints::Fingerprints,
-    format::{Entry, ProgressRecord, SubscriptionRecord, TopicRecord},
+    format::{ALL_KEYS, Entry, ProgressRecord, SubscriptionRecord, Table, TopicRecord},
     inbox::{BATCH_BYTES, LeaseId, Reply, Request},
-    store::{Store, Table, Transaction},
+    store::Store,
     topic::{Settlement, StoredSubscription, StoredTopic},
+    transaction::Transaction,
 };
 use crate::{
     broker::limits::{Held, Limits},
@@ -51,7 +55,8 @@ pub(super) struct Applied {
     /// A reply for each request.
     pub replies: Vec<Reply>,
     pub changed_topics: BTreeSet<u64>,
-    pub written: Vec<Chunk>,
+    /// The new chunks, in the order of their keys.
+    pub written: Vec<Arc<Chunk>>,
 }
 
 impl Catalog {
@@ -151,7 +156,8 @@ impl Catalog {
     }
 
     fn update_names(&self, transaction: &mut Transaction<'_>) -> Result<(), DiskError> {
-        let mut unmatched = BTreeSet::from_iter(transaction.keys(Table::Names)?);
+        let names = transaction.records::<IgnoredAny>(Table::Names, ALL_KEYS)?;
+        let mut unmatched: BTreeSet<_> = names.into_iter().map(|(key, _)| key).collect();
         for topic in self.topics.values().filter(|topic| !topic.record.deleted) {
             if !unmatched.remove(&(topic.number, 0)) {
                 transaction.put_record(Table::Names, (topic.number, 0), &topic.record)?;
@@ -162,7 +168,10 @@ impl Catalog {
                 }
             }
         }
-        unmatched.into_iter().try_for_each(|key| transaction.remove(Table::Names, key))
+        for key in unmatched {
+            transaction.remove(Table::Names, key);
+        }
+        Ok(())
     }
 
     fn sweep(
@@ -246,7 +255,9 @@ impl Catalog {
                 (Some(number), Ok(is_new))
             }
             Request::DeleteTopic(name) => {
-                self.named(&name).map(|topic| topic.delete(transaction)).transpose()?;
+                if let Some(topic) = self.named(&name) {
+                    topic.delete(transaction);
+                }
                 let number = self.numbers.remove(&name);
                 self.windowed.retain(|&windowed| Some(windowed) != number);
                 (number, Ok(false))
@@ -257,7 +268,8 @@ impl Catalog {
             },
             Request::Unsubscribe(name, id) => match self.subscription(&name, &id) {
                 Some((topic, number)) => {
-                    (Some(topic.number), Ok(topic.unsubscribe(transaction, number).map(|()| false)?))
+                    topic.unsubscribe(transaction, number);
+                    (Some(topic.number), Ok(false))
                 }
                 None => (None, Ok(false)),
             },

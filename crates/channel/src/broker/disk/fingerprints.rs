@@ -10,8 +10,9 @@ use data_encoding::BASE64;
 
 use super::{
     error::DiskError,
-    format::{FingerprintsRecord, Key, from_micros, to_micros},
-    store::{Store, Table, Transaction},
+    format::{FingerprintsRecord, Key, Table, from_micros, to_micros},
+    store::Store,
+    transaction::Transaction,
 };
 use crate::{broker::deduplication::Deduplicator, model::event::fingerprint::Fingerprint};
 
@@ -65,7 +66,10 @@ impl Fingerprints {
             transaction.put_record(Table::Fingerprints, (topic, to_micros(now)), &record)?;
         }
         self.known.trim(now, &mut noting(&mut self.forgotten));
-        mem::take(&mut self.forgotten).into_iter().try_for_each(|key| transaction.remove(Table::Fingerprints, key))
+        for key in mem::take(&mut self.forgotten) {
+            transaction.remove(Table::Fingerprints, key);
+        }
+        Ok(())
     }
 }
 

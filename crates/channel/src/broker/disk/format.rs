@@ -13,7 +13,17 @@ use crate::model::{
     event::{Event, InvalidEvent},
 };
 
-pub(super) const VERSION: u64 = 1;
+/// The format of a file that has a journal. Releases that would overlook the journal's events refuse it.
+pub(super) const VERSION: u64 = 2;
+/// The format of a file that was closed, and so holds everything.
+pub(super) const CLOSED_VERSION: u64 = 1;
+
+/// The table of single numbers, and its keys.
+pub(super) const META_NAME: &str = "meta";
+pub(super) const FORMAT: &str = "format";
+pub(super) const NEXT_NUMBER: &str = "next-number";
+/// The epoch of the journal's records that continue the file. A closed file has none.
+pub(super) const EPOCH: &str = "epoch";
 
 /// The most that a chunk of several events holds. With its key and checksum, it fills a page of 32 KiB.
 pub(super) const CHUNK_BYTES: usize = 32 * 1024 - 64;
@@ -24,6 +34,51 @@ const CHUNK_SEQUENCES: u64 = (CHUNK_BYTES / ENTRY_HEADER_BYTES) as u64;
 
 /// The number of a topic or subscription, and a sequence where the table needs one.
 pub(super) type Key = (u64, u64);
+pub(super) const ALL_KEYS: (Key, Key) = ((0, 0), (u64::MAX, u64::MAX));
+
+/// The journal names a table by its position here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Table {
+    /// A `TopicRecord` for each topic.
+    Topics,
+    /// A `SubscriptionRecord` for each subscription.
+    Subscriptions,
+    /// An optional `ProgressRecord` for each event that a subscription has passed and not acknowledged.
+    Pending,
+    /// Chunks, by topic and last sequence.
+    Events,
+    /// The chunks whose checksum was wrong. They are set aside, never deleted.
+    Damaged,
+    /// An early copy of each topic's and subscription's record, so that one damaged page cannot take away a name.
+    /// A file may lack it, or come from a release that does not keep it, so each start brings it up to date.
+    Names,
+    /// A `FingerprintsRecord` for each topic and time. A file may lack it.
+    Fingerprints,
+}
+
+impl Table {
+    pub(super) const ALL: [Self; 7] = [
+        Self::Topics,
+        Self::Subscriptions,
+        Self::Pending,
+        Self::Events,
+        Self::Damaged,
+        Self::Names,
+        Self::Fingerprints,
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Topics => "topics",
+            Self::Subscriptions => "subscriptions",
+            Self::Pending => "pending",
+            Self::Events => "events",
+            Self::Damaged => "damaged",
+            Self::Names => "names",
+            Self::Fingerprints => "fingerprints",
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct TopicRecord {

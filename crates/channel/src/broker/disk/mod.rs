@@ -1,4 +1,4 @@
-//! The durable embedded broker: one file, for one process.
+//! The durable embedded broker: one file and its journal, for one process.
 //!
 //! ```text
 //! publish, ack --> inbox --> writer --> catalog --> store
@@ -14,11 +14,13 @@ mod backend;
 mod browse;
 mod cache;
 mod catalog;
+mod changes;
 mod drain;
 mod error;
 mod fingerprints;
 mod format;
 mod inbox;
+mod journal;
 mod pages;
 mod queue;
 mod salvage;
@@ -26,6 +28,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transaction;
 mod view;
 mod volume;
 mod window;
@@ -48,6 +51,7 @@ use self::{
     cache::ChunkCache,
     error::DiskError,
     inbox::{Inbox, Request},
+    journal::JOURNAL_NAME,
     queue::Reader,
     store::{FILE_NAME, Store},
     view::View,
@@ -95,7 +99,8 @@ impl DiskBroker {
     }
 
     fn start(volume: Volume, sizes: Sizes, opener: Opener) -> Result<Self, DiskError> {
-        let store = Arc::new(Store::new(volume.directory.join(FILE_NAME), opener));
+        let store =
+            Arc::new(Store::new(volume.directory.join(FILE_NAME), Some(volume.directory.join(JOURNAL_NAME)), opener));
         let (inbox, view) = (Arc::default(), Arc::default());
         let cache = Arc::new(ChunkCache::new(Arc::clone(&store)));
         let writer = Writer::open(volume, store, Arc::clone(&inbox), Arc::clone(&cache), Arc::clone(&view))?;

@@ -1,119 +1,64 @@
-//! The tables of the file, and transactions on them. Only this module, `backend` and `pages` know that the store is redb.
+//! The file and its journal. Only this module, `transaction`, `backend` and `pages` know that the file is redb's.
+//!
+//! Most commits go to the journal, and stay in memory too. A checkpoint moves what is left of them to the file, so an
+//! event that is delivered at once never gets there.
 
 use std::{
     fs::{self, File},
     io,
-    ops::RangeInclusive,
     os::unix::fs::MetadataExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
-use parking_lot::RwLock;
-use redb::{Builder, CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
-use serde::{Serialize, de::DeserializeOwned};
+use parking_lot::{Mutex, RwLock};
+use redb::{Builder, CompactionMode, Database, ReadableDatabase, ReadableTable, WriteTransaction};
+use serde::de::DeserializeOwned;
 
 use super::{
     backend::{Backend, Opener},
+    changes::Changes,
     error::DiskError,
-    format::{self, Key, VERSION},
+    format::{ALL_KEYS, CLOSED_VERSION, EPOCH, FORMAT, Key, NEXT_NUMBER, Table, VERSION},
+    journal::{Journal, Recovered, new_epoch},
+    transaction::{Commit, META, StoredChunk, Transaction},
 };
 
 pub(super) const FILE_NAME: &str = "events.redb";
 const CACHE_BYTES: usize = 8 << 20;
-
-pub(super) const META_NAME: &str = "meta";
-pub(super) const META: TableDefinition<&str, u64> = TableDefinition::new(META_NAME);
-pub(super) const FORMAT: &str = "format";
-const NEXT_NUMBER: &str = "next-number";
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Table {
-    /// A `TopicRecord` for each topic.
-    Topics,
-    /// A `SubscriptionRecord` for each subscription.
-    Subscriptions,
-    /// An optional `ProgressRecord` for each event that a subscription has passed and not acknowledged.
-    Pending,
-    /// Chunks, by topic and last sequence.
-    Events,
-    /// The chunks whose checksum was wrong. They are set aside, never deleted.
-    Damaged,
-    /// An early copy of each topic's and subscription's record, so that one damaged page cannot take away a name.
-    /// A file may lack it, or come from a release that does not keep it, so each start brings it up to date.
-    Names,
-    /// A `FingerprintsRecord` for each topic and time. A file may lack it.
-    Fingerprints,
-}
-
-impl Table {
-    const ALL: [Self; 7] = [
-        Self::Topics,
-        Self::Subscriptions,
-        Self::Pending,
-        Self::Events,
-        Self::Damaged,
-        Self::Names,
-        Self::Fingerprints,
-    ];
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Topics => "topics",
-            Self::Subscriptions => "subscriptions",
-            Self::Pending => "pending",
-            Self::Events => "events",
-            Self::Damaged => "damaged",
-            Self::Names => "names",
-            Self::Fingerprints => "fingerprints",
-        }
-    }
-
-    fn definition(self) -> TableDefinition<'static, Key, &'static [u8]> {
-        TableDefinition::new(self.name())
-    }
-}
+/// The most that waits for a checkpoint. It must fit into the volume's reserve, with pages that are half empty.
+const MAX_JOURNALED_BYTES: usize = 6 << 20;
 
 pub(super) struct Store {
     path: PathBuf,
+    /// Without a journal, every commit is a checkpoint.
+    journal_path: Option<PathBuf>,
     opener: Opener,
     /// `None` between a failure and the next successful [`Self::reopen`], and after [`Self::close`].
     database: RwLock<Option<Database>>,
+    journal: Mutex<Option<Journal>>,
+    /// What the journal adds to the file. A reader keeps the version that it began with.
+    journaled: Mutex<Arc<Changes>>,
     /// The first damage that was met. Nothing is written from then on, as a write could spread it.
     damage: Arc<OnceLock<String>>,
 }
 
-/// A chunk as it was read.
-pub(super) struct StoredChunk {
-    pub key: Key,
-    /// If its checksum is wrong, the sequence that it begins with.
-    pub damaged_from: Option<u64>,
-    value: Vec<u8>,
-}
-
-impl StoredChunk {
-    /// Its entries, unless it is damaged.
-    pub(super) fn content(&self) -> Option<&[u8]> {
-        self.value.split_last_chunk::<4>().filter(|_| self.damaged_from.is_none()).map(|(content, _)| content)
-    }
-
-    /// The size of its entries.
-    pub(super) fn bytes(&self) -> u64 {
-        self.value.len().saturating_sub(size_of::<u32>()) as u64
-    }
-}
-
 impl Store {
     /// A store that is closed until [`Self::open`].
-    pub(super) fn new(path: PathBuf, opener: Opener) -> Self {
-        Self { path, opener, database: RwLock::default(), damage: Arc::default() }
+    pub(super) fn new(path: PathBuf, journal_path: Option<PathBuf>, opener: Opener) -> Self {
+        let (database, journal, journaled, damage) = Default::default();
+        Self { path, journal_path, opener, database, journal, journaled, damage }
     }
 
     /// Opens the file for the first time, and makes it if there is none.
     pub(super) fn open(&self) -> Result<(), DiskError> {
         if !self.path.try_exists()? {
             create(&self.path)?;
+        }
+        if let Some(path) = &self.journal_path {
+            File::options().create(true).append(true).open(path)?;
+            sync_directory(path)?;
         }
         self.reopen()
     }
@@ -127,18 +72,40 @@ impl Store {
             let backend = Backend { file: (self.opener)(&self.path)?, damage: Arc::clone(&self.damage) };
             backend.check(&[Table::Events, Table::Damaged].map(Table::name))?;
             let database = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(backend)?;
-            match database.begin_read()?.open_table(META)?.get(FORMAT)?.map(|format| format.value()) {
-                Some(VERSION) => {}
+            let meta = database.begin_read()?.open_table(META)?;
+            match meta.get(FORMAT)?.map(|format| format.value()) {
+                Some(CLOSED_VERSION | VERSION) => {}
                 Some(newer) if newer > VERSION => return Err(DiskError::NewerFormat(newer)),
                 _ => return Err(DiskError::Damaged("it has no format version".to_owned())),
             }
-            *slot = Some(database);
+            let journal = self.journal_path.as_ref().map(|path| Journal::new((self.opener)(path)?)).transpose()?;
+            let Recovered { changes, has_gap } = match journal.as_ref().zip(meta.get(EPOCH)?) {
+                Some((journal, epoch)) => journal.recover(epoch.value())?,
+                None => Recovered::default(),
+            };
+            if has_gap {
+                return Err(DiskError::Damaged("a record of the journal fails its checksum".to_owned()));
+            }
+            (*self.journal.lock(), *self.journaled.lock(), *slot) = (journal, Arc::new(changes), Some(database));
             Ok(())
         })
     }
 
+    /// Leaves everything in the file.
     pub(super) fn close(&self) -> Result<(), DiskError> {
-        self.catching(|| Ok(self.database.write().take().map_or(Ok(()), Database::close)?))
+        let emptied = self.check_undamaged().and_then(|()| {
+            self.with_database(|database| {
+                let has_epoch = database.begin_read()?.open_table(META)?.get(EPOCH)?.is_some();
+                let journal = &mut *self.journal.lock();
+                if has_epoch { self.checkpoint(database, journal.as_mut(), Commit::default(), None) } else { Ok(()) }
+            })
+        });
+        emptied.and(self.catching(|| Ok(self.database.write().take().map_or(Ok(()), Database::close)?)))
+    }
+
+    /// Whether the journal has commits that the file lacks.
+    pub(super) fn has_journaled(&self) -> bool {
+        !self.journaled.lock().is_empty()
     }
 
     /// Stops all writing, and returns the error that says why.
@@ -165,7 +132,7 @@ impl Store {
 
     /// All records of a table.
     pub(super) fn records<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<(Key, T)>, DiskError> {
-        self.records_within(table, (0, 0)..=(u64::MAX, u64::MAX))
+        self.read(|rows| rows.records(table, ALL_KEYS))
     }
 
     /// The records of one topic or subscription.
@@ -174,37 +141,19 @@ impl Store {
         table: Table,
         number: u64,
     ) -> Result<Vec<(Key, T)>, DiskError> {
-        self.records_within(table, (number, 0)..=(number, u64::MAX))
-    }
-
-    fn records_within<T: DeserializeOwned>(
-        &self,
-        table: Table,
-        keys: RangeInclusive<Key>,
-    ) -> Result<Vec<(Key, T)>, DiskError> {
-        self.with_database(|database| {
-            let mut records = Vec::new();
-            let rows = match database.begin_read()?.open_table(table.definition()) {
-                Err(redb::TableError::TableDoesNotExist(_)) if matches!(table, Table::Fingerprints) => {
-                    return Ok(records);
-                }
-                rows => rows?,
-            };
-            for row in rows.range(keys)? {
-                let (key, value) = row?;
-                let record =
-                    format::verified(key.value(), value.value()).and_then(|it| serde_json::from_slice(it).ok());
-                let damaged = || DiskError::Damaged(format!("a record in the table {table:?} cannot be read"));
-                records.push((key.value(), record.ok_or_else(damaged)?));
-            }
-            Ok(records)
-        })
+        self.read(|rows| rows.records(table, ((number, 0), (number, u64::MAX))))
     }
 
     /// A topic's first chunk that ends at or after the sequence.
     pub(super) fn chunk(&self, from: Key) -> Result<Option<StoredChunk>, DiskError> {
+        self.read(|rows| rows.chunk(from))
+    }
+
+    /// The journal's rows are taken before the file's, so that a checkpoint in between hides none.
+    fn read<T>(&self, call: impl FnOnce(Transaction<'_>) -> Result<T, DiskError>) -> Result<T, DiskError> {
         self.with_database(|database| {
-            first_chunk(&database.begin_read()?.open_table(Table::Events.definition())?, from)
+            let journaled = Arc::clone(&self.journaled.lock());
+            call(Transaction::new(database.begin_read()?, &journaled)?)
         })
     }
 
@@ -214,19 +163,55 @@ impl Store {
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, DiskError>,
     ) -> Result<T, DiskError> {
         self.check_undamaged()?;
-        self.with_database(|database| {
-            let inner = begin_write(database)?;
-            let mut transaction = Transaction { inner: &inner, tables: Default::default(), has_changes: false };
-            let result = change(&mut transaction)?;
-            let has_changes = transaction.has_changes;
-            drop(transaction);
-            if has_changes {
-                inner.commit()?;
-            } else {
-                inner.abort()?;
+        let (result, commit) = self.read(|mut transaction| Ok((change(&mut transaction)?, transaction.commit)))?;
+        let journal = &mut *self.journal.lock();
+        // What another process has left in the journal may not be synced, and an answer may rest on it.
+        let is_inherited = !journal.as_ref().is_some_and(Journal::has_begun) && self.has_journaled();
+        if commit.changes.is_empty() && !commit.is_checkpoint && !is_inherited {
+            return Ok(result);
+        }
+        self.check_undamaged()?;
+        let fits = self.journaled.lock().weight_with(&commit.changes) <= MAX_JOURNALED_BYTES;
+        if let Some(journal) = journal.as_mut().filter(|_| fits && !commit.is_checkpoint)
+            && journal.try_append(&commit.changes)?
+        {
+            Arc::make_mut(&mut self.journaled.lock()).merge(commit.changes);
+        } else {
+            let epoch = journal.is_some().then(new_epoch);
+            self.with_database(|database| self.checkpoint(database, journal.as_mut(), commit, epoch))?;
+        }
+        Ok(result)
+    }
+
+    /// Writes what the journal has and `commit` to the file, which the journal then continues in `epoch`.
+    fn checkpoint(
+        &self,
+        database: &Database,
+        journal: Option<&mut Journal>,
+        commit: Commit,
+        epoch: Option<u64>,
+    ) -> Result<(), DiskError> {
+        let (transaction, mut changes) = (begin_write(database)?, Changes::clone(&self.journaled.lock()));
+        changes.merge(commit.changes);
+        for table in Table::ALL {
+            let (mut rows, (first, last)) = (transaction.open_table(table.definition())?, ALL_KEYS);
+            for (_, key) in changes.removed.range((table, first)..=(table, last)) {
+                rows.remove(key)?;
             }
-            Ok(result)
-        })
+            for (key, value) in changes.range(table, first, last) {
+                rows.insert(key, &value[..])?;
+            }
+        }
+        let mut meta = transaction.open_table(META)?;
+        meta.remove(EPOCH)?;
+        let format = if epoch.is_some() { VERSION } else { CLOSED_VERSION };
+        for (name, value) in [(FORMAT, Some(format)), (EPOCH, epoch), (NEXT_NUMBER, commit.next_number)] {
+            value.map(|value| meta.insert(name, value).map(drop)).transpose()?;
+        }
+        drop(meta);
+        transaction.commit()?;
+        *self.journaled.lock() = Arc::default();
+        journal.map_or(Ok(()), |journal| journal.restart(epoch))
     }
 
     fn with_database<T>(&self, call: impl FnOnce(&Database) -> Result<T, DiskError>) -> Result<T, DiskError> {
@@ -243,92 +228,6 @@ impl Store {
     }
 }
 
-type OpenTable<'a> = redb::Table<'a, Key, &'static [u8]>;
-
-pub(super) struct Transaction<'a> {
-    inner: &'a WriteTransaction,
-    tables: [Option<OpenTable<'a>>; Table::ALL.len()],
-    has_changes: bool,
-}
-
-impl<'a> Transaction<'a> {
-    /// A number that no topic or subscription has had.
-    pub(super) fn new_number(&mut self) -> Result<u64, DiskError> {
-        let number = self.inner.open_table(META)?.get(NEXT_NUMBER)?.map_or(0, |number| number.value());
-        self.set_next_number(number + 1)?;
-        Ok(number)
-    }
-
-    pub(super) fn set_next_number(&mut self, number: u64) -> Result<(), DiskError> {
-        self.inner.open_table(META)?.insert(NEXT_NUMBER, number)?;
-        self.has_changes = true;
-        Ok(())
-    }
-
-    /// Has the transaction written and synced even if it changes nothing.
-    pub(super) fn force_commit(&mut self) {
-        self.has_changes = true;
-    }
-
-    pub(super) fn keys(&mut self, table: Table) -> Result<Vec<Key>, DiskError> {
-        self.table(table)?.iter()?.map(|row| Ok(row?.0.value())).collect()
-    }
-
-    pub(super) fn put_record(&mut self, table: Table, key: Key, record: &impl Serialize) -> Result<(), DiskError> {
-        self.put(table, key, serde_json::to_vec(record).map_err(io::Error::other)?)
-    }
-
-    pub(super) fn put(&mut self, table: Table, key: Key, mut content: Vec<u8>) -> Result<(), DiskError> {
-        content.extend(format::checksum(key, &content));
-        self.changing(table)?.insert(key, content.as_slice())?;
-        Ok(())
-    }
-
-    pub(super) fn remove(&mut self, table: Table, key: Key) -> Result<(), DiskError> {
-        self.changing(table)?.remove(key)?;
-        Ok(())
-    }
-
-    /// A topic's first chunk that ends at or after the sequence.
-    pub(super) fn chunk(&mut self, from: Key) -> Result<Option<StoredChunk>, DiskError> {
-        first_chunk(self.table(Table::Events)?, from)
-    }
-
-    /// Moves a chunk to [`Table::Damaged`], byte for byte.
-    pub(super) fn set_aside(&mut self, chunk: &StoredChunk) -> Result<(), DiskError> {
-        self.changing(Table::Damaged)?.insert(chunk.key, chunk.value.as_slice())?;
-        let removed = self.changing(Table::Events)?.remove(chunk.key)?;
-        removed.map(drop).ok_or_else(misplaced)
-    }
-
-    fn changing(&mut self, table: Table) -> Result<&mut OpenTable<'a>, DiskError> {
-        self.has_changes = true;
-        self.table(table)
-    }
-
-    fn table(&mut self, table: Table) -> Result<&mut OpenTable<'a>, DiskError> {
-        Ok(match &mut self.tables[table as usize] {
-            Some(open) => open,
-            closed => closed.insert(self.inner.open_table(table.definition())?),
-        })
-    }
-}
-
-fn first_chunk(events: &impl ReadableTable<Key, &'static [u8]>, from: Key) -> Result<Option<StoredChunk>, DiskError> {
-    let Some((key, value)) = events.range(from..=(from.0, u64::MAX))?.next().transpose()? else { return Ok(None) };
-    let (key, value) = (key.value(), value.value());
-    let damaged_from = match format::verified(key, value) {
-        Some(_) => None,
-        None => Some(format::first_of_damaged(key, value).ok_or_else(misplaced)?),
-    };
-    Ok(Some(StoredChunk { key, damaged_from, value: value.to_vec() }))
-}
-
-/// The error for a chunk whose key is damaged. Unlike damaged content, that can hide the chunks around it.
-fn misplaced() -> DiskError {
-    DiskError::Damaged("a page of events has a wrong key".to_owned())
-}
-
 fn begin_write(database: &Database) -> Result<WriteTransaction, DiskError> {
     let mut transaction = database.begin_write()?;
     // Quick repair costs a second sync. Without it, a start after a crash would read the whole file.
@@ -342,7 +241,7 @@ pub(super) fn create(path: &Path) -> Result<(), DiskError> {
     File::create(&unfinished)?;
     let database = Database::create(&unfinished)?;
     let transaction = begin_write(&database)?;
-    transaction.open_table(META)?.insert(FORMAT, VERSION)?;
+    transaction.open_table(META)?.insert(FORMAT, CLOSED_VERSION)?;
     for table in Table::ALL {
         transaction.open_table(table.definition())?;
     }
@@ -354,7 +253,11 @@ pub(super) fn create(path: &Path) -> Result<(), DiskError> {
 /// Renames a file within its directory, and syncs that.
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
-    File::open(to.with_file_name("."))?.sync_all()
+    sync_directory(to)
+}
+
+fn sync_directory(of: &Path) -> io::Result<()> {
+    File::open(of.with_file_name("."))?.sync_all()
 }
 
 macro_rules! from_redb {

@@ -3,14 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
+    sync::Arc,
     time::SystemTime,
 };
 
 use super::{
     cache::{CachedEvent, Chunk},
     error::DiskError,
-    format::{CHUNK_BYTES, Entry, ProgressRecord, SubscriptionRecord, TopicRecord},
-    store::{StoredChunk, Table, Transaction},
+    format::{CHUNK_BYTES, Entry, ProgressRecord, SubscriptionRecord, Table, TopicRecord},
+    transaction::{StoredChunk, Transaction},
 };
 use crate::model::{delivery::retry::Progress, event::Event, storage::broker::TopicName};
 
@@ -101,23 +102,23 @@ impl StoredTopic {
         self.subscriptions.iter().find(|(_, subscription)| subscription.record.id == id).map(|(&number, _)| number)
     }
 
-    pub(super) fn unsubscribe(&mut self, transaction: &mut Transaction<'_>, number: u64) -> Result<(), DiskError> {
-        let Some(subscription) = self.subscriptions.remove(&number) else { return Ok(()) };
+    pub(super) fn unsubscribe(&mut self, transaction: &mut Transaction<'_>, number: u64) {
+        let Some(subscription) = self.subscriptions.remove(&number) else { return };
         self.sweep_all();
         for &sequence in subscription.pending.keys() {
-            transaction.remove(Table::Pending, (number, sequence))?;
+            transaction.remove(Table::Pending, (number, sequence));
         }
-        transaction.remove(Table::Names, (number, 0))?;
-        transaction.remove(Table::Subscriptions, (number, 0))
+        transaction.remove(Table::Names, (number, 0));
+        transaction.remove(Table::Subscriptions, (number, 0));
     }
 
-    pub(super) fn delete(&mut self, transaction: &mut Transaction<'_>) -> Result<(), DiskError> {
+    pub(super) fn delete(&mut self, transaction: &mut Transaction<'_>) {
         while let Some(&number) = self.subscriptions.keys().next() {
-            self.unsubscribe(transaction, number)?;
+            self.unsubscribe(transaction, number);
         }
         (self.record.deleted, self.record.window) = (true, None);
         self.sweep_all();
-        transaction.remove(Table::Names, (self.number, 0))
+        transaction.remove(Table::Names, (self.number, 0));
     }
 
     /// Records a settlement. Doing so twice changes nothing.
@@ -135,7 +136,7 @@ impl StoredTopic {
             }
             (subscription.record.next, subscription.is_changed) = (sequence + 1, true);
         } else if subscription.pending.remove(&sequence).is_some() {
-            transaction.remove(Table::Pending, (number, sequence))?;
+            transaction.remove(Table::Pending, (number, sequence));
         } else {
             return Ok(());
         }
@@ -158,22 +159,27 @@ impl StoredTopic {
     pub(super) fn save(
         &mut self,
         transaction: &mut Transaction<'_>,
-        written: &mut Vec<Chunk>,
+        written: &mut Vec<Arc<Chunk>>,
     ) -> Result<(), DiskError> {
         let published = SystemTime::now();
         let mut appended = mem::take(&mut self.appended).into_iter().peekable();
         while appended.peek().is_some() {
-            let (mut content, mut events) = (Vec::with_capacity(CHUNK_BYTES + size_of::<u32>()), Vec::new());
-            while let Some(event) =
-                appended.next_if(|event| content.is_empty() || content.len() + Entry::size_of(event) <= CHUNK_BYTES)
+            let (mut bytes, mut events) = (0, Vec::new());
+            while let Some(event) = appended.next_if(|event| bytes == 0 || bytes + Entry::size_of(event) <= CHUNK_BYTES)
             {
-                Entry::write(&mut content, self.record.end, published, &event);
-                events.push(CachedEvent { sequence: self.record.end, published, event: Ok(event) });
-                self.record.end += 1;
+                bytes += Entry::size_of(&event);
+                events.push(event);
             }
+            let mut content = Vec::with_capacity(bytes + size_of::<u32>());
+            let write = |(sequence, event)| {
+                Entry::write(&mut content, sequence, published, &event);
+                CachedEvent { sequence, published, event: Ok(event) }
+            };
+            let events: Vec<_> = (self.record.end..).zip(events).map(write).collect();
+            self.record.end += events.len() as u64;
             let key = (self.number, self.record.end - 1);
-            written.push(Chunk { key, bytes: content.len(), events });
-            transaction.put(Table::Events, key, content)?;
+            written.push(Arc::new(Chunk { key, bytes, events }));
+            transaction.put(Table::Events, key, content);
         }
         for (&number, subscription) in &mut self.subscriptions {
             if mem::take(&mut subscription.is_changed) {
@@ -181,7 +187,7 @@ impl StoredTopic {
             }
         }
         if self.is_gone() {
-            transaction.remove(Table::Topics, (self.number, 0))?;
+            transaction.remove(Table::Topics, (self.number, 0));
         } else if self.saved.as_ref() != Some(&self.record) {
             transaction.put_record(Table::Topics, (self.number, 0), &self.record)?;
             self.saved = Some(self.record.clone());
@@ -245,10 +251,10 @@ impl StoredTopic {
                 let needed: Vec<_> = needed.map(|entry| entry.bytes).collect();
                 let bytes: usize = needed.iter().map(|entry| entry.len()).sum();
                 if needed.is_empty() {
-                    transaction.remove(Table::Events, chunk.key)?;
+                    transaction.remove(Table::Events, chunk.key);
                 } else if bytes <= content.len() / 2 {
                     // An event that keeps failing must not keep its neighbours in the file.
-                    transaction.put(Table::Events, chunk.key, needed.concat())?;
+                    transaction.put(Table::Events, chunk.key, needed.concat());
                 } else {
                     return Ok(());
                 }

@@ -19,7 +19,7 @@ use tracing::{info, warn};
 use super::error::DiskError;
 
 pub(super) const RESERVE_BYTES: u64 = 16 << 20;
-/// What a volume needs beside the pages of events: the reserve, and room for a commit.
+/// What a volume needs beside the pages of events: the reserve, the journal, and room for a commit.
 const OVERHEAD_BYTES: u64 = 64 << 20;
 /// How long to wait for the lock. The successor of a deleted pod starts while that one is still stopping.
 const LOCK_WAIT: Duration = Duration::from_secs(15);

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use super::{
     error::DiskError,
     format::{Entry, SubscriptionRecord, WindowRecord},
-    store::{StoredChunk, Transaction},
     topic::StoredTopic,
+    transaction::{StoredChunk, Transaction},
 };
 
 impl StoredTopic {
@@ -58,11 +58,11 @@ impl StoredTopic {
         let Some(old) = self.subscriptions.get(&number).filter(|old| next < old.record.next) else { return Ok(()) };
         let record = SubscriptionRecord { next, ..old.record.clone() };
         let still_pending = old.pending.range(..next).map(|(&sequence, &progress)| (sequence, progress)).collect();
-        self.unsubscribe(transaction, number)?;
+        self.unsubscribe(transaction, number);
         self.add_subscription(transaction, record, still_pending)
     }
 
-    fn first_kept_since(&self, transaction: &mut Transaction<'_>, to: SystemTime) -> Result<u64, DiskError> {
+    fn first_kept_since(&self, transaction: &Transaction<'_>, to: SystemTime) -> Result<u64, DiskError> {
         let mut high = self.record.end;
         let mut low = self.record.window.map_or(high, |window| window.from);
         // Stored times are rounded down to microseconds.

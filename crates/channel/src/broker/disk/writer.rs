@@ -117,23 +117,25 @@ impl Writer {
         if is_tick && self.volume.is_full() {
             self.find_space()?;
         }
-        if requests.is_empty() && self.settlements.is_empty() && !self.catalog.has_work() && self.failure.is_none() {
+        // Only a sync of the file shows that a failure is over.
+        let is_checkpoint = self.failure.is_some() || (is_tick && self.store.has_journaled());
+        if requests.is_empty() && self.settlements.is_empty() && !self.catalog.has_work() && !is_checkpoint {
             return Ok(Vec::new());
         }
         let (catalog, ceiling) = (&mut self.catalog, self.volume.ceiling());
         let applied = self.store.write(|transaction| {
-            // Only a sync shows that a failure is over.
-            if self.failure.is_some() {
-                transaction.force_commit();
-            }
-            catalog.apply(transaction, &self.settlements, requests, ceiling)
+            let applied = catalog.apply(transaction, &self.settlements, requests, ceiling)?;
+            // The journal must not take what a full volume has no room for in the file.
+            let commit = &mut transaction.commit;
+            commit.is_checkpoint |= is_checkpoint || (self.volume.is_full() && !commit.changes.is_empty());
+            Ok(applied)
         })?;
         self.settlements.clear();
         if self.failure.take().is_some() {
             info!("the disk broker's file can be written again");
         }
-        for chunk in applied.written {
-            self.cache.insert(chunk);
+        for chunk in &applied.written {
+            self.cache.insert(Arc::clone(chunk));
         }
         self.view.update(&self.catalog, applied.changed_topics.iter());
         Ok(applied.replies)

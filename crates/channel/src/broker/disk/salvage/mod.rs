@@ -1,6 +1,6 @@
 //! `channel salvage`: copies all that can be read of a damaged file into a new one.
 //!
-//! `remains` reads the old file, and `rebuild` writes the new one. The old file is never written to.
+//! `remains` reads the old file and its journal, and `rebuild` writes the new one. The old file is never written to.
 
 mod rebuild;
 mod remains;
@@ -23,6 +23,7 @@ use super::{
     DiskArgs,
     backend::plain_file,
     error::DiskError,
+    journal::{JOURNAL_BYTES, JOURNAL_NAME},
     pages::{PAGE_BYTES, Pages},
     store::{self, FILE_NAME, Store},
     volume::Volume,
@@ -84,7 +85,8 @@ pub(super) struct Backlog {
 /// Replaces the file in a locked directory with a copy of what can be read.
 pub(super) fn salvage(directory: &Path) -> Result<Report, DiskError> {
     let (original, copy) = (directory.join(FILE_NAME), directory.join("events.salvaged"));
-    let report = write_copy(&File::open(&original)?, &copy).inspect_err(|_| drop(fs::remove_file(&copy)))?;
+    let journal = read_journal(&directory.join(JOURNAL_NAME))?;
+    let report = write_copy(&File::open(&original)?, &journal, &copy).inspect_err(|_| drop(fs::remove_file(&copy)))?;
     // With a link in place of a second rename, no crash can leave the directory without a file, which would look empty.
     let kept = directory.join(format!("{KEPT_PREFIX}{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
     fs::hard_link(&original, &kept)?;
@@ -92,20 +94,34 @@ pub(super) fn salvage(directory: &Path) -> Result<Report, DiskError> {
     Ok(Report { kept, ..report })
 }
 
-fn write_copy(original: &File, copy: &Path) -> Result<Report, DiskError> {
-    // A sector that cannot be read counts as zeroed, which the checksums then show.
-    let read_at = |offset: u64, bytes: &mut [u8]| {
-        if original.read_exact_at(bytes, offset).is_err() {
-            for (offset, page) in (offset..).step_by(PAGE_BYTES).zip(bytes.chunks_mut(PAGE_BYTES)) {
-                original.read_exact_at(page, offset).unwrap_or_else(|_| page.fill(0));
-            }
+/// Fills `bytes`. A sector that cannot be read counts as zeroed, which the checksums then show.
+fn read_or_zero(file: &File, offset: u64, bytes: &mut [u8]) {
+    if file.read_exact_at(bytes, offset).is_err() {
+        for (offset, page) in (offset..).step_by(PAGE_BYTES).zip(bytes.chunks_mut(PAGE_BYTES)) {
+            file.read_exact_at(page, offset).unwrap_or_else(|_| page.fill(0));
         }
+    }
+}
+
+fn read_journal(path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    if path.try_exists()? {
+        let file = File::open(path)?;
+        content.resize(usize::try_from(file.metadata()?.len()).unwrap_or(JOURNAL_BYTES).min(JOURNAL_BYTES), 0);
+        read_or_zero(&file, 0, &mut content);
+    }
+    Ok(content)
+}
+
+fn write_copy(original: &File, journal: &[u8], copy: &Path) -> Result<Report, DiskError> {
+    let read_at = |offset: u64, bytes: &mut [u8]| {
+        read_or_zero(original, offset, bytes);
         Ok(())
     };
     let pages = Pages { read_at: &read_at, len: original.metadata()?.len() };
-    let remains = Remains::read(&pages)?;
+    let remains = Remains::read(&pages, journal)?;
     store::create(copy)?;
-    let store = Store::new(copy.to_owned(), plain_file());
+    let store = Store::new(copy.to_owned(), None, plain_file());
     store.open()?;
     let report = rebuild::write(&pages, &remains, &store)?;
     store.close()?;

@@ -19,10 +19,10 @@ use super::{
 use crate::{
     broker::disk::{
         error::DiskError,
-        format::{CHUNK_BYTES, Entry, Key, ProgressRecord, SubscriptionRecord, TopicRecord},
+        format::{CHUNK_BYTES, Entry, Key, ProgressRecord, SubscriptionRecord, Table, TopicRecord},
         inbox::BATCH_BYTES,
         pages::Pages,
-        store::{Store, Table},
+        store::Store,
     },
     model::storage::broker::TopicName,
 };
@@ -48,7 +48,10 @@ pub(super) fn write(pages: &Pages<'_>, remains: &Remains, store: &Store) -> Resu
     }
     output.commit()?;
     let last_number = remains.topics.keys().chain(remains.subscriptions.keys()).max();
-    store.write(|transaction| transaction.set_next_number(last_number.map_or(0, |last| last + 1)))?;
+    store.write(|transaction| {
+        transaction.set_next_number(last_number.map_or(0, |last| last + 1));
+        Ok(())
+    })?;
 
     let nameless = remains.chunks.iter().filter(|((topic, _), _)| !remains.topics.contains_key(topic));
     let without_topic = nameless.map(|(_, place)| place.events).sum();
@@ -116,7 +119,7 @@ impl<'a> Topic<'a> {
     fn copy_events(&mut self, pages: &Pages<'_>, output: &mut Output<'_>) -> Result<(), DiskError> {
         let mut from = 0;
         for (last, place) in chunks(self.remains, self.number, self.record.end) {
-            let content = pages.read(place.offset, place.len)?;
+            let content = place.read(pages)?;
             let entries: BTreeMap<_, _> = Entry::read_all(&content).map(|entry| (entry.sequence, entry)).collect();
             for subscription in &mut self.subscriptions {
                 let known = subscription.pending.len();
@@ -214,7 +217,9 @@ impl Output<'_> {
 
     fn commit(&mut self) -> Result<(), DiskError> {
         self.bytes = 0;
-        let mut rows = self.rows.drain(..);
-        self.store.write(|transaction| rows.try_for_each(|(table, key, content)| transaction.put(table, key, content)))
+        self.store.write(|transaction| {
+            self.rows.drain(..).for_each(|(table, key, content)| transaction.put(table, key, content));
+            Ok(())
+        })
     }
 }

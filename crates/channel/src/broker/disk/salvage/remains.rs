@@ -1,16 +1,22 @@
 //! Finds the records and chunks of a damaged file. Each is taken only if its own checksum is right.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::SystemTime};
+use std::{cmp::Reverse, collections::BTreeMap, io, time::SystemTime};
 
 use bytes::Buf;
 use serde::Deserialize;
 
 use crate::broker::disk::{
     error::DiskError,
-    format::{self, Entry, Key, ProgressRecord, SubscriptionRecord, TopicRecord, VERSION},
+    format::{
+        self, ALL_KEYS, EPOCH, Entry, FORMAT, Key, META_NAME, ProgressRecord, SubscriptionRecord, Table, TopicRecord,
+        VERSION,
+    },
+    journal::Recovered,
     pages::{Damage, Leaves, Pages, Row, Tree, Widths},
-    store::{FORMAT, META_NAME, Table},
 };
+
+/// Takes a row's key and content, and its offset unless it is from the journal.
+type Visit<'a> = &'a mut dyn FnMut(Key, &[u8], Option<u64>);
 
 #[derive(Default)]
 pub(super) struct Remains {
@@ -31,11 +37,15 @@ pub(super) struct Found<T> {
 
 /// Where an intact chunk is, and what it holds.
 pub(super) struct Place {
-    pub offset: u64,
-    pub len: usize,
+    source: Source,
     pub first: u64,
     pub events: u64,
     published: SystemTime,
+}
+
+enum Source {
+    File { offset: u64, len: usize },
+    Journal(Vec<u8>),
 }
 
 #[derive(Deserialize)]
@@ -46,17 +56,24 @@ enum Record {
 }
 
 impl Remains {
-    pub(super) fn read(pages: &Pages<'_>) -> Result<Self, DiskError> {
+    pub(super) fn read(pages: &Pages<'_>, journal: &[u8]) -> Result<Self, DiskError> {
         let tables = match pages.commit()? {
             Some(commit) => pages.tables(commit.user_tables)?.unwrap_or_default(),
             None => BTreeMap::new(),
         };
-        check_format(pages, tables.get(META_NAME))?;
-        let walk = |table: Table, visit: &mut dyn FnMut(Key, &[u8], u64)| {
+        let Recovered { changes, has_gap } = match read_epoch(pages, tables.get(META_NAME), journal)? {
+            Some(epoch) => Recovered::read(journal, epoch),
+            None => Recovered::default(),
+        };
+        let walk = |table: Table, visit: Visit<'_>| {
+            for (key, value) in changes.range(table, ALL_KEYS.0, ALL_KEYS.1) {
+                format::verified(key, value).inspect(|content| visit(key, content, None));
+            }
             let Some(&tree) = tables.get(table.name()) else { return Ok(Damage::Unknown) };
             let mut has_bad_rows = false;
             let damage = pages.walk(tree, Leaves::All, &mut |row| match verified(&row) {
-                Some((key, content)) => visit(key, content, row.offset),
+                Some((key, _)) if changes.has((table, key)) => {}
+                Some((key, content)) => visit(key, content, Some(row.offset)),
                 None => has_bad_rows = true,
             })?;
             Ok::<_, DiskError>(damage.max(if has_bad_rows { Damage::Leaves } else { Damage::None }))
@@ -74,7 +91,7 @@ impl Remains {
         let pending = walk(Table::Pending, &mut |key, content, _| {
             remains.pending.insert(key, serde_json::from_slice(content).unwrap_or_default());
         })?;
-        remains.is_pending_whole = pending == Damage::None;
+        remains.is_pending_whole = pending == Damage::None && !has_gap;
         let events = walk(Table::Events, &mut |key, content, offset| {
             remains.chunks.extend(Place::of(content, offset).map(|place| (key, place)));
         })?;
@@ -89,7 +106,7 @@ impl Remains {
         let mut chunks = Vec::new();
         pages.scan(Widths { key: Some(size_of::<Key>()), value: None }, &mut |row| {
             let Some((key, content)) = verified(&row) else { return false };
-            match Place::of(content, row.offset) {
+            match Place::of(content, Some(row.offset)) {
                 Some(place) if wants_chunks => chunks.push((key, place)),
                 None if self.may_lack_records => self.add_record(key, content, false),
                 _ => {}
@@ -124,10 +141,21 @@ impl Remains {
 }
 
 impl Place {
-    /// `None` if `content` is no chunk.
-    fn of(content: &[u8], offset: u64) -> Option<Self> {
+    /// `None` if `content` is no chunk. One of the journal has no `offset`.
+    fn of(content: &[u8], offset: Option<u64>) -> Option<Self> {
         let Entry { sequence: first, published, .. } = Entry::read_all(content).next()?;
-        Some(Self { offset, len: content.len(), first, events: Entry::read_all(content).count() as u64, published })
+        let source = match offset {
+            Some(offset) => Source::File { offset, len: content.len() },
+            None => Source::Journal(content.to_vec()),
+        };
+        Some(Self { source, first, events: Entry::read_all(content).count() as u64, published })
+    }
+
+    pub(super) fn read(&self, pages: &Pages<'_>) -> io::Result<Vec<u8>> {
+        match &self.source {
+            &Source::File { offset, len } => pages.read(offset, len),
+            Source::Journal(content) => Ok(content.clone()),
+        }
     }
 }
 
@@ -136,12 +164,17 @@ fn verified<'a>(&Row { mut key, value, .. }: &Row<'a>) -> Option<(Key, &'a [u8])
     Some((key, format::verified(key, value)?))
 }
 
-fn check_format(pages: &Pages<'_>, meta: Option<&Tree>) -> Result<(), DiskError> {
-    let (Some(&meta), mut format) = (meta, VERSION) else { return Ok(()) };
-    let damage = pages.walk(meta, Leaves::All, &mut |Row { key, mut value, .. }| {
-        if key == FORMAT.as_bytes() {
-            format = value.try_get_u64_le().unwrap_or(VERSION);
-        }
-    })?;
-    if damage == Damage::None && format > VERSION { Err(DiskError::NewerFormat(format)) } else { Ok(()) }
+/// Checks the format, and returns the epoch that continues the file. If that is damaged, the journal's start tells it.
+fn read_epoch(pages: &Pages<'_>, meta: Option<&Tree>, mut journal: &[u8]) -> Result<Option<u64>, DiskError> {
+    let mut numbers = BTreeMap::new();
+    let mut note = |Row { key, mut value, .. }: Row<'_>| {
+        numbers.extend(value.try_get_u64_le().map(|number| (key.to_vec(), number)));
+    };
+    if meta.map(|&meta| pages.walk(meta, Leaves::All, &mut note)).transpose()? != Some(Damage::None) {
+        return Ok(journal.try_get_u64_le().ok());
+    }
+    match numbers.get(FORMAT.as_bytes()) {
+        Some(&format) if format > VERSION => Err(DiskError::NewerFormat(format)),
+        _ => Ok(numbers.get(EPOCH.as_bytes()).copied()),
+    }
 }

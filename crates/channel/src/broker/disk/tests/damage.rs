@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use redb::{Database, ReadableDatabase, ReadableTableMetadata, TableDefinition};
+use redb::{Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition};
 use tempfile::{TempDir, tempdir};
 
 use super::{UNLIMITED, open, publish_together, start, used};
@@ -11,10 +11,12 @@ use crate::{
         disk::{
             backend::plain_file,
             error::DiskError,
-            format::{Key, VERSION},
+            format::{CLOSED_VERSION, FORMAT, Key, VERSION},
+            journal::JOURNAL_NAME,
             pages::PAGE_BYTES,
             salvage::salvage,
-            store::{FILE_NAME, FORMAT, META},
+            store::FILE_NAME,
+            transaction::META,
         },
         suite::{next, take, until},
     },
@@ -117,7 +119,7 @@ async fn a_newer_format_stops_the_start_and_keeps_its_events() {
 
     assert!(message.contains(&format!("has format {}", VERSION + 1)), "{message}");
     assert!(matches!(salvage(directory.path()), Err(DiskError::NewerFormat(_))));
-    set_format(VERSION);
+    set_format(CLOSED_VERSION);
     assert_eq!(take(&mut open(directory.path()).receive(&subscription).await, 3).await, ["1", "2", "3"]);
 }
 
@@ -158,4 +160,61 @@ async fn deleting_a_topic_with_a_damaged_page_stops_all_writing_and_a_salvage_sa
     let fixture = open(directory.path());
     assert_eq!(fixture.broker.list_topics().await, Ok(vec![(&other.topic).into()]));
     take(&mut fixture.receive(&other).await, 50).await;
+}
+
+/// A directory as a crash leaves it, with the events 1 to 3 waiting in a record of the journal each.
+async fn crashed() -> (TempDir, BrokerSubscription) {
+    loop {
+        let (running, copy) = (tempdir().unwrap(), tempdir().unwrap());
+        let fixture = open(running.path());
+        let subscription = fixture.subscribed("orders").await;
+        for (id, data) in [("1", &b"first!"[..]), ("2", MARK), ("3", b"")] {
+            fixture.broker.publish(&subscription.topic, &sample(id, data)).await.unwrap();
+        }
+        let read = |name| fs::read(running.path().join(name)).unwrap();
+        let (journal, file) = (read(JOURNAL_NAME), read(FILE_NAME));
+        // A checkpoint comes every second, and may have come in between.
+        if !read(FILE_NAME).windows(6).any(|bytes| bytes == b"first!") {
+            fs::write(copy.path().join(JOURNAL_NAME), journal).unwrap();
+            fs::write(copy.path().join(FILE_NAME), file).unwrap();
+            return (copy, subscription);
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_a_file_that_lacks_the_events_of_its_journal_has_the_newer_format() {
+    let (directory, subscription) = crashed().await;
+    let format = || {
+        let database = Database::open(directory.path().join(FILE_NAME)).unwrap();
+        database.begin_read().unwrap().open_table(META).unwrap().get(FORMAT).unwrap().unwrap().value()
+    };
+    assert_eq!(format(), 2);
+
+    open(directory.path()).broker.close().await;
+
+    assert_eq!(format(), 1);
+    fs::remove_file(directory.path().join(JOURNAL_NAME)).unwrap();
+    assert_eq!(take(&mut open(directory.path()).receive(&subscription).await, 3).await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_salvage_saves_the_journals_events_when_one_of_its_records_or_the_files_header_is_damaged() {
+    type Damage = fn(&mut Vec<u8>);
+    let cases: [(&str, Damage, &str); 2] = [
+        (JOURNAL_NAME, |content| spoil(content, MARK), "2 events saved, 1 lost"),
+        (FILE_NAME, |content| content[..PAGE_BYTES].fill(0), "3 events saved, 0 lost"),
+    ];
+    for (name, damage, outcome) in cases {
+        let (directory, subscription) = crashed().await;
+        let mut content = fs::read(directory.path().join(name)).unwrap();
+        damage(&mut content);
+        fs::write(directory.path().join(name), content).unwrap();
+        assert!(matches!(refusal(directory.path()), DiskError::Damaged(_)), "{name}");
+
+        let report = salvage(directory.path()).unwrap().to_string();
+
+        assert!(report.contains(outcome), "{name}: {report}");
+        assert_eq!(take(&mut open(directory.path()).receive(&subscription).await, 1).await, ["1"]);
+    }
 }

@@ -11,7 +11,7 @@ use tempfile::tempdir;
 use super::{number, open, publish_together, used};
 use crate::{
     broker::{
-        disk::{format::VERSION, salvage::salvage, store::FILE_NAME},
+        disk::{format::CLOSED_VERSION, salvage::salvage, store::FILE_NAME},
         suite::{next, until},
     },
     model::{
@@ -93,7 +93,7 @@ async fn a_fingerprint_outlasts_its_event_and_a_restart_and_leaves_the_file_with
 
 #[tokio::test]
 async fn the_file_of_every_released_format_opens_whole() {
-    for version in 1..=VERSION {
+    for version in 1..=CLOSED_VERSION {
         let directory = tempdir().unwrap();
         fs::copy(released_file(version), directory.path().join(FILE_NAME)).unwrap();
         expect_backlog(directory.path()).await;
@@ -103,7 +103,7 @@ async fn the_file_of_every_released_format_opens_whole() {
 #[tokio::test]
 async fn a_salvage_keeps_the_backlog_and_the_retries_of_an_intact_file() {
     let directory = tempdir().unwrap();
-    fs::copy(released_file(VERSION), directory.path().join(FILE_NAME)).unwrap();
+    fs::copy(released_file(CLOSED_VERSION), directory.path().join(FILE_NAME)).unwrap();
     salvage(directory.path()).unwrap();
     expect_backlog(directory.path()).await;
 }
@@ -113,5 +113,5 @@ async fn a_salvage_keeps_the_backlog_and_the_retries_of_an_intact_file() {
 async fn record_disk_format() {
     let directory = tempdir().unwrap();
     leave_backlog(directory.path()).await;
-    fs::copy(directory.path().join(FILE_NAME), released_file(VERSION)).unwrap();
+    fs::copy(directory.path().join(FILE_NAME), released_file(CLOSED_VERSION)).unwrap();
 }
