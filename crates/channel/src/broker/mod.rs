@@ -14,14 +14,14 @@ pub(crate) mod pubsub;
 #[cfg(test)]
 mod suite;
 
-use std::time::SystemTime;
+use std::{sync::Weak, time::SystemTime};
 
 use async_trait::async_trait;
 
 use self::contents::Contents;
 use crate::model::{
     delivery::retry::Progress,
-    event::{Event, InvalidEvent},
+    event::{Event, InvalidEvent, filter::Outline},
     storage::broker::{
         Admission, BrokerError, BrokerKind, BrokerSubscription, BrokerTopic, Provisioned, Published, Running,
         SubscriptionSettings, TopicName, Usage,
@@ -82,6 +82,9 @@ pub(crate) trait Broker: Send + Sync {
         settings: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError>;
 
+    /// Lets the broker ask `sieve` about a subscription's new events, for as long as that exists. A broker need not ask.
+    fn offer_sieve(&self, _subscription: &BrokerSubscription, _sieve: Weak<Sieve>) {}
+
     /// Checks that a subscription exists and is attached to its topic. It changes nothing.
     async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError>;
 
@@ -135,6 +138,9 @@ pub(crate) trait Broker: Send + Sync {
     /// Sends what is still buffered, acknowledgements above all. It is the last call.
     async fn close(&self) {}
 }
+
+/// Says how many events in a row a subscriber does not want. The broker acknowledges those, and wakes no receiver.
+pub(crate) type Sieve = dyn Fn(&[Outline]) -> usize + Send + Sync;
 
 /// The messages of one subscription. It reads only a bounded amount ahead.
 #[async_trait]

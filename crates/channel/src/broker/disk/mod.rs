@@ -35,7 +35,7 @@ mod window;
 mod writer;
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     thread::{self, JoinHandle},
     time::SystemTime,
 };
@@ -58,7 +58,7 @@ use self::{
     volume::Volume,
     writer::Writer,
 };
-use super::{Broker, Receiver, contents::Contents, limits::Limits};
+use super::{Broker, Receiver, Sieve, contents::Contents, limits::Limits};
 use crate::model::{
     event::Event,
     storage::broker::{
@@ -193,6 +193,10 @@ impl Broker for DiskBroker {
         _: SubscriptionSettings,
     ) -> Result<Box<dyn Receiver>, BrokerError> {
         Ok(Box::new(self.reader(subscription).ok_or(BrokerError::SubscriptionMissing)?))
+    }
+
+    fn offer_sieve(&self, subscription: &BrokerSubscription, sieve: Weak<Sieve>) {
+        self.view.queue(subscription).inspect(|queue| queue.set_sieve(sieve));
     }
 
     async fn check_subscription(&self, subscription: &BrokerSubscription) -> Result<(), BrokerError> {

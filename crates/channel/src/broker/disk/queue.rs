@@ -1,6 +1,9 @@
 //! Hands out one subscription's events, always the one with the lowest sequence.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -12,13 +15,17 @@ use super::{
     topic::{Settlement, StoredSubscription},
 };
 use crate::{
-    broker::{Message, Receipt, Receiver},
-    model::{delivery::retry::Progress, event::Event, storage::broker::BrokerError},
+    broker::{Message, Receipt, Receiver, Sieve},
+    model::{
+        delivery::retry::Progress,
+        event::{Event, filter::Outline},
+        storage::broker::BrokerError,
+    },
 };
 
 pub(super) struct Queue {
     pub number: u64,
-    topic: u64,
+    pub topic: u64,
     cursor: Mutex<Cursor>,
     /// Notified when an event arrives or is returned, and when the subscription is deleted.
     pub changed: Notify,
@@ -32,20 +39,43 @@ struct Cursor {
     end: u64,
     leased: u64,
     is_deleted: bool,
+    sieve: Option<Weak<Sieve>>,
 }
 
 impl Queue {
     pub(super) fn new(number: u64, stored: &StoredSubscription, end: u64) -> Self {
-        let cursor =
-            Cursor { returned: stored.pending.clone(), next: stored.record.next, end, leased: 0, is_deleted: false };
+        let cursor = Cursor {
+            returned: stored.pending.clone(),
+            next: stored.record.next,
+            end,
+            leased: 0,
+            is_deleted: false,
+            sieve: None,
+        };
         Self { number, topic: stored.record.topic, cursor: Mutex::new(cursor), changed: Notify::new() }
     }
 
-    /// Makes the events before `end` available.
-    pub(super) fn extend_to(&self, end: u64) {
-        if std::mem::replace(&mut self.cursor.lock().end, end) != end {
-            self.changed.notify_waiters();
+    /// Makes the events before `end` available, and returns whether any is new.
+    pub(super) fn extend_to(&self, end: u64) -> bool {
+        std::mem::replace(&mut self.cursor.lock().end, end) != end
+    }
+
+    pub(super) fn set_sieve(&self, sieve: Weak<Sieve>) {
+        self.cursor.lock().sieve = Some(sieve);
+    }
+
+    /// Acknowledges those of the `latest` events that come next and are not wanted. Returns whether others are left.
+    pub(super) fn sift(&self, latest: &[Outline], inbox: &Inbox) -> bool {
+        let cursor = &mut *self.cursor.lock();
+        let unread = usize::try_from(cursor.end.saturating_sub(cursor.next)).ok();
+        let unread = unread.and_then(|unread| latest.get(latest.len().checked_sub(unread)?..));
+        let sieve = cursor.sieve.as_ref().and_then(Weak::upgrade);
+        if let Some(count @ 1..) = sieve.zip(unread).map(|(sieve, unread)| sieve(unread) as u64) {
+            let last = LeaseId { topic: self.topic, subscription: self.number, sequence: cursor.next + count - 1 };
+            inbox.settle(last, Settlement::UnwantedFrom(cursor.next));
+            cursor.next += count;
         }
+        cursor.next < cursor.end
     }
 
     pub(super) fn delete(&self) {

@@ -20,6 +20,8 @@ use crate::model::{delivery::retry::Progress, event::Event, storage::broker::Top
 pub(super) enum Settlement {
     Acknowledged,
     Retrying(Progress),
+    /// It is acknowledged without a lease, and so is every event from this sequence up to it.
+    UnwantedFrom(u64),
 }
 
 pub(super) struct StoredTopic {
@@ -131,7 +133,8 @@ impl StoredTopic {
     ) -> Result<(), DiskError> {
         let Some(subscription) = self.subscriptions.get_mut(&number) else { return Ok(()) };
         if sequence >= subscription.record.next {
-            for passed in subscription.record.next..sequence {
+            let first = if let Settlement::UnwantedFrom(first) = settlement { first } else { sequence };
+            for passed in subscription.record.next..first {
                 subscription.set_pending(transaction, (number, passed), None)?;
             }
             (subscription.record.next, subscription.is_changed) = (sequence + 1, true);
@@ -145,6 +148,7 @@ impl StoredTopic {
                 subscription.set_pending(transaction, (number, sequence), Some(progress))?;
             }
             Settlement::Acknowledged => drop(self.acknowledged.insert(sequence)),
+            Settlement::UnwantedFrom(first) => self.unswept_from = Some(self.unswept_from.unwrap_or(first).min(first)),
         }
         Ok(())
     }

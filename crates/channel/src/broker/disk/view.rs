@@ -74,14 +74,15 @@ impl View {
     }
 
     /// Shows all of a catalog that was just loaded. The queues that it still has keep their leases.
-    pub(super) fn replace(&self, catalog: &Catalog) {
+    pub(super) fn replace(&self, catalog: &Catalog) -> Vec<Arc<Queue>> {
         self.topics.write().retain(|_, topic| catalog.topics.contains_key(&topic.number));
-        self.update(catalog, catalog.topics.keys());
+        self.update(catalog, catalog.topics.keys())
     }
 
-    pub(super) fn update<'a>(&self, catalog: &Catalog, changed: impl Iterator<Item = &'a u64>) {
+    /// Returns the queues that have grown, topic by topic. Their readers are yet to be woken.
+    pub(super) fn update<'a>(&self, catalog: &Catalog, changed: impl Iterator<Item = &'a u64>) -> Vec<Arc<Queue>> {
         self.stored_bytes.store(catalog.bytes, Relaxed);
-        let mut topics = self.topics.write();
+        let (mut topics, mut grown) = (self.topics.write(), Vec::new());
         for stored in changed.filter_map(|number| catalog.topics.get(number)) {
             let name = stored.name();
             // A deleted topic may have a successor of its name. That has a higher number.
@@ -90,14 +91,15 @@ impl View {
             }
             if !stored.record.deleted {
                 let new = || TopicView { number: stored.number, bytes: 0, window: None, queues: HashMap::new() };
-                topics.entry(name).or_insert_with(new).update(stored);
+                topics.entry(name).or_insert_with(new).update(stored, &mut grown);
             }
         }
+        grown
     }
 }
 
 impl TopicView {
-    fn update(&mut self, stored: &StoredTopic) {
+    fn update(&mut self, stored: &StoredTopic, grown: &mut Vec<Arc<Queue>>) {
         self.bytes = stored.record.bytes;
         self.window = stored.record.window.map(|window| window.length);
         for (_, queue) in self.queues.extract_if(|_, queue| !stored.subscriptions.contains_key(&queue.number)) {
@@ -105,7 +107,7 @@ impl TopicView {
         }
         for (&number, subscription) in &stored.subscriptions {
             if let Some(queue) = self.queues.get(&subscription.record.id) {
-                queue.extend_to(stored.record.end);
+                grown.extend(queue.extend_to(stored.record.end).then(|| Arc::clone(queue)));
             } else {
                 let queue = Queue::new(number, subscription, stored.record.end);
                 self.queues.insert(subscription.record.id.clone(), Arc::new(queue));

@@ -9,16 +9,17 @@ use std::{
 use tracing::{error, info};
 
 use super::{
-    cache::ChunkCache,
+    cache::{Chunk, ChunkCache},
     catalog::Catalog,
     error::DiskError,
     inbox::{Inbox, LeaseId, Reply, Request},
+    queue::Queue,
     store::Store,
     topic::Settlement,
     view::View,
     volume::{RESERVE_BYTES, Volume, surely_held},
 };
-use crate::model::storage::broker::BrokerError;
+use crate::model::{event::filter::Outline, storage::broker::BrokerError};
 
 /// How often the writer looks for work that no request brings, and how long it pauses after a failure.
 const TICK: Duration = Duration::from_secs(1);
@@ -34,6 +35,8 @@ pub(super) struct Writer {
     catalog: Catalog,
     /// The settlements that are not committed yet. Deliveries go on while commits fail.
     settlements: BTreeMap<LeaseId, Settlement>,
+    /// The queues that have got events, and whose readers do not know yet.
+    grown: Vec<Arc<Queue>>,
     failure: Option<Failure>,
     next_tick: Instant,
     /// The size of the events when the file was last compacted, if the volume has been full ever since.
@@ -69,8 +72,20 @@ impl Writer {
         }
         view.replace(&catalog);
         view.volume_bytes.store(volume.size()?, Relaxed);
-        let (settlements, failure, next_tick) = (BTreeMap::new(), None, Instant::now());
-        Ok(Self { volume, store, inbox, cache, view, catalog, settlements, failure, next_tick, compacted_at: None })
+        let (settlements, grown, failure, next_tick) = (BTreeMap::new(), Vec::new(), None, Instant::now());
+        Ok(Self {
+            volume,
+            store,
+            inbox,
+            cache,
+            view,
+            catalog,
+            settlements,
+            grown,
+            failure,
+            next_tick,
+            compacted_at: None,
+        })
     }
 
     /// Runs until the inbox is closed and empty.
@@ -95,6 +110,9 @@ impl Writer {
                 self.report_state();
             }
             let replies = replies.unwrap_or_else(|error| vec![Err(error); last_batch_len]);
+            for queue in self.grown.drain(..) {
+                queue.changed.notify_waiters();
+            }
             for (sender, reply) in batch.senders.into_iter().zip(replies) {
                 // The caller may have given up.
                 let _ = sender.send(reply);
@@ -137,8 +155,20 @@ impl Writer {
         for chunk in &applied.written {
             self.cache.insert(Arc::clone(chunk));
         }
-        self.view.update(&self.catalog, applied.changed_topics.iter());
+        let grown = self.view.update(&self.catalog, applied.changed_topics.iter());
+        self.sift(&grown, &applied.written);
         Ok(applied.replies)
+    }
+
+    /// Notes the `grown` queues whose subscribers may want some of the `written` events.
+    fn sift(&mut self, grown: &[Arc<Queue>], written: &[Arc<Chunk>]) {
+        for queues in grown.chunk_by(|one, other| one.topic == other.topic) {
+            let topic = queues[0].topic;
+            let chunks = written[written.partition_point(|chunk| chunk.key.0 < topic)..].iter();
+            let events = chunks.take_while(|chunk| chunk.key.0 == topic).flat_map(|chunk| &chunk.events);
+            let latest: Vec<_> = events.flat_map(|stored| &stored.event).map(Outline::of).collect();
+            self.grown.extend(queues.iter().filter(|queue| queue.sift(&latest, &self.inbox)).cloned());
+        }
     }
 
     /// Shows the size of the volume, which can grow, and whether events can be stored.
@@ -190,7 +220,7 @@ impl Writer {
     fn reload(&mut self) -> Result<(), DiskError> {
         self.store.reopen()?;
         self.catalog = Catalog::load(&self.store)?;
-        self.view.replace(&self.catalog);
+        self.grown.extend(self.view.replace(&self.catalog));
         Ok(())
     }
 }

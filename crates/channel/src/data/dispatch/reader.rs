@@ -7,7 +7,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::subscriber::DispatchContext;
 use crate::{
-    broker::Message,
+    broker::{Message, Sieve},
     model::storage::broker::{BrokerError, BrokerSubscription, SubscriptionSettings},
 };
 
@@ -29,6 +29,8 @@ pub(super) struct Reader {
     /// Whether a call to the broker has begun. It is seen through, as it may hold something that others wait for.
     is_busy: bool,
     lock: Option<OwnedMutexGuard<()>>,
+    /// The broker may use it until the receiver ends.
+    pub sieve: Option<Arc<Sieve>>,
 }
 
 impl Reader {
@@ -53,12 +55,18 @@ impl Reader {
                 Err(error) => stream::iter([Item::Next(Err(error))]).boxed(),
             }
         };
-        Self { items: stream::once(Box::pin(open)).flatten().boxed(), is_open: false, is_busy: true, lock: None }
+        Self {
+            items: stream::once(Box::pin(open)).flatten().boxed(),
+            is_open: false,
+            is_busy: true,
+            lock: None,
+            sieve: None,
+        }
     }
 
     /// Ends the receiver, and keeps the lock.
     pub(super) fn close(&mut self) {
-        self.items = stream::pending().boxed();
+        (self.items, self.sieve) = (stream::pending().boxed(), None);
     }
 
     /// What happens next, if there is a reader. It may be cancelled.

@@ -13,6 +13,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use serde_json::json;
 use tempfile::tempdir;
 
 use super::{
@@ -24,14 +25,15 @@ use super::{
     volume::{self, Volume},
 };
 use crate::{
+    api,
     broker::{
-        Message,
+        Message, Sieve,
         limits::Limits,
         memory::MemoryBroker,
         suite::{self, Fixture, next, take, until},
     },
     model::{
-        event::sample,
+        event::{filter::Filters, sample},
         storage::broker::{BrokerError, BrokerSubscription, BrokerTopic},
     },
 };
@@ -108,6 +110,28 @@ async fn an_event_is_stored_once_and_a_failing_one_does_not_keep_its_neighbours(
     until("only the failing events are left", async || used(&fixture, &failing).await < 12_000).await;
     fixture.broker.close().await;
     assert_eq!(take(&mut open(directory.path()).receive(&failing).await, 5).await, ["10", "30", "50", "70", "90"]);
+}
+
+#[tokio::test]
+async fn events_that_a_sieve_rules_out_are_acknowledged_and_earlier_ones_stay() {
+    let directory = tempdir().unwrap();
+    let fixture = open(directory.path());
+    let subscription = fixture.subscribed("orders").await;
+    let filters = Filters::of(&api::fixture::<Vec<_>>(&json!([{ "exact": { "subject": "wanted" } }]))).unwrap();
+    let sieve: Arc<Sieve> = Arc::new(move |events| events.iter().take_while(|event| filters.rule_out(event)).count());
+    fixture.broker.offer_sieve(&subscription, Arc::downgrade(&sieve));
+    let wanted = sample("wanted", b"").with_header("ce-subject", Some("wanted"));
+    fixture.broker.publish(&subscription.topic, &wanted).await.unwrap();
+    let _never_acknowledged = next(&mut fixture.receive(&subscription).await).await;
+
+    publish_together(&fixture, &subscription.topic, 0..100, 1000).await;
+
+    assert_eq!(fixture.broker.backlog(&subscription).await, Some(1));
+    until("only the wanted event is left", async || used(&fixture, &subscription).await < 1000).await;
+    drop(sieve);
+    fixture.publish(&subscription.topic, &["later"]).await;
+    fixture.broker.close().await;
+    assert_eq!(take(&mut open(directory.path()).receive(&subscription).await, 2).await, ["later", "wanted"]);
 }
 
 #[tokio::test]

@@ -120,7 +120,7 @@ impl Driver {
             tokio::select! {
                 Some(ended) = channel_jobs.next() => self.job_ended(ended).await,
                 Some(ended) = parked_jobs.next() => self.job_ended(ended).await,
-                read = Reader::next(self.channel.as_mut(), wants_channel) => self.read_channel(read),
+                read = Reader::next(self.channel.as_mut(), wants_channel) => self.read_channel(read, &plans),
                 read = Reader::next(parked, wants_parked) => self.read_parked(read),
                 () = or_never(end) => self.end_pass(),
                 has_begun = Discard::advance(self.discard.as_deref_mut()) => if has_begun {

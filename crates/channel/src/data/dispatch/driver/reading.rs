@@ -2,6 +2,7 @@
 
 use std::{
     hash::BuildHasher,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -13,8 +14,10 @@ use crate::{
     broker::Message,
     data::dispatch::{
         discard::Phase,
+        filtering,
         jobs::Held,
         pass::Pass,
+        plan::Plans,
         reader::{Read, Reader},
     },
     model::{
@@ -91,10 +94,17 @@ impl Driver {
         self.failures[origin as usize].checked_sub(1).map_or(Duration::ZERO, |earlier| REOPEN.jittered(earlier))
     }
 
-    pub(super) fn read_channel(&mut self, read: Read) {
+    pub(super) fn read_channel(&mut self, read: Read, plans: &Plans) {
         let failures = &mut self.failures[Origin::Channel as usize];
         match read {
-            Read::Opened => self.subscriber.trouble.lock().opened = Some(Instant::now()),
+            Read::Opened => {
+                self.subscriber.trouble.lock().opened = Some(Instant::now());
+                let sieve = filtering::sieve(Arc::clone(&self.subscriber), plans.clone());
+                self.subscriber.state().broker.offer_sieve(&self.plan.source.subscription, Arc::downgrade(&sieve));
+                if let Some(reader) = &mut self.channel {
+                    reader.sieve = Some(sieve);
+                }
+            }
             Read::Message(message) => self.take(Origin::Channel, message),
             Read::Failed(error) => {
                 self.subscriber.note_read_error(&self.plan.source.subscription, &error, *failures);
@@ -145,6 +155,10 @@ impl Driver {
         let is_discarded = !is_filtered && self.discard.as_ref().is_some_and(|discard| discard.selects(&event, stored));
         if let Some(discard) = self.discard.as_mut().filter(|_| origin == Origin::Channel) {
             discard.note_read(published);
+        }
+        if is_filtered {
+            self.subscriber.filtered().inc();
+            return receipt.ack();
         }
         let key = options.order.as_ref().and_then(|order| order.key(&event)).map(|key| self.hasher.hash_one(key));
         let (size, mut held) = (event.size(), Held::new(origin, event, published, receipt));

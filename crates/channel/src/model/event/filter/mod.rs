@@ -3,12 +3,14 @@
 mod cel;
 mod cesql;
 mod input;
+mod outline;
 mod reader;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
+pub(crate) use self::outline::Outline;
 use self::{
     input::{Input, OverBudget},
     reader::Reader,
@@ -150,6 +152,16 @@ impl Verdict {
     }
 }
 
+impl Comparison {
+    fn holds(self, found: Option<&str>, value: &str) -> bool {
+        found.is_some_and(|found| match self {
+            Self::Exact => found == value,
+            Self::Prefix => found.starts_with(value),
+            Self::Suffix => found.ends_with(value),
+        })
+    }
+}
+
 impl Term {
     /// The operators within expressions are counted as they are read.
     fn count(&self) -> usize {
@@ -191,13 +203,7 @@ impl Term {
 
     fn evaluate(&self, input: &Input) -> Result<bool, EvaluationError> {
         match self {
-            Self::Compare { comparison, attribute, value } => {
-                Ok(input.comparable(attribute).is_some_and(|found| match comparison {
-                    Comparison::Exact => found == value,
-                    Comparison::Prefix => found.starts_with(value),
-                    Comparison::Suffix => found.ends_with(value),
-                }))
-            }
+            Self::Compare { comparison, attribute, value } => Ok(comparison.holds(input.comparable(attribute), value)),
             Self::Cesql(expression) => Ok(expression.program.passes(input)?),
             Self::Cel(expression) => expression.program.passes(input),
             Self::All(terms) => Self::combine(terms, false, input),

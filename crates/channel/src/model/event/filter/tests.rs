@@ -29,6 +29,8 @@ fn each_dialect_answers_as_in_knative() {
         (json!([{ "exact": { "Shard": 7, "datacontenttype": "application/json" } }]), true),
         (json!([{ "prefix": { "type": "order." } }, { "suffix": { "subject": "ße 1%" } }]), true),
         (json!([{ "prefix": { "type": "order." } }, { "suffix": { "type": "order." } }]), false),
+        (json!([{ "any": [{ "exact": { "type": "a" } }, { "exact": { "source": "/shop" } }] }]), true),
+        (json!([{ "not": { "exact": { "type": "a" } } }]), true),
         (json!([{ "prefix": { "missing": "a" } }]), false),
         (json!([{ "not": { "prefix": { "missing": "a" } } }]), true),
         (json!([{ "any": [{ "exact": { "id": "2" } }, { "all": [{ "exact": { "id": "1" } }] }] }]), true),
@@ -42,7 +44,9 @@ fn each_dialect_answers_as_in_knative() {
     ];
     for (written, passes) in cases {
         for format in [Format::Structured, Format::Binary] {
-            assert_eq!(filters(&written).unwrap().evaluate(&event.in_format(format)), Ok(passes), "{written}");
+            let (filters, event) = (filters(&written).unwrap(), event.in_format(format));
+            assert_eq!(filters.evaluate(&event), Ok(passes), "{written}");
+            assert!(!(passes && filters.rule_out(&Outline::of(&event))), "{written}");
         }
     }
 }
