@@ -1,22 +1,15 @@
 //! Applies a subscriber's filters, and keeps slow ones from holding the thread that other subscribers share.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use tokio::{task::coop::consume_budget, time::sleep};
 
-use super::{plan::Plans, subscriber::Subscriber};
-use crate::{
-    broker::Sieve,
-    model::event::{
-        Event,
-        filter::{EvaluationError, Filters},
-    },
+use crate::model::event::{
+    Event,
+    filter::{EvaluationError, Filters},
 };
 
 /// Quicker evaluations cause no pause. The runtime makes a task yield after about a hundred of them.
@@ -48,19 +41,4 @@ impl Filtering {
             Box::pin(sleep(Duration::from_micros(self.spent.swap(0, Relaxed).into()))).await;
         }
     }
-}
-
-/// Counts events as filtered that the latest plan rules out. While events must wait, it leaves them to later filters.
-pub(super) fn sieve(subscriber: Arc<Subscriber>, plans: Plans) -> Arc<Sieve> {
-    Arc::new(move |events| {
-        let plan = plans.borrow();
-        let Some(plan) = plan.as_ref().filter(|plan| plan.target.is_some() && plans.has_changed().is_ok()) else {
-            return 0;
-        };
-        let count = events.iter().take_while(|event| plan.source.options.filters.rule_out(event)).count();
-        if count > 0 {
-            subscriber.filtered().inc_by(count as u64);
-        }
-        count
-    })
 }

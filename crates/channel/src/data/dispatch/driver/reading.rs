@@ -11,14 +11,14 @@ use tokio::time::{Instant, sleep};
 
 use super::{Driver, Slot};
 use crate::{
-    broker::Message,
+    broker::{Message, Sieve},
     data::dispatch::{
         discard::Phase,
-        filtering,
         jobs::Held,
         pass::Pass,
         plan::Plans,
         reader::{Read, Reader},
+        subscriber::Subscriber,
     },
     model::{
         delivery::{
@@ -99,7 +99,7 @@ impl Driver {
         match read {
             Read::Opened => {
                 self.subscriber.trouble.lock().opened = Some(Instant::now());
-                let sieve = filtering::sieve(Arc::clone(&self.subscriber), plans.clone());
+                let sieve = sieve(Arc::clone(&self.subscriber), plans.clone());
                 self.subscriber.state().broker.offer_sieve(&self.plan.source.subscription, Arc::downgrade(&sieve));
                 if let Some(reader) = &mut self.channel {
                     reader.sieve = Some(sieve);
@@ -225,4 +225,19 @@ impl Driver {
         });
         self.step(Input::GivenBack(origin));
     }
+}
+
+/// Counts events as filtered that the latest plan rules out. While events must wait, it leaves them to later filters.
+fn sieve(subscriber: Arc<Subscriber>, plans: Plans) -> Arc<Sieve> {
+    Arc::new(move |events| {
+        let plan = plans.borrow();
+        let Some(plan) = plan.as_ref().filter(|plan| plan.target.is_some() && plans.has_changed().is_ok()) else {
+            return 0;
+        };
+        let count = events.iter().take_while(|event| plan.source.options.filters.rule_out(event)).count();
+        if count > 0 {
+            subscriber.filtered().inc_by(count as u64);
+        }
+        count
+    })
 }
