@@ -88,7 +88,7 @@ async fn the_json_of_a_search_can_be_posted_again_and_no_output_moves_the_termin
     }
 
     let table = controller.ask("events", &["default/orders", "--data"]).await?;
-    assert!(table.stdout.contains(r"\u{1b}[2J\r\n") && table.stderr == "found 3 of 3 events\n", "{table:?}");
+    assert!(table.stdout.contains(r"\u{1b}[2J\r\n") && table.stderr == "events searched: 3\n", "{table:?}");
     let batch = controller.ask("events", &["default/orders", "-o", "json"]).await?.stdout;
     assert!(!format!("{}{batch}", table.stdout).contains(['\u{1b}', '\u{9b}', '\r']));
 

@@ -188,7 +188,7 @@ fn print_events(mut answers: Answers, output: Output) -> anyhow::Result<()> {
                     write!(out, "{}", table.take()).and_then(|()| out.flush())?;
                 }
                 if !erase.is_empty() {
-                    eprint!("searched {searched} events");
+                    eprint!("events searched: {searched}");
                 }
             }
             (Answer::Unsearched(what), _) => unsearched.push(what),
@@ -202,7 +202,7 @@ fn print_events(mut answers: Answers, output: Output) -> anyhow::Result<()> {
         writeln!(out, "{}", if found == 0 { "[]" } else { "\n]" })?;
     }
     out.flush()?;
-    eprintln!("{erase}found {found} of {searched} events");
+    eprintln!("{erase}events searched: {searched}{}", if found == 0 { "; none was found" } else { "" });
     for what in unsearched {
         eprintln!("not searched: {}", printable(&what));
     }

@@ -38,6 +38,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// How long Pub/Sub must send nothing for its parked events to count as all read, and how many are read at most.
 const SILENCE: Duration = Duration::from_secs(3);
 const MAX_RECEIVED: usize = 10_000;
+/// Stands for when an event was stored, if its parked copy does not say, as those of 0.2 do not.
+const ANY_TIME: SystemTime = SystemTime::UNIX_EPOCH;
 
 #[derive(Debug, thiserror::Error)]
 enum SearchError {
@@ -169,7 +171,7 @@ impl<'a> Search<'a> {
     ) -> io::Result<()> {
         let Some(event) = self.selected(event).await? else { return Ok(()) };
         let Note { cause, answer, stored } = Note::of(&event, parked_at);
-        let identity = parked::identity(&self.hasher, &event, stored);
+        let identity = parked::identity(&self.hasher, &event, if stored == parked_at { ANY_TIME } else { stored });
         let is_new = self.parked.insert(identity);
         self.parked.insert(self.hasher.hash_one((identity, &member.uid)));
         let delivery = Delivery {
@@ -191,11 +193,13 @@ impl<'a> Search<'a> {
                 let is_waiting = |reader: &Reader| reader.cursor.standing(position) != Standing::Acknowledged;
                 let is_held = topic.replay_window.is_some() || readers.iter().any(is_waiting);
                 if is_held && let Some(event) = self.selected(event).await? {
-                    let identity = parked::identity(&self.hasher, &event, published);
-                    let is_parked = |uid| self.parked.contains(&self.hasher.hash_one((identity, uid)));
+                    let identities = [published, ANY_TIME].map(|time| parked::identity(&self.hasher, &event, time));
+                    let is_parked =
+                        |uid| identities.iter().any(|it| self.parked.contains(&self.hasher.hash_one((it, uid))));
                     let others = readers.iter().filter(|reader| is_waiting(reader) || !is_parked(&reader.member.uid));
                     let deliveries = others.map(|reader| reader.delivery(position, &event)).collect();
-                    let was_sent = self.query.wants(EventState::Parked) && self.parked.contains(&identity);
+                    let was_sent =
+                        self.query.wants(EventState::Parked) && identities.iter().any(|it| self.parked.contains(it));
                     self.send(&event, published, deliveries, !was_sent).await?;
                 }
             }
