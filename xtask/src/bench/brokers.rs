@@ -123,15 +123,15 @@ pub(super) async fn disk(bench: &Bench) -> Result<()> {
     sink.take_deliveries(answers.accepted).await?;
     let mut column = Column::new("channel");
     column.add("Wait for each 202", real(seconds) * 1e3 / real(answers.accepted), "ms");
-    column.add("Two bare syncs", two_syncs()?.as_secs_f64() * 1e3, "ms");
+    column.add("A bare sync", bare_sync()?.as_secs_f64() * 1e3, "ms");
     bench.report.add("Disk broker, 1 producer, no tokens", vec![column], Vec::new())
 }
 
-/// The mean time of what a commit cannot do without: twice writing a page and syncing it.
-fn two_syncs() -> Result<Duration> {
+/// The mean time of what a commit cannot do without: writing a page and syncing it.
+fn bare_sync() -> Result<Duration> {
     const ROUNDS: u32 = 200;
     let (file, started) = (tempfile::tempfile()?, Instant::now());
-    for _ in 0..2 * ROUNDS {
+    for _ in 0..ROUNDS {
         file.write_all_at(&[1; 4096], 0)?;
         file.sync_data()?;
     }

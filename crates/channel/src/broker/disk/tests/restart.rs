@@ -11,7 +11,12 @@ use tempfile::tempdir;
 use super::{number, open, publish_together, used};
 use crate::{
     broker::{
-        disk::{format::CLOSED_VERSION, salvage::salvage, store::FILE_NAME},
+        disk::{
+            format::{CLOSED_VERSION, VERSION},
+            journal::JOURNAL_NAME,
+            salvage::salvage,
+            store::FILE_NAME,
+        },
         suite::{next, until},
     },
     model::{
@@ -29,11 +34,19 @@ fn released_file(version: u64) -> PathBuf {
     testkit::workspace_root().join(format!("crates/channel/src/broker/disk/tests/format-{version}.redb"))
 }
 
+/// Puts the recorded files of a format into `directory`.
+fn restore(version: u64, directory: &Path) {
+    fs::copy(released_file(version), directory.join(FILE_NAME)).unwrap();
+    if version > CLOSED_VERSION {
+        fs::copy(released_file(version).with_extension("journal"), directory.join(JOURNAL_NAME)).unwrap();
+    }
+}
+
 /// Leaves events that are acknowledged, handed out, retried and unread.
-async fn leave_backlog(directory: &Path) {
+async fn leave_backlog(directory: &Path, before_closing: impl FnOnce()) {
     let fixture = open(directory);
     let subscription = fixture.subscribed("orders").await;
-    publish_together(&fixture, &subscription.topic, 0..8, 10).await;
+    publish_together(&fixture, &subscription.topic, 0..7, 10).await;
     let mut receiver = fixture.receive(&subscription).await;
     let mut held = Vec::new();
     for _ in 0..6 {
@@ -47,6 +60,8 @@ async fn leave_backlog(directory: &Path) {
             _ => held.push(message),
         }
     }
+    publish_together(&fixture, &subscription.topic, 7..8, 10).await;
+    before_closing();
     fixture.broker.close().await;
 }
 
@@ -66,7 +81,7 @@ async fn expect_backlog(directory: &Path) {
 #[tokio::test]
 async fn a_restart_keeps_what_is_not_acknowledged_in_order_and_with_its_retries() {
     let directory = tempdir().unwrap();
-    leave_backlog(directory.path()).await;
+    leave_backlog(directory.path(), || {}).await;
     expect_backlog(directory.path()).await;
 }
 
@@ -93,25 +108,30 @@ async fn a_fingerprint_outlasts_its_event_and_a_restart_and_leaves_the_file_with
 
 #[tokio::test]
 async fn the_file_of_every_released_format_opens_whole() {
-    for version in 1..=CLOSED_VERSION {
+    for version in 1..=VERSION {
         let directory = tempdir().unwrap();
-        fs::copy(released_file(version), directory.path().join(FILE_NAME)).unwrap();
+        restore(version, directory.path());
         expect_backlog(directory.path()).await;
     }
 }
 
 #[tokio::test]
 async fn a_salvage_keeps_the_backlog_and_the_retries_of_an_intact_file() {
-    let directory = tempdir().unwrap();
-    fs::copy(released_file(CLOSED_VERSION), directory.path().join(FILE_NAME)).unwrap();
-    salvage(directory.path()).unwrap();
-    expect_backlog(directory.path()).await;
+    for version in 1..=VERSION {
+        let directory = tempdir().unwrap();
+        restore(version, directory.path());
+        salvage(directory.path()).unwrap();
+        expect_backlog(directory.path()).await;
+    }
 }
 
 #[tokio::test]
 #[ignore = "it writes to the checkout, once for each format"]
 async fn record_disk_format() {
     let directory = tempdir().unwrap();
-    leave_backlog(directory.path()).await;
-    fs::copy(directory.path().join(FILE_NAME), released_file(CLOSED_VERSION)).unwrap();
+    let copy_as_a_crash_leaves_them = || {
+        fs::copy(directory.path().join(FILE_NAME), released_file(VERSION)).unwrap();
+        fs::copy(directory.path().join(JOURNAL_NAME), released_file(VERSION).with_extension("journal")).unwrap();
+    };
+    leave_backlog(directory.path(), copy_as_a_crash_leaves_them).await;
 }
