@@ -67,7 +67,13 @@ pub(super) async fn run(bench: &Bench, events: usize) -> Result<()> {
             anyhow::Ok(())
         };
         // Text cannot be compared with a number, so this filter parks every event.
-        step("Parking all", json!({ "filters": [{ "cel": "id > 0" }] }), "channel_events_parked_total", events).await?;
+        step(
+            "Parking all",
+            json!({ "filters": [{ "cel": "data.order > '0'" }] }),
+            "channel_events_parked_total",
+            events,
+        )
+        .await?;
         let (delivered, now) = ("channel_events_delivered_total", Timestamp::now());
         step("Redriving all", json!({ "redriveBefore": now }), delivered, events).await?;
         step("Replaying all", json!({ "replayFrom": start }), delivered, 2 * events).await?;
