@@ -2,6 +2,8 @@
 //!
 //! Most commits go to the journal, and stay in memory too. A checkpoint moves what is left of them to the file, so an
 //! event that is delivered at once never gets there.
+//!
+//! The file is a B-tree, because one with many events in a value took less CPU, memory and space than an LSM tree.
 
 use std::{
     fs::{self, File},
